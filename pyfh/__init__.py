@@ -1,0 +1,57 @@
+"""Fast Bayesian small area estimation, with compiled samplers checked against R."""
+
+from importlib import import_module
+from typing import Any
+
+from pyfh.errors import (
+    ConflictWarning,
+    ConvergenceWarning,
+    InfeasibleError,
+    InputError,
+    PyfhError,
+    PyfhWarning,
+    SamplingError,
+    TooLargeError,
+)
+
+__version__ = "0.1.0"
+
+# Loaded on first use, which keeps `import pyfh` and `pyfh --help` quick.
+_SUBPACKAGES = ("datasets", "diagnostics", "io", "mcmc", "phase", "plots", "sae")
+_HOMES = {
+    "Constraints": "pyfh.sae.constraints",
+    "FayHerriot": "pyfh.sae.model",
+    "HalfCauchy": "pyfh.sae.priors",
+    "InverseGamma": "pyfh.sae.priors",
+    "Normal": "pyfh.sae.priors",
+    "Shrinkage": "pyfh.sae.priors",
+    "compare": "pyfh.sae.comparison",
+    "direct_estimates": "pyfh.sae.survey",
+    "fit_many": "pyfh.sae.batch",
+    "load": "pyfh.sae.storage",
+    "read_table": "pyfh.io",
+}
+
+__all__ = [
+    "ConflictWarning",
+    "ConvergenceWarning",
+    "InfeasibleError",
+    "InputError",
+    "PyfhError",
+    "PyfhWarning",
+    "SamplingError",
+    "TooLargeError",
+]
+__all__ += [*_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in _SUBPACKAGES:
+        return import_module(f"pyfh.{name}")
+    raise AttributeError(f"module 'pyfh' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

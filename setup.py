@@ -1,0 +1,49 @@
+"""Build the compiled kernels; everything else is declared in pyproject.toml."""
+
+import sys
+from glob import glob
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# Listed by name, so that a source file missing from the sdist stops the build.
+KERNELS = [
+    # shared
+
+    # sae
+
+    # diagnostics
+
+    # mcmc
+
+    # phase
+
+]
+
+# Without contraction, every instruction set rounds alike and gives the same draws.
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
+
+setup(
+    ext_modules=cythonize(
+        [
+            Extension(
+                name,
+                [name.replace(".", "/") + ".pyx"],
+                include_dirs=["pyfh/_c"],
+                depends=sorted(glob("pyfh/_c/*.h")),
+                extra_compile_args=[] if sys.platform == "win32" else FLAGS,
+            )
+            for name in KERNELS
+        ],
+        build_dir="build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+            "auto_pickle": False,
+            "autotestdict": False,
+        },
+    )
+)
