@@ -1,0 +1,59 @@
+"""The `pyfh` command.
+
+A command's module imports NumPy, pandas and the models inside its functions, which keeps
+`pyfh --help` quick. Commands raise `InputError`; `main` turns it into a message.
+"""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from pyfh import __version__
+from pyfh.errors import PyfhError, PyfhWarning
+
+# Plain help and errors: rich's panels are slow to import and wrap messages in log files.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"pyfh {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _pyfh(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Fast Bayesian small area estimation."""
+
+
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def run(command: typer.Typer, arguments: Sequence[str] | None, name: str) -> None:
+    """Run a command line, showing each error or warning as one message, and exit."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", PyfhWarning)
+        warnings.showwarning = _print_warning
+        try:
+            command(args=arguments, prog_name=name)
+        except (PyfhError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(1)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `pyfh` with these arguments, or those of the process."""
+    run(app, arguments, "pyfh")

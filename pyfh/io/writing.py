@@ -1,0 +1,112 @@
+"""Write files whole or not at all, and tables whose text stays text."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+
+from pyfh.errors import InputError, TooLargeError
+
+PathLike = str | os.PathLike[str]
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_EXCEL_ROWS = 1_048_576
+# What a spreadsheet would run as a formula. A signed number is harmless.
+FORMULA = r"\s*(?:[=@]|[+-].*[^\d.])"
+
+
+def check_destination(path: PathLike, suffixes: tuple[str, ...] = ()) -> None:
+    """Refuse a path that cannot be written, so that callers can ask before a long run."""
+    path = Path(path).expanduser()
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"cannot write {path}: end its name with one of {', '.join(suffixes)}")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it exists and is not a regular file")
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which replaces `path` if the block succeeds.
+
+    A reader sees the old file or the new one, never a part. A replaced file keeps its permissions.
+    """
+    check_destination(path)
+    target = Path(path).expanduser().resolve()
+    temporary = target.with_name(f".{target.stem[:40]}.{os.urandom(6).hex()}{Path(path).suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) -> None:
+    """Write a table as CSV, TSV or Excel, by the suffix of `path`.
+
+    A named index becomes the first column. Several frames with the same columns are written one
+    after another, without being held in memory together. Text that a spreadsheet would run, such
+    as ``=1+1``, is a text cell in Excel and takes a leading apostrophe in CSV.
+    """
+    check_destination(path, TABLE_SUFFIXES)
+    parts = map(_with_index, [table] if isinstance(table, pd.DataFrame) else table)
+    suffix = Path(path).suffix.lower()
+    with atomic_write(path) as temporary:
+        if suffix == ".xlsx":
+            _write_excel(parts, temporary)
+        else:
+            with temporary.open("w", encoding="utf-8", newline="") as file:
+                _write_text(parts, file, "\t" if suffix == ".tsv" else ",")
+
+
+def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    numbered = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
+    return frame if numbered else frame.reset_index(allow_duplicates=True)
+
+
+def _inert(values: pd.Series) -> pd.Series:
+    if values.dtype.kind != "O":
+        return values
+    text = values.astype("string")
+    return text.mask(text.str.match(FORMULA, na=False), "'" + text)
+
+
+def _write_text(parts: Iterable[pd.DataFrame], file: TextIO, separator: str) -> None:
+    for number, part in enumerate(parts):
+        safe = pd.DataFrame({i: _inert(values) for i, (_, values) in enumerate(part.items())})
+        header = _inert(pd.Series(part.columns, dtype=object)).tolist() if number == 0 else False
+        safe.to_csv(file, sep=separator, index=False, header=header, lineterminator="\n")
+
+
+def _write_excel(parts: Iterable[pd.DataFrame], path: Path) -> None:
+    from xlsxwriter import Workbook
+
+    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    with Workbook(path, options) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        row = 0
+        for part in parts:
+            header = [[str(name) for name in part.columns]] if row == 0 else []
+            if row + len(header) + len(part) > _EXCEL_ROWS:
+                raise TooLargeError(f"an Excel sheet holds {_EXCEL_ROWS:,} rows: write a .csv file")
+            cells = part.astype(object).where(part.notna(), None)
+            for values in chain(header, cells.itertuples(index=False, name=None)):
+                for column, value in enumerate(values):
+                    if isinstance(value, int | float) and abs(value) != float("inf"):
+                        sheet.write(row, column, value)
+                    elif value is not None:
+                        # write() would take "{=1+1}" for an array formula, whatever the options.
+                        sheet.write_string(row, column, str(value))
+                row += 1
