@@ -1,0 +1,49 @@
+"""Example tables. The NOTICE file beside them gives each one's source and terms."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+__all__ = ["california", "illinois", "milk"]
+
+
+def _read(name: str) -> pd.DataFrame:
+    with files(__name__).joinpath(name).open("rb") as file:
+        return pd.read_csv(file)
+
+
+def milk() -> pd.DataFrame:
+    """Mean spending on fresh milk in 1989 in 43 areas: a real survey.
+
+    ``direct_est`` has the standard error ``std_error`` and the coefficient of variation
+    ``coef_var`` (a fraction), from a sample of ``samp_size``. Each ``small_area`` lies in one of
+    four ``major_area`` groups. From samplics (MIT licence); used by Arora and Lahiri (1997) and
+    You and Chapman (2006).
+    """
+    return _read("milk.csv")
+
+
+def illinois() -> pd.DataFrame:
+    """Simulated crop acreage of 102 counties in 9 districts, with a state total of 11,799.
+
+    ``acres`` is the direct estimate of ``truth``, with standard error ``se``; ``corn`` and
+    ``soybeans`` are covariates. The floors are 50-80% of the truth in ``lower_loose``, 80-100% in
+    ``lower`` and 98-100% in ``lower_tight``. No figure describes a real county.
+    """
+    return _read("illinois_simulated.csv")
+
+
+def california() -> pd.DataFrame:
+    """Schools in 57 California counties: real survey estimates beside the true values.
+
+    From a stratified sample of 200 schools, ``n`` of them in the county: ``direct_api00`` and
+    ``se_api00`` for the mean score in 2000, and ``direct_enroll_total`` and ``se_enroll_total``
+    for enrolment. These are missing in the 17 counties with no sampled school.
+
+    From all ``N`` schools: ``true_api00``, ``true_enroll_total`` (3,811,472 in the state; it
+    leaves out ``enroll_missing`` schools), the means ``api99``, ``meals`` and ``ell``, and
+    ``api_stu_total``, the students tested, which is a floor for enrolment.
+
+    Derived from the ``api`` data of Thomas Lumley's R package survey (GPL-2 or GPL-3).
+    """
+    return _read("california.csv")
