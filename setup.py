@@ -9,15 +9,11 @@ from setuptools import Extension, setup
 # Listed by name, so that a source file missing from the sdist stops the build.
 KERNELS = [
     # shared
-
     # sae
-
     # diagnostics
-
+    "pyfh.diagnostics._loops",
     # mcmc
-
     # phase
-
 ]
 
 # Without contraction, every instruction set rounds alike and gives the same draws.

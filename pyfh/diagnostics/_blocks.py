@@ -1,0 +1,52 @@
+"""Walk through the quantities a few at a time, so that the work stays in cache."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pyfh.diagnostics import _loops
+from pyfh.errors import InputError
+
+Floats = NDArray[np.float64]
+
+_BLOCK_VALUES = 1 << 16
+
+
+def as_draws(x: ArrayLike) -> np.ndarray:
+    """View ``x`` as (chain, draw, ...), without copying it."""
+    draws = np.asarray(x)
+    if draws.ndim == 0 or draws.dtype.kind not in "biuf":
+        raise InputError("Draws must be an array of real numbers shaped (chain, draw, ...).")
+    return np.atleast_2d(draws)
+
+
+def by_quantity(
+    statistic: Callable[[Floats], Floats], x: ArrayLike, least: int, shape: tuple[int, ...] = ()
+) -> Floats:
+    """Apply ``statistic`` to blocks shaped (quantity, chain, draw).
+
+    It returns ``(*shape, quantity)``, and sees only finite quantities whose chains all move.
+    The others, and all those with fewer than ``least`` draws in a chain, give NaN.
+    """
+    draws = as_draws(x)
+    chains, length, *quantities = draws.shape
+    out = np.full((*shape, *quantities), np.nan)
+    if chains and length >= least and out.size:
+        columns = draws.reshape(chains, length, -1)
+        flat = out.reshape(*shape, -1)
+        step = max(1, _BLOCK_VALUES // (chains * length))
+        for start in range(0, columns.shape[2], step):
+            part = slice(start, start + step)
+            block, usable = _loops.gather(columns[:, :, part].astype(np.float64, copy=False))
+            if usable.any():
+                flat[..., part][..., usable] = statistic(block if usable.all() else block[usable])
+    return out[()]
+
+
+def standardise(block: Floats) -> Floats:
+    """Bring each quantity within [-1, 1] in place, where squares are safe; return the divisors."""
+    block -= block[:, :1, :1].copy()
+    scale = np.maximum(block.max(axis=(1, 2)), -block.min(axis=(1, 2)))
+    block /= scale[:, None, None]
+    return scale

@@ -1,0 +1,62 @@
+"""Diagnostics from the spectral density at zero, equal to those of R's ``coda``.
+
+That density, S, comes from the autoregression whose order has the smallest AIC, and S/n estimates
+the variance of the mean of n draws.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyfh.diagnostics import _loops
+from pyfh.diagnostics._blocks import Floats, as_draws, by_quantity, standardise
+
+# Any two draws lie on a line, which counts as no information.
+_LEAST = 3
+
+
+def ess_spectral(x: ArrayLike) -> Floats:
+    """Effective sample size as n·variance/S, summed over the chains."""
+
+    def size(block: Floats) -> Floats:
+        standardise(block)
+        length = block.shape[2]
+        _, variance, density = _loops.spectrum(block, 0, length)
+        ratio = np.divide(variance, density, out=np.zeros_like(density), where=density > 0)
+        return length * ratio.sum(axis=1)
+
+    return by_quantity(size, x, _LEAST)
+
+
+def geweke(x: ArrayLike) -> Floats:
+    """Geweke's (1992) z for each chain, shaped (chain, ...).
+
+    It compares the first tenth with the last half: z = (mean₁ − mean₂)/√(S₁/n₁ + S₂/n₂).
+    """
+
+    def z(block: Floats) -> Floats:
+        standardise(block)
+        length = block.shape[2]
+        first = math.ceil(1 + 0.1 * (length - 1))
+        last = math.floor(length - 0.5 * (length - 1)) - 1
+        early, _, early_density = _loops.spectrum(block, 0, first)
+        late, _, late_density = _loops.spectrum(block, last, length)
+        error = np.sqrt(early_density / first + late_density / (length - last))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return ((early - late) / error).T
+
+    # Each chain stands alone here, so one that is stuck must not hide the others' values.
+    draws = as_draws(x)
+    out = np.empty((len(draws), *draws.shape[2:]))
+    for index, chain in enumerate(draws):
+        out[index] = by_quantity(z, chain[None], _LEAST, shape=(1,))[0]
+    return out
+
+
+def geweke_p(x: ArrayLike) -> Floats:
+    """The smallest two-sided p-value of the chains' ``geweke`` z, Bonferroni-adjusted."""
+    from scipy.special import ndtr
+
+    z = geweke(x)
+    return np.minimum(2 * len(z) * ndtr(-np.abs(z).max(axis=0)), 1.0)

@@ -1,0 +1,111 @@
+"""Rank-normalised, split-chain diagnostics, equal to those of R's ``posterior``.
+
+Source: Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), Bayesian Analysis 16, 667-718.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyfh.diagnostics import _loops
+from pyfh.diagnostics._blocks import Floats, by_quantity, standardise
+
+# Half a chain needs two draws for a variance and three for an autocorrelation.
+_LEAST_FOR_RHAT = 4
+_LEAST_FOR_ESS = 6
+
+
+def rhat(x: ArrayLike) -> Floats:
+    """R-hat, which is near 1 when the chains agree; publish at 1.01 or below.
+
+    It is √((B/W + n − 1)/n), with B and W the variances between and within the half chains of
+    n draws: the larger of its values on the normal scores of x and of |x − median|.
+    """
+    return by_quantity(lambda block: _rhat(*_scores(block, fold=True)), x, _LEAST_FOR_RHAT)
+
+
+def ess_bulk(x: ArrayLike) -> Floats:
+    """Effective sample size for the centre of the distribution; publish at 400 or above.
+
+    It is N/(1 + 2Σρₜ) on the normal scores of the N draws, with the autocorrelations ρₜ cut off
+    by Geyer's initial monotone sequence.
+    """
+    return by_quantity(lambda block: _loops.ess(_scores(block, fold=False)[0]), x, _LEAST_FOR_ESS)
+
+
+def rhat_ess(x: ArrayLike) -> tuple[Floats, Floats]:
+    """``rhat(x)`` and ``ess_bulk(x)``, for the price of one ranking."""
+
+    def both(block: Floats) -> Floats:
+        bulk, folded = _scores(block, fold=True)
+        return np.array([_rhat(bulk, folded), _loops.ess(bulk)])
+
+    result = by_quantity(both, x, _LEAST_FOR_RHAT, shape=(2,))
+    return result[0], result[1]
+
+
+def ess_tail(x: ArrayLike) -> Floats:
+    """Effective sample size for intervals: the smaller of those of the 5% and 95% quantiles."""
+
+    def tails(block: Floats) -> Floats:
+        halves = _halves(block)
+        low, high = (
+            _loops.ess((halves <= cut[:, None, None]).astype(np.float64))
+            for cut in np.quantile(block, [0.05, 0.95], axis=(1, 2))
+        )
+        return np.minimum(low, high)
+
+    return by_quantity(tails, x, _LEAST_FOR_ESS)
+
+
+def mcse_mean(x: ArrayLike) -> Floats:
+    """Monte Carlo standard error of the mean: sd/√ESS, with the ESS of the draws themselves."""
+
+    def error(block: Floats) -> Floats:
+        scale = standardise(block)
+        sd = scale * block.std(axis=(1, 2), ddof=1)
+        return sd / np.sqrt(_loops.ess(_halves(block)))
+
+    return by_quantity(error, x, _LEAST_FOR_ESS)
+
+
+def _halves(block: Floats) -> Floats:
+    """Cut each chain in two, leaving out the middle draw of an odd length."""
+    quantities, chains, length = block.shape
+    if length % 2:
+        block = np.delete(block, length // 2, axis=2)
+    return np.ascontiguousarray(block).reshape(quantities, 2 * chains, length // 2)
+
+
+def _rhat(bulk: Floats, folded: Floats) -> Floats:
+    return np.maximum(_loops.rhat(bulk), _loops.rhat(folded))
+
+
+def _scores(block: Floats, fold: bool) -> tuple[Floats, Floats]:
+    """Normal scores of the half chains, and if ``fold`` of their distances from the median."""
+    halves = _halves(block)
+    rows = halves.reshape(len(block), -1)
+    # NumPy sorts integers with vector instructions, several times faster than it finds an order.
+    keys = _loops.sort_keys(rows)
+    keys.sort(axis=1)
+    ordered = _loops.finish_sort(rows, keys)
+    table = _score_table(rows.shape[1])
+    bulk = _loops.scores(ordered, keys, table).reshape(halves.shape)
+    if not fold:
+        return bulk, np.empty(0)
+    if halves.size == block.size:
+        middle = rows.shape[1] // 2
+        median = ordered[:, middle - 1] / 2 + ordered[:, middle] / 2
+    else:
+        median = np.median(block, axis=(1, 2))
+    return bulk, _loops.scores(*_loops.fold(ordered, keys, median), table).reshape(halves.shape)
+
+
+@lru_cache(maxsize=2)
+def _score_table(count: int) -> Floats:
+    """Φ⁻¹((r − 3/8)/(count + 1/4)) for the ranks r = 1, 1.5, ... count; ties give the halves."""
+    from scipy.special import ndtri
+
+    lower = ndtri((np.arange(2, count + 1) / 2 - 0.375) / (count + 0.25))
+    return np.concatenate([lower, [0.0], -lower[::-1]])
