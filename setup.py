@@ -14,6 +14,7 @@ KERNELS = [
     "pyfh.diagnostics._loops",
     # mcmc
     # phase
+    "pyfh.phase._fitting",
 ]
 
 # Without contraction, every instruction set rounds alike and gives the same draws.

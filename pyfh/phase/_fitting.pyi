@@ -1,0 +1,23 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from pyfh.phase._arrays import Floats, Indices
+
+def fit(
+    formula: int,
+    terms: Floats,
+    values: Floats,
+    weights: Floats,
+    offsets: Indices,
+    starts: Floats,
+    held: NDArray[np.uint8],
+    tied: bool,
+    params: Floats,
+    errors: Floats,
+    chi2: Floats,
+    rms: Floats,
+) -> None: ...
+def evaluate(formula: int, params: Floats, terms: Floats) -> Floats: ...
+def mixture(formula: int, params: Floats) -> Floats: ...
+def are_allowed(formula: int, params: Floats) -> NDArray[np.bool_]: ...
+def count_distinct(alpha: Floats, offsets: Indices) -> Indices: ...

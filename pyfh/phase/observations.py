@@ -1,0 +1,202 @@
+"""Observations checked at the door, for one object or many."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from pyfh.errors import InputError, listing
+from pyfh.phase import _fitting
+from pyfh.phase._arrays import Floats, Indices
+from pyfh.phase.models import Model
+
+Fault = tuple[NDArray[np.bool_], str]
+
+# No planet or moon lies outside this range; surveys write 99 or -99 for a missing magnitude.
+_MAGNITUDES = (-35, 55)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Rows grouped by object: object i has rows offsets[i]:offsets[i + 1]."""
+
+    alpha: Floats
+    values: Floats
+    errors: Floats | None
+    # What the user calls each row.
+    rows: NDArray[Any]
+    offsets: Indices
+    distances: tuple[Floats, Floats] | None = None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def counts(self) -> Indices:
+        return np.diff(self.offsets)
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.alpha)) if self.errors is None else self.errors**-2
+
+    def take(self, objects: ArrayLike) -> "Observations":
+        """The objects at these positions."""
+        chosen = np.asarray(objects, dtype=np.intp)
+        counts = self.offsets[chosen + 1] - self.offsets[chosen]
+        offsets = np.r_[0, np.cumsum(counts)].astype(np.intp)
+        rows = np.arange(offsets[-1]) + np.repeat(self.offsets[chosen] - offsets[:-1], counts)
+        return Observations(
+            self.alpha[rows],
+            self.values[rows],
+            None if self.errors is None else self.errors[rows],
+            self.rows[rows],
+            offsets,
+            self.distances and (self.distances[0][rows], self.distances[1][rows]),
+        )
+
+    def reduced(self) -> "Observations":
+        """With magnitudes at unit distance."""
+        if self.distances is None:
+            return self
+        values = _reduce(self.values, *self.distances)
+        return Observations(self.alpha, values, self.errors, self.rows, self.offsets)
+
+    def problems(self, model: Model, extrapolate: bool) -> dict[int, str]:
+        """Why each object that cannot be fitted cannot be, by its position."""
+        found: dict[int, str] = {}
+        for at_fault, message in self._faults(model, extrapolate):
+            rows = np.flatnonzero(at_fault)
+            owners, firsts = np.unique(self.offsets.searchsorted(rows, "right"), return_index=True)
+            for owner, own in zip(owners - 1, np.split(rows, firsts[1:]), strict=False):
+                sentence = message.format(_name_rows(self.rows[own]))
+                found[owner] = f"{found[owner]} {sentence}" if owner in found else sentence
+        needed = len(model.parameters)
+        distinct = _fitting.count_distinct(self.alpha, self.offsets)
+        for owner in np.flatnonzero(distinct < needed):
+            rows = _name_rows(self.rows[self.offsets[owner] : self.offsets[owner + 1]])
+            found.setdefault(
+                owner,
+                f"{model.name} needs {needed} distinct phase angles, and there "
+                f"{'is' if distinct[owner] == 1 else 'are'} {distinct[owner]} in {rows}. "
+                "Add observations or choose a model with fewer parameters.",
+            )
+        return found
+
+    def _faults(self, model: Model, extrapolate: bool) -> Iterator[Fault]:
+        yield from _angle_faults(self.alpha, model, extrapolate)
+        kind = "polarization" if model.is_polarization else "magnitude"
+        low, high = (-100, 100) if model.is_polarization else _MAGNITUDES
+        yield np.isnan(self.values), f"The {kind} is missing or not a number in {{}}. {_REMEDY}"
+        yield (
+            (self.values < low) | (self.values > high),
+            f"The {kind} is outside {low} to {high} in {{}}. {_REMEDY}",
+        )
+        if self.errors is not None:
+            yield np.isnan(self.errors), f"The error is missing or not a number in {{}}. {_REMEDY}"
+            yield self.errors <= 0, f"The error is not positive in {{}}. {_REMEDY}"
+            yield (
+                (self.errors > 1e12) | ((self.errors > 0) & (self.errors < 1e-12)),
+                f"The error is outside 1e-12 to 1e12 in {{}}. {_REMEDY}",
+            )
+        if self.distances is not None:
+            yield _distance_fault(*self.distances)
+
+
+_REMEDY = "Correct or remove such rows."
+
+
+def _name_rows(rows: NDArray[Any]) -> str:
+    return f"{'row' if len(rows) == 1 else 'rows'} {listing(rows.tolist())}"
+
+
+def _angle_faults(alpha: Floats, model: Model, extrapolate: bool) -> Iterator[Fault]:
+    yield np.isnan(alpha), f"The phase angle is missing or not a number in {{}}. {_REMEDY}"
+    yield alpha < 0, "The phase angle is negative in {}. Give angles without a sign."
+    limit = model.last_angle if extrapolate else model.max_angle
+    remedy = "Remove such rows or choose another model"
+    if limit < model.last_angle:
+        remedy += ", or allow wider angles with extrapolate=True (--extrapolate)"
+    name = model.name.replace("{", "{{").replace("}", "}}")
+    yield (
+        alpha > limit,
+        f"The phase angle is outside the 0–{limit:g}° of {name} in {{}}. {remedy}.",
+    )
+
+
+def _distance_fault(sun: Floats, observer: Floats) -> Fault:
+    usable = (sun > 0) & (observer > 0) & (sun < 1e4) & (observer < 1e4)
+    return ~usable, "A distance is missing or outside 0 to 10,000 au in {}. Give distances in au."
+
+
+def _refuse(faults: Iterator[Fault], rows: NDArray[Any]) -> None:
+    found = [text.format(_name_rows(rows[bad])) for bad, text in faults if bad.any()]
+    if found:
+        raise InputError(" ".join(found))
+
+
+def numbers(given: ArrayLike, what: str, size: int | None = None) -> Floats:
+    """A private vector of floats, with NaN for whatever is masked or not a number."""
+    if isinstance(given, np.ma.MaskedArray):
+        given = np.where(np.ma.getmaskarray(given), None, given.data)  # type: ignore[call-overload]
+    unit = getattr(given, "unit", None)
+    if what == "alpha" and unit is not None and str(unit) != "deg":
+        raise InputError(f"Phase angles must be in degrees, not {unit}.")
+    array = np.asarray(given)
+    if array.ndim > 1:
+        raise InputError(f"{what} must be one-dimensional, but has shape {array.shape}.")
+    if array.ndim == 0:
+        array = np.repeat(array, size or 1)
+    if size is not None and len(array) != size:
+        raise InputError(f"{what} has {len(array)} entries, and there are {size} observations.")
+    if array.dtype.kind not in "fiu":
+        return pd.to_numeric(pd.Series(array), errors="coerce").to_numpy(float, True, np.nan)
+    return np.array(array, dtype=float)
+
+
+def _row_labels(given: ArrayLike, size: int) -> NDArray[Any]:
+    return given.index.to_numpy() if isinstance(given, pd.Series) else np.arange(size)
+
+
+def checked_angles(alpha: ArrayLike, model: Model, extrapolate: bool) -> Floats:
+    """Angles at which to evaluate a model."""
+    angles = numbers(alpha, "alpha")
+    _refuse(_angle_faults(angles, model, extrapolate), _row_labels(alpha, len(angles)))
+    return angles
+
+
+def one_object(
+    alpha: ArrayLike, values: ArrayLike, errors: ArrayLike | None, model: Model, extrapolate: bool
+) -> Observations:
+    """One object's observations, or an error that names the rows at fault."""
+    angles = numbers(alpha, "alpha")
+    size = len(angles)
+    if size == 0:
+        raise InputError("There are no observations.")
+    found = Observations(
+        angles,
+        numbers(np.atleast_1d(values) if np.ndim(values) == 0 else values, "values", size),
+        None if errors is None else numbers(errors, "errors", size),
+        _row_labels(alpha, size),
+        np.array([0, size], dtype=np.intp),
+    )
+    for message in found.problems(model, extrapolate).values():
+        raise InputError(message)
+    return found
+
+
+def _reduce(magnitudes: Floats, sun: Floats, observer: Floats) -> Floats:
+    return magnitudes - 5 * np.log10(sun * observer)
+
+
+def reduce_magnitudes(
+    magnitudes: ArrayLike, sun_distance: ArrayLike, observer_distance: ArrayLike
+) -> Floats:
+    """Apparent magnitudes as they would be at 1 au from Sun and observer: V − 5 log(rΔ)."""
+    apparent = numbers(magnitudes, "magnitudes")
+    sun = numbers(sun_distance, "sun_distance", len(apparent))
+    observer = numbers(observer_distance, "observer_distance", len(apparent))
+    _refuse(iter([_distance_fault(sun, observer)]), _row_labels(magnitudes, len(apparent)))
+    return _reduce(apparent, sun, observer)

@@ -1,0 +1,47 @@
+"""The phase-curve formulas in plain NumPy, and curves simulated from them."""
+
+import numpy as np
+
+from pyfh.phase.functions import hg, hg1g2
+
+TYPICAL = {
+    "HG": {"H": 7.0, "G": 0.2},
+    "HG1G2": {"H": 7.0, "G1": 0.3, "G2": 0.4},
+    "HG12": {"H": 7.0, "G12": 0.25},
+    "HG12star": {"H": 7.0, "G12": 0.6},
+    "linexp": {"m0": 7.1, "a": 0.3, "d": 1.5, "k": 0.025},
+    "linexp_flux": {"m0": 7.1, "a": 0.35, "d": 1.8, "k": -0.017},
+    "pol_linexp": {"A": 6.0, "d": 7.5, "k": 0.3},
+    "pol_trig": {"b": 25.0, "c1": 0.7, "c2": 0.5, "alpha0": 19.0},
+}
+
+
+def curve(model, alpha, p):
+    """Each of the parameters `p` is a number, or an array that broadcasts against `alpha`."""
+    if model == "HG":
+        phi = hg(alpha).T
+        return p[0] - 2.5 * np.log10((1 - p[1]) * phi[0] + p[1] * phi[1])
+    if model.startswith("HG"):
+        if model == "HG1G2":
+            g1, g2 = p[1], p[2]
+        elif model == "HG12star":
+            g1, g2 = 0.84293649 * p[1], 0.53513350 * (1 - p[1])
+        else:
+            g1 = np.where(p[1] < 0.2, 0.7527 * p[1] + 0.06164, 0.9529 * p[1] + 0.02162)
+            g2 = np.where(p[1] < 0.2, -0.9612 * p[1] + 0.6270, -0.6125 * p[1] + 0.5572)
+        phi = hg1g2(alpha).T
+        return p[0] - 2.5 * np.log10(g1 * phi[0] + g2 * phi[1] + (1 - g1 - g2) * phi[2])
+    if model == "linexp":
+        return p[0] - p[1] * np.exp(-alpha / p[2]) + p[3] * alpha
+    if model == "linexp_flux":
+        return p[0] - 2.5 * np.log10(1 + p[1] * np.exp(-alpha / p[2]) + p[3] * alpha)
+    if model == "pol_linexp":
+        return p[0] * (np.exp(-alpha / p[1]) - 1) + p[2] * alpha
+    x = np.radians(alpha)
+    return p[0] * np.sin(x) ** p[1] * np.cos(x / 2) ** p[2] * np.sin(x - np.radians(p[3]))
+
+
+def simulate(model, rng, n=20, noise=0.02, params=None):
+    alpha = np.sort(0.2 + 25 * rng.uniform(size=n) ** 2)
+    truth = list((params or TYPICAL[model]).values())
+    return alpha, curve(model, alpha, truth) + noise * rng.normal(size=n)
