@@ -47,7 +47,7 @@ def test_no_admissible_point_beats_the_fit(model):
     tie = ties.get(model, lambda p: 1.0)
     bounded = 0
     for _ in range(12):
-        alpha, values = simulate(model, rng, n=7, noise=rng.uniform(0.05, 0.8))
+        alpha, values = simulate(model, rng, n=7, noise=rng.uniform(0.05, 1.2))
         fit = PhaseCurve(alpha, values, model=model).fit()
         best = np.array(list(fit.params.values()))
         bounded += bool(fit.at_bound)

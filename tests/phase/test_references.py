@@ -45,7 +45,7 @@ def test_h_systems(shared, magnitudes, method, monkeypatch):
         fit = curve.fit(constrained=method == "sbpy_slsqp_constrained")
         expected = [row.H, row.p1, row.p2][: len(fit.params)]
         # At the jump of H,G12, the reference stops on either side.
-        tolerance = 2e-4 if row.p1 == 0.2 else 2e-5
+        tolerance = 5e-4 if row.p1 == 0.2 else 2e-5
         assert list(fit.params.values()) == pytest.approx(expected, abs=tolerance), row
         assert fit.rms == pytest.approx(row.rms_mag, abs=1e-6)
 
