@@ -10,7 +10,7 @@ from pyfh.errors import InputError
 
 Floats = NDArray[np.float64]
 
-_BLOCK_VALUES = 1 << 16
+_BLOCK_VALUES = 1 << 15
 
 
 def as_draws(x: ArrayLike) -> np.ndarray:
