@@ -1,0 +1,3 @@
+from r_compare.cli import main
+
+main()

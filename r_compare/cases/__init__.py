@@ -1,0 +1,1 @@
+"""One module for each subject; each registers its parity cases and benchmarks."""

@@ -1,0 +1,97 @@
+"""The commands of ``python -m r_compare``."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pyfh.cli import run
+from pyfh.errors import InputError
+from r_compare import registry, results, tables
+from r_compare.requirements import what_to_install
+from r_compare.timing import run_race
+
+app = typer.Typer(
+    help="Compare pyfh with R.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Quick = Annotated[bool, typer.Option("--quick", help="Fewer draws, repeats and sizes.")]
+Only = Annotated[
+    list[str] | None, typer.Option(help="Run only this case; repeat it for more. See `list`.")
+]
+Folder = Annotated[Path, typer.Option(help="Where the results are kept.")]
+FOLDER = Path("comparison")
+
+
+def _need_r() -> None:
+    if message := what_to_install():
+        raise InputError(message)
+    if not find_spec("rpy2"):
+        raise InputError("The comparison needs rpy2: run `pip install '.[r]'` in pyfh's folder.")
+
+
+@app.command()
+def parity(quick: Quick = False, only: Only = None, folder: Folder = FOLDER) -> None:
+    """Check that pyfh and R give the same answers; exit with status 1 if not."""
+    cases = registry.parity.select(only or ())
+    _need_r()
+    checks = []
+    for name, case in cases.items():
+        for check in case(quick):
+            typer.echo(f"{name}: {check.title}: {check.verdict}", err=True)
+            outcome = {"case": name, "verdict": check.verdict, "passed": check.passed}
+            checks.append(asdict(check) | outcome)
+    content = {"machine": results.machine(), "quick": quick, "checks": checks}
+    results.save(folder / "parity.json", content)
+    typer.echo(tables.parity_table(checks).markdown())
+    failed = sum(not check["passed"] for check in checks)
+    typer.echo(f"\nparity: {len(checks) - failed} passed, {failed} failed")
+    if failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def bench(
+    quick: Quick = False,
+    only: Only = None,
+    folder: Folder = FOLDER,
+    cpu_time: Annotated[
+        bool, typer.Option("--cpu-time", help="Count processor time, for a busy machine.")
+    ] = False,
+) -> None:
+    """Time pyfh and its peers side by side."""
+    cases = registry.benchmark.select(only or ())
+    _need_r()
+    from threadpoolctl import threadpool_limits
+
+    # This starts R, whose linear algebra must be loaded before its threads can be limited.
+    machine = results.machine()
+    races = []
+    for name, case in cases.items():
+        for race in case(quick):
+            with threadpool_limits(1):
+                races.append({"case": name, **run_race(race, quick=quick, cpu=cpu_time)})
+            size = f" ({race.size:,})" if race.size else ""
+            typer.echo(f"{race.title}{size}\n\n{tables.race_table(races[-1]).markdown()}\n")
+    content = {"machine": machine, "quick": quick, "cpu_time": cpu_time, "races": races}
+    results.save(folder / "bench.json", content)
+    if (targets := tables.target_table(races)).rows:
+        typer.echo(targets.markdown())
+
+
+@app.command("list")
+def list_cases() -> None:
+    """Name the cases that --only takes."""
+    typer.echo(f"parity: {', '.join(registry.parity.select())}")
+    typer.echo(f"bench: {', '.join(registry.benchmark.select())}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run(app, arguments, "python -m r_compare")

@@ -1,0 +1,44 @@
+"""The parity cases and benchmarks. Every module in ``cases/`` is loaded, and registers its own."""
+
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Generic, TypeVar
+
+from pyfh.errors import InputError
+from r_compare import cases
+from r_compare.parity import Check
+from r_compare.timing import Race
+
+T = TypeVar("T")
+Case = Callable[[bool], Iterable[T]]
+
+
+class Registry(Generic[T]):
+    """Named functions that take ``quick`` and yield their checks or races."""
+
+    def __init__(self) -> None:
+        self._cases: dict[str, Case[T]] = {}
+
+    def __call__(self, name: str) -> Callable[[Case[T]], Case[T]]:
+        def register(case: Case[T]) -> Case[T]:
+            if self._cases.setdefault(name, case) is not case:
+                raise ValueError(f"Two cases are named {name!r}.")
+            return case
+
+        return register
+
+    def select(self, only: Sequence[str] = ()) -> dict[str, Case[T]]:
+        """All the cases, or those with one of these names."""
+        for module in iter_modules(cases.__path__):
+            import_module(f"{cases.__name__}.{module.name}")
+        for name in only:
+            if name not in self._cases:
+                raise InputError(
+                    f"No case is named {name!r}. Choose from {', '.join(self._cases)}."
+                )
+        return {name: case for name, case in self._cases.items() if name in only or not only}
+
+
+parity: Registry[Check] = Registry()
+benchmark: Registry[Race] = Registry()

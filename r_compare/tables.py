@@ -1,0 +1,122 @@
+"""Results as tables of text, which the terminal, the report and the docs all show."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+Result = dict[str, Any]
+
+
+@dataclass
+class Table:
+    """The first ``labels`` columns are words, and the rest are figures."""
+
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+
+    def markdown(self) -> str:
+        """Padded, so that it reads in a terminal too."""
+        cells = [[cell.replace("|", r"\|") for cell in row] for row in [self.header, *self.rows]]
+        widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+        rule = ["-" * (w - 1) + ("-" if k < self.labels else ":") for k, w in enumerate(widths)]
+        padded = [
+            [
+                c.ljust(widths[k]) if k < self.labels else c.rjust(widths[k])
+                for k, c in enumerate(row)
+            ]
+            for row in [cells[0], rule, *cells[1:]]
+        ]
+        return "\n".join(f"| {' | '.join(row)} |" for row in padded)
+
+
+def figure(value: float | None, unit: str = "") -> str:
+    """Three significant digits."""
+    if value is None or not math.isfinite(value):
+        return ""
+    rounded = float(f"{value:.3g}")
+    return (f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:#.3g}") + unit
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size:
+            return figure(seconds / size, f" {unit}")
+    return figure(seconds * 1e9, " ns")
+
+
+def memory(size: float | None) -> str:
+    if size is None:
+        return ""
+    return "< 1 MB" if size < 1e6 else figure(size / 1e6, " MB")
+
+
+def race_table(race: Result) -> Table:
+    header = ["", "Min", "Mean", "Median", "Max", "Runs", "Time ratio", "ESS/s", "ESS/s ratio"]
+    rows = [
+        [
+            row["name"] + (f" (from {row['work']:.0%} of the work)" if row["work"] < 1 else ""),
+            *(duration(row[key]) for key in ("min", "mean", "median", "max")),
+            str(len(row["seconds"])),
+            figure(row["time_ratio"], "×"),
+            figure(row["ess_per_second"]),
+            figure(row["ess_ratio"], "×"),
+            memory(row["peak_bytes"]),
+        ]
+        for row in race["contenders"]
+    ]
+    header.append("Peak memory")
+    kept = [k for k in range(len(header)) if any(row[k] for row in rows)]
+    return Table([header[k] for k in kept], [[row[k] for k in kept] for row in rows])
+
+
+def scaling_table(races: list[Result]) -> Table:
+    """Median time and peak memory of each contender at each size."""
+    names = list(dict.fromkeys(row["name"] for race in races for row in race["contenders"]))
+    rows = []
+    for race in races:
+        cells = {
+            row["name"]: ", ".join(
+                filter(None, [duration(row["median"]), memory(row["peak_bytes"])])
+            )
+            for row in race["contenders"]
+        }
+        rows.append([f"{race['size']:,}", *(cells.get(name, "") for name in names)])
+    return Table(["Size", *names], rows, labels=0)
+
+
+def target_table(races: list[Result]) -> Table:
+    rows = [
+        [
+            race["title"],
+            target["against"],
+            "ESS/s" if target["by"] == "ess" else "time",
+            f"{target['ratio']:g}×",
+            figure(target["measured"], "×"),
+            "met" if (target["measured"] or 0) >= target["ratio"] else "MISSED",
+        ]
+        for race in races
+        for target in race["targets"]
+    ]
+    return Table(["Work", "Against", "By", "Target", "Measured", ""], rows, labels=3)
+
+
+def parity_table(checks: list[Result]) -> Table:
+    def gap(check: Result, key: str) -> str:
+        value = math.inf if check[key] is None else check[key]
+        return f"z = {value:.1f}" if check["unit"] == "z" else f"{value:.0e}"
+
+    rows = [
+        [
+            check["title"],
+            check["verdict"],
+            check["where"],
+            gap(check, "worst"),
+            gap(check, "limit"),
+            f"{check['comparisons']:,}",
+            figure(check["smallest_ess"]),
+        ]
+        for check in checks
+    ]
+    header = ["Check", "Verdict", "Largest gap in", "Gap", "Limit", "Comparisons", "Least ESS"]
+    return Table(header, rows, labels=3)

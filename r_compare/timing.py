@@ -1,0 +1,203 @@
+"""Time contenders side by side: a warm-up each, then interleaved repeats."""
+
+import ctypes
+import gc
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from statistics import mean, median
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyfh.diagnostics import ess_bulk
+from r_compare import bridge
+
+
+def smallest_ess(draws: Mapping[str, ArrayLike] | ArrayLike) -> float:
+    """The smallest bulk ESS in an array shaped (chain, draw, ...), or in a mapping of them."""
+    arrays: Iterable[Any] = draws.values() if isinstance(draws, Mapping) else [draws]
+    return float(np.min([np.min(ess_bulk(array)) for array in arrays]))
+
+
+@dataclass
+class Contender:
+    """One way to do a job.
+
+    ``ess`` turns a run's value into its smallest ESS, off the clock. A run that does only a part
+    of the job, or does it many times over, says how much in ``work``, and its time is divided by
+    that.
+    """
+
+    name: str
+    ess: Callable[[Any], float] | None = field(default=None, kw_only=True)
+    work: float = field(default=1, kw_only=True)
+
+    def run(self, seed: int, cpu: bool) -> tuple[float, Any]:
+        """The seconds taken, and the value."""
+        raise NotImplementedError
+
+    def warm_up(self) -> float | None:
+        """Run off the clock, and return the bytes by which a run raises this process's memory."""
+        start = time.perf_counter()
+        peak = _peak_memory(lambda: self.run(0, False))
+        if time.perf_counter() - start > 3:
+            return peak
+        # The first run also loaded code, which would dwarf the memory of a small job.
+        return _peak_memory(lambda: self.run(0, False))
+
+
+@dataclass
+class Python(Contender):
+    """A Python function of the seed."""
+
+    function: Callable[[int], Any]
+
+    def run(self, seed: int, cpu: bool) -> tuple[float, Any]:
+        now = time.process_time if cpu else time.perf_counter
+        start = now()
+        value = self.function(seed)
+        return now() - start, value
+
+
+@dataclass
+class InR(Contender):
+    """A function of a file in ``R/``, timed inside R."""
+
+    file: str
+    function: str
+    arguments: Mapping[str, Any]
+
+    @cached_property
+    def _call(self) -> tuple[Any, Any]:
+        return bridge.function(self.file, self.function), bridge.to_r(self.arguments)
+
+    def run(self, seed: int, cpu: bool) -> tuple[float, Any]:
+        seconds, value = bridge.function("bridge.R", "timed")(*self._call, seed, cpu)
+        return seconds[0], value
+
+    def warm_up(self) -> float | None:
+        _ = self._call
+        bridge.call("bridge.R", "collect_garbage")
+        return super().warm_up()
+
+    def __post_init__(self) -> None:
+        if measure := self.ess:
+            self.ess = lambda value: measure(bridge.to_python(value))
+
+
+@dataclass
+class Command(Contender):
+    """A whole process, from start to exit, always by the wall clock."""
+
+    arguments: Sequence[str | Path]
+
+    def run(self, seed: int, cpu: bool) -> tuple[float, Any]:
+        start = time.perf_counter()
+        done = subprocess.run(self.arguments, capture_output=True, text=True)
+        seconds = time.perf_counter() - start
+        if done.returncode:
+            raise RuntimeError(f"{self.name} failed:\n{done.stderr}")
+        return seconds, done.stdout
+
+    def warm_up(self) -> None:
+        self.run(0, False)
+
+
+@dataclass
+class Target:
+    """The first contender should be ``ratio`` times as fast as the one named ``against``."""
+
+    against: str
+    ratio: float
+    by: Literal["time", "ess"] = "time"
+
+
+@dataclass
+class Race:
+    """Contenders doing the same job; ratios are relative to the first, which is pyfh.
+
+    Races of one benchmark that give a ``size`` are drawn together as a scaling curve.
+    """
+
+    title: str
+    contenders: Sequence[Contender]
+    targets: Sequence[Target] = ()
+    note: str = ""
+    size: int | None = None
+
+
+def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
+    """Time a race. A slow contender drops out once it has had its least repeats and its time."""
+    least, most, allowance = (1, 5, 0.5) if quick else (3, 20, 3.0)
+    peaks = [contender.warm_up() for contender in race.contenders]
+    times: list[list[float]] = [[] for _ in race.contenders]
+    sizes: list[list[float]] = [[] for _ in race.contenders]
+    spent = [0.0] * len(race.contenders)
+    for repeat in range(most):
+        for k, contender in enumerate(race.contenders):
+            if repeat < least or spent[k] < allowance:
+                start = time.perf_counter()
+                seconds, value = contender.run(repeat + 1, cpu)
+                times[k].append(seconds / contender.work)
+                if contender.ess:
+                    sizes[k].append(contender.ess(value) / contender.work)
+                del value
+                spent[k] += time.perf_counter() - start
+    rows = [_row(*columns) for columns in zip(race.contenders, times, sizes, peaks, strict=True)]
+    for row in rows:
+        row["time_ratio"] = row["median"] / rows[0]["median"]
+        rated = row["ess_per_second"] and rows[0]["ess_per_second"]
+        row["ess_ratio"] = rows[0]["ess_per_second"] / row["ess_per_second"] if rated else None
+    named = {row["name"]: row for row in rows}
+    targets = [
+        {**asdict(target), "measured": named[target.against][f"{target.by}_ratio"]}
+        for target in race.targets
+    ]
+    return {
+        "title": race.title,
+        "note": race.note,
+        "size": race.size,
+        "contenders": rows,
+        "targets": targets,
+    }
+
+
+def _row(
+    contender: Contender, times: list[float], sizes: list[float], peak: float | None
+) -> dict[str, Any]:
+    return {
+        "name": contender.name,
+        "work": contender.work,
+        "seconds": times,
+        "min": min(times),
+        "mean": mean(times),
+        "median": median(times),
+        "max": max(times),
+        "ess": float(np.median(sizes)) if sizes else None,
+        "ess_per_second": float(np.median(sizes)) / median(times) if sizes else None,
+        "peak_bytes": peak,
+    }
+
+
+def _peak_memory(job: Callable[[], Any]) -> float | None:
+    """The rise in resident memory, which counts R, JAGS and C alike. It needs Linux and glibc."""
+    gc.collect()
+    try:
+        # Hand back freed memory, which the job would otherwise reuse unseen, and reset the peak.
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:
+        job()
+        return None
+    before = _high_water_mark()
+    job()
+    return max(0, _high_water_mark() - before)
+
+
+def _high_water_mark() -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
