@@ -1,0 +1,48 @@
+"""Match the names that a user asks for with the headers that a file has."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+
+
+def plain(name: object) -> str:
+    """A name without its case, spaces and punctuation: ``CV (%)`` is ``cv``."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def match_column(columns: Iterable[str], name: str) -> str | None:
+    """The header that `name` means, or None. An exact match wins."""
+    columns = list(columns)
+    if name in columns:
+        return name
+    found = [column for column in columns if plain(column) == plain(name) != ""]
+    if len(found) > 1:
+        raise InputError(
+            f"{name!r} could mean {listing(map(repr, found))}: spell it as one of them"
+        )
+    return found[0] if found else None
+
+
+def find_column(frame: pd.DataFrame, name: str) -> str:
+    """The header that `name` means, ignoring case, spaces and punctuation."""
+    found = match_column(frame.columns, name)
+    if found is None:
+        raise InputError(
+            f"there is no column {name!r}; the table has {listing(map(repr, frame.columns), 30)}"
+        )
+    return found
+
+
+def respell(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Give each column that one of `names` means that spelling. Other names are passed over."""
+    names = list(dict.fromkeys(names))
+    spelling: dict[str, str] = {}
+    for name in names:
+        found = match_column(frame.columns, name)
+        if found is not None and found not in names:
+            spelling.setdefault(found, name)
+    return frame.rename(columns=spelling)

@@ -1,0 +1,142 @@
+"""Turn columns of text into numbers, without guessing what 1,234 means."""
+
+import re
+from collections.abc import Collection
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import warn
+from pyfh.io.cells import Cells, is_text
+
+#: In a column of numbers, in any case. The bracketed ones are agencies' marks for a withheld cell.
+MISSING = frozenset(
+    {"", ".", "..", "...", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"}
+    | {"none", "(d)", "(na)", "(s)", "(x)", "(-)"}
+)
+#: What the Census Bureau puts in place of a value. No measurement is ever one of these.
+SENTINELS = [-111_111_111.0 * digit for digit in (2, 3, 5, 6, 8, 9)]
+
+
+def _pattern(mark: str, groups: str) -> str:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{groups} '’][0-9]{{3}})+"
+    digits = rf"({whole})([{mark}][0-9]*)?|[{mark}][0-9]+"
+    return rf"[-+−]?([$€£] ?)?({digits})([eE][-+]?[0-9]+)?( ?[%€])?|[-+]?[Ii]nf(inity)?"
+
+
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_EITHER = "|".join(_NUMBER.values())
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(_EITHER, text) is not None
+
+
+class NumberReader:
+    """Reads the columns of one table, which inform each other about the decimal mark."""
+
+    def __init__(
+        self, cells: Cells, decimal: str | None, missing: Collection[str], codes: Collection[str]
+    ) -> None:
+        self._cells = cells
+        self._decimal = decimal
+        self._missing = sorted(MISSING | {code.strip().lower() for code in missing})
+        self._missing_numbers = [float(c) for c in missing if re.fullmatch(r"-?\d+(\.\d+)?", c)]
+        self._witnesses = cells.frame.drop(columns=list(codes))
+
+    def present(self, column: pd.Series) -> pd.Series:
+        """The cells that do not stand for a missing value."""
+        return column[~column.str.lower().isin(self._missing)]
+
+    def words(self, column: pd.Series) -> pd.Series:
+        """The cells that are neither numbers nor missing."""
+        return self.present(column[~column.str.fullmatch(_EITHER)])
+
+    def read(self, column: pd.Series, usual_mark: str | None = None) -> pd.Series:
+        """A column as floats. `usual_mark` decides where nothing in the file does."""
+        if is_text(column):
+            values = self._parse(self.present(column), usual_mark).reindex(column.index)
+        else:
+            values = column.astype(float)
+        return values.mask(values.isin(self._missing_numbers))
+
+    def _parse(self, text: pd.Series, usual_mark: str | None) -> pd.Series:
+        written = self._written(text)
+        valid = {mark: written.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
+        neither = ~(valid["."] | valid[","])
+        if neither.any():
+            line = neither.idxmax()
+            raise self._cells.error(
+                line,
+                f"{written[line]!r} in column {text.name!r} is not a number. Correct it, or if it "
+                "means a missing value, say so with missing= (--missing)",
+            )
+        if self._mark(written, valid, usual_mark) == ",":
+            pointed = written.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
+            text = pointed.combine_first(text)
+        self._check_percent(text)
+        bare = text.str.replace("−", "-", regex=False).str.replace(r"[+, '’$€£%]", "", regex=True)
+        return bare.astype("float64[pyarrow]").astype(np.float64)
+
+    def _written(self, text: pd.Series) -> pd.Series:
+        stored = self._cells.stored
+        return text if stored is None else text[~stored.loc[text.index, str(text.name)]]
+
+    def _mark(self, text: pd.Series, valid: dict[str, pd.Series], usual: str | None) -> str:
+        possible = [mark for mark in self._decimal or ".," if valid[mark].all()]
+        if not possible:
+            rare = self._decimal or max(valid, key=lambda mark: valid[mark].sum())
+            line = valid[rare].idxmin()
+            raise self._cells.error(
+                line,
+                f"{text[line]!r} in column {text.name!r} does not have the decimal mark {rare!r} "
+                "of the other numbers: write them all one way",
+            )
+        if len(possible) == 1:
+            return possible[0]
+        unclear = text[text.str.contains("[.,]")]
+        if unclear.empty:
+            return "."
+        if len(self._marks_shown) == 1:
+            return self._marks_shown[0]
+        separator = self._cells.separator
+        if not self._marks_shown and usual and separator != ";":
+            return usual
+        # Those who write 1.234 for a thousand do not separate their fields by commas or spaces.
+        if separator in (",", " ") and not unclear.str.contains(",").any():
+            return "."
+        raise self._cells.error(
+            unclear.index[0],
+            f"{unclear.iloc[0]!r} in column {text.name!r} could have a decimal mark or a thousands "
+            'separator, and nothing else in the file tells. Give the decimal mark: decimal="." or '
+            '"," (--decimal)',
+        )
+
+    @cached_property
+    def _marks_shown(self) -> list[str]:
+        """The decimal marks that the table's columns of numbers cannot do without."""
+        marks = set()
+        for _, column in self._witnesses.items():
+            if is_text(column):
+                text = self._written(column[column.str.fullmatch(_EITHER)])
+                fit = [m for m, pattern in _NUMBER.items() if text.str.fullmatch(pattern).all()]
+                if len(fit) == 1 and 2 * len(text) > len(self._written(self.present(column))):
+                    marks.add(fit[0])
+        return sorted(marks)
+
+    def _check_percent(self, text: pd.Series) -> None:
+        percent = text.str.endswith("%")
+        if not percent.any():
+            return
+        if not percent.all():
+            line = percent.idxmin()
+            raise self._cells.error(
+                line,
+                f"{text[line]!r} in column {text.name!r} has no % sign and others do: "
+                "write them all one way",
+            )
+        warn(
+            f"{self._cells.source}: column {text.name!r} is read in percent, so that "
+            f"{text.iloc[0]} is {text.iloc[0].rstrip('% ')}"
+        )
