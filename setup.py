@@ -9,6 +9,7 @@ from setuptools import Extension, setup
 # Listed by name, so that a source file missing from the sdist stops the build.
 KERNELS = [
     # shared
+    "pyfh._random",
     # sae
     # diagnostics
     "pyfh.diagnostics._loops",

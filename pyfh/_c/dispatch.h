@@ -1,0 +1,62 @@
+/* Compile one loop for each instruction set and choose among them at run time. */
+#ifndef PYFH_DISPATCH_H
+#define PYFH_DISPATCH_H
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Sums keep this many partial results, so they round alike on every instruction set. */
+#define PYFH_LANES 8
+
+#if defined(__GNUC__)
+#define PYFH_INLINE static inline __attribute__((always_inline))
+#define PYFH_COLD static __attribute__((noinline, cold, unused))
+#define PYFH_RARELY(condition) __builtin_expect(!!(condition), 0)
+/* Left rolled up, or the compiler unrolls it before it looks for vector instructions. */
+#define PYFH_EACH_LANE(k) _Pragma("GCC unroll 2") for (int k = 0; k < PYFH_LANES; k++)
+#else
+#define PYFH_INLINE static __inline
+#define PYFH_COLD static
+#define PYFH_RARELY(condition) (condition)
+#define PYFH_EACH_LANE(k) for (int k = 0; k < PYFH_LANES; k++)
+#endif
+
+static int pyfh_level = 0; /* 0: baseline, 1: AVX2, 2: AVX-512 */
+
+#if defined(__GNUC__) && defined(__x86_64__)
+
+/* Each module calls this once. PYFH_SIMD caps the choice. */
+PYFH_INLINE int pyfh_choose_level(void) {
+    const char *cap = getenv("PYFH_SIMD");
+    int most = !cap ? 2 : !strcmp(cap, "baseline") ? 0 : !strcmp(cap, "avx2") ? 1 : 2;
+    int best = __builtin_cpu_supports("avx2") ? 1 : 0;
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+        best = 2;
+    return pyfh_level = best < most ? best : most;
+}
+
+/* Defines the void function `name`; the braces that follow are its body. */
+#define PYFH_VECTOR(name, params, args)                                                   \
+    PYFH_INLINE void name##_body params;                                                  \
+    __attribute__((noinline)) static void name##_base params { name##_body args; }        \
+    __attribute__((target("avx2"))) static void name##_avx2 params { name##_body args; }  \
+    __attribute__((target("avx512f,avx512dq,avx512vl")))                                  \
+    static void name##_avx512 params { name##_body args; }                                \
+    static inline void name params {                                                      \
+        (pyfh_level == 2 ? name##_avx512 : pyfh_level ? name##_avx2 : name##_base) args;  \
+    }                                                                                     \
+    PYFH_INLINE void name##_body params
+
+#else
+
+PYFH_INLINE int pyfh_choose_level(void) { return pyfh_level; }
+#define PYFH_VECTOR(name, params, args) static void name params
+
+#endif
+
+/* Unlike fmin and fmax, these become single vector instructions. */
+PYFH_INLINE double pyfh_min(double a, double b) { return a < b ? a : b; }
+PYFH_INLINE double pyfh_max(double a, double b) { return a > b ? a : b; }
+
+#endif
