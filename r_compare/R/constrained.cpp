@@ -1,0 +1,158 @@
+// The two stages of metropolis.R and theta.R in RcppArmadillo, with R's generator.
+// [[Rcpp::depends(RcppArmadillo)]]
+#define ARMA_NO_DEBUG
+#include <RcppArmadillo.h>
+
+using Rcpp::as;
+
+struct Model {
+  arma::vec y, s2, lower, beta_mean;
+  arma::mat X, beta_precision;
+  double room, scale;
+  explicit Model(const Rcpp::List& m)
+      : y(as<arma::vec>(m["y"])), s2(as<arma::vec>(m["s2"])), lower(as<arma::vec>(m["lower"])),
+        beta_mean(as<arma::vec>(m["beta_mean"])), X(as<arma::mat>(m["X"])),
+        beta_precision(as<arma::mat>(m["beta_precision"])),
+        room(as<double>(m["total"]) - arma::accu(lower)), scale(as<double>(m["scale"])) {}
+};
+
+struct Cumulants {
+  double k0 = 0, k1 = 0, k2 = 0;
+};
+
+static Cumulants cumulants(const arma::vec& z, const arma::vec& s, double t) {
+  Cumulants k;
+  for (arma::uword i = 0; i < z.n_elem; ++i) {
+    const double u = z[i] + s[i] * t;
+    double mean, variance;
+    if (u < -30) {
+      const double q = 1 / (u * u);
+      k.k0 += std::log((1 - q * (1 - q * (3 - 15 * q))) * M_1_SQRT_2PI / -u);
+      mean = (1 - q * (2 - q * (10 - 74 * q))) / -u;
+      variance = q * (1 - q * (6 - q * (50 - 518 * q)));
+    } else {
+      const double phi = std::erfc(-u * M_SQRT1_2) / 2;
+      const double hazard = M_1_SQRT_2PI * std::exp(-u * u / 2) / phi;
+      k.k0 += std::log(phi) + u * u / 2;
+      mean = u + hazard;
+      variance = 1 - hazard * mean;
+    }
+    k.k1 += s[i] * mean;
+    k.k2 += s[i] * s[i] * variance;
+  }
+  return k;
+}
+
+static double log_region(const arma::vec& z, const arma::vec& s, double room) {
+  const Cumulants origin = cumulants(z, s, 0);
+  Cumulants k = origin;
+  double t = 0, low = R_NegInf, high = R_PosInf;
+  for (int step = 0; step < 200 && std::abs(k.k1 - room) >= 1e-4 * std::sqrt(k.k2); ++step) {
+    (k.k1 > room ? high : low) = t;
+    t += (room - k.k1) / k.k2 * std::max(k.k1 / room, 1.0);
+    if (t <= low || t >= high) t = (low + high) / 2;
+    k = cumulants(z, s, t);
+  }
+  if (std::abs(t) * std::sqrt(k.k2) < 0.01) {
+    t = 0.01 / std::sqrt(k.k2);
+    k = cumulants(z, s, t);
+  }
+  const double w = std::copysign(std::sqrt(2 * (t * k.k1 - k.k0 + origin.k0)), t);
+  const double r = w + std::log(t * std::sqrt(k.k2) / w) / w + (room - k.k1) * t / w;
+  return origin.k0 - arma::dot(z, z) / 2 + R::pnorm(r, 0, 1, true, true);
+}
+
+static double log_posterior(const arma::vec& x, const Model& m) {
+  const arma::uword p = m.X.n_cols;
+  const double delta2 = std::exp(x[p]), delta = std::sqrt(delta2);
+  const arma::vec fitted = m.X * x.head(p), gap = x.head(p) - m.beta_mean;
+  const arma::vec v = m.s2 + delta2, r = m.y - fitted, lambda = delta2 / v;
+  const arma::vec s = arma::sqrt(lambda % m.s2), prior_s(v.n_elem, arma::fill::value(delta));
+  return x[p] - 2 * std::log(m.scale + delta2) - arma::dot(gap, m.beta_precision * gap) / 2 -
+         arma::accu(arma::log(v) + r % r / v) / 2 +
+         log_region((fitted + lambda % r - m.lower) / s, s, m.room) -
+         log_region((fitted - m.lower) / delta, prior_s, m.room);
+}
+
+// [[Rcpp::export(rng = false)]]
+double log_posterior_cpp(const arma::vec& x, const Rcpp::List& model) {
+  return log_posterior(x, Model(model));
+}
+
+// [[Rcpp::export]]
+Rcpp::List metropolis_cpp(const Rcpp::List& model, const Rcpp::List& proposal, int draws, int burn,
+                          int thin) {
+  const Model m(model);
+  const arma::vec centre = proposal["centre"];
+  const arma::mat root = proposal["root"];
+  const double df = proposal["df"];
+  const int d = centre.n_elem;
+  arma::vec x = centre, noise(d);
+  arma::mat beta(draws, d - 1);
+  Rcpp::NumericVector delta2(draws);
+  double weight = log_posterior(x, m);
+  for (int step = 1; step <= burn + draws * thin; ++step) {
+    noise.imbue(norm_rand);
+    noise /= std::sqrt(R::rchisq(df) / df);
+    const arma::vec candidate = centre + root * noise;
+    const double new_weight =
+        log_posterior(candidate, m) + (df + d) / 2 * std::log1p(arma::dot(noise, noise) / df);
+    if (std::log(unif_rand()) < new_weight - weight) {
+      x = candidate;
+      weight = new_weight;
+    }
+    if (step > burn && (step - burn) % thin == 0) {
+      const int kept = (step - burn) / thin - 1;
+      beta.row(kept) = x.head(d - 1).t();
+      delta2[kept] = std::exp(x[d - 1]);
+    }
+  }
+  return Rcpp::List::create(Rcpp::Named("beta") = beta, Rcpp::Named("delta2") = delta2);
+}
+
+static double truncated_normal(double a, double b) {
+  if (b < -a) return -truncated_normal(-b, -a);
+  const double nearest = std::max(a, 0.0);
+  if ((b - a) * std::max(a, 0.5) < 1) {
+    for (;;) {
+      const double x = a + (b - a) * unif_rand();
+      if (unif_rand() < std::exp((nearest * nearest - x * x) / 2)) return x;
+    }
+  }
+  if (a < 0.3) {
+    for (;;) {
+      const double x = a >= 0 ? std::abs(norm_rand()) : norm_rand();
+      if (x >= a && x <= b) return x;
+    }
+  }
+  const double rate = (a + std::sqrt(a * a + 4)) / 2;
+  for (;;) {
+    const double x = a - std::log(unif_rand()) / rate;
+    if (x <= b && unif_rand() < std::exp(-(x - rate) * (x - rate) / 2)) return x;
+  }
+}
+
+// [[Rcpp::export]]
+Rcpp::List theta_cpp(const Rcpp::List& model, const arma::mat& beta, const arma::vec& delta2,
+                     int sweeps) {
+  const Model m(model);
+  const int n = m.y.n_elem;
+  arma::mat out(delta2.n_elem, n);
+  for (arma::uword draw = 0; draw < delta2.n_elem; ++draw) {
+    const arma::vec fitted = m.X * beta.row(draw).t();
+    const arma::vec lambda = delta2[draw] / (delta2[draw] + m.s2);
+    const arma::vec mean = fitted + lambda % (m.y - fitted), s = arma::sqrt(lambda % m.s2);
+    const arma::vec a = (m.lower - mean) / s;
+    double slack = m.room / (n + 1);
+    arma::vec theta = m.lower + slack;
+    for (int sweep = 0; sweep < sweeps; ++sweep) {
+      for (int i = 0; i < n; ++i) {
+        const double upper = theta[i] + slack;
+        theta[i] = mean[i] + s[i] * truncated_normal(a[i], (upper - mean[i]) / s[i]);
+        slack = upper - theta[i];
+      }
+    }
+    out.row(draw) = theta.t();
+  }
+  return Rcpp::List::create(Rcpp::Named("theta") = out);
+}

@@ -1,0 +1,9 @@
+// The talk's first experiment.
+#include <Rcpp.h>
+
+// [[Rcpp::export]]
+double mean_cpp(Rcpp::NumericVector x) {
+  double sum = 0;
+  for (double value : x) sum += value;
+  return sum / x.size();
+}
