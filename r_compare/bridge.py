@@ -41,9 +41,14 @@ def function(file: str, name: str) -> Any:
 
 def call(file: str, name: str, /, *, seed: int | None = None, **arguments: Any) -> Any:
     """Call an R function with Python values, and return Python values."""
+    return to_python(keep(file, name, seed=seed, **arguments))
+
+
+def keep(file: str, name: str, /, *, seed: int | None = None, **arguments: Any) -> Any:
+    """Like ``call``, but the value stays in R, to be an argument of a later call."""
     if seed is not None:
         _r().r("set.seed")(seed)
-    return to_python(function(file, name)(**{k: to_r(v) for k, v in arguments.items()}))
+    return function(file, name)(**{key: to_r(value) for key, value in arguments.items()})
 
 
 def versions() -> dict[str, str]:

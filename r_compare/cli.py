@@ -86,6 +86,33 @@ def bench(
         typer.echo(targets.markdown())
 
 
+@app.command()
+def report(folder: Folder = FOLDER) -> None:
+    """Write report.html from the results of `parity` and `bench`."""
+    from r_compare.report import write_html
+
+    timings, checks = (results.load(folder / name) for name in ("bench.json", "parity.json"))
+    if not (timings or checks):
+        raise InputError(f"{folder} holds no results. Run `parity` or `bench` first.")
+    write_html(folder / "report.html", timings, checks)
+    typer.echo(f"Wrote {folder / 'report.html'}")
+
+
+@app.command()
+def docs(
+    folder: Folder = FOLDER,
+    page: Annotated[Path, typer.Option(help="The page to refresh.")] = Path("docs/performance.md"),
+) -> None:
+    """Refresh the figures of the performance page from the results of `bench`."""
+    from r_compare.report import write_docs
+
+    timings = results.load(folder / "bench.json")
+    if not timings or timings["quick"]:
+        raise InputError(f"{folder} holds no full timings. Run `bench` without --quick first.")
+    write_docs(page, timings)
+    typer.echo(f"Wrote {page}")
+
+
 @app.command("list")
 def list_cases() -> None:
     """Name the cases that --only takes."""

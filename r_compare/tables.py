@@ -120,3 +120,38 @@ def parity_table(checks: list[Result]) -> Table:
     ]
     header = ["Check", "Verdict", "Largest gap in", "Gap", "Limit", "Comparisons", "Least ESS"]
     return Table(header, rows, labels=3)
+
+
+def quantity_table(check: Result, most: int = 8) -> Table:
+    """The quantities of a check that differ most, with each statistic as "pyfh / R"."""
+
+    def worst(quantity: Result) -> float:
+        return max(math.inf if z is None else abs(z) for z in quantity["z"])
+
+    rows = [
+        [
+            quantity["name"],
+            *(f"{a:.4g} / {b:.4g}" for a, b in zip(quantity["pyfh"], quantity["r"], strict=True)),
+            f"{worst(quantity):.1f}",
+        ]
+        for quantity in sorted(check["quantities"], key=worst, reverse=True)[:most]
+        if quantity["pyfh"]
+    ]
+    return Table(["pyfh / R", "Mean", "sd", "2.5%", "97.5%", "Largest z"], rows)
+
+
+def section_table(races: list[Result]) -> Table:
+    return race_table(races[0]) if races[0]["size"] is None else scaling_table(races)
+
+
+def conditions(result: Result) -> str:
+    """When, on what and how a result was measured."""
+    machine = result["machine"]
+    hardware = [machine["processor"], f"{machine['cores']} cores", *machine["instructions"]]
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    mode = " in quick mode" if result["quick"] else ""
+    clock = ", by processor time" if result.get("cpu_time") else ""
+    return (
+        f"Measured on {machine['date']}{mode}{clock}: {', '.join(hardware)}, "
+        f"{machine['system']}. {versions}."
+    )

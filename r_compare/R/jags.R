@@ -1,0 +1,142 @@
+# The Fay-Herriot models in JAGS. The model's text is put together from the fixed pieces below.
+
+DELTA_PRIORS <- list(
+  flat_sd = "delta ~ dunif(0, 1e4); precision <- 1 / delta^2",
+  flat_variance = "variance ~ dunif(0, 1e8); precision <- 1 / variance",
+  shrinkage = "share ~ dunif(0, 1); precision <- (1 - share) / (share * prior[1])",
+  half_cauchy = "delta ~ dt(0, 1 / prior[1], 1) T(0, ); precision <- 1 / delta^2",
+  inverse_gamma = "precision ~ dgamma(prior[2], prior[1])"
+)
+
+PIECES <- list(
+  coefficients = "for (j in 1:p) { gamma[j] ~ dnorm(ols[j], 1e-12) }",
+  beta_prior = "beta_mean ~ dmnorm(to_beta %*% gamma, beta_precision)",
+  regression = "for (i in 1:n) { mu[i] <- inprod(Q[i, ], gamma) }",
+  # Standardised effects keep the chain moving when tau is near zero.
+  nested = "for (i in 1:n) { mu[i] <- inprod(Q[i, ], gamma) + u[group[i]] }
+    for (g in 1:max(group)) { z[g] ~ dnorm(0, 1); u[g] <- tau * z[g] }
+    tau ~ dunif(0, 1e4)",
+  areas = "for (i in free) { theta[i] ~ dnorm(mu[i], precision / b2[i]) }",
+  # Without constraints theta can be integrated out and drawn afterwards, which is faster.
+  collapsed = "for (i in collapsed) {
+      v[i] <- s2[i] + b2[i] / precision
+      y[i] ~ dnorm(mu[i], 1 / v[i])
+      theta[i] ~ dnorm(y[i] + s2[i] / v[i] * (mu[i] - y[i]), 1 / s2[i] + precision / b2[i])
+    }",
+  known_variance = "for (i in known) { y[i] ~ dnorm(theta[i], 1 / s2[i]) }",
+  estimated_variance = "for (i in estimated) {
+      y[i] ~ dnorm(theta[i], weight[i])
+      weight[i] ~ dgamma(df[i] / 2, df[i] * s2[i] / 2)
+    }",
+  lower = "for (i in floored) { above[i] ~ dinterval(theta[i], lower[i]) }",
+  upper = "for (i in capped) { below[i] ~ dinterval(theta[i], upper[i]) }",
+  max_total = "for (k in 1:length(total)) {
+      over[k] ~ dinterval(inprod(w[first[k]:last[k]], theta[first[k]:last[k]]), total[k])
+    }",
+  # The others in a group decide its last area, whose prior then enters as an observation.
+  total = "for (k in 1:length(total)) {
+      theta[last[k]] <- (total[k] -
+        inprod(w[first[k]:(last[k] - 1)], theta[first[k]:(last[k] - 1)])) / w[last[k]]
+      zero[k] ~ dnorm(theta[last[k]] - mu[last[k]], precision / b2[last[k]])
+    }"
+)
+
+# Values near `guess`, strictly inside the bounds, that meet each total.
+feasible_start <- function(guess, lower, upper, w, by, total, exact, movable) {
+  margin <- 1e-7 * pmin(upper - lower, 1)
+  moved <- function(i, step) {
+    value <- pmin(pmax(guess[i] + step * sign(w[i]), (lower + margin)[i]), (upper - margin)[i])
+    ifelse(movable[i], value, guess[i])
+  }
+  start <- moved(seq_along(guess), 0)
+  for (k in seq_along(total)) {
+    i <- which(by == k)
+    excess <- function(step) sum(w[i] * moved(i, step)) - total[k] + if (exact) 0 else 1e-6
+    if (exact || excess(0) > 0) {
+      start[i] <- moved(i, uniroot(excess, c(-1, 1), extendInt = "upX", tol = 1e-12)$root)
+    }
+  }
+  start
+}
+
+# Compile a model. `y` is NA for an unsampled area, and `se` zero for an exact one. `prior` holds a
+# variance (the scale or rate) and then any shape. `group` and `by` count from 1.
+compile <- function(y, X, se, b = 1, prior_name = "flat_sd", prior = NA, beta_mean = NULL,
+                    beta_precision = NULL, group = NULL, df = Inf, lower = -Inf, upper = Inf,
+                    w = 1, by = 1, total = NULL, exact = FALSE) {
+  n <- length(y)
+  area <- data.frame(y, se, b, df, lower, upper, w, by, group = if (is.null(group)) 1 else group)
+  area$exact <- !is.na(area$y) & area$se == 0
+  # Groups become runs, each ending with the area that has most freedom to absorb a total.
+  freedom <- abs(area$w) * ifelse(is.na(area$y), Inf, area$se)
+  order <- order(area$by, pmin(freedom, abs(area$w) * (area$upper - area$lower)), na.last = FALSE)
+  area <- area[order, ]
+  X <- X[order, , drop = FALSE]
+
+  # Orthogonal covariates and unit residuals let JAGS's one-at-a-time updates mix well.
+  sampled <- !is.na(area$y)
+  to_beta <- solve(qr.R(qr((X / area$b)[sampled, , drop = FALSE], tol = 0)))
+  Q <- X %*% to_beta
+  ols <- drop(crossprod((Q / area$b)[sampled, , drop = FALSE], (area$y / area$b)[sampled]))
+  fitted <- drop(Q %*% ols)
+  unit <- sqrt(mean((((area$y - fitted)^2 + area$se^2) / area$b^2)[sampled]))
+  last <- cumsum(tabulate(area$by))
+  noisy <- sampled & !area$exact
+  decided <- if (exact) last
+  known <- which(noisy & !is.finite(area$df))
+  collapsed <- if (is.null(total) && !any(is.finite(c(lower, upper)))) known
+  data <- list(
+    n = n, p = ncol(X), Q = Q, ols = ols / unit, y = area$y / unit, s2 = (area$se / unit)^2,
+    b2 = area$b^2, df = area$df, group = area$group, prior = c(prior[1] / unit^2, prior[-1]),
+    to_beta = to_beta * unit, beta_mean = beta_mean, beta_precision = beta_precision,
+    free = setdiff(seq_len(n), c(decided, collapsed)), known = setdiff(known, collapsed),
+    collapsed = collapsed, estimated = which(noisy & is.finite(area$df)),
+    theta = ifelse(area$exact, area$y / unit, NA),
+    lower = area$lower / unit, floored = which(is.finite(area$lower) & !area$exact),
+    upper = area$upper / unit, capped = which(is.finite(area$upper) & !area$exact),
+    above = rep(1, n), below = rep(0, n), w = area$w, total = total / unit,
+    first = c(0, head(last, -1)) + 1, last = last, over = 0 * total, zero = 0 * total
+  )
+  used <- c(
+    coefficients = TRUE, beta_prior = !is.null(beta_mean), regression = is.null(group),
+    nested = !is.null(group), areas = length(data$free) > 0, collapsed = length(collapsed) > 0,
+    known_variance = length(data$known) > 0,
+    estimated_variance = length(data$estimated) > 0, lower = length(data$floored) > 0,
+    upper = length(data$capped) > 0, max_total = length(total) && !exact, total = exact
+  )
+  text <- paste(c("model {", PIECES[names(which(used))], DELTA_PRIORS[[prior_name]], "}"),
+                collapse = "\n")
+
+  theta <- feasible_start(ifelse(sampled, area$y, fitted) / unit, data$lower, data$upper, area$w,
+                          area$by, data$total, exact, !area$exact)
+  theta[c(decided, which(area$exact))] <- NA
+  inits <- list(
+    theta = theta, gamma = data$ols, delta = 0.5, variance = 0.5, share = 0.5, tau = 0.5,
+    .RNG.name = "base::Mersenne-Twister", .RNG.seed = sample.int(1e9, 1)
+  )
+  words <- c(strsplit(text, "[^[:alnum:]_]+")[[1]], ".RNG.name", ".RNG.seed")
+  # The glm module's block updates help the nested model, unless it is constrained.
+  rjags::load.module("glm", quiet = TRUE)
+  for (name in grep("^glm", rjags::list.factories("sampler")$factory, value = TRUE)) {
+    rjags::set.factory(name, "sampler", !is.null(group) && length(collapsed) > 0)
+  }
+  model <- rjags::jags.model(textConnection(text), data[names(data) %in% words],
+                             inits[names(inits) %in% words], n.adapt = 0, quiet = TRUE)
+  list(model = model, order = order, unit = unit, to_beta = data$to_beta, nested = !is.null(group))
+}
+
+# Draws in the data's units and order, with the iteration first. Burn-in tunes JAGS's samplers.
+draw <- function(compiled, draws, burn, thin = 1) {
+  update(compiled$model, burn, progress.bar = "none")
+  rjags::adapt(compiled$model, 0, end.adaptation = TRUE)
+  wanted <- c("theta", "gamma", "precision", if (compiled$nested) "tau")
+  found <- rjags::jags.samples(compiled$model, wanted, draws * thin, thin, progress.bar = "none")
+  found <- lapply(found, function(x) t(matrix(x, ncol = draws)))
+  out <- list(
+    theta = found$theta[, order(compiled$order)] * compiled$unit,
+    beta = tcrossprod(found$gamma, compiled$to_beta),
+    delta2 = compiled$unit^2 / drop(found$precision)
+  )
+  if (compiled$nested) out$tau2 <- (compiled$unit * drop(found$tau))^2
+  out
+}

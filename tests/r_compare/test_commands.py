@@ -1,0 +1,87 @@
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from r_compare import bridge, cli, registry, report
+from r_compare.parity import compare_draws
+from r_compare.timing import Python, Race, Target
+
+TITLE = "<script>a | b</script>"
+
+
+def status(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        cli.main([str(argument) for argument in arguments])
+    return stop.value.code
+
+
+@pytest.fixture
+def cases(monkeypatch):
+    """Small cases in place of the real ones, which need no R."""
+    pytest.importorskip("threadpoolctl")
+    for kind in ("parity", "benchmark"):
+        getattr(registry, kind).select()
+        monkeypatch.setattr(registry, kind, registry.Registry())
+    monkeypatch.setattr(cli, "_need_r", lambda: None)
+    monkeypatch.setattr(bridge, "versions", dict)
+    a, b = np.random.default_rng(1).normal(size=(2, 2, 500))
+    for name, theirs in {"same": b, "shifted": b + 1, "broken": b * np.nan}.items():
+        check = compare_draws(TITLE, {"$x^": a}, {"$x^": theirs})
+        registry.parity(name)(lambda quick, check=check: [check])
+    contenders = [Python(name, lambda seed: sum(range(1000))) for name in ("pyfh", "other")]
+    registry.benchmark("race")(lambda quick: [Race(TITLE, contenders, [Target("other", 1000)])])
+    registry.benchmark("curve")(lambda quick: [Race("Curve", contenders, size=n) for n in (1, 9)])
+
+
+def test_a_mismatch_sets_the_exit_status(cases, tmp_path, capsys):
+    assert status("parity", "--only", "same", "--folder", tmp_path) == 0
+    assert status("parity", "--folder", tmp_path) == 1
+    assert "1 passed, 2 failed" in capsys.readouterr().out
+    json.loads((tmp_path / "parity.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_an_unknown_case_lists_the_known(cases, capsys):
+    assert status("bench", "--only", "rase") == 1
+    assert "race, curve" in capsys.readouterr().err
+
+
+def test_the_report_stands_alone_and_text_stays_text(cases, tmp_path):
+    assert status("report", "--folder", tmp_path) == 1
+    status("parity", "--folder", tmp_path)
+    status("bench", "--quick", "--folder", tmp_path)
+    assert status("report", "--folder", tmp_path) == 0
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "1 of 3 checks pass" in page
+    assert "0 of 1 targets are met" in page
+    assert set(re.findall(r'(?:src|href)="(#|\w+)', page)) == {"#", "data"}
+
+
+def test_docs_replaces_only_the_figures_and_refuses_quick_timings(cases, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(f"Before\n{report.START}\nstale\n{report.END}\nAfter\n")
+    status("bench", "--quick", "--folder", tmp_path)
+    assert status("docs", "--folder", tmp_path, "--page", page) == 1
+    status("bench", "--folder", tmp_path)
+    assert status("docs", "--folder", tmp_path, "--page", page) == 0
+    text = page.read_text(encoding="utf-8")
+    assert text.startswith("Before\n")
+    assert text.endswith("\nAfter\n")
+    assert "stale" not in text
+    assert text.count("### Curve") == 1
+
+
+def test_without_r_the_command_says_what_to_install(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "r_compare", "parity"],
+        env=os.environ | {"PATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "apt-get install r-base-dev" in done.stderr
