@@ -14,6 +14,9 @@ KERNELS = [
     # diagnostics
     "pyfh.diagnostics._loops",
     # mcmc
+    "pyfh.mcmc._density",
+    "pyfh.mcmc._proposals",
+    "pyfh.mcmc._steps",
     # phase
     "pyfh.phase._fitting",
 ]

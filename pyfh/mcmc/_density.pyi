@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import LowLevelCallable
+from typing_extensions import disjoint_base
+
+SIGNATURE: str
+rosenbrock: LowLevelCallable
+
+@disjoint_base
+class Argument:
+    def __init__(self, size: int) -> None: ...
+
+@disjoint_base
+class Density:
+    source: Any
+    lower: np.ndarray
+    upper: np.ndarray
+    size: int
+    compiled: bool
+    def __init__(self, source: Any, lower: np.ndarray, upper: np.ndarray) -> None: ...
+    def evaluate(self, points: ArrayLike) -> np.ndarray: ...

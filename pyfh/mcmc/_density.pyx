@@ -1,0 +1,125 @@
+"""A log density inside a box, whether written in Python or compiled."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pycapsule cimport (
+    PyCapsule_GetContext,
+    PyCapsule_GetName,
+    PyCapsule_GetPointer,
+    PyCapsule_New,
+)
+from libc.math cimport INFINITY, NAN
+
+import numpy as np
+from scipy import LowLevelCallable
+
+from pyfh.errors import InputError, SamplingError
+
+
+cdef extern from "Python.h":
+    Py_ssize_t references "Py_REFCNT"(object)
+
+
+SIGNATURE = "double (int, double *, void *)"
+
+
+cdef object array_of(const double *x, Py_ssize_t size):
+    return np.array(<const double[:size]> x)
+
+
+cdef double number(object value, str source) except? 1e308:
+    if isinstance(value, float):
+        return value
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "fiu":
+        what = f"an array of shape {array.shape}" if array.size != 1 else repr(value)
+        raise InputError(f"{source} must return one real number, but returned {what}.")
+    return array.item()
+
+
+cdef class Argument:
+    """The array handed to a Python function, reused unless the function has kept it."""
+
+    def __init__(self, size):
+        self.size = size
+
+    cdef object holding(self, const double *x):
+        cdef Py_ssize_t i
+        if self.array is None or references(self.array) != self.references:
+            self.array = np.empty(self.size)
+            self.values = self.array
+            self.references = references(self.array)
+        for i in range(self.size):
+            self.values[i] = x[i]
+        return self.array
+
+
+cdef class Density:
+    """`source` between `lower` and `upper`, and -inf beyond them, where it is never called."""
+
+    def __init__(self, source, lower, upper):
+        self.source = source
+        self.low = self.lower = lower
+        self.high = self.upper = upper
+        self.size = len(lower)
+        self.compiled = isinstance(source, LowLevelCallable)
+        if self.compiled:
+            if source.signature.replace("const ", "") != SIGNATURE:
+                raise InputError(
+                    f"A compiled density must have the signature {SIGNATURE!r}, "
+                    f"not {source.signature!r}."
+                )
+            # As in SciPy's ccallback.h: the first item is a capsule, with the data as its context.
+            capsule = tuple.__getitem__(source, 0)
+            self.function = <Function> PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
+            self.user_data = PyCapsule_GetContext(capsule)
+        elif not callable(source):
+            raise InputError(
+                f"log_density must be a function or a scipy.LowLevelCallable, not {source!r}."
+            )
+
+    cdef double at(self, double *x, Argument argument) except? 1e308 nogil:
+        cdef double value
+        cdef int i
+        for i in range(self.size):
+            if not self.low[i] <= x[i] <= self.high[i]:
+                return -INFINITY
+        if self.compiled:
+            value = self.function(self.size, x, self.user_data)
+        else:
+            with gil:
+                value = number(self.source(argument.holding(x)), "log_density")
+        if not value < INFINITY:
+            with gil:
+                raise SamplingError(
+                    f"log_density returned {value} at {array_of(x, self.size).tolist()}. Return "
+                    "-inf where the density is zero, or give bounds that leave this point out."
+                )
+        return value
+
+    def evaluate(self, points):
+        """The log density of each row."""
+        cdef double[:, ::1] x = np.array(points, dtype=float, order="C")
+        cdef double[::1] out = np.empty(x.shape[0])
+        cdef Argument argument = Argument(self.size)
+        cdef Py_ssize_t i
+        if x.shape[1] != self.size:
+            raise InputError(f"Each point needs {self.size} coordinates, not {x.shape[1]}.")
+        for i in range(x.shape[0]):
+            out[i] = self.at(&x[i, 0], argument)
+            if i % 64 == 0:
+                PyErr_CheckSignals()
+        return out.base
+
+
+cdef double log_rosenbrock(int size, double *x, void *unused) noexcept nogil:
+    cdef double total = 0, ridge
+    cdef int i
+    for i in range(size - 1):
+        ridge = x[i + 1] - x[i] * x[i]
+        total += (1 - x[i]) * (1 - x[i]) + 100 * ridge * ridge
+    return -0.05 * total if size > 1 else NAN
+
+
+rosenbrock = LowLevelCallable(
+    PyCapsule_New(<void *> log_rosenbrock, b"double (int, double *, void *)", NULL)
+)

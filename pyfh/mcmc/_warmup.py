@@ -1,0 +1,156 @@
+"""Burn-in: a pilot, dispersal, and windows of tuning until the chains mix."""
+
+from math import ceil, inf
+from typing import NamedTuple
+
+import numpy as np
+
+from pyfh._random import Stream
+from pyfh.diagnostics import ess_bulk, ess_spectral
+from pyfh.mcmc._plan import Window
+from pyfh.mcmc._run import Run, Stretch
+
+_PILOT_SWEEPS = 20
+_MOST_PILOT_WINDOWS = 40
+_DISPERSAL = 3.0  # in standard deviations
+_ENOUGH_ESS = 200
+ENOUGH_ROUND_TRIPS = 40
+# Tuning is worth going on with until a window costs this share of the sampling that it speeds up.
+_WINDOW_SHARE = 0.06
+
+
+class Outcome(NamedTuple):
+    burn: int
+    thin: int
+    hopeful: bool  # whether a longer run is likely to converge
+
+
+class WarmUp:
+    """Takes a run through exactly `burn` iterations or, left unset, as many as it needs."""
+
+    def __init__(
+        self, run: Run, draws: int, burn: int | None, thin: int | None, stream: Stream
+    ) -> None:
+        self.stream = stream
+        self.run, self.draws, self.burn, self.thin = run, draws, burn, thin
+        self.size = run.density.size
+        self.limit = max(100_000, 100 * min(self.size, 200) ** 2) if burn is None else burn
+        self.most_thin = max(500, 10 * self.size)
+        self.done = 0
+        self.tau = inf  # the slowest parameter's autocorrelation time, in iterations
+        # Iterations in which the pilot steps once along every axis of every block.
+        self.sweep = max((tuner.size / tuner.turns for tuner in run.tuners), default=1)
+
+    def __call__(self) -> Outcome:
+        if self.run.tuners:
+            self._pilot()
+        mixed = self._windows()
+        for tuner in self.run.tuners:
+            tuner.freeze()
+        # A given burn may be too short to show mixing, but then it misjudges the thin too.
+        return Outcome(self.done, self._thin(), mixed or self.burn is not None)
+
+    def _advance(self, iterations: int, rows: int) -> tuple[Stretch, int]:
+        """Run some iterations and keep about `rows` of them, so many iterations apart."""
+        spacing = max(1, iterations // rows)
+        if iterations % spacing:
+            self.run.advance(1, iterations % spacing, "Tuning")
+        self.done += iterations
+        return self.run.advance(iterations // spacing, spacing, "Tuning", hot=True), spacing
+
+    def _pilot(self) -> None:
+        run, budget = self.run, self.limit * 0.6
+        for tuner in run.tuners:
+            tuner.give_pilot(1)
+        largest = max(tuner.size for tuner in run.tuners)
+        sweeps = max(_PILOT_SWEEPS, largest, 2 * _PILOT_SWEEPS // len(run.chains))
+        # A short burn-in is better spent on a few short windows than on none.
+        length = ceil(self.sweep * min(sweeps, max(5, budget / 4 / self.sweep)))
+        level, stretch = -inf, None
+        for window in range(_MOST_PILOT_WINDOWS):
+            if self.done + length > budget:
+                break
+            stretch, _ = self._advance(length, 2 * sweeps)
+            steady = [
+                tuner.steer_pilot(points, length)
+                for plan, points in zip(run.plans, stretch.points, strict=True)
+                for tuner in plan.tuners.values()
+            ]
+            previous, level = level, np.median(stretch.log_density[0])
+            if window == 0:
+                self._disperse()
+            elif np.mean(steady) > 0.7 and level < previous + np.sqrt(self.size):
+                break
+        if stretch:
+            ess = np.full(self.size, len(run.chains) * sweeps / 4)
+            self._refit(stretch, [ess] * len(run.plans), last=False)
+        for tuner in run.tuners:
+            # Without a walk of its own, a block keeps the pilot to explore for its fit.
+            tuner.give_pilot(0 if tuner.walks else 0.25)
+
+    def _disperse(self) -> None:
+        """Scatter the chains wider than the target, so that their later agreement means something.
+
+        The steps are long and the density is flattened, but nothing tunes, so no chain runs away.
+        """
+        run = self.run
+        for chain in run.chains:
+            chain.betas[:] /= _DISPERSAL**2
+        for tuner in run.tuners:
+            tuner.pilot.tuning = False
+            tuner.pilot.scales[:] *= _DISPERSAL
+        self._advance(min(ceil(3 * self.sweep), self.limit - self.done), 1)
+        for chain in run.chains:
+            chain.betas[:] = 1 / run.temperatures
+        for tuner in run.tuners:
+            tuner.pilot.tuning = True
+            tuner.pilot.scales[:] /= _DISPERSAL
+
+    def _windows(self) -> bool:
+        """Run ever longer windows, refitting after each; say whether the last one mixed."""
+        run, mixed = self.run, False
+        length = ceil(max(100, 25 * self.sweep, 400 / len(run.chains)))
+        if not run.tuners and self.burn is not None and self.thin is not None:
+            length = self.limit
+        while left := self.limit - self.done:
+            length = left if left < 2 * length else length
+            stretch, spacing = self._advance(length, max(1000, min(10 * self.size, 2000)))
+            rows = stretch.log_density[0].size
+            ess = [np.nan_to_num(ess_bulk(points)).clip(0, rows) for points in stretch.points]
+            mixed = ess[0].min() >= _ENOUGH_ESS and (
+                not run.tempered or stretch.round_trips >= ENOUGH_ROUND_TRIPS
+            )
+            last = length == left
+            if last and not mixed:
+                # Thinning cannot join chains that disagree, so judge it by each chain alone.
+                self._time(rows, np.nan_to_num(ess_spectral(stretch.points[0])), spacing)
+            else:
+                self._time(rows, ess[0], spacing)
+            if self.burn is None and mixed:
+                last |= length >= _WINDOW_SHARE * self.draws * self._thin()
+            self._refit(stretch, ess, last)
+            for plan, points in zip(run.plans, stretch.points, strict=True):
+                for action in plan.after_window:
+                    action(Window(points, self.tau, self.stream if plan is run.plans[0] else None))
+            if last:
+                break
+            length *= 2
+        return bool(mixed)
+
+    def _time(self, rows: int, ess: np.ndarray, spacing: int) -> None:
+        """Update the autocorrelation time. A parameter that never moved has none to measure."""
+        gaps = rows / ess[ess > 0].min() if ess.any() else 0
+        # Rows that are all but independent show only that the time is below their spacing.
+        self.tau = gaps * spacing if gaps > 1.5 else min(self.tau, gaps * spacing) or inf
+
+    def _thin(self) -> int:
+        if self.thin is not None or self.tau == inf:
+            return self.thin or 1
+        # Half the time loses little; few draws must each be worth more to reach a given ESS.
+        share = min(max(2000 / (self.draws * len(self.run.chains)), 0.5), 2)
+        return min(ceil(share * self.tau - 0.1), self.most_thin)
+
+    def _refit(self, stretch: Stretch, ess: list[np.ndarray], last: bool) -> None:
+        for plan, points, sizes in zip(self.run.plans, stretch.points, ess, strict=True):
+            for tuner in plan.tuners.values():
+                tuner.refit(points, sizes, last)
