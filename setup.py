@@ -18,7 +18,9 @@ KERNELS = [
     "pyfh.mcmc._proposals",
     "pyfh.mcmc._steps",
     # phase
+    "pyfh.phase._density",
     "pyfh.phase._fitting",
+    "pyfh.phase._search",
 ]
 
 # Without contraction, every instruction set rounds alike and gives the same draws.

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from pyfh import __version__
+from pyfh.cli.phase import phase
 from pyfh.errors import PyfhError, PyfhWarning
 
 # Plain help and errors: rich's panels are slow to import and wrap messages in log files.
@@ -36,6 +37,9 @@ def _pyfh(
     ] = False,
 ) -> None:
     """Fast Bayesian small area estimation."""
+
+
+app.command()(phase)
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:

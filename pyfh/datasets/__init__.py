@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["california", "illinois", "milk"]
+__all__ = ["california", "illinois", "milk", "phase_curves"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -47,3 +47,13 @@ def california() -> pd.DataFrame:
     Derived from the ``api`` data of Thomas Lumley's R package survey (GPL-2 or GPL-3).
     """
     return _read("california.csv")
+
+
+def phase_curves() -> pd.DataFrame:
+    """Simulated phase curves of six invented asteroids, in two bands.
+
+    At each phase angle ``alpha`` (degrees) there is a reduced magnitude ``mag`` from the H,G1,G2
+    system and a ``polarization`` (percent) from the linear-exponential model, with standard
+    errors ``mag_err`` and ``pol_err``. "sim-sparse" has few points, and none near opposition.
+    """
+    return _read("phase_curves_simulated.csv")

@@ -1,13 +1,19 @@
 """One object's phase curve."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from pyfh._chains import Seed, seed_sequence
+from pyfh.errors import InputError
 from pyfh.phase._arrays import Floats
 from pyfh.phase.basis import Basis, as_model
 from pyfh.phase.fitting import PhaseFit
 from pyfh.phase.observations import checked_angles, one_object
+from pyfh.phase.posterior import PhasePosterior, model_probabilities
+from pyfh.phase.priors import Priors
+from pyfh.phase.target import Target
 
 
 class PhaseCurve:
@@ -57,6 +63,65 @@ class PhaseCurve:
     def fit(self, constrained: bool = True) -> PhaseFit:
         """The best admissible parameters; with `constrained=False`, the best of all."""
         return PhaseFit(self, constrained)
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Seed = None,
+        *,
+        priors: Priors | None = None,
+        rescale_errors: bool = False,
+        burn: int | None = None,
+        thin: int | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+        warn: bool = True,
+    ) -> PhasePosterior:
+        """Draw from the posterior.
+
+        `priors` maps parameters to ``(low, high)``, `Uniform`, `LogUniform` or `Normal`; the
+        others are uniform over their admissible range. Without errors the noise level `sigma` is
+        a parameter too; with `rescale_errors` it is a factor on the errors. The other arguments
+        are those of `pyfh.mcmc.sample`.
+        """
+        target = Target(
+            self.model, self.observations, priors, self.errors is None or rescale_errors
+        )
+        post = PhasePosterior(
+            self,
+            target,
+            target.sample(
+                draws, chains, seed, burn=burn, thin=thin, threads=threads, progress=progress
+            ),
+        )
+        if warn:
+            post.warn_unless_converged()
+        return post
+
+    def compare(
+        self,
+        models: Sequence[str | Basis],
+        draws: int = 2000,
+        seed: Seed = None,
+        *,
+        rescale_errors: bool = False,
+    ) -> pd.DataFrame:
+        """The probabilities of these models, under their default priors, given these data."""
+        if isinstance(models, str | Basis):
+            raise InputError("Give a list of two or more models to compare.")
+        alpha = pd.Series(self.alpha, self.observations.rows)
+        rivals = [
+            PhaseCurve(alpha, self.values, self.errors, model, extrapolate=self.extrapolate)
+            for model in models
+        ]
+        seeds = seed_sequence(seed).spawn(len(rivals))
+        return model_probabilities(
+            [
+                rival.sample(draws, seed=own, rescale_errors=rescale_errors, warn=False)
+                for rival, own in zip(rivals, seeds, strict=True)
+            ]
+        )
 
     def __repr__(self) -> str:
         return (

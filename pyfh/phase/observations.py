@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pyfh.errors import InputError, listing
 from pyfh.phase import _fitting
 from pyfh.phase._arrays import Floats, Indices
-from pyfh.phase.models import Model
+from pyfh.phase.models import Formula, Model
 
 Fault = tuple[NDArray[np.bool_], str]
 
@@ -75,6 +75,13 @@ class Observations:
                 found[owner] = f"{found[owner]} {sentence}" if owner in found else sentence
         needed = len(model.parameters)
         distinct = _fitting.count_distinct(self.alpha, self.offsets)
+        if model.formula is Formula.LINEXP_FLUX:
+            for owner in np.flatnonzero(self._fall_steadily()):
+                found.setdefault(
+                    owner,
+                    "The values fall steadily as the phase angle grows, as fluxes do. linexp_flux "
+                    "takes magnitudes too: pass -2.5 log10(flux).",
+                )
         for owner in np.flatnonzero(distinct < needed):
             rows = _name_rows(self.rows[self.offsets[owner] : self.offsets[owner + 1]])
             found.setdefault(
@@ -84,6 +91,20 @@ class Observations:
                 "Add observations or choose a model with fewer parameters.",
             )
         return found
+
+    def _fall_steadily(self) -> NDArray[np.bool_]:
+        """Whether each object's least-squares slope is over five standard errors below zero."""
+
+        def total(x: Floats) -> Floats:
+            return np.add.reduceat(x, self.offsets[:-1])
+
+        with np.errstate(all="ignore"):
+            x, y = (
+                z - np.repeat(total(z) / self.counts, self.counts)
+                for z in (self.alpha, self.values)
+            )
+            r = total(x * y) / np.sqrt(total(x * x) * total(y * y))
+            return (r < 0) & (r * r * (self.counts - 2) > 25 * (1 - r * r))
 
     def _faults(self, model: Model, extrapolate: bool) -> Iterator[Fault]:
         yield from _angle_faults(self.alpha, model, extrapolate)
@@ -182,8 +203,8 @@ def one_object(
         _row_labels(alpha, size),
         np.array([0, size], dtype=np.intp),
     )
-    for message in found.problems(model, extrapolate).values():
-        raise InputError(message)
+    if problems := found.problems(model, extrapolate):
+        raise InputError(problems[0])
     return found
 
 

@@ -1,0 +1,124 @@
+"""`pyfh phase`: fit the phase curve of each object and band in a table."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pyfh.errors import InputError, PyfhWarning, listing
+
+_MODELS = "HG, HG1G2, HG12, HG12star, linexp, linexp_flux, pol_linexp or pol_trig"
+_MOST_SHOWN = 10
+
+
+def _column(text: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar="COLUMN", help=text)
+
+
+def phase(
+    table: Annotated[Path, typer.Argument(help="Observations, one a row.")],
+    out: Annotated[
+        Path | None, typer.Option(help="Results (.csv, .tsv or .xlsx); else CSV is printed.")
+    ] = None,
+    model: Annotated[str, typer.Option(help=f"{_MODELS}; or a saved basis (.json).")] = "HG1G2",
+    object_: Annotated[str | None, _column("The object's name.", "--object")] = None,
+    band: Annotated[str | None, _column("The band; each is fitted by itself.")] = None,
+    alpha: Annotated[str | None, _column("The phase angle, in degrees.")] = None,
+    value: Annotated[str | None, _column("The magnitude, or polarization in percent.")] = None,
+    error: Annotated[str | None, _column("The value's standard error.")] = None,
+    ignore: Annotated[list[str] | None, _column("A column not to use; may be repeated.")] = None,
+    sun_distance: Annotated[str | None, _column("In au, to reduce the magnitudes.")] = None,
+    observer_distance: Annotated[str | None, _column("In au, to reduce the magnitudes.")] = None,
+    reduced: Annotated[
+        bool, typer.Option("--reduced", help="The magnitudes are reduced; use no distances.")
+    ] = False,
+    unconstrained: Annotated[
+        bool, typer.Option("--unconstrained", help="Let fits leave the admissible region.")
+    ] = False,
+    extrapolate: Annotated[
+        bool, typer.Option("--extrapolate", help="Accept angles past the model's usual range.")
+    ] = False,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Give posterior medians and 95% intervals.")
+    ] = False,
+    draws: Annotated[int, typer.Option(help="Draws in each of 4 chains, with --sample.")] = 1000,
+    seed: Annotated[int | None, typer.Option(help="Repeats a run of --sample.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
+    separator: Annotated[str | None, typer.Option(help="The field separator, if in doubt.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The Excel sheet.")] = None,
+) -> None:
+    """Fit asteroid phase curves, for each object and band in a table.
+
+    Columns with usual names (object, band, alpha, mag or polarization, error) are found without
+    options. A curve that cannot be fitted is reported and keeps its row; the status is then 1.
+    """
+    from tempfile import TemporaryDirectory
+
+    from pyfh import io
+    from pyfh.io.writing import TABLE_SUFFIXES, check_destination
+    from pyfh.phase import fit_objects, load_basis, sample_objects
+    from pyfh.phase.tables import curve_labels
+
+    if sample and unconstrained:
+        raise InputError("--sample keeps to the admissible region; leave out --unconstrained.")
+    if out is not None:
+        check_destination(out, TABLE_SUFFIXES)
+        if out.exists() and table.exists() and out.samefile(table):
+            raise InputError(f"--out would overwrite the observations in {table}; choose another.")
+    chosen = load_basis(model) if model.lower().endswith(".json") else model
+    observations = io.read_table(
+        table,
+        text=[name for name in (object_, band) if name],
+        decimal=decimal,
+        separator=separator,
+        sheet=sheet,
+        keep_totals=True,
+    )
+    observations = observations.drop(
+        columns=[io.find_column(observations, name) for name in ignore or []]
+    )
+    observations.index += 1
+    options: dict[str, Any] = {
+        "object": object_,
+        "band": band,
+        "alpha": alpha,
+        "value": value,
+        "error": error,
+        "sun_distance": sun_distance,
+        "observer_distance": observer_distance,
+        "reduced": reduced,
+        "extrapolate": extrapolate,
+    }
+    with warnings.catch_warnings():
+        # Curves that fail are reported below, each with its cause.
+        warnings.filterwarnings("ignore", ".* could not be fitted", PyfhWarning)
+        if sample:
+            results = sample_objects(observations, chosen, draws=draws, seed=seed, **options)
+        else:
+            results = fit_objects(observations, chosen, constrained=not unconstrained, **options)
+    if out is None:
+        with TemporaryDirectory() as folder:
+            io.write_table(results, path := Path(folder, "results.csv"))
+            sys.stdout.write(path.read_text(encoding="utf-8"))
+    else:
+        io.write_table(results, out)
+
+    used = results.attrs["columns"]
+    unused = [name for name in observations.columns if name not in used.values()]
+    failed = results[results["problem"] != ""]
+    lines = [f"columns: {', '.join(f'{role} = {name}' for role, name in used.items())}"]
+    if unused:
+        lines[0] += f"; not used: {listing(unused)}"
+    lines.append(f"fitted {len(results) - len(failed):,} of {len(results):,} curves with {model}")
+    if sample:
+        lines[-1] += f", seed {results.attrs['seed']}"
+    shown = failed.head(_MOST_SHOWN)
+    labels = curve_labels(shown.filter(["object", "band"]))
+    lines += [f"error: {name}: {why}" for name, why in zip(labels, shown["problem"], strict=True)]
+    if len(failed) > len(shown):
+        lines.append(f"error: {len(failed) - len(shown):,} more; see the column 'problem'")
+    print("\n".join(lines), file=sys.stderr)
+    if len(failed):
+        raise typer.Exit(1)

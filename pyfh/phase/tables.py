@@ -1,0 +1,182 @@
+"""A table of observations, sorted into objects and bands."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+from pyfh.phase.models import Model
+from pyfh.phase.observations import Observations, numbers
+
+
+class Columns(TypedDict, total=False):
+    """Which column holds what. One that is not named is looked for under its usual names."""
+
+    object: str | None
+    band: str | None
+    alpha: str | None
+    value: str | None
+    error: str | None
+    sun_distance: str | None
+    observer_distance: str | None
+
+
+_USUAL = {
+    "object": "object object_id name asteroid designation target id",
+    "band": "band filter",
+    "alpha": "alpha alpha_deg phase phase_deg phase_angle phase_angle_deg",
+}
+_MAGNITUDE = _USUAL | {
+    "value": "mag magnitude reduced_mag reduced_magnitude V V_mag value",
+    "error": "error err sigma mag_err mag_error e_mag V_err",
+}
+_POLARIZATION = _USUAL | {
+    "value": "polarization polarisation pol P Pr Pr_pct value",
+    "error": "error err sigma err_pct pol_err P_err Pr_err",
+}
+_DISTANCES = {
+    "sun_distance": "sun_distance r r_au rh r_helio",
+    "observer_distance": "observer_distance delta delta_au",
+}
+
+
+def _plain(name: object) -> str:
+    return "".join(filter(str.isalnum, str(name).casefold()))
+
+
+def _matches(table: pd.DataFrame, names: list[str]) -> list[Hashable]:
+    wanted = {_plain(name) for name in names}
+    return [column for column in table.columns if _plain(column) in wanted]
+
+
+def _option(role: str) -> str:
+    return f"{role}= (--{role.replace('_', '-')})"
+
+
+def find_columns(
+    table: pd.DataFrame, model: Model, given: Columns, reduced: bool
+) -> dict[str, Hashable]:
+    """The header for each role that the table fills."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError("The observations must be a data frame; pyfh.read_table reads a file.")
+    if unknown := set(given) - set(Columns.__annotations__):
+        raise TypeError(f"unexpected argument {listing(sorted(unknown))}")
+    usual = _POLARIZATION if model.is_polarization else _MAGNITUDE
+    headers = listing(map(repr, table.columns), 30)
+    named = {role: name for role, name in given.items() if name is not None}
+    found: dict[str, Hashable] = {}
+    for role in [*named, *(role for role in usual if role not in named)]:
+        if role not in named:
+            matches = [c for c in _matches(table, usual[role].split()) if c not in found.values()]
+        else:
+            exact = [column for column in table.columns if column == named[role]]
+            matches = exact or _matches(table, [str(named[role])])
+            if not matches:
+                raise InputError(f"There is no column {named[role]!r}; the table has {headers}.")
+        if len(matches) > 1:
+            raise InputError(
+                f"The {role} could be in {listing(map(repr, matches))}. "
+                f"Choose with {_option(role)}."
+            )
+        if matches:
+            found[role] = matches[0]
+
+    # With no column to spare, the table can only be of one object.
+    spare = len(table.columns) > len(found)
+    for role in ["alpha", "value", *(["object"] if spare else [])]:
+        if role not in found:
+            raise InputError(
+                f"No column has a usual name for the {role} of {model.name} "
+                f"({', '.join(usual[role].split())}); the table has {headers}. "
+                f"Name it with {_option(role)}."
+            )
+    _check_distances(table, model, found, reduced)
+    return found
+
+
+def _check_distances(
+    table: pd.DataFrame, model: Model, found: dict[str, Hashable], reduced: bool
+) -> None:
+    both = " and ".join(map(_option, _DISTANCES))
+    given = sum(role in found for role in _DISTANCES)
+    if given and (model.is_polarization or reduced):
+        raise InputError("Distances are for reducing apparent magnitudes only; leave them out.")
+    if given == 1:
+        raise InputError(f"Reducing magnitudes takes both {both}.")
+    seen = [_matches(table, names.split()) for names in _DISTANCES.values()]
+    if all(seen) and not (given or reduced or model.is_polarization):
+        raise InputError(
+            f"The table has distances, in {seen[0][0]!r} and {seen[1][0]!r}. If its magnitudes "
+            f"are apparent, reduce them with {both}; if not, say reduced=True (--reduced)."
+        )
+
+
+@dataclass(frozen=True)
+class Curves:
+    """The curves of a table, in the order in which they first appear."""
+
+    keys: pd.DataFrame
+    observations: Observations
+    problems: dict[int, str]
+    columns: dict[str, Hashable]
+
+    @property
+    def labels(self) -> list[str]:
+        return curve_labels(self.keys)
+
+
+def curve_labels(keys: pd.DataFrame) -> list[str]:
+    """A name for each row of object and band."""
+    return [
+        ", ".join(str(key) for key in row if not pd.isna(key)) or "(no name)"
+        for row in keys.to_numpy(dtype=object)
+    ]
+
+
+def split_curves(
+    table: pd.DataFrame, model: Model, given: Columns, reduced: bool, extrapolate: bool
+) -> Curves:
+    """Group the rows, and find what is wrong with each curve that cannot be fitted."""
+    columns = find_columns(table, model, given, reduced)
+    if table.empty:
+        raise InputError("The table has no rows.")
+    keys = pd.DataFrame(
+        {role: _key(table[columns[role]]) for role in ("object", "band") if role in columns},
+        index=pd.RangeIndex(len(table)),
+    )
+    codes = np.zeros(len(table), dtype=np.intp)
+    for _, key in keys.items():
+        own, distinct = pd.factorize(key, use_na_sentinel=False)
+        codes = pd.factorize(codes * len(distinct) + own)[0]
+    order = np.argsort(codes, kind="stable")
+    offsets = np.r_[0, np.bincount(codes).cumsum()].astype(np.intp)
+
+    def column(role: str) -> np.ndarray:
+        return numbers(table[columns[role]], role)[order]
+
+    data = Observations(
+        column("alpha"),
+        column("value"),
+        column("error") if "error" in columns else None,
+        table.index.to_numpy()[order],
+        offsets,
+        (column("sun_distance"), column("observer_distance"))
+        if "sun_distance" in columns
+        else None,
+    )
+    keys = keys.iloc[order[offsets[:-1]]].reset_index(drop=True)
+    problems = data.problems(model, extrapolate)
+    if "object" in keys:
+        for i in np.flatnonzero(keys["object"].isna()):
+            rows = listing(data.rows[offsets[i] : offsets[i + 1]].tolist())
+            problems[int(i)] = f"The object is not named in row {rows}. Name it in every row."
+    return Curves(keys, data, problems, columns)
+
+
+def _key(column: pd.Series) -> pd.Series:
+    column = column.reset_index(drop=True)
+    # One blank turns a column of asteroid numbers into floats.
+    return column.convert_dtypes() if column.dtype.kind == "f" else column
