@@ -43,14 +43,16 @@ class Mixture(NamedTuple):
 def fit_single(draws: np.ndarray, frame: Frame, ess: float, df: float) -> Mixture:
     """One t, by a few EM steps on (chain, draw, size) draws that are worth `ess`."""
     origin = draws[0, -1]
-    z = (draws.reshape(-1, len(origin)) - origin) @ frame.inverse
-    weights = np.full(len(z), 1 / len(z))
+    z = np.ascontiguousarray(((draws.reshape(-1, len(origin)) - origin) @ frame.inverse).T)
+    weights = np.full(z.shape[1], 1 / z.shape[1])
     for turns_left in range(2 if df < inf else 0, -1, -1):
-        mean = weights @ z
-        centred = z - mean
-        root = shrunken_root((centred.T * weights) @ centred, ess)
+        mean = z @ weights
+        centred = z - mean[:, None]
+        scatter = (centred * weights) @ centred.T
         if turns_left:
-            standard = centred @ np.linalg.inv(root)
-            weights = 1 / (df + np.einsum("ni,ni->n", standard, standard))
+            ridge = np.eye(len(z)) * (1e-9 * scatter.trace() + 1e-100)
+            squares = np.einsum("in,in->n", np.linalg.inv(scatter + ridge) @ centred, centred)
+            weights = 1 / (df + squares)
             weights /= weights.sum()
-    return Mixture.single(origin + mean @ frame.root, frame.transformed(root).root, df)
+    fitted = frame.transformed(shrunken_root(scatter, ess))
+    return Mixture.single(origin + mean @ frame.root, fitted.root, df)

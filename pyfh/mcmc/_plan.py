@@ -40,6 +40,10 @@ class Plan:
         self.tuners: dict[tuple[int, ...], Tuner] = {}
         self.after_window: list[Callable[[Window], None]] = []
         self.calls_python = False
+        # What those actions tell burn-in and the result.
+        self.wants_draws = False
+        self.least_tau = 0.0
+        self.unmapped = 0.0
 
     def everywhere(self) -> "Site":
         return Site(self, tuple(range(len(self.names))), 1.0)

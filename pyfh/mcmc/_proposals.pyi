@@ -48,4 +48,6 @@ class Written(Proposal):
 
 @final
 class Blend(Proposal):
+    parts: tuple[Proposal, ...]
+    shares: np.ndarray
     def __init__(self, parts: Sequence[Proposal], weights: np.ndarray, chains: int) -> None: ...

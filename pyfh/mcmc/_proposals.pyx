@@ -374,14 +374,15 @@ cdef class Blend(Proposal):
     Its state is the part that each chain chose last.
     """
 
-    cdef tuple parts
+    cdef readonly tuple parts
+    cdef readonly object shares
     cdef const double[::1] weights, log_weights
     cdef int count
 
     def __init__(self, parts, weights, int chains):
         Proposal.__init__(self, parts[0].size, chains, 1)
         self.parts, self.count = tuple([<Proposal?> part for part in parts]), len(parts)
-        self.weights, self.log_weights = weights, np.log(weights)
+        self.shares, self.weights, self.log_weights = weights, weights, np.log(weights)
 
     cdef int draw(self, Context *c, const double *here, double *there) except -1 nogil:
         cdef int k = pick(c.rng, &self.weights[0], self.count)

@@ -3,8 +3,11 @@
 A mixture fitted only to where the chains have been is a trap: they mix fast inside it, rarely
 leave it, and so look converged with their tails missing. This one is grown by importance sampling.
 Each round sends draws beyond the present components, and puts new components where the density
-is found to outweigh them. The mixture is used only if those finds die out.
+is found to outweigh them.
+It goes on until those finds die out.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +15,10 @@ from pyfh._random import Stream
 from pyfh.mcmc._density import Density
 from pyfh.mcmc._mixture import Mixture
 
-_MOST_SIZE = 8
+MOST_SCOUTED = 12
 _FIRST_COMPONENTS = 8
-_MOST_COMPONENTS = 48
-_MOST_ROUNDS = 50
+_MOST_COMPONENTS = 64
+_MOST_ROUNDS = 100
 _QUIET_ROUNDS = 4
 _SCOUTS = 600  # in a round, for each dimension
 # A find is a point where the density is this many times the mixture's, and has at least this mass.
@@ -27,19 +30,23 @@ _OWN_SHARE = 0.65
 _DEFENCE = 0.05
 
 
+class Survey(NamedTuple):
+    mixture: Mixture
+    covered: float  # the share of the mass that the mixture matches
+    unmapped: float  # the share still being found in each round at the end; 0 if finished
+
+
 def can_scout(draws: np.ndarray) -> bool:
     """Whether (chain, draw, size) draws hold enough distinct points to place the components."""
     size = draws.shape[2]
     distinct = np.count_nonzero(np.diff(draws[..., 0], axis=1))
-    return size <= _MOST_SIZE and distinct >= 20 * _FIRST_COMPONENTS * size
+    return size <= MOST_SCOUTED and distinct >= 20 * _FIRST_COMPONENTS * size
 
 
-def scout(
-    density: Density, draws: np.ndarray, single: Mixture, stream: Stream
-) -> tuple[Mixture, float] | None:
-    """A mixture for `density` and the share of the mass that it matches, or None if none was found.
+def scout(density: Density, draws: np.ndarray, single: Mixture, stream: Stream) -> Survey | None:
+    """Grow a mixture from the chains' draws; None if the density is too unlike any.
 
-    It starts from the chains' draws, and works in the coordinates of the `single` t fitted to them.
+    It works in the coordinates of the `single` t that was fitted to the draws.
     """
     size, origin, root = density.size, single.means[0], single.roots[0]
     z = (draws.reshape(-1, size) - origin) @ single.inverses[0]
@@ -47,7 +54,7 @@ def scout(
     parts = _seeds(z, single.df)
     for _ in range(5):
         parts, _ = _improved(parts, z, np.ones(len(z)))
-    quiet, interest = 0, np.ones(len(parts.weights))
+    found, best, interest = [1.0], 0.0, np.ones(len(parts.weights))
     for turn in range(_MOST_ROUNDS):
         z, log_scout = _scouts(parts, interest).compiled().sample(stream, _SCOUTS * size)
         # A user's density may overflow far beyond where any chain would go.
@@ -56,28 +63,30 @@ def scout(
         log_mass = density.evaluate(origin + z @ root) - log_scout
         inside = log_mass > log_mass.max() - 30
         if not inside.any():
-            break
+            return None
         z, log_mass = z[inside], log_mass[inside] - np.logaddexp.reduce(log_mass[inside])
         mass = np.exp(log_mass)
         log_p = log_mass + log_scout[inside] + np.log(_SCOUTS * size)
         excess = log_p - parts.compiled().evaluate(z)
         finds = (excess > np.log(_FIND_RATIO)) & (mass > _FIND_MASS)
-        quiet = 0 if finds.any() else quiet + 1
+        found.append(mass[finds].sum())
         covered = float(mass @ np.exp(-excess.clip(0)))
-        if quiet == _QUIET_ROUNDS:
-            q = _proposal(parts)
-            return Mixture.of(q.weights, origin + q.means @ root, q.roots @ root, q.df), covered
-        count = len(interest)
-        if count >= _MOST_COMPONENTS or (turn > 3 and covered < 0.02):
+        count, finished = len(interest), not any(found[-_QUIET_ROUNDS:])
+        if turn > 3 and max(covered, best) < 0.02:
+            return None
+        best = max(best, covered)
+        if finished or count >= _MOST_COMPONENTS:
             break
         if finds.any():
             parts = _extended(parts, z[finds], excess[finds])
             interest = np.append(interest / 2, np.ones(len(parts.weights) - count))
         parts, overlap = _improved(parts, z, mass)
-        keep = _needed(overlap, count) | (quiet > 0)
+        keep = _needed(overlap, count) | (not finds.any())
         weights, interest = parts.weights[keep], interest[keep]
         parts = Mixture.of(weights / weights.sum(), parts.means[keep], parts.roots[keep], parts.df)
-    return None
+    q = _proposal(parts)
+    mixture = Mixture.of(q.weights, origin + q.means @ root, q.roots @ root, q.df)
+    return Survey(mixture, best, 0 if finished else float(np.mean(found[1:][-10:])))
 
 
 def _scouts(parts: Mixture, interest: np.ndarray) -> Mixture:

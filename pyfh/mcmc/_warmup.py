@@ -110,11 +110,13 @@ class WarmUp:
         """Run ever longer windows, refitting after each; say whether the last one mixed."""
         run, mixed = self.run, False
         length = ceil(max(100, 25 * self.sweep, 400 / len(run.chains)))
+        # Memory does not grow with burn-in: a window keeps only about this many draws a chain.
+        keep = min(max(1600, 100 * self.size) // len(run.chains) + 100, 4000)
         if not run.tuners and self.burn is not None and self.thin is not None:
             length = self.limit
         while left := self.limit - self.done:
             length = left if left < 2 * length else length
-            stretch, spacing = self._advance(length, max(1000, min(10 * self.size, 2000)))
+            stretch, spacing = self._advance(length, keep)
             rows = stretch.log_density[0].size
             ess = [np.nan_to_num(ess_bulk(points)).clip(0, rows) for points in stretch.points]
             mixed = ess[0].min() >= _ENOUGH_ESS and (
@@ -132,9 +134,10 @@ class WarmUp:
             for plan, points in zip(run.plans, stretch.points, strict=True):
                 for action in plan.after_window:
                     action(Window(points, self.tau, self.stream if plan is run.plans[0] else None))
-            if last:
+            if last and not run.plans[0].wants_draws:
                 break
-            length *= 2
+            # A given burn has no stopping point to look for, so it needs fewer refits.
+            length *= 2 if self.burn is None else 3
         return bool(mixed)
 
     def _time(self, rows: int, ess: np.ndarray, spacing: int) -> None:
@@ -148,7 +151,8 @@ class WarmUp:
             return self.thin or 1
         # Half the time loses little; few draws must each be worth more to reach a given ESS.
         share = min(max(2000 / (self.draws * len(self.run.chains)), 0.5), 2)
-        return min(ceil(share * self.tau - 0.1), self.most_thin)
+        tau = max(self.tau, self.run.plans[0].least_tau, 1)
+        return min(ceil(share * tau - 0.1), self.most_thin)
 
     def _refit(self, stretch: Stretch, ess: list[np.ndarray], last: bool) -> None:
         for plan, points, sizes in zip(self.run.plans, stretch.points, ess, strict=True):

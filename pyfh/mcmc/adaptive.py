@@ -4,7 +4,7 @@ import numpy as np
 
 from pyfh.mcmc._mixture import Mixture
 from pyfh.mcmc._plan import Site, Window
-from pyfh.mcmc._scouting import can_scout, scout
+from pyfh.mcmc._scouting import MOST_SCOUTED, can_scout, scout
 from pyfh.mcmc._steps import Series, Step
 from pyfh.mcmc.proposals import Kernel
 
@@ -45,7 +45,7 @@ class _Bound:
         self.mixture: Mixture | None = None
         # A block's conditional changes with the other parameters, so it cannot be mapped once.
         whole = site.block == site.plan.everywhere().block
-        self.attempts = _MOST_ATTEMPTS if whole else 0
+        self.attempts = _MOST_ATTEMPTS if whole and len(site.block) <= MOST_SCOUTED else 0
 
     def share_out(self, share: float) -> None:
         self.weights[:] = [(1 - share) * part for _, _, part in _WALKS] + [share]
@@ -53,11 +53,16 @@ class _Bound:
     def revise(self, window: Window) -> None:
         tries, accepted = self.jump.counts.sum(axis=0)
         rate = accepted / max(tries, 1)
-        if window.tau > _SLOW_TAU and self.attempts and window.stream and can_scout(window.draws):
+        plan = self.site.plan
+        due = window.stream and self.attempts and window.tau > _SLOW_TAU
+        plan.wants_draws = bool(due) and not can_scout(window.draws)
+        if window.stream and due and not plan.wants_draws:
             self.attempts -= 1
-            density = self.site.plan.density
-            if found := scout(density, window.draws, self.student.mixture, window.stream):
-                self.mixture, rate = found
+            if survey := scout(plan.density, window.draws, self.student.mixture, window.stream):
+                self.mixture, rate, plan.unmapped = survey
+                if survey.unmapped:
+                    # The chains now mix fast where the mixture reaches, but no faster beyond it.
+                    self.attempts, plan.least_tau = 0, window.tau
         if self.mixture:
             self.student.reshape(self.mixture)
         # A tuned walk gives about 0.3/size independent draws a step.

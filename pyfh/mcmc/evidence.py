@@ -19,7 +19,7 @@ from pyfh.mcmc.results import Draws
 
 _LEAST_DRAWS = 20
 # An error this large for each draw shows that one t is a poor match.
-_POOR_OVERLAP = 2
+_POOR_OVERLAP = 1.5
 # Past this the error estimate, which is of first order, is itself unreliable.
 _LARGEST_ERROR = 0.3
 
@@ -65,7 +65,7 @@ def bridge(posterior: Draws, seed: Seed = None) -> Evidence:
     evidence = bridged(single)
     if evidence.error * np.sqrt(held[..., 0].size) > _POOR_OVERLAP and can_scout(training):
         found = scout(density, training, single, stream)
-        evidence = bridged(found[0]) if found else evidence
+        evidence = bridged(found.mixture) if found else evidence
     if evidence.error > _LARGEST_ERROR:
         warn(
             f"The log integral has an error of {evidence.error:.2g} or more. Ask for more draws.",

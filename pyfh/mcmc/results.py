@@ -19,6 +19,8 @@ from pyfh.mcmc._target import numbers
 from pyfh.mcmc._warmup import ENOUGH_ROUND_TRIPS
 from pyfh.posterior import Posterior
 
+_MOST_UNMAPPED = 0.001
+
 
 class Draws(Posterior):
     """Draws of ``x``, shaped (chain, draw, dimension), and the ``log_density`` of each."""
@@ -71,7 +73,7 @@ class Chains(Draws):
 
     def __init__(self, run: Run, stretch: Stretch, info: Mapping[str, Any]) -> None:
         super().__init__(stretch.points[0], stretch.log_density[0], run.density, run.names, info)
-        self._run, self._stretch = run, stretch
+        self._run, self._counts = run, stretch.counts
         self._kernels = [leaf.label for leaf in run.plans[0].leaves] + [
             f"Swap T = {cold:.3g} with {hot:.3g}"
             for cold, hot in zip(run.temperatures, run.temperatures[1:], strict=False)
@@ -82,7 +84,7 @@ class Chains(Draws):
     @cached_property
     def acceptance(self) -> pd.DataFrame:
         """For each kernel, the proposals made after burn-in and the share of them accepted."""
-        tries, accepted = self._stretch.counts.sum(axis=1).T
+        tries, accepted = self._counts.sum(axis=1).T
         repeats, seen, labels = Counter(self._kernels), Counter[str](), []
         for label in self._kernels:
             seen[label] += 1
@@ -95,12 +97,18 @@ class Chains(Draws):
     def acceptance_rate(self) -> float:
         """The share of all proposals after burn-in that were accepted, swaps aside."""
         updates = sum(not label.startswith("Swap") for label in self._kernels)
-        tries, accepted = self._stretch.counts[:updates].sum(axis=(0, 1))
+        tries, accepted = self._counts[:updates].sum(axis=(0, 1))
         return float(accepted / tries)
 
     @cached_property
     def tail_problem(self) -> str | None:
-        """Says so if an independence proposal cannot reach the target's tails."""
+        """Says so if the kernel cannot reach the target's tails."""
+        if (unmapped := self._run.plans[0].unmapped) > _MOST_UNMAPPED:
+            return (
+                f"When tuning ended it was still finding new parts of the density, {unmapped:.1%} "
+                "of it at a time, so the draws may miss a thin tail. Choose parameters in which "
+                "the density is rounder, or give bounds."
+            )
         iterations = self.log_density.size * self.info["thin"]
         return tail_problem(self._run, iterations, np.random.SeedSequence(self.info["seed"]))
 
@@ -137,7 +145,9 @@ class Chains(Draws):
             return self
         require_memory(2 * chains * (kept + draws) * (size + 1), "Ask for fewer draws.")
         run = self._run.copy()
-        longer = Chains(run, self._stretch.joined(run.advance(draws, self.info["thin"])), self.info)
+        trips = self.info.get("round_trips", 0)
+        so_far = Stretch(self.arrays["x"][None], self.log_density[None], self._counts, trips)
+        longer = Chains(run, so_far.joined(run.advance(draws, self.info["thin"])), self.info)
         longer.warn_unless_converged()
         return longer
 
