@@ -54,7 +54,8 @@ def compiled_gaussian() -> LowLevelCallable:
                 total += x[i] * PRECISION[i, j] * x[j]
         return -0.5 * total
 
-    return LowLevelCallable(numba.cfunc("f8(intc, CPointer(f8), voidptr)")(log_density).ctypes)
+    compiled: Any = numba.cfunc("f8(intc, CPointer(f8), voidptr)")(log_density)
+    return LowLevelCallable(compiled.ctypes)
 
 
 def rosenbrock(x: np.ndarray) -> float:
