@@ -9,12 +9,12 @@ makes. The change of variables is exact: a poor centre costs speed, never correc
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, exp, isfinite, log
+from libc.math cimport INFINITY, M_LN10, exp, isfinite, log
 
 from pyfh.phase._callable cimport low_level
 from pyfh.phase._formulas cimport (
-    HG12STAR, LINEXP, POL_BASIS, POL_LINEXP, WIDTH, Curve, Factor, Formula, Quadratic, allowed,
-    backward, descend, expand, factorise, gain, misfit,
+    HG12STAR, LINEXP, LINEXP_FLUX, POL_BASIS, POL_LINEXP, WIDTH, Curve, Factor, Formula, Quadratic,
+    allowed, backward, descend, expand, factorise, gain, misfit,
 )
 
 # How a coordinate gives its parameter; in the order of pyfh.phase.target.Role.
@@ -33,7 +33,7 @@ cdef class Density:
     cdef Curve curve
     cdef object owned
     cdef int size, dimension, rounds
-    cdef bint linear, cached, tied
+    cdef bint linear, in_flux, cached, tied
     cdef int role[WIDTH + 1]
     cdef bint inner[WIDTH]
     cdef double prior[7][WIDTH + 1]
@@ -57,6 +57,7 @@ cdef class Density:
         for j in range(self.size):
             self.anchor[j], self.inner[j] = anchor[j], roles[j] == STANDARDISED
         self.linear = formula == LINEXP or formula == POL_LINEXP or formula == POL_BASIS
+        self.in_flux = formula <= HG12STAR or formula == LINEXP_FLUX
         self.cached = formula <= HG12STAR or formula == POL_BASIS
         self.rounds = 1 if self.linear or self.cached else 3
         self.at_anchor = expand(&self.curve, self.anchor)
@@ -65,6 +66,23 @@ cdef class Density:
             # The centre stays on the edge G1 + G2 = 1, which `descend` does not know of.
             for j in range(WIDTH):
                 self.at_anchor.pull[j] = 0
+
+    cdef double through_flux(self, const double* start, double* p) noexcept nogil:
+        """Bend the step from start to p so that the flux, a linear mixture, changes linearly.
+
+        Returns the Jacobian, or -1 if the flux scale would not be positive.
+        """
+        cdef double scale = 1 - (M_LN10 / 2.5) * (p[0] - start[0])
+        cdef double jacobian = 1 / scale
+        cdef int j
+        if not scale > 0:
+            return -1
+        p[0] = start[0] - (2.5 / M_LN10) * log(scale)
+        for j in range(1, self.size):
+            if self.inner[j]:
+                p[j] = start[j] + (p[j] - start[j]) / scale
+                jacobian /= scale
+        return jacobian
 
     cdef double at(self, const double* x, double* p) noexcept nogil:
         """The log density at x, leaving the parameters in p."""
@@ -94,12 +112,16 @@ cdef class Density:
         near = self.at_anchor if self.cached else expand(&self.curve, start)
         for turn in range(self.rounds):
             if turn > 0:
+                if self.in_flux and self.through_flux(start, p) < 0:
+                    for j in range(WIDTH):
+                        p[j] = start[j]
+                for j in range(self.size):
+                    p[j] = min(max(p[j], self.prior[LOW][j]), self.prior[HIGH][j])
                 trial = expand(&self.curve, p)
-                if not isfinite(trial.chi2):
-                    break
-                near = trial
-                for j in range(WIDTH):
-                    start[j] = p[j]
+                if isfinite(trial.chi2):
+                    near = trial
+                    for j in range(WIDTH):
+                        start[j] = p[j]
             # A normal stand-in for the prior bounds the spread where the data do not.
             for j in range(WIDTH):
                 for k in range(WIDTH):
@@ -117,6 +139,10 @@ cdef class Density:
         backward(&factor, step)
         for k in range(factor.size):
             p[factor.index[k]] += step[k]
+        if self.in_flux:
+            volume *= self.through_flux(start, p)
+            if volume < 0:
+                return -INFINITY
         if self.dimension > self.size:
             p[self.size] = sigma
 

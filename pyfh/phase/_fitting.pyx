@@ -5,8 +5,8 @@ import numpy as np
 from libc.math cimport INFINITY, isfinite, sqrt
 
 from pyfh.phase._formulas cimport (
-    HG1G2, WIDTH, Curve, Factor, Formula, Quadratic, allowed, descend, expand, factorise, forward,
-    gain, prepare, value_at,
+    HG1G2, LINEXP_FLUX, WIDTH, Curve, Factor, Formula, Quadratic, allowed, descend, expand,
+    factorise, forward, gain, prepare, value_at,
 )
 
 cdef enum:
@@ -38,12 +38,30 @@ cdef inline Quadratic expand_tied(const Curve* curve, double* p) noexcept nogil:
     return out
 
 
+cdef inline Quadratic look(
+    const Curve* curve, double* p, const double* low, const double* high, bint on_edge
+) noexcept nogil:
+    """The expansion at p, once H or m0, which only shifts the curve, is at its best.
+
+    That takes the bend out of the valley along which H trades against the opposition surge.
+    """
+    cdef Quadratic near = expand_tied(curve, p) if on_edge else expand(curve, p)
+    cdef double shift = near.pull[0] / near.gram[0][0] if curve.formula <= LINEXP_FLUX else 0
+    cdef int j
+    if shift != 0 and low[0] < p[0] + shift < high[0]:
+        p[0] += shift
+        near.chi2 = max(near.chi2 - shift * near.pull[0], 0)
+        for j in range(WIDTH):
+            near.pull[j] -= shift * near.gram[j][0]
+    return near
+
+
 cdef double settle(
     const Curve* curve, double* p, const double* low, const double* high,
     bint on_edge, double tolerance,
 ) noexcept nogil:
     """Move p to a local minimum in the box by Levenberg-Marquardt steps, and return χ²."""
-    cdef Quadratic damped, there, here = expand_tied(curve, p) if on_edge else expand(curve, p)
+    cdef Quadratic damped, there, here = look(curve, p, low, high, on_edge)
     cdef Factor factor
     cdef bint free[WIDTH]
     cdef double to[WIDTH]
@@ -66,7 +84,7 @@ cdef double settle(
         promised = gain(&here, step)
         if not promised > tolerance * here.chi2 or damping > 1e12:
             break
-        there = expand_tied(curve, to) if on_edge else expand(curve, to)
+        there = look(curve, to, low, high, on_edge)
         if here.chi2 - there.chi2 > 0.5 * promised:
             damping = max(damping / 5, 1e-14)
         elif not here.chi2 - there.chi2 > 0.2 * promised:

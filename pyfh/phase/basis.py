@@ -209,8 +209,8 @@ class PolarizationBasis(Basis):
 
     def normalised(self) -> Self:
         # Scaling either function, or adding Ψ₁ to Ψ₂, changes no curve. Matching the
-        # trigonometric functions at 10° and 30° keeps −a2/a1 near the tangent of the inversion.
-        anchors = np.array([10.0, 30.0])
+        # trigonometric functions at 7° and 20° keeps −a2/a1 near the tangent of the inversion.
+        anchors = np.array([7.0, 20.0])
         ours, theirs = self.terms(anchors), functions.trigonometric(anchors)
         stretch, shift = np.polyfit(ours[:, 1] / ours[:, 0], theirs[:, 1] / theirs[:, 0], 1)
         first, second = np.reshape(self.values, (2, -1)) * theirs[1, 0] / ours[1, 0]

@@ -107,7 +107,7 @@ class PhasePosterior(Posterior):
         ]
         return pd.concat(parts).set_axis(pd.Index(angles, name="alpha"))
 
-    @property
+    @cached_property
     def residuals(self) -> Floats:
         """Observed minus the posterior median of the curve."""
         return self.curve.values - self.predict(self.curve.alpha)["median"].to_numpy()

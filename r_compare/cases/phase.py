@@ -71,6 +71,7 @@ def survey(objects: int) -> pd.DataFrame:
     return pd.DataFrame({"object": np.repeat(np.arange(objects), 20)} | columns)
 
 
+@np.errstate(invalid="ignore")  # SciPy steps back from a negative flux by itself
 def by_scipy(table: pd.DataFrame, bounded: bool = True) -> np.ndarray:
     """The basis is evaluated once for the whole table, and the Jacobian is exact."""
     from scipy.optimize import least_squares
