@@ -1,6 +1,6 @@
 """The posterior density of a phase curve, in coordinates where it is nearly Gaussian.
 
-Given the noise level and the "outer" parameters (d, or c1 and c2), the others are close to
+Given the noise level and the "outer" parameters (d; c1 and c2; G12), the others are nearly
 normal, about a centre and with a spread that least squares gives. The sampler sees them
 standardised by those two, which straightens the funnels and curved ridges that a loose width
 makes. The change of variables is exact: a poor centre costs speed, never correctness.
@@ -13,8 +13,8 @@ from libc.math cimport INFINITY, M_LN10, exp, isfinite, log
 
 from pyfh.phase._callable cimport low_level
 from pyfh.phase._formulas cimport (
-    HG12STAR, LINEXP, LINEXP_FLUX, POL_BASIS, POL_LINEXP, WIDTH, Curve, Factor, Formula, Quadratic,
-    allowed, backward, descend, expand, factorise, gain, misfit,
+    HG, HG1G2, HG12, HG12STAR, LINEXP, LINEXP_FLUX, POL_BASIS, POL_LINEXP, WIDTH, Curve, Factor,
+    Formula, Quadratic, allowed, backward, descend, expand, factorise, gain, misfit,
 )
 
 # How a coordinate gives its parameter; in the order of pyfh.phase.target.Role.
@@ -56,9 +56,10 @@ cdef class Density:
                 self.prior[row][j] = priors[row, j]
         for j in range(self.size):
             self.anchor[j], self.inner[j] = anchor[j], roles[j] == STANDARDISED
-        self.linear = formula == LINEXP or formula == POL_LINEXP or formula == POL_BASIS
-        self.in_flux = formula <= HG12STAR or formula == LINEXP_FLUX
-        self.cached = formula <= HG12STAR or formula == POL_BASIS
+        # Whether the curve itself is linear in the standardised parameters, or its flux is.
+        self.linear = formula in (HG12, LINEXP, POL_LINEXP, POL_BASIS)
+        self.in_flux = formula in (HG, HG1G2, HG12STAR, LINEXP_FLUX)
+        self.cached = roles.count(STANDARDISED) == self.size
         self.rounds = 1 if self.linear or self.cached else 3
         self.at_anchor = expand(&self.curve, self.anchor)
         self.tied = tied

@@ -46,6 +46,9 @@ class Target:
             Role.LOGARITHM if p.is_scale else Role.PLAIN if p.grid else Role.STANDARDISED
             for p in self.parameters
         ]
+        if model.formula is Formula.HG12:
+            # No one line follows the valley of H against G12, which has a kink.
+            self.roles[1] = Role.PLAIN
         self.best = best_fits(model, data)
         self._spare = n - size
         low, high = np.transpose([(prior.low, prior.high) for prior in self.priors.values()])
@@ -103,7 +106,7 @@ class Target:
             else:
                 se = np.fmin(self.best.se[0, j], 100)
                 near = self.best.params[0, j] + se * points[:, j] / spread
-            use = (prior.low < near) & (near < prior.high) & (rng.uniform(size=count) < 0.8)
+            use = (prior.low < near) & (near < prior.high) & (rng.uniform(size=count) < 0.5)
             values = np.where(use, near, prior.quantile(rng.uniform(size=count)))
             points[:, j] = np.log(values) if self.roles[j] is Role.LOGARITHM else values
         return points

@@ -109,6 +109,19 @@ def test_a_loose_width_is_sampled_in_full_and_reported():
     assert post.summary()["determined"].tolist() == [True, False, False, True]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_both_sides_of_the_kink_of_hg12_get_their_weight(seed):
+    """Far from opposition, H follows G12 closely and turns sharply at 0.2."""
+    rng = np.random.default_rng(seed)
+    alpha = rng.uniform(8, 16, 40)
+    values = rng.normal(curve("HG12", alpha, [12, 0.18]), 0.02)
+    g12 = np.linspace(-0.0818919, 0.909714, 4001)
+    residuals = values - curve("HG12", alpha, [0, g12[:, None]])
+    mass = np.exp(-0.5 * 40 * residuals.var(axis=1) / 0.02**2)
+    draws = PhaseCurve(alpha, values, 0.02, "HG12").sample(seed=1).arrays["G12"]
+    assert abs(draws.mean() - mass @ g12 / mass.sum()) < 4 * mcse_mean(draws)
+
+
 @pytest.mark.parametrize("model", ["HG1G2", "linexp", "pol_linexp"])
 def test_intervals_cover_at_their_rate(model):
     rng = np.random.default_rng(6)
