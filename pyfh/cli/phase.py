@@ -101,7 +101,8 @@ def phase(
     if out is None:
         with TemporaryDirectory() as folder:
             io.write_table(results, path := Path(folder, "results.csv"))
-            sys.stdout.write(path.read_text(encoding="utf-8"))
+            sys.stdout.buffer.write(path.read_bytes())
+            sys.stdout.flush()
     else:
         io.write_table(results, out)
 

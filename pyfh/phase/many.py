@@ -1,6 +1,6 @@
 """Fit every object and band of a table."""
 
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, Unpack
 from zlib import crc32
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh._chains import Seed, run_chains, seed_sequence, whole_number
-from pyfh.errors import PyfhError, listing, warn
+from pyfh.errors import PyfhError, SamplingError, listing, warn
 from pyfh.phase.basis import Basis, as_model
 from pyfh.phase.curve import PhaseCurve
 from pyfh.phase.derived import derive
@@ -77,34 +77,14 @@ def sample_objects(
     rows, problems, queue = {}, dict(curves.problems), iter(enumerate(good))
 
     def advance(count: int) -> None:
-        for _, (position, i) in zip(range(count), queue, strict=False):
+        for position, i in islice(queue, count):
             one = data.take([position])
             own = np.random.SeedSequence(entropy, spawn_key=(crc32(labels[i].encode()),))
+            curve = PhaseCurve(one.alpha, one.values, one.errors, model, extrapolate=extrapolate)
             try:
-                curve = PhaseCurve(
-                    one.alpha, one.values, one.errors, model, extrapolate=extrapolate
-                )
-                post = curve.sample(
-                    draws,
-                    seed=own,
-                    priors=priors,
-                    rescale_errors=rescale_errors,
-                    progress=False,
-                    warn=False,
-                )
+                rows[i] = _posterior_row(curve, draws, own, priors, rescale_errors)
             except PyfhError as error:
                 problems[i] = str(error)
-                continue
-            if post.convergence_problem:
-                problems[i] = post.convergence_problem
-                continue
-            row: dict[str, Any] = {}
-            for name, stats in pd.concat([post.summary(), post.derived()]).iterrows():
-                row |= {f"{name}{suffix}": stats[key] for suffix, key in _STATISTICS.items()}
-            row["rms"] = np.sqrt(np.mean(post.residuals**2))
-            if not noisy:
-                row["chi2"] = post.residuals**2 @ one.weights
-            rows[i] = row | {"undetermined": " ".join(post.undetermined)}
 
     run_chains([advance], len(good), threads=1, progress=progress, label="Objects")
     results = _results(curves, pd.DataFrame.from_dict(rows, orient="index"), problems)
@@ -113,6 +93,32 @@ def sample_objects(
 
 
 _STATISTICS = {"": "median", "_sd": "sd", "_low": "ci_low", "_high": "ci_high"}
+
+
+def _posterior_row(
+    curve: PhaseCurve, draws: int, seed: Seed, priors: Priors | None, rescale_errors: bool
+) -> dict[str, Any]:
+    # Among thousands of curves a few miss convergence by chance, and get a longer run.
+    for length in (draws, 8 * draws):
+        post = curve.sample(
+            length,
+            seed=seed,
+            priors=priors,
+            rescale_errors=rescale_errors,
+            progress=False,
+            warn=False,
+        )
+        if post.converged:
+            break
+    else:
+        raise SamplingError(post.convergence_problem)
+    row: dict[str, Any] = {}
+    for name, stats in pd.concat([post.summary(), post.derived()]).iterrows():
+        row |= {f"{name}{suffix}": stats[key] for suffix, key in _STATISTICS.items()}
+    row["rms"] = np.sqrt(np.mean(post.residuals**2))
+    if curve.errors is not None:
+        row["chi2"] = post.residuals**2 @ curve.observations.weights
+    return row | {"undetermined": " ".join(post.undetermined)}
 
 
 def _usable(curves: Curves) -> tuple[list[int], Observations]:

@@ -70,24 +70,24 @@ class Observations:
         for at_fault, message in self._faults(model, extrapolate):
             rows = np.flatnonzero(at_fault)
             owners, firsts = np.unique(self.offsets.searchsorted(rows, "right"), return_index=True)
-            for owner, own in zip(owners - 1, np.split(rows, firsts[1:]), strict=False):
-                sentence = message.format(_name_rows(self.rows[own]))
+            for owner, own in zip((owners - 1).tolist(), np.split(rows, firsts[1:]), strict=False):
+                sentence = message.format(name_rows(self.rows[own]))
                 found[owner] = f"{found[owner]} {sentence}" if owner in found else sentence
         needed = len(model.parameters)
         distinct = _fitting.count_distinct(self.alpha, self.offsets)
         if model.formula is Formula.LINEXP_FLUX:
-            for owner in np.flatnonzero(self._fall_steadily()):
+            for owner in np.flatnonzero(self._fall_steadily()).tolist():
                 found.setdefault(
                     owner,
                     "The values fall steadily as the phase angle grows, as fluxes do. linexp_flux "
                     "takes magnitudes too: pass -2.5 log10(flux).",
                 )
-        for owner in np.flatnonzero(distinct < needed):
-            rows = _name_rows(self.rows[self.offsets[owner] : self.offsets[owner + 1]])
+        for owner in np.flatnonzero(distinct < needed).tolist():
+            named = name_rows(self.rows[self.offsets[owner] : self.offsets[owner + 1]])
             found.setdefault(
                 owner,
                 f"{model.name} needs {needed} distinct phase angles, and there "
-                f"{'is' if distinct[owner] == 1 else 'are'} {distinct[owner]} in {rows}. "
+                f"{'is' if distinct[owner] == 1 else 'are'} {distinct[owner]} in {named}. "
                 "Add observations or choose a model with fewer parameters.",
             )
         return found
@@ -129,7 +129,7 @@ class Observations:
 _REMEDY = "Correct or remove such rows."
 
 
-def _name_rows(rows: NDArray[Any]) -> str:
+def name_rows(rows: NDArray[Any]) -> str:
     return f"{'row' if len(rows) == 1 else 'rows'} {listing(rows.tolist())}"
 
 
@@ -153,7 +153,7 @@ def _distance_fault(sun: Floats, observer: Floats) -> Fault:
 
 
 def _refuse(faults: Iterator[Fault], rows: NDArray[Any]) -> None:
-    found = [text.format(_name_rows(rows[bad])) for bad, text in faults if bad.any()]
+    found = [text.format(name_rows(rows[bad])) for bad, text in faults if bad.any()]
     if found:
         raise InputError(" ".join(found))
 

@@ -28,7 +28,7 @@ class Uniform:
         return self.low + u * (self.high - self.low)
 
     def shape(self) -> tuple[float, float, float, float]:
-        """Mean, precision, power and c of the log density c + power·log x − precision·(x − mean)²/2."""
+        """m, t, p and c in the log density c + p·log x − t·(x − m)²/2."""
         return 0, 0, 0, -log(self.high - self.low)
 
     def within(self, low: float, high: float) -> Self:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pyfh.errors import InputError, listing
 from pyfh.phase.models import Model
-from pyfh.phase.observations import Observations, numbers
+from pyfh.phase.observations import Observations, name_rows, numbers
 
 
 class Columns(TypedDict, total=False):
@@ -72,7 +72,7 @@ def find_columns(
         if role not in named:
             matches = [c for c in _matches(table, usual[role].split()) if c not in found.values()]
         else:
-            exact = [column for column in table.columns if column == named[role]]
+            exact: list[Hashable] = [column for column in table.columns if column == named[role]]
             matches = exact or _matches(table, [str(named[role])])
             if not matches:
                 raise InputError(f"There is no column {named[role]!r}; the table has {headers}.")
@@ -171,8 +171,8 @@ def split_curves(
     problems = data.problems(model, extrapolate)
     if "object" in keys:
         for i in np.flatnonzero(keys["object"].isna()):
-            rows = listing(data.rows[offsets[i] : offsets[i + 1]].tolist())
-            problems[int(i)] = f"The object is not named in row {rows}. Name it in every row."
+            rows = name_rows(data.rows[offsets[i] : offsets[i + 1]])
+            problems[int(i)] = f"The object is not named in {rows}. Name it in every row."
     return Curves(keys, data, problems, columns)
 
 

@@ -77,9 +77,22 @@ class Target:
         """Draws in the sampler's coordinates."""
         seeds = seed_sequence(seed)
         starts = self._starts(whole_number("chains", chains), np.random.default_rng(seeds))
-        return mcmc.sample(
-            self.density.compiled(), starts, draws, chains, seeds, warn=False, **options
-        )
+        options |= {"kernel": self._kernel(), "names": list(self.priors), "warn": False}
+        return mcmc.sample(self.density.compiled(), starts, draws, chains, seeds, **options)
+
+    def _kernel(self) -> mcmc.Kernel:
+        """The default kernel, and then a leap across the prior of each outer parameter.
+
+        A width below the smallest angle hides the surge from the data, and so can make a second
+        mode, which tuning to the first would miss.
+        """
+        kernels: list[mcmc.Kernel] = [mcmc.Adaptive()]
+        for j, name in enumerate(self.model.names):
+            if self.roles[j] is not Role.STANDARDISED:
+                ends = self.priors[name].quantile(np.array([0.0005, 0.9995]))
+                span = np.ptp(np.log(ends) if self.roles[j] is Role.LOGARITHM else ends)
+                kernels.append(mcmc.Block(j, mcmc.RandomWalk(span / 2)))
+        return mcmc.Cycle(kernels)
 
     def _starts(self, chains: int, rng: np.random.Generator) -> Floats:
         """A different point for each chain, from a tempered look at the posterior."""

@@ -167,7 +167,7 @@ def best_fits(quick: bool) -> Iterator[Race]:
             note=(
                 "Twenty magnitudes each, from a data frame. pyfh also checks the rows, and gives "
                 "standard errors and derived quantities. SciPy has an exact Jacobian and a basis "
-                "computed beforehand; it keeps G1 and G2 in [0, 1] or, with no bounds, uses MINPACK."
+                "computed beforehand; it keeps G1 and G2 in [0, 1] or, unbounded, uses MINPACK."
             ),
             size=objects,
         )

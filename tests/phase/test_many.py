@@ -101,6 +101,13 @@ def test_posterior_of_an_object_does_not_depend_on_the_others(table):
     assert both["phase_integral_low"][0] < both["phase_integral"][0]
 
 
+def test_a_posterior_that_has_not_converged_gives_no_estimates(table):
+    with pytest.warns(PyfhWarning, match="sim-bright, V"):
+        results = sample_objects(table[:20], draws=5, seed=1)
+    assert "not converged" in results["problem"][0]
+    assert "H" not in results
+
+
 def command(capsys, *arguments):
     with pytest.raises(SystemExit) as stop:
         pyfh.cli.main(["phase", *map(str, arguments)])

@@ -87,11 +87,15 @@ def test_nysa(shared):
     assert post.notes == []
 
 
-def test_a_loose_width_is_sampled_in_full_and_reported():
-    """Half of this posterior is a spike of small d and any a, beside a plateau of small a."""
-    alpha = np.array([0.6, 1.0, 1.4, 2.2, 4.0, 5.3, 15.4])
-    values = curve("linexp", alpha, [8.5, 0.04, 0.9, 0.05])
-    post = PhaseCurve(alpha, values, 0.01, "linexp").sample(4000, seed=1)
+@pytest.mark.parametrize(
+    ("alpha", "a", "d"),
+    [([0.6, 1, 1.4, 2.2, 4, 5.3, 15.4], 0.04, 0.9), ([2, 3, 5, 8, 11, 15, 24], 0.2, 15)],
+)
+def test_a_loose_width_is_sampled_in_full_and_reported(alpha, a, d):
+    """Any a fits when d is below the first angle: a ridge, or else a faint second mode."""
+    alpha = np.array(alpha)
+    values = curve("linexp", alpha, [8.5, a, d, 0.05])
+    post = PhaseCurve(alpha, values, 0.01, "linexp").sample(2000, seed=1)
 
     # Quadrature over a and d, with m0 and k, which are far from their limits, projected out.
     edges = np.geomspace(0.01, 20, 601)
@@ -100,10 +104,10 @@ def test_a_loose_width_is_sampled_in_full_and_reported():
     project = (np.eye(7) - line @ np.linalg.pinv(line)) / 0.01
     y, e = project @ values, project @ np.exp(-alpha[:, None] / d)
     mass = np.exp(-0.5 * (2 * a * (y @ e) + a**2 * (e**2).sum(0))) * np.diff(edges)
-    for low, high in pairwise(edges[[0, 240, 420, 600]]):
+    for low, high in pairwise(edges[[0, 300, 540, 600]]):
         inside = ((low < post.arrays["d"]) & (post.arrays["d"] < high)).astype(float)
         exact = mass[:, (low < d) & (d < high)].sum() / mass.sum()
-        assert exact > 0.03
+        assert exact > 0.003
         assert abs(inside.mean() - exact) < 4 * mcse_mean(inside)
     assert "The data do not constrain a and d." in repr(post)
     assert post.summary()["determined"].tolist() == [True, False, False, True]
