@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, isfinite, sqrt
 
 from pyfh.phase._formulas cimport (
     HG1G2, LINEXP_FLUX, WIDTH, Curve, Factor, Formula, Quadratic, allowed, descend, expand,
-    factorise, forward, gain, prepare, value_at,
+    factorise, forward, gain, misfit, prepare, value_at,
 )
 
 cdef enum:
@@ -160,18 +160,6 @@ cdef void standard_errors(const Curve* curve, const double* p, double* out) noex
         out[factor.index[m]] = sqrt(total)
 
 
-cdef double root_mean_square(const Curve* curve, const double* p) noexcept nogil:
-    cdef double q[WIDTH]
-    cdef double g[WIDTH]
-    cdef double r, total = 0
-    cdef Py_ssize_t i
-    prepare(curve.formula, p, q)
-    for i in range(curve.n):
-        r = curve.values[i] - value_at(curve.formula, p, q, curve.terms + WIDTH * i, g)
-        total += r * r
-    return sqrt(total / curve.n)
-
-
 def fit(
     int formula, const double[:, ::1] terms, const double[::1] values, const double[::1] weights,
     const Py_ssize_t[::1] offsets, const double[:, :, ::1] starts, const unsigned char[::1] held,
@@ -180,6 +168,7 @@ def fit(
     """Fit curve i to rows offsets[i]:offsets[i + 1]. A start is (point, low, high)."""
     cdef Curve curve
     cdef Py_ssize_t i, row
+    cdef const double[::1] ones = np.ones(np.diff(offsets).max())
     if starts.shape[0] > MOST_STARTS:
         raise ValueError("too many starts")
     with nogil:
@@ -190,7 +179,8 @@ def fit(
             )
             chi2[i] = best_fit(&curve, starts, held, tied, &params[i, 0])
             standard_errors(&curve, &params[i, 0], &errors[i, 0])
-            rms[i] = root_mean_square(&curve, &params[i, 0])
+            curve.weights = &ones[0]
+            rms[i] = sqrt(misfit(&curve, &params[i, 0]) / curve.n)
 
 
 def evaluate(int formula, const double[:, ::1] params, const double[:, ::1] terms):

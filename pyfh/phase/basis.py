@@ -35,7 +35,7 @@ class Basis(ABC):
     """Basis functions fixed by their values at nodes. Pass one as the `model` of a curve."""
 
     values: tuple[float, ...]
-    # The first node at or past the data behind the search; further out, the values are a guess.
+    # A little past the data behind the search; further out, the values are a guess.
     max_angle: float
     # Whether fits keep the coefficients in the standard system's admissible region.
     constrained: bool

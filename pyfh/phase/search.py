@@ -130,7 +130,7 @@ def search_basis(
             threads=threads,
             progress=progress,
         )
-        reach = min(node for node in start.nodes[0] if node >= training.alpha.max())
+        reach = float(np.ceil(1.1 * training.alpha.max()))
         trained = replace(start, max_angle=min(reach, start.max_angle))
         return [replace(trained, values=tuple(x)).normalised() for x in found.ensemble.tolist()]
 

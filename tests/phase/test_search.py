@@ -110,7 +110,7 @@ def test_without_validation_each_object_is_left_out_once():
     assert search.summary()["objects"].tolist() == [12, 12]
     assert search.left_out_rms > search.rms
     assert "left out" in repr(search)
-    assert search.best.max_angle == 30
+    assert 1 < search.best.max_angle / table["alpha"].max() < 1.15
     again = search_basis(table, "polarization", steps=3000, folds=3, seed=1, threads=1)
     assert again.ensemble == search.ensemble
 
