@@ -3,6 +3,8 @@ from numpy.typing import NDArray
 
 from pyfh.phase._arrays import Floats, Indices
 
+__pyx_capi__: dict[str, object]
+
 def fit(
     formula: int,
     terms: Floats,
