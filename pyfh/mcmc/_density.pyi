@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import LowLevelCallable
 from typing_extensions import disjoint_base
 
+__pyx_capi__: dict[str, Any]
 SIGNATURE: str
 rosenbrock: LowLevelCallable
 

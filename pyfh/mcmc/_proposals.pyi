@@ -8,6 +8,8 @@ from pyfh._random import Stream
 from pyfh.mcmc._frame import Frame
 from pyfh.mcmc._mixture import Mixture
 
+__pyx_capi__: dict[str, Any]
+
 @disjoint_base
 class Proposal:
     size: int

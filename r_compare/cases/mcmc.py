@@ -29,8 +29,8 @@ class Problem(NamedTuple):
     step: np.ndarray  # the covariance of the best random walk
     thin: int  # which stores less and loses next to no ESS
 
-    def for_r(self, draws: int) -> dict[str, Any]:
-        starts = self.exact(np.random.default_rng(1), 4)
+    def for_r(self, chains: int, draws: int) -> dict[str, Any]:
+        starts = self.exact(np.random.default_rng(1), chains)
         return {
             "target": self.name,
             "starts": starts,
@@ -92,7 +92,7 @@ PROBLEMS = [
 @parity("mcmc")
 def same_draws(quick: bool) -> Iterator[Check]:
     for problem in PROBLEMS:
-        arguments = problem.for_r(4000 if quick else 20_000)
+        arguments = problem.for_r(4, 4000 if quick else 20_000)
         start = np.zeros(len(problem.step))
         tuned = mcmc.sample(problem.log_density, start, DRAWS, seed=1)
         walk = mcmc.sample(
@@ -143,7 +143,8 @@ def effective_draws(quick: bool) -> Iterator[Race]:
     )
     for problem in PROBLEMS:
         size = len(problem.step)
-        arguments = problem.for_r(1000 if quick else 4000)
+        # One long chain, because each call of metrop begins by collecting R's garbage.
+        arguments = problem.for_r(1, (120_000 if quick else 400_000) // problem.thin)
         in_r = [InR(name, "mcmc.R", fun, arguments, ess=smallest_ess) for name, fun in IN_R.items()]
         for kind, log_density, ratio in [
             ("Python", problem.log_density, 1.5),

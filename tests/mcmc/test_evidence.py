@@ -29,13 +29,16 @@ def test_known_integrals(name):
     assert abs(found.log_integral - exact) < 4 * found.error
 
 
-def test_the_error_is_the_spread_of_repeated_runs_of_sticky_chains():
-    options = {"kernel": mcmc.RandomWalk(1.5), "burn": 100, "thin": 1, "warn": False}
-    runs = (mcmc.sample(normal, [0, 0], 2500, seed=seed, **options) for seed in range(60))
-    found = np.array([mcmc.bridge(run) for run in runs])
+@pytest.mark.parametrize(
+    ("kernel", "draws"), [(mcmc.RandomWalk(1.5), 2500), (mcmc.Independence(0, 1, df=50), 300)]
+)
+def test_the_error_is_the_spread_of_repeated_runs(kernel, draws):
+    options = {"kernel": kernel, "burn": 100, "thin": 1, "warn": False}
+    runs = (mcmc.sample(normal, [0, 0], draws, seed=seed, **options) for seed in range(100))
+    found = np.array([mcmc.bridge(run) for run in runs if run.converged])
     z = (found[:, 0] - LOG_2PI) / found[:, 1]
     assert abs(z.mean()) < 0.5
-    assert 0.75 < z.std() < 1.3
+    assert 0.8 < z.std() < 1.22
 
 
 def test_rejection_draws_can_be_bridged():
