@@ -6,7 +6,7 @@
 
 #include "rng.h"
 
-#define PYFH_BLOCK 256 /* values made at a time: their working arrays stay in the first cache */
+#define PYFH_BLOCK 64 /* values made at a time: one for each bit of a word */
 
 /* Writes n words, rounded up to whole rows of lanes. */
 PYFH_INLINE void pyfh_words(pyfh_rng *rng, uint64_t *__restrict words, int n) {
@@ -31,6 +31,22 @@ PYFH_VECTOR(pyfh_fill_normal, (pyfh_rng *rng, double *out, ptrdiff_t n), (rng, o
         pyfh_block(rng, PYFH_NORMAL, out, n < PYFH_BLOCK ? n : PYFH_BLOCK);
 }
 
+PYFH_INLINE int pyfh_lowest_bit(uint64_t word) {
+#if defined(__GNUC__)
+    return __builtin_ctzll(word);
+#else
+    int i = 0;
+    while (!(word >> i & 1)) i++;
+    return i;
+#endif
+}
+
+/* The fraction that an envelope's ziggurat takes: signed for the normal only. */
+PYFH_INLINE double pyfh_fraction_for(int64_t kind, uint64_t word) {
+    return pyfh_choose(-(pyfh_mask)(kind == PYFH_NORMAL), pyfh_signed_fraction(word),
+                       pyfh_fraction(word));
+}
+
 /* Truncated normals by rejection. Each value takes the tightest of three envelopes, and then
    all are tried alike: draw v from the envelope, set x = origin + step v, and keep an x within
    the bounds with probability exp(-(square v^2 + linear v + constant)). At least about half of
@@ -44,43 +60,54 @@ PYFH_INLINE void pyfh_truncated_block(pyfh_rng *rng, const double *__restrict me
     double square[PYFH_BLOCK], linear[PYFH_BLOCK], constant[PYFH_BLOCK];
     uint64_t words[PYFH_BLOCK];
     int64_t kinds[PYFH_BLOCK];
-    int pending[PYFH_BLOCK];
+#define PYFH_REFUSED(i, v, test)                                \
+    (pyfh_less(out[i], low[i]) | pyfh_less(top[i], out[i]) |    \
+     pyfh_less(test, (square[i] * v + linear[i]) * v + constant[i]))
 
     for (int i = 0; i < n; i++) {
         double lo = low[i], hi = pyfh_max(high[i], lo), centre = mean[i], s = sd[i];
         double per_sd = 1.0 / s, below = lo - centre, above = centre - hi;
         /* Work from the bound that cuts off more, a sds beyond the mean. */
-        double a = pyfh_max(-40.0, pyfh_max(below, above) * per_sd), width = (hi - lo) * per_sd;
+        double a = pyfh_max(below, above) * per_sd, width = (hi - lo) * per_sd;
         double m = 2.0 / (a + sqrt(a * a + 4.0)); /* the best exponential's mean */
         double mass = m * (1.0 + 0.65 * m * m);   /* about its envelope's area */
-        double inside = pyfh_min(a, 0.0), bound = below < above ? hi : lo;
-        int flat = width < pyfh_min(mass, root_two_pi), tail = mass < root_two_pi;
-        double length = flat ? hi - lo : tail ? m * s : s, half = tail ? 0.5 * m * m : 0.0;
+        pyfh_mask down = pyfh_less(below, above), tail = pyfh_less(-0.45, a);
+        pyfh_mask flat = pyfh_less(width, pyfh_choose(tail, mass, root_two_pi));
+        double inside = 0.5 * (a - fabs(a)), half = pyfh_choose(tail, 0.5 * m * m, 0.0);
+        double length = pyfh_choose(flat, hi - lo, pyfh_choose(tail, m * s, s));
         top[i] = hi;
-        kinds[i] = flat ? PYFH_UNIFORM : tail ? PYFH_EXPONENTIAL : PYFH_NORMAL;
-        origin[i] = flat | tail ? bound : centre;
-        step[i] = below < above ? -length : length;
-        square[i] = flat ? 0.5 * width * width : half;
-        linear[i] = flat ? a * width : -2.0 * half;
-        constant[i] = flat ? 0.5 * inside * inside : half;
+        kinds[i] = (flat & PYFH_UNIFORM) | (~flat & tail & PYFH_EXPONENTIAL);
+        origin[i] = pyfh_choose(flat | tail, pyfh_choose(down, hi, lo), centre);
+        step[i] = pyfh_choose(down, -length, length);
+        square[i] = pyfh_choose(flat, 0.5 * width * width, half);
+        linear[i] = pyfh_choose(flat, a * width, -2.0 * half);
+        constant[i] = pyfh_choose(flat, 0.5 * inside * inside, half);
     }
-    for (int i = 0; i < n; i++) pending[i] = i;
 
-    while (n) {
-        int left = 0;
-        pyfh_block(rng, PYFH_EXPONENTIAL, test, n);
-        pyfh_words(rng, words, n);
-        for (int j = 0; j < n; j++) {
-            static const double stretch[3] = {2.0, 1.0, 1.0}, shift[3] = {1.0 - PYFH_ULP, 0.0, 0.0};
-            int i = pending[j], kind = (int)kinds[i];
-            double v = pyfh_ziggurat(rng, rng->tables->edge[kind], kind, words[j],
-                                     stretch[kind] * pyfh_fraction(words[j]) - shift[kind]);
-            double x = out[i] = origin[i] + step[i] * v;
-            pending[left] = i;
-            left += (x < low[i]) | (x > top[i]) |
-                    (test[j] < (square[i] * v + linear[i]) * v + constant[i]);
-        }
-        n = left;
+    /* The first try, for all at once. */
+    const pyfh_ziggurats *tables = rng->tables;
+    uint64_t refused = 0;
+    pyfh_block(rng, PYFH_EXPONENTIAL, test, n);
+    pyfh_words(rng, words, n);
+    for (int i = 0; i < n; i++) out[i] = pyfh_fraction_for(kinds[i], words[i]);
+    for (int i = 0; i < n; i++)
+        out[i] = pyfh_ziggurat(rng, tables->edge[kinds[i]], kinds[i], words[i], out[i]);
+    for (int64_t i = 0; i < n; i++) {
+        double v = out[i];
+        out[i] = origin[i] + step[i] * v;
+        refused |= (uint64_t)(PYFH_REFUSED(i, v, test[i]) & 1) << i;
+    }
+
+    /* Then those that it refused, one by one. */
+    for (; refused; refused &= refused - 1) {
+        int i = pyfh_lowest_bit(refused);
+        double v;
+        do {
+            uint64_t word = pyfh_word(rng);
+            v = pyfh_ziggurat(rng, tables->edge[kinds[i]], kinds[i], word,
+                              pyfh_fraction_for(kinds[i], word));
+            out[i] = origin[i] + step[i] * v;
+        } while (PYFH_REFUSED(i, v, pyfh_exponential(rng)));
     }
 }
 

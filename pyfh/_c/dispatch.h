@@ -2,6 +2,7 @@
 #ifndef PYFH_DISPATCH_H
 #define PYFH_DISPATCH_H
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,5 +59,19 @@ PYFH_INLINE int pyfh_choose_level(void) { return pyfh_level; }
 /* Unlike fmin and fmax, these become single vector instructions. */
 PYFH_INLINE double pyfh_min(double a, double b) { return a < b ? a : b; }
 PYFH_INLINE double pyfh_max(double a, double b) { return a > b ? a : b; }
+
+/* Choices as bit masks: compilers turn nested conditionals into branches, which do not vectorise. */
+typedef int64_t pyfh_mask;
+
+PYFH_INLINE pyfh_mask pyfh_less(double a, double b) { return -(pyfh_mask)(a < b); }
+
+PYFH_INLINE double pyfh_choose(pyfh_mask mask, double yes, double no) {
+    pyfh_mask a, b;
+    memcpy(&a, &yes, sizeof a);
+    memcpy(&b, &no, sizeof b);
+    a = (a & mask) | (b & ~mask);
+    memcpy(&yes, &a, sizeof a);
+    return yes;
+}
 
 #endif

@@ -84,7 +84,7 @@ PYFH_COLD double pyfh_ziggurat_edge(pyfh_rng *rng, int kind, int layer, double x
 /* The draw that `word` and its `fraction` stand for. */
 PYFH_INLINE double pyfh_ziggurat(pyfh_rng *rng, const double *edge, int kind, uint64_t word,
                                  double fraction) {
-    int layer = word & (PYFH_LAYERS - 1);
+    size_t layer = word & (PYFH_LAYERS - 1);
     double x = fraction * edge[layer];
     return PYFH_RARELY(fabs(x) >= edge[layer + 1]) ? pyfh_ziggurat_edge(rng, kind, layer, x) : x;
 }
