@@ -18,6 +18,7 @@ cdef extern from "bulk.h" nogil:
     uint64_t pyfh_word(Rng *rng)
     void pyfh_words(Rng *rng, uint64_t *words, int n)
     void pyfh_fill_normal(Rng *rng, double *out, Py_ssize_t n)
+    void pyfh_fill_gamma(Rng *rng, const double *shape, double *out, Py_ssize_t n)
     void pyfh_fill_truncated(
         Rng *rng, const double *mean, const double *sd, const double *low, const double *high,
         double *out, Py_ssize_t n,
@@ -68,6 +69,10 @@ INSTRUCTION_SET = ("baseline", "avx2", "avx512")[pyfh_choose_level()]
 
 cdef void fill_normal(Rng *rng, double *out, Py_ssize_t n) noexcept nogil:
     pyfh_fill_normal(rng, out, n)
+
+
+cdef void fill_gamma(Rng *rng, const double *shape, double *out, Py_ssize_t n) noexcept nogil:
+    pyfh_fill_gamma(rng, shape, out, n)
 
 
 cdef void fill_truncated(
@@ -130,6 +135,11 @@ cdef class Stream:
         cdef Py_ssize_t i
         for i in range(n):
             out[i] = gamma(&self.rng, shape)
+        return out.base
+
+    def gammas(self, const double[::1] shapes):
+        cdef double[::1] out = np.empty(shapes.shape[0])
+        fill_gamma(&self.rng, &shapes[0], &out[0], out.shape[0])
         return out.base
 
     def truncated(self, mean, sd, low, high):

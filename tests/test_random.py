@@ -47,7 +47,8 @@ def test_lanes_are_uncorrelated():
 
 @pytest.mark.parametrize("shape", [0.1, 0.5, 1, 2.5, 50, 1e6])
 def test_gamma(shape):
-    assert stats.kstest(stream().gamma(shape, 200_000), stats.gamma(shape).cdf).pvalue > 1e-3
+    for x in (stream().gamma(shape, 200_000), stream().gammas(np.full(200_000, float(shape)))):
+        assert stats.kstest(x, stats.gamma(shape).cdf).pvalue > 1e-3
 
 
 INTERVALS = [

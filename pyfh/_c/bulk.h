@@ -41,6 +41,33 @@ PYFH_INLINE int pyfh_lowest_bit(uint64_t word) {
 #endif
 }
 
+/* Gamma(shape, rate 1). Most values pass the quick test of Marsaglia and Tsang together. */
+PYFH_VECTOR(pyfh_fill_gamma,
+            (pyfh_rng *rng, const double *shape, double *__restrict out, ptrdiff_t n),
+            (rng, shape, out, n)) {
+    for (; n > 0; n -= PYFH_BLOCK, shape += PYFH_BLOCK, out += PYFH_BLOCK) {
+        const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
+        double z[PYFH_BLOCK];
+        uint64_t words[PYFH_BLOCK], doubtful = 0;
+        pyfh_block(rng, PYFH_NORMAL, z, count);
+        pyfh_words(rng, words, count);
+        for (int64_t i = 0; i < count; i++) {
+            double d = shape[i] - 1.0 / 3.0, x = z[i] / sqrt(9.0 * d), v = 1.0 + x, x2 = x * x;
+            /* Minus the log of the acceptance probability is at most 3 d x^4 / (4 min(v, 1)). */
+            pyfh_mask passed = pyfh_less(0.75 * d * x2 * x2,
+                                         (1.0 - pyfh_fraction(words[i])) * pyfh_min(v, 1.0));
+            out[i] = d * v * v * v;
+            doubtful |= (uint64_t)((~passed | pyfh_less(shape[i], 1.0)) & 1) << i;
+        }
+        for (; doubtful; doubtful &= doubtful - 1) {
+            int i = pyfh_lowest_bit(doubtful);
+            double d = shape[i] - 1.0 / 3.0;
+            if (shape[i] < 1.0 || !pyfh_gamma_accepts(d, z[i], out[i] / d, pyfh_fraction(words[i])))
+                out[i] = pyfh_gamma(rng, shape[i]);
+        }
+    }
+}
+
 /* The fraction that an envelope's ziggurat takes: signed for the normal only. */
 PYFH_INLINE double pyfh_fraction_for(int64_t kind, uint64_t word) {
     return pyfh_choose(-(pyfh_mask)(kind == PYFH_NORMAL), pyfh_signed_fraction(word),

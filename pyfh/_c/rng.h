@@ -101,6 +101,10 @@ PYFH_INLINE double pyfh_exponential(pyfh_rng *rng) {
                          pyfh_fraction(word));
 }
 
+PYFH_INLINE int pyfh_gamma_accepts(double d, double z, double cube, double u) {
+    return !(cube <= 0.0 || log(u) >= 0.5 * z * z + d * (1.0 - cube + log(cube)));
+}
+
 /* Gamma(shape, rate 1), by Marsaglia and Tsang (2000). */
 PYFH_INLINE double pyfh_gamma(pyfh_rng *rng, double shape) {
     double boost = 1.0;
@@ -113,8 +117,7 @@ PYFH_INLINE double pyfh_gamma(pyfh_rng *rng, double shape) {
         double z = pyfh_normal(rng), v = 1.0 + c * z, u = pyfh_uniform(rng), z2 = z * z;
         if (v <= 0.0) continue;
         v = v * v * v;
-        if (u < 1.0 - 0.0331 * z2 * z2 || !(log(u) >= 0.5 * z2 + d * (1.0 - v + log(v))))
-            return d * v * boost;
+        if (u < 1.0 - 0.0331 * z2 * z2 || pyfh_gamma_accepts(d, z, v, u)) return d * v * boost;
     }
 }
 

@@ -1,0 +1,50 @@
+/* The conditional distribution of an amount that passes from one area to another, in the units
+   of their total, so that the total is kept. */
+#ifndef PYFH_PAIRS_H
+#define PYFH_PAIRS_H
+
+#include "areas.h"
+
+/* For an amount added to each entry of theta, rows of `size`: the slope and curvature of the log
+   density, and how far it may go down and up. `limits` is as in ConstrainedAreas. */
+PYFH_VECTOR(pyfh_pair_terms,
+            (const pyfh_state *s, const double *limits, ptrdiff_t size, double *__restrict terms),
+            (s, limits, size, terms)) {
+    const double *lower = limits, *upper = lower + size, *weight = upper + size;
+    const double *per_weight = weight + size, *theta = s->theta, *mean = s->mean;
+    const double *direct = s->direct, *variance = s->variance, prior = 1.0 / s->delta2;
+    const ptrdiff_t n = s->n;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double data = 1.0 / variance[i];
+        terms[i] = (data * (direct[i] - theta[i]) + prior * (mean[i] - theta[i])) * per_weight[i];
+        terms[size + i] = (data + prior) * per_weight[i] * per_weight[i];
+    }
+    for (ptrdiff_t i = 0; i < size; i++) {
+        terms[2 * size + i] = (theta[i] - lower[i]) * weight[i];
+        terms[3 * size + i] = (upper[i] - theta[i]) * weight[i];
+    }
+}
+
+/* For each pair, rows of `count`: the amount's mean, sd, lower limit and upper limit. */
+PYFH_VECTOR(pyfh_pair_conditionals,
+            (const double *terms, ptrdiff_t size, const int *first, const int *second,
+             ptrdiff_t count, double *__restrict out),
+            (terms, size, first, second, count, out)) {
+    const double *slope = terms, *curvature = slope + size, *down = curvature + size;
+    const double *up = down + size;
+    double *mean = out, *sd = mean + count, *low = sd + count, *high = low + count;
+    for (ptrdiff_t k = 0; k < count; k++) {
+        int i = first[k], j = second[k];
+        mean[k] = slope[i] - slope[j];
+        sd[k] = curvature[i] + curvature[j];
+        low[k] = -pyfh_min(down[i], up[j]);
+        high[k] = pyfh_min(up[i], down[j]);
+    }
+    for (ptrdiff_t k = 0; k < count; k++) {
+        double variance = 1.0 / sd[k];
+        mean[k] *= variance;
+        sd[k] = sqrt(variance);
+    }
+}
+
+#endif

@@ -1,0 +1,338 @@
+"""The Fay-Herriot samplers' loops.
+
+A chain is a state and a list of steps, each of which updates a part of it. The plain model's
+steps are here; constraints, districts and estimated variances bring theirs in `pyfh.sae`.
+Everything is on the standardised scale of `pyfh.sae.scaled`.
+"""
+
+cimport cython
+from libc.math cimport expm1, fabs, log1p, sqrt
+from libc.string cimport memcpy
+
+from pyfh._random cimport Stream, fill_normal, normal, uniform
+
+import numpy as np
+
+choose_level()
+ROW = LANES
+
+
+cdef inline void factorise(double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
+    """Overwrite a lower triangle with its Cholesky factor L, and the vector b with L⁻¹b.
+
+    The diagonal is left as its reciprocal.
+    """
+    cdef Py_ssize_t i, j, k
+    cdef double total
+    for i in range(p):
+        for j in range(i + 1):
+            total = matrix[i * p + j]
+            for k in range(j):
+                total -= matrix[i * p + k] * matrix[j * p + k]
+            matrix[i * p + j] = total * matrix[j * p + j] if j < i else 1 / sqrt(total)
+        total = vector[i]
+        for k in range(i):
+            total -= matrix[i * p + k] * vector[k]
+        vector[i] = total * matrix[i * p + i]
+
+
+cdef inline void back_substitute(const double *factor, double *vector, Py_ssize_t p) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(p - 1, -1, -1):
+        vector[i] *= factor[i * p + i]
+        for k in range(i):
+            vector[k] -= factor[i * p + k] * vector[i]
+
+
+cdef void draw_gaussian(Rng *rng, double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
+    """Overwrite b with a draw from N(A⁻¹b, A⁻¹), given the lower triangle of A."""
+    cdef Py_ssize_t j
+    factorise(matrix, vector, p)
+    for j in range(p):
+        vector[j] += normal(rng)
+    back_substitute(matrix, vector, p)
+
+
+cdef void add_beta_prior(
+    const State *s, const double *origin, double *matrix, double *vector
+) noexcept nogil:
+    """Add the prior's terms to the normal equations of β - origin (of β, if origin is NULL)."""
+    cdef Py_ssize_t j, k
+    if s.beta_precision == NULL:
+        return
+    for j in range(s.p):
+        vector[j] += s.beta_pull[j]
+        for k in range(s.p):
+            matrix[j * s.p + k] += s.beta_precision[j * s.p + k]
+            if origin != NULL:
+                vector[j] -= s.beta_precision[j * s.p + k] * origin[k]
+
+
+cdef double *address(const double[::1] values) except? NULL:
+    return NULL if values is None else <double *> &values[0]
+
+
+cdef class Workspace:
+    """The memory behind a `State`, for the arrays of `Scaled.padded`.
+
+    `theta` has `spare` entries after the padded areas; `coefficients` is β, then u.
+    """
+
+    def __init__(self, data, Stream stream=None, Py_ssize_t districts=0, Py_ssize_t spare=0):
+        cdef State *s = &self.state
+        cdef Py_ssize_t n = len(data.direct), p = len(data.design) // n
+        self.data, self.stream = data, stream
+        self.matrix, self.vector = np.zeros(p * p), np.zeros(p)
+        # One allocation, aligned for vector loads and clear of other threads' cache lines.
+        sizes = n, n, n, n, LANES * (p + 1) * (p + 2) // 2, n + spare, p + districts, p + 1
+        self.storage = np.zeros(sum(sizes) + 3 * LANES)
+        cdef double *base = address(self.storage)
+        cdef Py_ssize_t start = 2 * LANES - (<size_t> base // sizeof(double)) % LANES
+        cdef double *parts[8]
+        for k in range(8):
+            parts[k] = base + start
+            start += sizes[k]
+        s.n, s.p = n, p
+        s.design, s.direct = address(data.design), address(data.direct)
+        s.active = address(data.active)
+        s.beta_precision, s.beta_pull = address(data.beta_precision), address(data.beta_pull)
+        s.variance, s.effect, s.mean, s.noise = parts[0], parts[1], parts[2], parts[3]
+        s.partials, s.theta, s.beta, s.cross = parts[4], parts[5], parts[6], parts[7]
+        s.u = s.beta + p
+        s.delta2 = s.tau2 = 1
+        s.rng = &stream.rng if stream is not None else NULL
+        memcpy(s.variance, address(data.variance), n * sizeof(double))
+        self.theta = self.storage[s.theta - base:s.beta - base]
+        self.coefficients = self.storage[s.beta - base:s.cross - base]
+
+    def disperse(self):
+        """Start from parameters spread more widely than a posterior's, and θ given them."""
+        cdef State *s = &self.state
+        cdef Py_ssize_t j
+        for j in range(s.p):
+            s.beta[j] = 3 * normal(s.rng)
+        s.delta2, s.tau2 = exp(normal(s.rng)), exp(normal(s.rng))
+        fill_normal(s.rng, s.noise, s.n)
+        draw_areas(s)
+
+    def regressions(self, const double[::1] delta2):
+        """Weighted least squares at each δ², under β's prior.
+
+        Returns β̂, its precision, and rows of Σ log v (plus a constant), log|precision| and r'Wr.
+        """
+        cdef State *s = &self.state
+        cdef Py_ssize_t count = delta2.shape[0], p = s.p, node, j
+        cdef double[:, ::1] beta = np.empty((count, p)), terms = np.zeros((3, count))
+        cdef double[:, :, ::1] precision = np.zeros((count, p, p))
+        cdef double *matrix = &self.matrix[0]
+        cdef double sums[2]
+        with nogil:
+            for node in range(count):
+                s.delta2 = delta2[node]
+                normal_equations(s, &precision[node, 0, 0], s.beta)
+                add_beta_prior(s, NULL, &precision[node, 0, 0], s.beta)
+                memcpy(matrix, &precision[node, 0, 0], p * p * sizeof(double))
+                factorise(matrix, s.beta, p)
+                back_substitute(matrix, s.beta, p)
+                # From the residuals: y'Wy less the explained part cancels for precise areas.
+                deviance(s, sums)
+                terms[0, node], terms[2, node] = sums[0], sums[1]
+                for j in range(p):
+                    beta[node, j] = s.beta[j]
+                    terms[1, node] -= 2 * log(matrix[j * p + j])
+        lower = np.tril(precision.base)
+        return beta.base, lower + np.tril(lower, -1).swapaxes(1, 2), terms.base
+
+
+def log_prior_density(VariancePrior prior, const double[::1] log_v):
+    """The prior density of a log variance, up to a constant."""
+    cdef double[::1] out = np.empty(log_v.shape[0])
+    cdef Py_ssize_t i
+    for i in range(log_v.shape[0]):
+        out[i] = log_prior(&prior, log_v[i])
+    return out.base
+
+
+@cython.final
+cdef class Table:
+    """A density on the line whose logarithm is linear between evenly spaced points."""
+
+    cdef const double[::1] log_density
+    cdef double[::1] cumulative
+    cdef double start, spacing
+
+    def __init__(self, double start, double spacing, log_density):
+        self.start, self.spacing, self.log_density = start, spacing, log_density
+        rise = np.diff(log_density) + 1e-100
+        mass = np.cumsum(np.exp(log_density[:len(rise)]) * np.expm1(rise) / rise)
+        self.cumulative = np.concatenate([[0], mass / mass.max()])
+
+    cdef double invert(self, double probability) noexcept nogil:
+        cdef const double *cumulative = &self.cumulative[0]
+        cdef Py_ssize_t cell = 0, span = self.cumulative.shape[0] - 1, half
+        while span > 1:
+            half = span >> 1
+            cell += half * (cumulative[cell + half] <= probability)
+            span -= half
+        cdef double rise = self.log_density[cell + 1] - self.log_density[cell]
+        cdef double part = (
+            (probability - cumulative[cell]) / (cumulative[cell + 1] - cumulative[cell])
+        )
+        if fabs(rise) > 1e-12:
+            part = log1p(part * expm1(rise)) / rise
+        return self.start + (cell + part) * self.spacing
+
+    def quantile(self, double probability):
+        return self.invert(probability)
+
+
+cdef class Step:
+    """One update of a chain. A step may hold scratch space, so each chain has its own."""
+
+    cdef void apply(self, State *s) noexcept nogil:
+        pass
+
+    cdef void settle(self) noexcept:
+        """Fix any choices that the burn-in was to inform."""
+
+
+cdef class Areas(Step):
+    """θ given the parameters, when nothing constrains it."""
+
+    cdef void apply(self, State *s) noexcept nogil:
+        fill_normal(s.rng, s.noise, s.n)
+        draw_areas(s)
+
+
+cdef class Marginal(Step):
+    """δ² from its tabulated posterior and then β, with θ integrated out: an independent draw."""
+
+    cdef Table table
+    cdef double *matrix
+
+    def __init__(self, Workspace work, Table table):
+        self.table, self.matrix = table, &work.matrix[0]
+
+    cdef void apply(self, State *s) noexcept nogil:
+        s.delta2 = exp(self.table.invert(uniform(s.rng)))
+        normal_equations(s, self.matrix, s.beta)
+        add_beta_prior(s, NULL, self.matrix, s.beta)
+        draw_gaussian(s.rng, self.matrix, s.beta, s.p)
+
+
+cdef class Regression(Step):
+    """β and then δ² given θ: the talk's Gibbs steps."""
+
+    cdef VariancePrior prior
+    cdef double count
+    cdef double *matrix
+    cdef double *change
+
+    def __init__(self, Workspace work, VariancePrior prior, double count):
+        self.prior, self.count = prior, count
+        self.matrix, self.change = &work.matrix[0], &work.vector[0]
+
+    cdef void apply(self, State *s) noexcept nogil:
+        cdef Py_ssize_t j, k, p = s.p
+        cdef double delta = sqrt(s.delta2), squares = s.cross[p]
+        if s.beta_precision == NULL:
+            for j in range(p):
+                self.change[j] = s.cross[j] + delta * normal(s.rng)
+        else:
+            for j in range(p):
+                self.change[j] = s.cross[j] / s.delta2
+                for k in range(p):
+                    self.matrix[j * p + k] = (j == k) / s.delta2
+            add_beta_prior(s, s.beta, self.matrix, self.change)
+            draw_gaussian(s.rng, self.matrix, self.change, p)
+        for j in range(p):
+            s.beta[j] += self.change[j]
+            squares += self.change[j] * (self.change[j] - 2 * s.cross[j])
+        s.delta2 = draw_variance(s.rng, &self.prior, s.delta2, self.count, fabs(squares))
+
+
+@cython.final
+cdef class Chain:
+    """Applies the steps in turn. They end with the one that draws θ."""
+
+    cdef Workspace work
+    cdef tuple steps
+    cdef void *pointers[8]
+    cdef const double[:, ::1] units
+    cdef double[:, ::1] theta_out, parameters_out
+    cdef Py_ssize_t thin, wait, kept, room
+
+    def __init__(self, Workspace work, steps, const double[:, ::1] units):
+        cdef Step step
+        self.work, self.steps, self.units = work, tuple(steps), units
+        if len(self.steps) > 8:
+            raise ValueError("A chain holds at most 8 steps.")
+        for k, step in enumerate(self.steps):
+            self.pointers[k] = <void *> step
+
+    def settle(self):
+        """End the burn-in."""
+        cdef Step step
+        for step in self.steps:
+            step.settle()
+
+    def record(self, double[:, ::1] theta, double[:, ::1] parameters, Py_ssize_t thin):
+        """From now on keep every `thin`-th state, a row each, until the arrays are full.
+
+        θ goes out in the user's units; a row of `parameters` is δ², τ², β and u, standardised.
+        """
+        self.theta_out, self.parameters_out = theta, parameters
+        self.thin = self.wait = thin
+        self.kept, self.room = 0, theta.shape[0]
+
+    def advance(self, Py_ssize_t iterations):
+        cdef State *s = &self.work.state
+        cdef Py_ssize_t k, count = len(self.steps)
+        with nogil:
+            while iterations > 0:
+                iterations -= 1
+                for k in range(count):
+                    (<Step> self.pointers[k]).apply(s)
+                self.wait -= 1
+                if self.wait == 0 and self.kept < self.room:
+                    self.keep(s)
+
+    cdef void keep(self, const State *s) noexcept nogil:
+        cdef double *row = &self.parameters_out[self.kept, 0]
+        report(s.theta, &self.units[0, 0], self.units.shape[1], &self.theta_out[self.kept, 0])
+        row[0], row[1] = s.delta2, s.tau2
+        memcpy(row + 2, s.beta, (self.parameters_out.shape[1] - 2) * sizeof(double))
+        self.kept += 1
+        self.wait = self.thin
+
+
+def screen(const double[:, :, ::1] draws):
+    """Rough mixing figures for each quantity of (chain, draw, quantity), in one pass.
+
+    Returns the lag-1 autocorrelation and the share of variance that lies between half-chains;
+    both are NaN for a constant.
+    """
+    cdef Py_ssize_t chains = draws.shape[0], length = draws.shape[1] // 2, n = draws.shape[2]
+    cdef double[:, ::1] sums = np.zeros((2 * chains, n)), moments = np.zeros((2, n))
+    cdef const double *origin = &draws[0, 0, 0]
+    cdef const double *row
+    cdef const double *before
+    cdef double *total
+    cdef double *squares = &moments[0, 0]
+    cdef double *jumps = &moments[1, 0]
+    cdef double x, jump
+    cdef Py_ssize_t chain, t, i
+    with nogil:
+        for chain in range(chains):
+            for t in range(2 * length):
+                row, total = &draws[chain, t, 0], &sums[2 * chain + (t >= length), 0]
+                before = row - n if t else row
+                for i in range(n):
+                    x, jump = row[i] - origin[i], row[i] - before[i]
+                    total[i] += x
+                    squares[i] += x * x
+                    jumps[i] += jump * jump
+    with np.errstate(all="ignore"):
+        means, (second, steps) = sums.base / length, moments.base / (2 * length * chains)
+        variance = second - means.mean(axis=0) ** 2
+        return 1 - steps / (2 * variance), means.var(axis=0) / variance

@@ -1,0 +1,25 @@
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from pyfh._kernels import Step, Workspace
+from pyfh.posterior import Array
+
+@disjoint_base
+class Districts(Step):
+    def __init__(
+        self,
+        work: Workspace,
+        prior: dict[str, float],
+        tau_prior: dict[str, float],
+        count: float,
+        district: NDArray[np.intc],
+        loading: Array,
+        mass: Array,
+        centres: Array,
+        within: Array,
+    ) -> None: ...
+
+@disjoint_base
+class Variances(Step):
+    def __init__(self, areas: NDArray[np.intc], df: Array, estimates: Array) -> None: ...

@@ -1,0 +1,128 @@
+"""Gibbs steps for district effects and for estimated sampling variances."""
+
+from libc.math cimport exp, log, sqrt
+
+from pyfh._kernels cimport (
+    State, Step, VariancePrior, Workspace, add_beta_prior, draw_gaussian, draw_variance, log_prior
+)
+from pyfh._random cimport exponential, fill_gamma, normal, uniform
+
+import numpy as np
+
+
+cdef class Districts(Step):
+    """δ², τ², β and the district effects u, given θ. τ² and β are drawn with u integrated out.
+
+    Area i has `loading[i]` times the effect of `district[i]`. Over a district's active areas,
+    `mass` sums the squared loadings and `centres` is the design's mean, weighted by them;
+    `within` is the design's cross-product about those means.
+    """
+
+    cdef VariancePrior prior, tau_prior
+    cdef double count, width
+    cdef const int[::1] district
+    cdef const double[::1] loading, mass
+    cdef const double[:, ::1] centres, within
+    cdef double[::1] level, noise
+    cdef double *matrix
+    cdef double *change
+
+    def __init__(
+        self, Workspace work, VariancePrior prior, VariancePrior tau_prior, double count,
+        district, loading, mass, centres, within,
+    ):
+        self.prior, self.tau_prior, self.count = prior, tau_prior, count
+        self.district, self.loading, self.mass = district, loading, mass
+        self.centres, self.within = centres, within
+        self.level, self.noise = np.zeros((2, len(mass)))
+        self.matrix, self.change = &work.matrix[0], &work.vector[0]
+        self.width = 1 + 10 / sqrt(len(mass))
+
+    cdef void apply(self, State *s) noexcept nogil:
+        cdef Py_ssize_t p = s.p, districts = self.mass.shape[0], i, g, j, k
+        cdef const double *centre
+        cdef double weight, residual
+        s.delta2 = draw_variance(s.rng, &self.prior, s.delta2, self.count, s.cross[p])
+
+        # Each district's mean of θ - Xβ is `level`, with variance τ² + `noise`.
+        for g in range(districts):
+            self.level[g] = 0
+        for i in range(self.district.shape[0]):
+            self.level[self.district[i]] += (s.theta[i] - s.mean[i]) * self.loading[i] * s.active[i]
+        for j in range(p):
+            self.change[j] = s.cross[j]
+            for g in range(districts):
+                self.change[j] -= self.centres[g, j] * self.level[g]
+            self.change[j] /= s.delta2
+            for k in range(j + 1):
+                self.matrix[j * p + k] = self.within[j, k] / s.delta2
+        for g in range(districts):
+            weight = 1 / (self.mass[g] + 1e-100)
+            self.level[g] = self.level[g] * weight + s.u[g]
+            self.noise[g] = s.delta2 * weight
+
+        s.tau2 = exp(self.slice_step(s, log(s.tau2)))
+
+        for g in range(districts):
+            centre, weight = &self.centres[g, 0], 1 / (s.tau2 + self.noise[g])
+            for j in range(p):
+                self.change[j] += weight * centre[j] * self.level[g]
+                for k in range(j + 1):
+                    self.matrix[j * p + k] += weight * centre[j] * centre[k]
+        add_beta_prior(s, s.beta, self.matrix, self.change)
+        draw_gaussian(s.rng, self.matrix, self.change, p)
+        for j in range(p):
+            s.beta[j] += self.change[j]
+
+        for g in range(districts):
+            residual, weight = self.level[g], s.tau2 / (s.tau2 + self.noise[g])
+            for j in range(p):
+                residual -= self.centres[g, j] * self.change[j]
+            s.u[g] = weight * residual + sqrt(weight * self.noise[g]) * normal(s.rng)
+        for i in range(self.district.shape[0]):
+            s.effect[i] = self.loading[i] * s.u[self.district[i]]
+
+    cdef double log_density(self, double log_tau2) noexcept nogil:
+        cdef double tau2 = exp(log_tau2), total = 0, product = 1, variance
+        cdef Py_ssize_t g
+        for g in range(self.mass.shape[0]):
+            if self.mass[g]:
+                variance = tau2 + self.noise[g]
+                total += self.level[g] * self.level[g] / variance
+                product *= variance
+                if not 1e-100 < product < 1e100:
+                    total, product = total + log(product), 1
+        return log_prior(&self.tau_prior, log_tau2) - 0.5 * (total + log(product))
+
+    cdef double slice_step(self, State *s, double x) noexcept nogil:
+        """Neal's (2003) slice sampler, shrinking a wide window that is placed at random."""
+        cdef double floor = self.log_density(x) - exponential(s.rng), proposal
+        cdef double left = x - 2 * self.width * uniform(s.rng), right = left + 2 * self.width
+        while right - left > 1e-12:
+            proposal = left + (right - left) * uniform(s.rng)
+            if self.log_density(proposal) >= floor:
+                return proposal
+            if proposal < x:
+                left = proposal
+            else:
+                right = proposal
+        return x
+
+
+cdef class Variances(Step):
+    """σᵢ² | θᵢ ~ IG((dᵢ + 1)/2, (dᵢsᵢ² + (yᵢ - θᵢ)²)/2), for the listed areas."""
+
+    cdef const int[::1] areas
+    cdef const double[::1] shape, squares
+
+    def __init__(self, areas, df, estimates):
+        self.areas, self.shape, self.squares = areas, (df + 1) / 2, df * estimates
+
+    cdef void apply(self, State *s) noexcept nogil:
+        cdef Py_ssize_t k, i
+        cdef double error
+        fill_gamma(s.rng, &self.shape[0], s.noise, self.areas.shape[0])
+        for k in range(self.areas.shape[0]):
+            i = self.areas[k]
+            error = s.direct[i] - s.theta[i]
+            s.variance[i] = (self.squares[k] + error * error) / (2 * s.noise[k])
