@@ -11,6 +11,11 @@ KERNELS = [
     # shared
     "pyfh._random",
     # sae
+    "pyfh._kernels",
+    "pyfh.sae._constrained",
+    "pyfh.sae._interweaving",
+    "pyfh.sae._production",
+    "pyfh.sae._region",
     # diagnostics
     "pyfh.diagnostics._loops",
     # mcmc

@@ -1,0 +1,1 @@
+"""Small area estimation: Fay-Herriot models, their constraints, fits and checks."""

@@ -1,0 +1,128 @@
+"""Whether the constraints contradict the model, judged by the posterior without them."""
+
+from statistics import NormalDist
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pyfh._chains import run_chains
+from pyfh.errors import listing
+from pyfh.posterior import Array
+from pyfh.sae.steps import make_chains
+
+if TYPE_CHECKING:
+    from pyfh.sae.model import FayHerriot
+
+# How often a model that is right may be flagged by its bounds, and again by its totals.
+FALSE_ALARMS = 0.005
+DRAWS, BURN = 600, 100
+
+_REMEDIES = (
+    "Estimates forced to meet them can look precise and be wrong. Check that the constraints are "
+    "in the units and the year of the estimates. For totals of very unequal areas, drop the "
+    "intercept and set effect_scale. model.conflict() gives the figures."
+)
+
+
+def _unconstrained_draws(model: "FayHerriot") -> Array:
+    """(draw, area) on the model's scale, from a fixed seed so that the verdict is repeatable."""
+    exact = set(model.extensions) <= {"constraints"}
+    (chain,) = make_chains(model, [np.random.SeedSequence(0)], exact, constrained=False)
+    draws = int(np.clip(2e7 / len(model.areas), 50, DRAWS))
+    theta, burn = np.empty((draws, len(model.areas))), 0 if exact else BURN
+    for iterations in (burn, draws):
+        chunk = int(2e6 / model.scaled.X.size)
+        run_chains([chain.advance], iterations, progress=False, first_chunk=chunk)
+        chain.record(theta, np.empty((draws, 2)), 1)
+    return theta
+
+
+class Conflicts:
+    """Each constraint's distance z from the unconstrained estimate, positive where it binds."""
+
+    def __init__(self, model: "FayHerriot") -> None:
+        self.model = model
+        self._parts: list[dict[str, object]] = []
+        self._findings: list[str] = []
+        if model.constrained:
+            theta = _unconstrained_draws(model)
+            self._totals(theta)
+            self._bounds(theta)
+
+    @property
+    def message(self) -> str | None:
+        if not self._findings:
+            return None
+        return f"The constraints conflict with the model: {'; '.join(self._findings)}. {_REMEDIES}"
+
+    def _totals(self, theta: Array) -> None:
+        region = self.model.region
+        if (totals := region.totals) is None:
+            return
+        sums = totals.groups.weighted_sums(theta, totals.weights)
+        mean, sd = sums.mean(axis=0), sums.std(axis=0)
+        varies = totals.groups.sums(totals.weights * ~self.model.areas.exact) > 0
+        z = np.divide(mean - totals.amounts, sd, out=np.zeros_like(sd), where=varies & (sd > 0))
+        z, sides = (np.abs(z), 2) if totals.exact else (z, 1)
+        found = z > -NormalDist().inv_cdf(FALSE_ALARMS / sides / len(z))
+        kind = "total" if totals.exact else "max_total"
+        self._add(kind, totals.groups.labels, totals.amounts, mean, z, found, sides)
+        if found.any():
+            distances = [
+                f"{totals.name(g)} is {z[g]:.1f} sd from the model's {mean[g]:,.6g}"
+                for g in np.flatnonzero(found)
+            ]
+            self._findings.append(listing(distances, 3))
+
+    def _bounds(self, theta: Array) -> None:
+        model, areas = self.model, self.model.areas
+        assert model.constraints is not None
+        mean = theta.mean(axis=0)
+        theta -= mean
+        sd = np.sqrt(np.einsum("ij,ij->j", theta, theta) / len(theta)) + 1e-300
+        for kind, sign in (("lower", 1), ("upper", -1)):
+            if (given := getattr(model.constraints, kind)) is None:
+                continue
+            bound = areas.transform.bounds(given, given)[sign < 0]
+            where = np.flatnonzero(np.isfinite(bound) & ~areas.exact)
+            if not where.size:
+                continue
+            z = (sign * (bound - mean))[where] / sd[where]
+            found = z > -NormalDist().inv_cdf(FALSE_ALARMS / 2 / len(z))
+            estimate = areas.transform.inverse(mean[where])
+            self._add(kind, areas.labels[where], given[where], estimate, z, found)
+
+            # Many bounds may each be a little too tight. True bounds overshoot the estimates by
+            # no more than the true values do, for which the draws stand.
+            overshoots = np.maximum(theta[:, where] * (sign / sd[where]), 0)
+            usual = np.sqrt(np.einsum("ij,ij->i", overshoots, overshoots))
+            joint = (np.linalg.norm(np.maximum(z, 0)) - usual.mean()) / usual.std()
+            together = bool(joint > 4)
+            self._add(f"all {kind}", ["all"], np.nan, np.nan, np.array([joint]), together)
+            if found.any():
+                self._findings.append(
+                    f"the {kind} bound of {model.columns.named(where[found])} is up to "
+                    f"{z.max():.1f} sd {'above' if sign > 0 else 'below'} the model's estimate"
+                )
+            elif together:
+                self._findings.append(f"the {kind} bounds together cut off too many estimates")
+
+    def _add(
+        self, kind: str, where: object, value: object, estimate: object, z: Array, found: object,
+        sides: int = 1,
+    ) -> None:  # fmt: skip
+        self._parts.append(
+            {"constraint": kind, "where": where, "value": value, "estimate": estimate, "z": z}
+            | {"p": sides, "conflict": found}
+        )
+
+    def table(self) -> pd.DataFrame:
+        from scipy.special import ndtr
+
+        if not self._parts:
+            names = ["constraint", "where", "value", "estimate", "z", "p", "conflict"]
+            return pd.DataFrame(columns=names).astype({"conflict": bool})
+        table = pd.concat([pd.DataFrame(part) for part in self._parts], ignore_index=True)
+        table["p"] = table["p"] * ndtr(-table["z"])
+        return table

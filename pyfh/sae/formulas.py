@@ -1,0 +1,137 @@
+"""From a formula to the response and the design matrix, with no row dropped."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError
+from pyfh.posterior import Array
+from pyfh.sae.columns import Columns, Mask, find
+
+_NAME = r"[^\W\d]\w*"
+_TERM = rf"(?:{_NAME}|0|1)"
+_PLAIN = re.compile(rf"\s*{_TERM}(?:\s*\+\s*{_TERM})*\s*(-\s*1\s*)?")
+
+
+@dataclass(frozen=True)
+class Design:
+    matrix: Array
+    names: list[str]
+
+
+def split(formula: str) -> tuple[str, str]:
+    """The two sides of ``response ~ covariates``."""
+    sides = formula.split("~") if isinstance(formula, str) else []
+    if len(sides) != 2 or not sides[1].strip():
+        raise InputError(f"The formula must read like 'acres ~ corn + soybeans', not {formula!r}.")
+    return sides[0].strip(), sides[1].strip()
+
+
+def response(side: str, columns: Columns) -> Array:
+    """The left-hand side's values, NaN for an unsampled area."""
+    if re.fullmatch(rf"{_NAME}|`[^`]+`", side):
+        return columns.numbers(side.strip("`"), "y")
+    design = (
+        _evaluate(f"0 + {side}", columns, np.zeros(len(columns.labels), bool)) if side else None
+    )
+    if design is None or len(design.names) != 1:
+        raise InputError(
+            f"The formula needs one column of direct estimates before the ~, not {side!r}. Put a "
+            "name with spaces or signs in `backticks`."
+        )
+    return columns.numbers(design.matrix[:, 0], side)
+
+
+def covariates(side: str, columns: Columns, needed: Mask | None = None) -> Design:
+    """The right-hand side's matrix, complete for the areas where it is ``needed`` (or all)."""
+    needed = np.ones(len(columns.labels), bool) if needed is None else needed
+    design = _plain(side, columns) or _evaluate(side, columns, needed)
+    require_complete(design, columns, needed)
+    return design
+
+
+def require_complete(design: Design, columns: Columns, needed: Mask | bool = True) -> None:
+    for name, values in zip(design.names, design.matrix.T, strict=True):
+        _require(needed & ~np.isfinite(values), name, columns)
+
+
+def _require(missing: Mask, name: str, columns: Columns) -> None:
+    columns.refuse(
+        missing,
+        f"Covariate {name!r} is missing or not finite",
+        "Fill it in, leave the covariate out, or remove the area from the table.",
+    )
+
+
+def _plain(side: str, columns: Columns) -> Design | None:
+    """A sum of numeric columns needs no formulaic, which takes a second to import."""
+    match = _PLAIN.fullmatch(side)
+    if not match:
+        return None
+    terms = re.findall(_TERM, side[: match.start(1)] if match[1] else side)
+    found = {name: find(columns.data, name) for name in terms if name not in ("0", "1")}
+    if any(column.dtype.kind not in "iuf" for column in found.values()):
+        return None
+    constants = [term for term in terms if term in ("0", "1")]
+    values = {name: column.to_numpy(float, na_value=np.nan) for name, column in found.items()}
+    if not match[1] and constants[-1:] != ["0"]:
+        if "Intercept" in values:
+            return None
+        values = {"Intercept": np.ones(len(columns.labels))} | values
+    return Design(np.reshape(list(values.values()), (-1, len(columns.labels))).T, list(values))
+
+
+def _evaluate(side: str, columns: Columns, needed: Mask) -> Design:
+    import formulaic
+    from formulaic.errors import FormulaicError
+
+    try:
+        formula: Any = formulaic.Formula(side)
+        table = {
+            name: _variable(name, side, columns, needed)
+            for name in sorted(_column_names(formula, columns))
+        }
+        # What is undefined, such as log(0), is reported by area afterwards.
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            matrix = formula.get_model_matrix(
+                pd.DataFrame(table, index=range(len(columns.labels))), na_action="ignore"
+            )
+        return Design(matrix.to_numpy(float), [str(name) for name in matrix.columns])
+    except (FormulaicError, SyntaxError, AttributeError) as error:
+        raise InputError(f"Cannot evaluate {side!r} in the formula: {error}") from None
+
+
+def _column_names(formula: Any, columns: Columns) -> set[str]:
+    """The columns that a formula reads."""
+    assert columns.data is not None
+    # formulaic leaves out a column that shares its name with a transform, such as `scale`, and
+    # one that is the argument of a stateful transform.
+    factors = [str(factor.expr) for term in formula for factor in term.factors]
+    words = {word for text in factors for word in re.findall(rf"\b{_NAME}\b(?!\s*[(.=])", text)}
+    quoted = {word for text in factors for word in re.findall("`([^`]+)`", text)}
+    present = (words | quoted | set(factors)) & set(columns.data.columns)
+    inside_quotes = {word for name in present for word in re.findall(_NAME, name) if word != name}
+    present -= inside_quotes - set(factors)
+    return present | {str(name) for name in formula.required_variables}
+
+
+def _variable(name: str, side: str, columns: Columns, needed: Mask) -> Any:
+    column = find(columns.data, name).reset_index(drop=True)
+    _require(needed & column.isna().to_numpy(), name, columns)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories()
+    if re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", side):
+        return column
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan)
+    if pd.to_numeric(column.dropna(), errors="coerce").notna().mean() < 0.5:
+        return column.astype(object)
+    # Left to formulaic, numbers stored as text would become one dummy variable each.
+    try:
+        return columns.numbers(name, name)
+    except InputError as error:
+        raise InputError(f"{error} If these are categories, write C({name}).") from None

@@ -1,0 +1,54 @@
+"""What the results of all three ways of fitting have in common."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pyfh.posterior import Array, Displayed
+from pyfh.sae.tails import blank_moments
+
+if TYPE_CHECKING:
+    from pyfh.sae.model import FayHerriot
+
+
+def estimate_columns(table: dict[str, Array], order: Array) -> dict[str, Array]:
+    """The published columns. Where a posterior has no mean, the estimate is its median."""
+    blank_moments(table, order)
+    estimate = np.where(order > 1, table["mean"], table["median"])
+    with np.errstate(all="ignore"):
+        cv = np.where(table["sd"] == 0, 0, 100 * table["sd"] / np.abs(estimate))
+    limits = {name: table[name] for name in ("ci_low", "ci_high")}
+    return {"estimate": estimate, "sd": table["sd"], "cv": cv, **limits}
+
+
+class AreaResult(Displayed):
+    """Estimates for a model's areas. ``info`` records how they were made."""
+
+    model: "FayHerriot"
+    info: dict
+
+    def _area_columns(self, level: float) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def estimates(self, level: float = 0.95) -> pd.DataFrame:
+        """By area, in input order: direct, direct_se, estimate, sd, cv (%), ci_low and ci_high."""
+        areas = self.model.areas
+        given = {"direct": areas.direct, "direct_se": areas.direct_se}
+        return pd.DataFrame(given | self._area_columns(level), index=areas.labels)
+
+    def _parameter_table(self, table: dict[str, Array]) -> pd.DataFrame:
+        """The summary of a posterior, without the moments that do not exist."""
+        orders, names = self.model.orders, self.model.parameter_names
+        order = np.append(orders.beta, [orders.delta2, orders.tau2])[: len(names)]
+        blank_moments(table, order, positive=np.arange(len(names)) >= len(orders.beta))
+        return pd.DataFrame(table, index=names)
+
+    def _moment_notes(self) -> list[str]:
+        orders = self.model.orders
+        if min(orders.delta2, orders.tau2, orders.beta.min(), orders.theta.min()) > 2:
+            return []
+        return [
+            "A mean or sd shown as inf or NaN does not exist in this model: use the median and "
+            "the interval. An area without a mean has its median as its estimate."
+        ]

@@ -1,0 +1,126 @@
+"""Assemble chains from a model's parts. A new part adds a function that makes its step."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyfh._kernels import Areas, Chain, Marginal, Regression, Step, Workspace
+from pyfh._random import Stream
+from pyfh.posterior import Array
+from pyfh.sae._constrained import ConstrainedAreas
+from pyfh.sae._interweaving import Interweaving
+from pyfh.sae._production import Districts, Variances
+from pyfh.sae.interweaving import Plan
+from pyfh.sae.limits import Limits
+
+if TYPE_CHECKING:
+    from pyfh.sae.model import FayHerriot
+
+# What is shared is prepared once; each chain then gets its own step.
+Maker = Callable[[Workspace], Step]
+
+
+def make_chains(
+    model: "FayHerriot", seeds: list[np.random.SeedSequence], exact: bool, constrained: bool = True
+) -> list[Chain]:
+    """A chain for each seed, started apart. ``constrained=False`` ignores bounds and totals."""
+    scaled, districts = model.scaled, model.areas.districts
+    constrained = constrained and model.constrained
+    makers: list[Maker] = [_parameters(model, exact)]
+    rooms = 0
+    areas: Maker = lambda work: Areas()  # noqa: E731
+    # The plain model's Gibbs sampler stays the classic one, to compare with others.
+    if not exact and model.extensions:
+        limits = Limits.of(model, constrained)
+        makers += [*_interweaving(model, limits), *_variances(model)]
+        if constrained:
+            areas, rooms = _constrained_areas(model, limits, seeds[0]), limits.rooms
+    units = user_units(model, constrained)
+
+    def chain(seed: np.random.SeedSequence) -> Chain:
+        work = Workspace(scaled.padded, Stream(seed), len(districts or ()), rooms)
+        work.disperse()
+        return Chain(work, [make(work) for make in [*makers, areas]], units)
+
+    return [chain(seed) for seed in seeds]
+
+
+def user_units(model: "FayHerriot", constrained: bool = True) -> Array:
+    """Rows of offset, unit, lower and upper bound, with which a kernel reports θ."""
+    bounds = model.bounds
+    if not constrained:
+        bounds = np.where(model.areas.exact, bounds, [[-np.inf], [np.inf]])
+    return np.array([model.scaled.offset, model.scaled.unit, *bounds])
+
+
+def _priors(model: "FayHerriot") -> tuple[dict[str, float], dict[str, float]]:
+    return (
+        model.delta2_prior.standardised(model.scaled.scale),
+        model.tau2_prior.standardised(model.scaled.district_scale),
+    )
+
+
+def _loading(model: "FayHerriot") -> Array:
+    """How much of its district's effect each standardised area has."""
+    return model.scaled.district_scale / model.scaled.unit
+
+
+def _parameters(model: "FayHerriot", exact: bool) -> Maker:
+    if exact:
+        return partial(Marginal, table=model.marginal.table)
+    scaled, districts = model.scaled, model.areas.districts
+    prior, tau_prior = _priors(model)
+    count = float(scaled.active.sum())
+    if not districts:
+        return partial(Regression, prior=prior, count=count)
+    loading = _loading(model)
+    counted = loading * scaled.active
+    mass = districts.sums(counted**2)
+    centres = np.column_stack([districts.sums(counted * x) for x in scaled.X.T])
+    centres /= np.where(mass > 0, mass, 1)[:, None]
+    within = (scaled.X - loading[:, None] * centres[districts.codes])[scaled.active]
+    return partial(
+        Districts, prior=prior, tau_prior=tau_prior, count=count, loading=loading, mass=mass,
+        district=districts.codes.astype(np.intc), centres=centres, within=within.T @ within,
+    )  # fmt: skip
+
+
+def _variances(model: "FayHerriot") -> list[Maker]:
+    areas = model.areas
+    if areas.df is None:
+        return []
+    df = areas.df
+    which = np.flatnonzero(areas.sampled & ~areas.exact & np.isfinite(df)).astype(np.intc)
+    return [lambda work: Variances(which, df[which], model.scaled.variance[which])]
+
+
+def _interweaving(model: "FayHerriot", limits: Limits) -> list[Maker]:
+    def maker(hold_maxima: bool) -> Maker:
+        plan = Plan(model, limits, _loading(model), hold_maxima)
+        return lambda work: Interweaving(plan, *_priors(model))
+
+    return [maker(hold) for hold in (True, False)[: 1 + bool(limits.rooms)]]
+
+
+def conditional_spread(model: "FayHerriot", limits: Limits) -> Array:
+    """Roughly the posterior sd of each entry of θ, before the constraints."""
+    spread = model.scaled.pad(1 / np.sqrt(1 + 1 / (model.scaled.variance + 1e-100)), 1)
+    counted = np.ones(len(limits.lower))
+    counted[: len(spread)] = spread
+    typical = limits.sums(limits.weight * counted * limits.is_area) / limits.sums(
+        limits.is_area * 1.0
+    )
+    return np.append(spread, typical[: limits.rooms])
+
+
+def _constrained_areas(model: "FayHerriot", limits: Limits, seed: np.random.SeedSequence) -> Maker:
+    spread, rows, singles = conditional_spread(model, limits), limits.rows(), limits.singles()
+    matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
+
+    def make(work: Workspace) -> Step:
+        limits.enter(work.theta, spread)
+        return ConstrainedAreas(work, rows, *singles, matchings)
+
+    return make
