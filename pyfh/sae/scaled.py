@@ -48,7 +48,7 @@ class Scaled:
         return -(-len(self.y) // ROW) * ROW
 
     def pad(self, values: Array | Mask, fill: float = 0.0) -> Array:
-        padded = np.full((self.size, *values.shape[1:]), fill)
+        padded = np.full((self.size, *values.shape[1:]), fill, float)
         padded[: len(values)] = values
         return padded
 
