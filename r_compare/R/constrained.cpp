@@ -17,49 +17,62 @@ struct Model {
 };
 
 struct Cumulants {
-  double k0 = 0, k1 = 0, k2 = 0;
+  double k0 = 0, k1 = 0, k2 = 0, k3 = 0;
 };
 
 static Cumulants cumulants(const arma::vec& z, const arma::vec& s, double t) {
   Cumulants k;
+  double product = 1;
   for (arma::uword i = 0; i < z.n_elem; ++i) {
     const double u = z[i] + s[i] * t;
-    double mean, variance;
+    double mean, variance, third;
     if (u < -30) {
       const double q = 1 / (u * u);
-      k.k0 += std::log((1 - q * (1 - q * (3 - 15 * q))) * M_1_SQRT_2PI / -u);
+      product *= (1 - q * (1 - q * (3 - 15 * q))) * M_1_SQRT_2PI / -u;
       mean = (1 - q * (2 - q * (10 - 74 * q))) / -u;
       variance = q * (1 - q * (6 - q * (50 - 518 * q)));
+      third = 2 * q * (1 - 12 * q) / -u;
     } else {
       const double phi = std::erfc(-u * M_SQRT1_2) / 2;
       const double hazard = M_1_SQRT_2PI * std::exp(-u * u / 2) / phi;
-      k.k0 += std::log(phi) + u * u / 2;
+      product *= phi;
+      k.k0 += u * u / 2;
       mean = u + hazard;
       variance = 1 - hazard * mean;
+      third = hazard * (mean * mean - variance);
     }
     k.k1 += s[i] * mean;
     k.k2 += s[i] * s[i] * variance;
+    k.k3 += s[i] * s[i] * s[i] * third;
+    // One logarithm serves many areas.
+    if (product < 1e-100) {
+      k.k0 += std::log(product);
+      product = 1;
+    }
   }
+  k.k0 += std::log(product);
   return k;
 }
 
 static double log_region(const arma::vec& z, const arma::vec& s, double room) {
   const Cumulants origin = cumulants(z, s, 0);
+  const double above_floors = origin.k0 - arma::dot(z, z) / 2;
+  if (room - origin.k1 > 20 * std::sqrt(origin.k2)) return above_floors;
   Cumulants k = origin;
-  double t = 0, low = R_NegInf, high = R_PosInf;
-  for (int step = 0; step < 200 && std::abs(k.k1 - room) >= 1e-4 * std::sqrt(k.k2); ++step) {
-    (k.k1 > room ? high : low) = t;
-    t += (room - k.k1) / k.k2 * std::max(k.k1 / room, 1.0);
+  double t = 0, low = R_NegInf, high = R_PosInf, gap = k.k1 - room;
+  for (int iteration = 0; iteration < 300 && gap * gap >= 4e-4 * k.k2; ++iteration) {
+    (gap > 0 ? high : low) = t;
+    t -= gap / std::max(k.k2 - gap * k.k3 / k.k2 / 2, 0.02 * k.k2);
     if (t <= low || t >= high) t = (low + high) / 2;
     k = cumulants(z, s, t);
+    gap = k.k1 - room;
   }
-  if (std::abs(t) * std::sqrt(k.k2) < 0.01) {
-    t = 0.01 / std::sqrt(k.k2);
-    k = cumulants(z, s, t);
-  }
-  const double w = std::copysign(std::sqrt(2 * (t * k.k1 - k.k0 + origin.k0)), t);
-  const double r = w + std::log(t * std::sqrt(k.k2) / w) / w + (room - k.k1) * t / w;
-  return origin.k0 - arma::dot(z, z) / 2 + R::pnorm(r, 0, 1, true, true);
+  const double newton = -gap / k.k2, step = newton - newton * newton * k.k3 / k.k2 / 2;
+  const double gain = t * room - k.k0 + origin.k0 + step * step * (k.k2 / 2 + step * k.k3 / 3);
+  const double sd = std::sqrt(k.k2 + k.k3 * step), v = (t + step) * sd;
+  const double w = std::copysign(std::sqrt(2 * std::abs(gain)), v);
+  const double correction = std::abs(v) < 0.05 ? k.k3 / (6 * sd * sd * sd) : std::log(v / w) / w;
+  return above_floors + R::pnorm(w + correction, 0, 1, true, true);
 }
 
 static double log_posterior(const arma::vec& x, const Model& m) {

@@ -1,11 +1,12 @@
 # The Fay-Herriot models in JAGS. The model's text is put together from the fixed pieces below.
 
-DELTA_PRIORS <- list(
-  flat_sd = "delta ~ dunif(0, 1e4); precision <- 1 / delta^2",
-  flat_variance = "variance ~ dunif(0, 1e8); precision <- 1 / variance",
-  shrinkage = "share ~ dunif(0, 1); precision <- (1 - share) / (share * prior[1])",
-  half_cauchy = "delta ~ dt(0, 1 / prior[1], 1) T(0, ); precision <- 1 / delta^2",
-  inverse_gamma = "precision ~ dgamma(prior[2], prior[1])"
+# Each defines precision_@, where @ is delta or tau.
+PRIORS <- list(
+  flat_sd = "sd_@ ~ dunif(0, 1e4); precision_@ <- 1 / sd_@^2",
+  flat_variance = "var_@ ~ dunif(0, 1e8); precision_@ <- 1 / var_@",
+  Shrinkage = "share_@ ~ dunif(0, 1); precision_@ <- (1 - share_@) / (share_@ * prior_@[1])",
+  HalfCauchy = "sd_@ ~ dt(0, 1 / prior_@[1], 1) T(0, ); precision_@ <- 1 / sd_@^2",
+  InverseGamma = "precision_@ ~ dgamma(prior_@[2], prior_@[1])"
 )
 
 PIECES <- list(
@@ -14,14 +15,14 @@ PIECES <- list(
   regression = "for (i in 1:n) { mu[i] <- inprod(Q[i, ], gamma) }",
   # Standardised effects keep the chain moving when tau is near zero.
   nested = "for (i in 1:n) { mu[i] <- inprod(Q[i, ], gamma) + u[group[i]] }
-    for (g in 1:max(group)) { z[g] ~ dnorm(0, 1); u[g] <- tau * z[g] }
-    tau ~ dunif(0, 1e4)",
-  areas = "for (i in free) { theta[i] ~ dnorm(mu[i], precision / b2[i]) }",
+    for (g in 1:max(group)) { z[g] ~ dnorm(0, 1); u[g] <- z[g] / sqrt(precision_tau) }",
+  areas = "for (i in free) { theta[i] ~ dnorm(mu[i], precision_delta / b2[i]) }",
   # Without constraints theta can be integrated out and drawn afterwards, which is faster.
   collapsed = "for (i in collapsed) {
-      v[i] <- s2[i] + b2[i] / precision
+      v[i] <- s2[i] + b2[i] / precision_delta
       y[i] ~ dnorm(mu[i], 1 / v[i])
-      theta[i] ~ dnorm(y[i] + s2[i] / v[i] * (mu[i] - y[i]), 1 / s2[i] + precision / b2[i])
+      theta[i] ~ dnorm(y[i] + s2[i] / v[i] * (mu[i] - y[i]),
+                       1 / s2[i] + precision_delta / b2[i])
     }",
   known_variance = "for (i in known) { y[i] ~ dnorm(theta[i], 1 / s2[i]) }",
   estimated_variance = "for (i in estimated) {
@@ -37,7 +38,7 @@ PIECES <- list(
   total = "for (k in 1:length(total)) {
       theta[last[k]] <- (total[k] -
         inprod(w[first[k]:(last[k] - 1)], theta[first[k]:(last[k] - 1)])) / w[last[k]]
-      zero[k] ~ dnorm(theta[last[k]] - mu[last[k]], precision / b2[last[k]])
+      zero[k] ~ dnorm(theta[last[k]] - mu[last[k]], precision_delta / b2[last[k]])
     }"
 )
 
@@ -45,7 +46,7 @@ PIECES <- list(
 feasible_start <- function(guess, lower, upper, w, by, total, exact, movable) {
   margin <- 1e-7 * pmin(upper - lower, 1)
   moved <- function(i, step) {
-    value <- pmin(pmax(guess[i] + step * sign(w[i]), (lower + margin)[i]), (upper - margin)[i])
+    value <- pmin(pmax(guess[i] + step, (lower + margin)[i]), (upper - margin)[i])
     ifelse(movable[i], value, guess[i])
   }
   start <- moved(seq_along(guess), 0)
@@ -59,14 +60,26 @@ feasible_start <- function(guess, lower, upper, w, by, total, exact, movable) {
   start
 }
 
-# Compile a model. `y` is NA for an unsampled area, and `se` zero for an exact one. `prior` holds a
-# variance (the scale or rate) and then any shape. `group` and `by` count from 1.
-compile <- function(y, X, se, b = 1, prior_name = "flat_sd", prior = NA, beta_mean = NULL,
-                    beta_precision = NULL, group = NULL, df = Inf, lower = -Inf, upper = Inf,
-                    w = 1, by = 1, total = NULL, exact = FALSE) {
-  n <- length(y)
-  area <- data.frame(y, se, b, df, lower, upper, w, by, group = if (is.null(group)) 1 else group)
-  area$exact <- !is.na(area$y) & area$se == 0
+# A prior's numbers for JAGS: a variance in multiples of unit^2, then any shape.
+prior_numbers <- function(prior, variances, unit) {
+  variance <- switch(prior$name,
+    Shrinkage = if (is.null(prior$scale)) median(variances[which(variances > 0)]) else prior$scale,
+    HalfCauchy = prior$scale^2,
+    InverseGamma = prior$rate
+  )
+  c(variance / unit^2, prior$shape)
+}
+
+# Compile a model of the areas that areas.R prepared. `group` and `by` count from 1, and a `by`
+# beyond the totals means none.
+compile <- function(areas, X, prior, tau_prior, b = 1, beta_mean = NULL, beta_precision = NULL,
+                    group = NULL, df = Inf, w = 1, by = 1, total = NULL, exact = FALSE) {
+  n <- nrow(X)
+  area <- data.frame(areas, b = b / median(b), df, w, by, group = if (is.null(group)) 1 else group)
+  # An area that its bounds fix is as good as known exactly.
+  area$exact <- area$lower == area$upper
+  area$y[area$exact] <- area$lower[area$exact]
+  area$se[area$exact] <- 0
   # Groups become runs, each ending with the area that has most freedom to absorb a total.
   freedom <- abs(area$w) * ifelse(is.na(area$y), Inf, area$se)
   order <- order(area$by, pmin(freedom, abs(area$w) * (area$upper - area$lower)), na.last = FALSE)
@@ -80,14 +93,17 @@ compile <- function(y, X, se, b = 1, prior_name = "flat_sd", prior = NA, beta_me
   ols <- drop(crossprod((Q / area$b)[sampled, , drop = FALSE], (area$y / area$b)[sampled]))
   fitted <- drop(Q %*% ols)
   unit <- sqrt(mean((((area$y - fitted)^2 + area$se^2) / area$b^2)[sampled]))
-  last <- cumsum(tabulate(area$by))
+  delta_unit <- unit / median(b)
+  last <- cumsum(tabulate(area$by))[seq_along(total)]
   noisy <- sampled & !area$exact
   decided <- if (exact) last
   known <- which(noisy & !is.finite(area$df))
-  collapsed <- if (is.null(total) && !any(is.finite(c(lower, upper)))) known
+  collapsed <- if (is.null(total) && !any(is.finite(c(area$lower, area$upper)[noisy]))) known
   data <- list(
     n = n, p = ncol(X), Q = Q, ols = ols / unit, y = area$y / unit, s2 = (area$se / unit)^2,
-    b2 = area$b^2, df = area$df, group = area$group, prior = c(prior[1] / unit^2, prior[-1]),
+    b2 = area$b^2, df = area$df, group = area$group,
+    prior_delta = prior_numbers(prior, (areas$se / b)^2, delta_unit),
+    prior_tau = prior_numbers(tau_prior, areas$se^2, unit),
     to_beta = to_beta * unit, beta_mean = beta_mean, beta_precision = beta_precision,
     free = setdiff(seq_len(n), c(decided, collapsed)), known = setdiff(known, collapsed),
     collapsed = collapsed, estimated = which(noisy & is.finite(area$df)),
@@ -104,14 +120,16 @@ compile <- function(y, X, se, b = 1, prior_name = "flat_sd", prior = NA, beta_me
     estimated_variance = length(data$estimated) > 0, lower = length(data$floored) > 0,
     upper = length(data$capped) > 0, max_total = length(total) && !exact, total = exact
   )
-  text <- paste(c("model {", PIECES[names(which(used))], DELTA_PRIORS[[prior_name]], "}"),
-                collapse = "\n")
+  priors <- gsub("@", "delta", PRIORS[[prior$name]])
+  if (!is.null(group)) priors <- c(priors, gsub("@", "tau", PRIORS[[tau_prior$name]]))
+  text <- paste(c("model {", PIECES[names(which(used))], priors, "}"), collapse = "\n")
 
   theta <- feasible_start(ifelse(sampled, area$y, fitted) / unit, data$lower, data$upper, area$w,
                           area$by, data$total, exact, !area$exact)
   theta[c(decided, which(area$exact))] <- NA
   inits <- list(
-    theta = theta, gamma = data$ols, delta = 0.5, variance = 0.5, share = 0.5, tau = 0.5,
+    theta = theta, gamma = data$ols, sd_delta = 0.5, var_delta = 0.5, share_delta = 0.5,
+    sd_tau = 0.5, var_tau = 0.5, share_tau = 0.5,
     .RNG.name = "base::Mersenne-Twister", .RNG.seed = sample.int(1e9, 1)
   )
   words <- c(strsplit(text, "[^[:alnum:]_]+")[[1]], ".RNG.name", ".RNG.seed")
@@ -122,21 +140,24 @@ compile <- function(y, X, se, b = 1, prior_name = "flat_sd", prior = NA, beta_me
   }
   model <- rjags::jags.model(textConnection(text), data[names(data) %in% words],
                              inits[names(inits) %in% words], n.adapt = 0, quiet = TRUE)
-  list(model = model, order = order, unit = unit, to_beta = data$to_beta, nested = !is.null(group))
+  list(
+    model = model, order = order, unit = unit, delta_unit = delta_unit, to_beta = data$to_beta,
+    nested = !is.null(group)
+  )
 }
 
-# Draws in the data's units and order, with the iteration first. Burn-in tunes JAGS's samplers.
-draw <- function(compiled, draws, burn, thin = 1) {
+# Draws in the data's units and order, with the iteration first. `back` undoes the transform.
+draw <- function(compiled, back, draws, burn, thin = 1) {
   update(compiled$model, burn, progress.bar = "none")
   rjags::adapt(compiled$model, 0, end.adaptation = TRUE)
-  wanted <- c("theta", "gamma", "precision", if (compiled$nested) "tau")
+  wanted <- c("theta", "gamma", "precision_delta", if (compiled$nested) "precision_tau")
   found <- rjags::jags.samples(compiled$model, wanted, draws * thin, thin, progress.bar = "none")
   found <- lapply(found, function(x) t(matrix(x, ncol = draws)))
   out <- list(
-    theta = found$theta[, order(compiled$order)] * compiled$unit,
+    theta = back(found$theta[, order(compiled$order)] * compiled$unit),
     beta = tcrossprod(found$gamma, compiled$to_beta),
-    delta2 = compiled$unit^2 / drop(found$precision)
+    delta2 = compiled$delta_unit^2 / drop(found$precision_delta)
   )
-  if (compiled$nested) out$tau2 <- (compiled$unit * drop(found$tau))^2
+  if (compiled$nested) out$tau2 <- compiled$unit^2 / drop(found$precision_tau)
   out
 }

@@ -3,34 +3,36 @@
 # `model` holds y, X, s2, lower and total, the normal prior of beta (beta_mean, beta_precision) and
 # the scale of the shrinkage prior on delta2. `proposal` is a multivariate t: centre, root and df.
 
-# For N(u, 1) given that it is positive: log(Phi(u)) + u^2 / 2, the mean and the variance.
+# For N(u, 1) given that it is positive: log(Phi(u)) + u^2 / 2, and the first three cumulants.
 # Far in the tail the direct formulas cancel, and their series take over.
 positive_normal <- function(u) {
   log_e <- pnorm(u, log.p = TRUE) + u * u / 2
   hazard <- exp(-log_e) / sqrt(2 * pi)
   mean <- u + hazard
   variance <- 1 - hazard * mean
+  third <- hazard * (mean * mean - variance)
   far <- u < -30
   if (any(far)) {
     q <- 1 / u[far]^2
     log_e[far] <- log((1 - q * (1 - q * (3 - 15 * q))) / (-u[far] * sqrt(2 * pi)))
     mean[far] <- (1 - q * (2 - q * (10 - 74 * q))) / -u[far]
     variance[far] <- q * (1 - q * (6 - q * (50 - 518 * q)))
+    third[far] <- 2 * q * (1 - 12 * q) / -u[far]
   }
-  list(log_e = log_e, mean = mean, variance = variance)
+  list(log_e = log_e, mean = mean, variance = variance, third = third)
 }
 
-# The cumulant function of the summed excesses, but for a constant, and its two derivatives.
+# The cumulant function of the summed excesses, but for a constant, and three derivatives.
 cumulants_at_once <- function(z, s, t) {
   area <- positive_normal(z + s * t)
-  c(sum(area$log_e), sum(s * area$mean), sum(s * s * area$variance))
+  c(sum(area$log_e), sum(s * area$mean), sum(s * s * area$variance), sum(s * s * s * area$third))
 }
 
 cumulants_by_area <- function(z, s, t) {
-  k <- c(0, 0, 0)
+  k <- numeric(4)
   for (i in seq_along(z)) {
     area <- positive_normal(z[i] + s[i] * t)
-    k <- k + c(area$log_e, s[i] * area$mean, s[i] * s[i] * area$variance)
+    k <- k + c(area$log_e, s[i] * area$mean, s[i]^2 * area$variance, s[i]^3 * area$third)
   }
   k
 }
@@ -40,26 +42,28 @@ log_region <- function(m, s, lower, total, cumulants = cumulants_at_once) {
   z <- (m - lower) / s
   room <- total - sum(lower)
   k <- origin <- cumulants(z, s, 0)
+  above_floors <- origin[1] - sum(z * z) / 2
+  if (room - k[2] > 20 * sqrt(k[3])) return(above_floors)
+  # Halley's method within a bracket, until close enough for a series to take the last step.
   t <- 0
   low <- -Inf
   high <- Inf
-  for (step in 1:200) {
-    if (abs(k[2] - room) < 1e-4 * sqrt(k[3])) break
-    if (k[2] > room) high <- t else low <- t
-    # To the left the mean falls like 1 / |t|, so Newton's method works on its reciprocal.
-    t <- t + (room - k[2]) / k[3] * max(k[2] / room, 1)
+  for (iteration in 1:300) {
+    gap <- k[2] - room
+    if (gap * gap < 4e-4 * k[3]) break
+    if (gap > 0) high <- t else low <- t
+    t <- t - gap / max(k[3] - gap * k[4] / k[3] / 2, 0.02 * k[3])
     if (t <= low || t >= high) t <- (low + high) / 2
     k <- cumulants(z, s, t)
   }
-  # At t = 0 the formula is 0 / 0: evaluate it nearby, and move back along its slope.
-  if (abs(t) * sqrt(k[3]) < 0.01) {
-    t <- 0.01 / sqrt(k[3])
-    k <- cumulants(z, s, t)
-  }
-  w <- sign(t) * sqrt(2 * (t * k[2] - k[1] + origin[1]))
-  v <- t * sqrt(k[3])
-  r <- w + log(v / w) / w + (room - k[2]) * t / w
-  origin[1] - sum(z * z) / 2 + pnorm(r, log.p = TRUE)
+  step <- -gap / k[3] - (gap / k[3])^2 * k[4] / k[3] / 2
+  gain <- t * room - k[1] + origin[1] + step * step * (k[3] / 2 + step * k[4] / 3)
+  variance <- k[3] + k[4] * step
+  v <- (t + step) * sqrt(variance)
+  w <- sign(v) * sqrt(2 * abs(gain))
+  # Near v = 0 the correction is 0 / 0, and its limit takes over.
+  correction <- if (abs(v) < 0.05) k[4] / (6 * variance^1.5) else log(v / w) / w
+  above_floors + pnorm(w + correction, log.p = TRUE)
 }
 
 log_posterior <- function(x, model, cumulants = cumulants_at_once) {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import truncnorm
 
-from r_compare import bridge, illinois
+from r_compare import bridge, counties, reference
 from r_compare.parity import compare_draws
 
 pytestmark = pytest.mark.r
@@ -24,14 +24,18 @@ def test_gibbs():
         ("gibbs.R", "gibbs_loops"),
         ("gibbs.R", "gibbs_vectorised"),
     )
-    assert_same_draws(versions, **illinois.arrays(), draws=20, burn=5, thin=3)
+    assert_same_draws(
+        versions, **reference.plain_arguments(counties.illinois()), draws=20, burn=5, thin=3
+    )
 
 
-@pytest.mark.parametrize("floors", illinois.FLOORS)
+@pytest.mark.parametrize("floors", counties.FLOORS)
 def test_metropolis(floors):
     versions = [("constrained.cpp", "metropolis_cpp")]
     versions += [("metropolis.R", f"metropolis_{style}") for style in ("loops", "vectorised")]
-    model, proposal = illinois.talk_model_in_r(floors)
+    constraints = counties.floors_and_total(floors, restrict="prior")
+    model = reference.talk_model(counties.illinois(constraints=constraints))
+    proposal = reference.proposal(model)
     assert_same_draws(versions, model=model, proposal=proposal, draws=10, burn=2, thin=2)
 
 

@@ -1,0 +1,111 @@
+"""Every kind of Fay-Herriot model against JAGS, with default settings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pyfh import datasets
+from pyfh.sae.constraints import Constraints
+from pyfh.sae.model import FayHerriot
+from pyfh.sae.priors import HalfCauchy, InverseGamma, Normal, Shrinkage
+from r_compare import counties, reference
+from r_compare.counties import floors_and_total, illinois
+from r_compare.parity import Check
+from r_compare.registry import benchmark, parity
+from r_compare.timing import Race, Target
+
+SHARES = {"formula": "share ~ corn + soybeans", "se": "share_se"}
+PRODUCTION: dict[str, dict[str, Any]] = {
+    "Districts": {"nested_in": "district"},
+    "Estimated variances": {"df": "df"},
+    "Smoothed variances": {"smooth": "~ log(n)", "size": "n"},
+    "Log transform": {"transform": "log"},
+    "Districts, floors and a total": {"nested_in": "district", "constraints": floors_and_total()},
+}
+
+
+def checks(models: dict[str, FayHerriot], quick: bool, thin: int = 1) -> Iterator[Check]:
+    for title, model in models.items():
+        yield reference.check_model(title, model, 4000 if quick else 20_000, thin)
+
+
+@parity("plain")
+def same_plain_models(quick: bool) -> Iterator[Check]:
+    # With few areas the prior matters, so a wrong one would show.
+    few = datasets.illinois().head(16)
+    few.loc[:1, "acres"] = np.nan
+    few.loc[2, "se"] = 0
+
+    def small(**options: Any) -> FayHerriot:
+        return FayHerriot("acres ~ corn", few, se="se", zero_se="exact", **options)
+
+    milk = FayHerriot("direct_est ~ C(major_area)", datasets.milk(), se="std_error")
+    models = {
+        "Milk survey": milk,
+        "Unsampled and exact areas, effect_scale": small(effect_scale="lower"),
+        "Prior flat on δ²": small(prior="flat_variance"),
+        "Shrinkage prior, and a prior on β": small(
+            prior=Shrinkage(), beta_prior=Normal(0, [90, 5])
+        ),
+        "Half-Cauchy prior": small(prior=HalfCauchy(3)),
+        "Inverse gamma prior": small(prior=InverseGamma(4, 300)),
+    }
+    yield from checks(models, quick, thin=3)
+
+
+@parity("constrained")
+def same_constrained_models(quick: bool) -> Iterator[Check]:
+    data = datasets.illinois()
+    weights = np.linspace(1, 3, len(data))
+    by_district = (weights * data["truth"]).groupby(data["district"]).transform("sum").to_numpy()
+    constraints = {
+        "Floors and a total": floors_and_total(),
+        "Tight floors and a total": floors_and_total("lower_tight"),
+        "Exact total": Constraints(lower="lower_loose", total=counties.TOTAL),
+        "Weighted totals by district, and ceilings": Constraints(
+            upper=1.2 * data["truth"].to_numpy(), total=by_district, weights=weights, by="district"
+        ),
+    }
+    models = {title: illinois(constraints=given) for title, given in constraints.items()}
+    yield from checks(models, quick, thin=2)
+
+
+@parity("production")
+def same_production_models(quick: bool) -> Iterator[Check]:
+    others = {
+        "Pooled variances": {"smooth": "pooled", "size": "n"},
+        "Logit transform": SHARES | {"transform": "logit"},
+        "Arcsine transform": SHARES | {"transform": "arcsine", "size": "n"},
+        "Districts, estimated variances, log and floors": {
+            "nested_in": "district",
+            "tau_prior": HalfCauchy(0.1),
+            "df": "df",
+            "transform": "log",
+            "constraints": Constraints(lower="lower_loose"),
+        },
+    }
+    models = {title: illinois(**options) for title, options in (PRODUCTION | others).items()}
+    yield from checks(models, quick, thin=2)
+
+
+def against_jags(title: str, model: FayHerriot, ratio: float, quick: bool) -> Race:
+    return Race(
+        title,
+        [reference.sampler(model), reference.jags(model, 2000 if quick else 4000)],
+        [Target("JAGS", ratio, by="ess")],
+        note="Illinois. pyfh runs with its defaults, warm-up and convergence checks included.",
+    )
+
+
+@benchmark("constrained")
+def constrained(quick: bool) -> Iterator[Race]:
+    for floors in ["lower"] if quick else counties.FLOORS:
+        model = illinois(constraints=floors_and_total(floors))
+        yield against_jags(f"Floors ({floors}) and a total", model, 200, quick)
+
+
+@benchmark("production")
+def production(quick: bool) -> Iterator[Race]:
+    for title, options in PRODUCTION.items():
+        yield against_jags(title, illinois(**options), 100, quick)

@@ -1,0 +1,50 @@
+"""Python peers that race when they are installed: ``pip install '.[peers]'``."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from r_compare.timing import Contender, Python, smallest_ess
+
+
+def pymc(y: np.ndarray, X: np.ndarray, s2: np.ndarray, draws: int) -> list[Contender]:
+    """NUTS by nutpie on the model with θ integrated out, and then θ from its conditional."""
+    if not (find_spec("pymc") and find_spec("nutpie")):
+        return []
+    import nutpie
+    import pymc as pm
+
+    with pm.Model() as model:
+        beta = pm.Flat("beta", shape=X.shape[1], initval=np.linalg.lstsq(X, y)[0])
+        delta = pm.HalfFlat("delta", initval=y.std())
+        pm.Normal("y", X @ beta, pm.math.sqrt(s2 + delta**2), observed=y)
+    compiled = nutpie.compile_pymc_model(model)
+
+    def sample(seed: int) -> dict[str, np.ndarray]:
+        trace: Any = nutpie.sample(
+            compiled, draws=draws, chains=1, cores=1, seed=seed, progress_bar=False
+        )
+        beta, delta2 = trace.posterior["beta"].values, trace.posterior["delta"].values ** 2
+        fitted = beta @ X.T
+        weight = delta2[..., None] / (delta2[..., None] + s2)
+        noise = np.random.default_rng(seed).standard_normal(fitted.shape)
+        theta = fitted + weight * (y - fitted) + np.sqrt(weight * s2) * noise
+        return {"theta": theta, "beta": beta, "delta2": delta2}
+
+    return [Python("PyMC with nutpie", sample, ess=smallest_ess)]
+
+
+def samplics(y: np.ndarray, X: np.ndarray, s2: np.ndarray) -> list[Contender]:
+    """The REML EBLUP and its MSE."""
+    if not find_spec("samplics"):
+        return []
+    from samplics.sae import EblupAreaModel
+
+    def fit(_: int) -> Any:
+        model, areas = EblupAreaModel(), np.arange(len(y))
+        model.fit(y, X, areas, np.sqrt(s2), intercept=False)
+        model.predict(X, areas, intercept=False)
+        return model.area_est
+
+    return [Python("samplics", fit)]

@@ -1,0 +1,166 @@
+"""Fit any pyfh Fay-Herriot model again in R: by JAGS, or by Rcpp under ``restrict="prior"``."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import ConvergenceWarning, InputError
+from pyfh.sae.fit import Fit
+from pyfh.sae.model import FayHerriot
+from pyfh.sae.priors import Prior, Shrinkage
+from r_compare import bridge
+from r_compare.parity import Check, compare_draws
+from r_compare.timing import Contender, InR, Python, smallest_ess
+
+Draws = Mapping[str, np.ndarray]
+
+
+def as_chain(draws: Draws) -> Draws:
+    """R's draws, which have the iteration first, as one chain."""
+    return {name: values[None] for name, values in draws.items()}
+
+
+def ess_in_r(draws: Draws) -> float:
+    return smallest_ess(as_chain(draws))
+
+
+def ess_of_fit(fit: Fit) -> float:
+    # R keeps no district effects, so they count on neither side.
+    return smallest_ess({name: draws for name, draws in fit.arrays.items() if name != "u"})
+
+
+@dataclass
+class Fresh(Contender):
+    """A job on a copy of the model that is built off the clock, so that it has nothing cached."""
+
+    model: FayHerriot
+    job: Callable[[FayHerriot, int], Any]
+
+    def run(self, seed: int, cpu: bool) -> tuple[float, Any]:
+        model = FayHerriot.from_arrays(**self.model.arguments)
+        # Short fixed schedules are timed too; the checks still run, and the table shows the ESS.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return Python(self.name, lambda seed: self.job(model, seed)).run(seed, cpu)
+
+
+def sampler(model: FayHerriot, name: str = "pyfh", **options: Any) -> Contender:
+    """``model.sample``, on one thread unless told otherwise."""
+    options = {"threads": 1, "progress": False} | options
+    return Fresh(name, model, lambda m, seed: m.sample(seed=seed, **options), ess=ess_of_fit)
+
+
+def compare_fit(title: str, ours: Draws, theirs: Draws, control: bool = False) -> Check:
+    """Compare variances by their logarithms, which have moments where they may have none."""
+
+    def logged(draws: Draws) -> Draws:
+        return dict(
+            (f"log {name}", np.log(x)) if name in ("delta2", "tau2") else (name, x)
+            for name, x in draws.items()
+        )
+
+    return compare_draws(title, logged(ours), logged(theirs), control=control)
+
+
+def plain_arguments(model: FayHerriot) -> dict[str, Any]:
+    """The ``y``, ``X`` and ``s2`` that the hand-written baselines take."""
+    given = model.arguments
+    return {"y": given["y"], "X": given["X"], "s2": given["se"] ** 2}
+
+
+def talk_model(model: FayHerriot) -> Any:
+    """The R list that the baselines of the talk's constrained model take."""
+    given, constraints = model.arguments, model.arguments["constraints"]
+    extras = [given[key] for key in ("effect_scale", "smooth", "beta_prior")]
+    if (
+        any(extra is not None for extra in [*extras, constraints.weights])
+        or given["prior"] != Shrinkage()
+        or not (model.areas.sampled & np.isfinite(model.region.lower)).all()
+    ):
+        raise InputError(
+            "R's version of restrict='prior' is the talk's: default priors, an estimate and a "
+            "lower bound for every area, and no weights, effect_scale or smooth. Leave those out, "
+            "or check the model with restrict='posterior'."
+        )
+    limits = {"lower": constraints.lower, "total": constraints.max_total}
+    return bridge.keep("metropolis.R", "constrained_model", **plain_arguments(model), **limits)
+
+
+def proposal(in_r: Any) -> Any:
+    """A proposal that R fits to ``talk_model``."""
+    density = bridge.function("constrained.cpp", "log_posterior_cpp")
+    return bridge.keep("metropolis.R", "fit_proposal", seed=1, model=in_r, density=density)
+
+
+def rcpp_stages(model: FayHerriot, **schedule: int) -> InR:
+    """The pilot run and both stages of the talk's constrained model."""
+    compiled = {
+        "density": "log_posterior_cpp",
+        "metropolis": "metropolis_cpp",
+        "theta": "theta_cpp",
+    }
+    arguments = {key: bridge.function("constrained.cpp", name) for key, name in compiled.items()}
+    arguments |= {"model": talk_model(model), **schedule}
+    return InR("Rcpp", "metropolis.R", "both_stages", arguments, ess=ess_in_r)
+
+
+def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -> InR:
+    """The model compiled in JAGS. R does its own transforming, smoothing and scaling."""
+    given, region = model.arguments, model.region
+    transform = given["transform"] or "none"
+    areas = bridge.keep(
+        "areas.R",
+        "prepare",
+        **{key: given[key] for key in ("y", "se", "zero_se", "size", "smooth")},
+        lower=region.lower,
+        upper=region.upper,
+        transform=transform,
+    )
+    options: dict[str, Any] = {"b": given["effect_scale"], "df": given["df"]}
+    if given["nested_in"] is not None:
+        options["group"] = pd.factorize(np.asarray(given["nested_in"]))[0] + 1
+    if model.beta_prior:
+        options["beta_mean"], root = model.beta_prior.moments(given["names"])
+        options["beta_precision"] = root.T @ root
+    if (totals := region.totals) and region.counted.any():
+        # A total whose areas are all fixed constrains nothing.
+        live = np.unique(totals.groups.codes[region.counted])
+        by = pd.Index(live).get_indexer(pd.Index(totals.groups.codes)) % (len(live) + 1) + 1
+        options |= {"w": totals.weights, "by": by, "total": totals.amounts[live]}
+        options["exact"] = totals.exact
+    compiled = bridge.keep(
+        "jags.R",
+        "compile",
+        seed=1,
+        areas=areas,
+        X=given["X"],
+        prior=_prior(model.prior),
+        tau_prior=_prior(model.tau_prior),
+        **{key: value for key, value in options.items() if value is not None},
+    )
+    back = bridge.keep("areas.R", "back", transform=transform)
+    arguments = {"compiled": compiled, "back": back, "draws": draws, "burn": burn, "thin": thin}
+    return InR("JAGS", "jags.R", "draw", arguments, ess=ess_in_r)
+
+
+def _prior(prior: Prior) -> dict[str, Any]:
+    if isinstance(prior, str):
+        return {"name": prior}
+    return {"name": type(prior).__name__, **asdict(prior)}
+
+
+def draws_of(contender: InR, seed: int = 1) -> Draws:
+    return as_chain(bridge.to_python(contender.run(seed, False)[1]))
+
+
+def check_model(title: str, model: FayHerriot, draws: int, thin: int = 1, **options: Any) -> Check:
+    """Sample the model in pyfh and in R, about ``draws`` times each, and compare."""
+    if model.restricts_prior:
+        other = rcpp_stages(model, draws=draws, burn=500, thin=4 * thin, sweeps=50 * thin)
+    else:
+        other = jags(model, draws, 1000, thin)
+    fit = model.sample(**{"draws": max(draws // 4, 1000), "seed": 1} | options)
+    return compare_fit(f"{title} against {other.name}", fit.arrays, draws_of(other))
