@@ -159,7 +159,7 @@ def draws_of(contender: InR, seed: int = 1) -> Draws:
 def check_model(title: str, model: FayHerriot, draws: int, thin: int = 1, **options: Any) -> Check:
     """Sample the model in pyfh and in R, about ``draws`` times each, and compare."""
     if model.restricts_prior:
-        other = rcpp_stages(model, draws=draws, burn=500, thin=4 * thin, sweeps=50 * thin)
+        other = rcpp_stages(model, draws=draws, burn=500, thin=4 * thin, sweeps=0)
     else:
         other = jags(model, draws, 1000, thin)
     fit = model.sample(**{"draws": max(draws // 4, 1000), "seed": 1} | options)

@@ -54,11 +54,8 @@ static Cumulants cumulants(const arma::vec& z, const arma::vec& s, double t) {
   return k;
 }
 
-static double log_region(const arma::vec& z, const arma::vec& s, double room) {
-  const Cumulants origin = cumulants(z, s, 0);
-  const double above_floors = origin.k0 - arma::dot(z, z) / 2;
-  if (room - origin.k1 > 20 * std::sqrt(origin.k2)) return above_floors;
-  Cumulants k = origin;
+// `k` comes in as the cumulants at zero, and goes out as those at the saddlepoint.
+static double saddlepoint(const arma::vec& z, const arma::vec& s, double room, Cumulants& k) {
   double t = 0, low = R_NegInf, high = R_PosInf, gap = k.k1 - room;
   for (int iteration = 0; iteration < 300 && gap * gap >= 4e-4 * k.k2; ++iteration) {
     (gap > 0 ? high : low) = t;
@@ -67,6 +64,15 @@ static double log_region(const arma::vec& z, const arma::vec& s, double room) {
     k = cumulants(z, s, t);
     gap = k.k1 - room;
   }
+  return t;
+}
+
+static double log_region(const arma::vec& z, const arma::vec& s, double room) {
+  const Cumulants origin = cumulants(z, s, 0);
+  const double above_floors = origin.k0 - arma::dot(z, z) / 2;
+  if (room - origin.k1 > 20 * std::sqrt(origin.k2)) return above_floors;
+  Cumulants k = origin;
+  const double t = saddlepoint(z, s, room, k), gap = k.k1 - room;
   const double newton = -gap / k.k2, step = newton - newton * newton * k.k3 / k.k2 / 2;
   const double gain = t * room - k.k0 + origin.k0 + step * step * (k.k2 / 2 + step * k.k3 / 3);
   const double sd = std::sqrt(k.k2 + k.k3 * step), v = (t + step) * sd;
@@ -145,27 +151,47 @@ static double truncated_normal(double a, double b) {
   }
 }
 
+static arma::vec by_sweeps(const Model& m, const arma::vec& mean, const arma::vec& s, int sweeps) {
+  const arma::vec a = (m.lower - mean) / s;
+  double slack = m.room / (mean.n_elem + 1);
+  arma::vec theta = m.lower + slack;
+  for (int sweep = 0; sweep < sweeps; ++sweep) {
+    for (arma::uword i = 0; i < mean.n_elem; ++i) {
+      const double upper = theta[i] + slack;
+      theta[i] = mean[i] + s[i] * truncated_normal(a[i], (upper - mean[i]) / s[i]);
+      slack = upper - theta[i];
+    }
+  }
+  return theta;
+}
+
+// Rejection from truncated normals tilted towards the total. Parity needs this: under tight floors,
+// hundreds of sweeps do not forget their start.
+static arma::vec exactly(const Model& m, const arma::vec& mean, const arma::vec& s) {
+  const arma::vec z = (mean - m.lower) / s;
+  Cumulants k = cumulants(z, s, 0);
+  const double t = k.k1 > m.room ? saddlepoint(z, s, m.room, k) : 0;
+  const arma::vec u = z + s * t;
+  arma::vec excess(z.n_elem);
+  for (;;) {
+    for (arma::uword i = 0; i < z.n_elem; ++i)
+      excess[i] = s[i] * (u[i] + truncated_normal(-u[i], R_PosInf));
+    const double slack = m.room - arma::accu(excess);
+    if (slack >= 0 && unif_rand() < std::exp(t * slack)) return m.lower + excess;
+  }
+}
+
+// With no sweeps the draws are exact.
 // [[Rcpp::export]]
 Rcpp::List theta_cpp(const Rcpp::List& model, const arma::mat& beta, const arma::vec& delta2,
                      int sweeps) {
   const Model m(model);
-  const int n = m.y.n_elem;
-  arma::mat out(delta2.n_elem, n);
+  arma::mat out(delta2.n_elem, m.y.n_elem);
   for (arma::uword draw = 0; draw < delta2.n_elem; ++draw) {
     const arma::vec fitted = m.X * beta.row(draw).t();
     const arma::vec lambda = delta2[draw] / (delta2[draw] + m.s2);
     const arma::vec mean = fitted + lambda % (m.y - fitted), s = arma::sqrt(lambda % m.s2);
-    const arma::vec a = (m.lower - mean) / s;
-    double slack = m.room / (n + 1);
-    arma::vec theta = m.lower + slack;
-    for (int sweep = 0; sweep < sweeps; ++sweep) {
-      for (int i = 0; i < n; ++i) {
-        const double upper = theta[i] + slack;
-        theta[i] = mean[i] + s[i] * truncated_normal(a[i], (upper - mean[i]) / s[i]);
-        slack = upper - theta[i];
-      }
-    }
-    out.row(draw) = theta.t();
+    out.row(draw) = (sweeps ? by_sweeps(m, mean, s, sweeps) : exactly(m, mean, s)).t();
   }
   return Rcpp::List::create(Rcpp::Named("theta") = out);
 }

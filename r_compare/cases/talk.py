@@ -177,5 +177,7 @@ def same_constrained_posterior(quick: bool) -> Iterator[Check]:
     draws = 2000 if quick else 10_000
     for floors in counties.FLOORS:
         yield reference.check_model(f"The talk's model, {floors},", talk_model(floors), draws)
-    title = f"The talk's model, {SWEEPS} sweeps,"
-    yield reference.check_model(title, talk_model(), draws, sweeps=SWEEPS)
+    model = talk_model()
+    ours = model.sample(draws // 2, seed=1, sweeps=SWEEPS).arrays
+    theirs = draws_of(reference.rcpp_stages(model, draws=draws, burn=500, thin=4, sweeps=SWEEPS))
+    yield compare_fit(f"The talk's model, {SWEEPS} sweeps, against Rcpp", ours, theirs)
