@@ -82,170 +82,181 @@ cdef inline int64_t index_mask(Py_ssize_t n) noexcept nogil:
     return mask
 
 
-def sort_keys(const double[:, ::1] rows):
+cdef void make_keys(const double* row, int64_t* keys, Py_ssize_t n) noexcept nogil:
     """Integers that sort nearly as the values do, and hold each one's position in the low bits."""
-    cdef Py_ssize_t n = rows.shape[1], q, i
     cdef int64_t bits, mask = index_mask(n)
-    cdef double offset
-    keys = np.empty((rows.shape[0], n), dtype=np.int64)
-    cdef int64_t[:, ::1] out = keys
-    with nogil:
-        for q in range(rows.shape[0]):
-            for i in range(n):
-                # Without the digits that all draws share, the high bits tell more of them apart.
-                offset = rows[q, i] - rows[q, 0]
-                memcpy(&bits, &offset, 8)
-                out[q, i] = ((bits ^ ((bits >> 63) & INT64_MAX)) & ~mask) | i
-    return keys
+    cdef double first = row[0], offset
+    cdef Py_ssize_t i
+    for i in range(n):
+        # Without the digits that all draws share, the high bits tell more of them apart.
+        offset = row[i] - first
+        memcpy(&bits, &offset, 8)
+        keys[i] = ((bits ^ ((bits >> 63) & INT64_MAX)) & ~mask) | i
 
 
-def finish_sort(const double[:, ::1] rows, int64_t[:, ::1] keys):
-    """Turn sorted keys into the exact order, in place, and return the values in that order."""
-    cdef Py_ssize_t n = rows.shape[1], q, i, j, moves
+cdef bint finish_sort(const double* row, int64_t* keys, double* out, Py_ssize_t n) noexcept nogil:
+    """Turn sorted keys into the exact order and write the values in it, unless that is slow."""
+    cdef Py_ssize_t i, j, moves = 0
     cdef int64_t position, mask = index_mask(n)
     cdef double value
-    ordered = np.empty((rows.shape[0], n))
-    cdef double[:, ::1] out = ordered
-    for q in range(rows.shape[0]):
-        moves = 0
-        with nogil:
-            for i in range(n):
-                position = keys[q, i] & mask
-                value = rows[q, position]
-                j = i
-                while j > 0 and out[q, j - 1] > value:
-                    out[q, j], keys[q, j] = out[q, j - 1], keys[q, j - 1]
-                    j -= 1
-                out[q, j], keys[q, j] = value, position
-                moves += i - j
-                if moves > MOVES_PER_VALUE * n:
-                    break
+    for i in range(n):
+        position = keys[i] & mask
+        value = row[position]
+        j = i
+        while j > 0 and out[j - 1] > value:
+            out[j], keys[j] = out[j - 1], keys[j - 1]
+            j -= 1
+        out[j], keys[j] = value, position
+        moves += i - j
         if moves > MOVES_PER_VALUE * n:
-            np.asarray(keys)[q] = np.argsort(rows[q])
-            ordered[q] = np.sort(rows[q])
-    return ordered
+            return False
+    return True
 
 
-def fold(const double[:, ::1] ordered, const int64_t[:, ::1] order, const double[::1] median):
+cdef void fold(
+    const double* ordered, const int64_t* order, double median, Py_ssize_t n,
+    double* distance, int64_t* position,
+) noexcept nogil:
     """Sorted distances from the median and their order, by merging from both ends inwards."""
-    cdef Py_ssize_t n = ordered.shape[1], q, i, low, high, taken
+    cdef Py_ssize_t i, taken, low = 0, high = n - 1
     cdef bint from_low
-    distances = np.empty((ordered.shape[0], n))
-    positions = np.empty((ordered.shape[0], n), dtype=np.int64)
-    cdef double[:, ::1] distance = distances
-    cdef int64_t[:, ::1] position = positions
-    with nogil:
-        for q in range(ordered.shape[0]):
-            low, high = 0, n - 1
-            for i in range(n - 1, -1, -1):
-                # Arithmetic instead of a branch, which would be mispredicted half the time.
-                from_low = median[q] - ordered[q, low] > ordered[q, high] - median[q]
-                taken = high + from_low * (low - high)
-                distance[q, i] = fabs(ordered[q, taken] - median[q])
-                position[q, i] = order[q, taken]
-                low += from_low
-                high -= 1 - from_low
-    return distances, positions
+    for i in range(n - 1, -1, -1):
+        # Arithmetic instead of a branch, which would be mispredicted half the time.
+        from_low = median - ordered[low] > ordered[high] - median
+        taken = low if from_low else high
+        distance[i], position[i] = fabs(ordered[taken] - median), order[taken]
+        low += from_low
+        high = low + i - 1
 
 
-def scores(const double[:, ::1] ordered, const int64_t[:, ::1] order, const double[::1] table):
+cdef void score(
+    const double* ordered, const int64_t* order, const double* table, Py_ssize_t n, double* out
+) noexcept nogil:
     """Give each draw, at its own position, the table's entry for its average rank."""
-    cdef Py_ssize_t n = ordered.shape[1], q, i, first, last
-    result = np.empty((ordered.shape[0], n))
-    cdef double[:, ::1] out = result
-    with nogil:
-        for q in range(ordered.shape[0]):
-            first = 0
-            for last in range(n):
-                if last == n - 1 or ordered[q, last + 1] != ordered[q, last]:
-                    out[q, order[q, last]] = table[first + last]
-                    for i in range(first, last):
-                        out[q, order[q, i]] = table[first + last]
-                    first = last + 1
-    return result
-
-
-cdef double centre_chains(const double[:, ::1] chains, double[:, ::1] out) noexcept nogil:
-    """Write each chain less its mean, and return the variance of those means."""
-    cdef double mean = 0, squares = 0, value, step
-    cdef Py_ssize_t c
-    for c in range(chains.shape[0]):
-        value = centre(&chains[c, 0], &out[c, 0], chains.shape[1])
-        step = value - mean
-        mean += step / (c + 1)
-        squares += step * (value - mean)
-    return squares / (chains.shape[0] - 1)
-
-
-def rhat(const double[:, :, ::1] halves):
-    """R-hat of each quantity's half chains."""
-    cdef Py_ssize_t chains = halves.shape[1], n = halves.shape[2], q
-    cdef double between, within
-    result = np.empty(halves.shape[0])
-    cdef double[::1] out = result
-    cdef double[:, ::1] centred = np.empty((chains, n))
-    with nogil:
-        for q in range(halves.shape[0]):
-            between = n * centre_chains(halves[q], centred)
-            within = dot(&centred[0, 0], &centred[0, 0], chains * n) / (chains * (n - 1))
-            out[q] = sqrt((between / within + n - 1) / n)
-    return result
+    cdef Py_ssize_t i, last, first = 0
+    for last in range(n):
+        if last == n - 1 or ordered[last + 1] != ordered[last]:
+            out[order[last]] = table[first + last]
+            for i in range(first, last):
+                out[order[i]] = table[first + last]
+            first = last + 1
 
 
 @cython.final
 @cython.internal
-cdef class Autocovariance:
-    """The mean autocovariance of centred chains, computed only as far as it is asked for."""
+cdef class Halves:
+    """One quantity's half chains at a time, centred, with their R-hat and ESS."""
 
+    cdef Py_ssize_t chains, n
     cdef double[:, ::1] centred
-    cdef double[::1] sums
+    cdef double[::1] lag_sums
     cdef bint transformed
+    cdef double within, between
 
-    cdef double at(self, Py_ssize_t lag) except? -1:
-        cdef Py_ssize_t chains = self.centred.shape[0], n = self.centred.shape[1], c
+    def __init__(self, Py_ssize_t chains, Py_ssize_t n):
+        self.chains, self.n, self.centred = chains, n, np.empty((chains, n))
+
+    cdef void load(self, const double* values) noexcept:
+        cdef Py_ssize_t chains = self.chains, n = self.n, c
+        cdef double mean = 0, squares = 0, value, step
+        cdef double* centred = &self.centred[0, 0]
+        for c in range(chains):
+            value = centre(values + c * n, centred + c * n, n)
+            step = value - mean
+            mean += step / (c + 1)
+            squares += step * (value - mean)
+        self.between = squares / (chains - 1)
+        self.within = dot(centred, centred, chains * n) / (chains * (n - 1))
+        self.transformed = False
+
+    cdef double pooled(self) noexcept:
+        return self.within * (self.n - 1) / self.n + self.between
+
+    cdef double rhat(self) noexcept:
+        return sqrt(self.pooled() / self.within)
+
+    cdef double correlation(self, Py_ssize_t lag) except? -1:
+        cdef Py_ssize_t n = self.n, c
         cdef double total = 0
         if lag < DIRECT_LAGS:
-            for c in range(chains):
+            for c in range(self.chains):
                 total += dot(&self.centred[c, 0], &self.centred[c, lag], n - lag)
-            return total / (chains * n)
-        if not self.transformed:
-            size = 1 << int(2 * n - 1).bit_length()
-            waves = np.fft.rfft(self.centred, size)
-            self.sums = np.fft.irfft((waves.real**2 + waves.imag**2).sum(axis=0), size)
-            self.transformed = True
-        return self.sums[lag] / (chains * n)
+        else:
+            if not self.transformed:
+                size = 1 << int(2 * n - 1).bit_length()
+                waves = np.fft.rfft(self.centred, size)
+                self.lag_sums = np.fft.irfft((waves.real**2 + waves.imag**2).sum(axis=0), size)
+                self.transformed = True
+            total = self.lag_sums[lag]
+        return 1 - (self.within - total / (self.chains * n)) / self.pooled()
 
-
-def ess(const double[:, :, ::1] halves):
-    """Effective sample size of each quantity's half chains, by Geyer's monotone sequence."""
-    cdef Py_ssize_t chains = halves.shape[1], n = halves.shape[2], q, lag
-    cdef double between, variance, within, pooled, even, odd, pair, total, time
-    result = np.full(halves.shape[0], NAN)
-    cdef double[::1] out = result
-    cdef Autocovariance covariance = Autocovariance()
-    covariance.centred = np.empty((chains, n))
-    for q in range(halves.shape[0] if n >= 3 else 0):
-        between = centre_chains(halves[q], covariance.centred)
-        covariance.transformed = False
-        variance = covariance.at(0)
-        within, pooled = variance * n / (n - 1), variance + between
-        if pooled == 0:
-            continue
-        lag, total, pair = 0, 0, INFINITY
-        even, odd = 1, 1 - (within - covariance.at(1)) / pooled
-        while lag < n - 5 and even + odd > 0:
+    cdef double ess(self) except? -1:
+        """By Geyer's initial monotone sequence, which needs only the first few lags."""
+        if self.n < 3 or self.pooled() == 0:
+            return NAN
+        cdef Py_ssize_t lag = 0, draws = self.chains * self.n
+        cdef double even = 1, odd = self.correlation(1), pair = INFINITY, time = -1
+        while lag < self.n - 5 and even + odd > 0:
             pair = min(pair, even + odd)
-            total += pair
+            time += 2 * pair
             lag += 2
-            even = 1 - (within - covariance.at(lag)) / pooled
-            odd = 1 - (within - covariance.at(lag + 1)) / pooled
+            even, odd = self.correlation(lag), self.correlation(lag + 1)
         if lag == 0:
             # With no pair to sum, R's posterior takes half the draws.
             time = 2
-        else:
-            time = 2 * total - 1 + (even if even > 0 or even + odd >= 0 else 0)
-        out[q] = chains * n / max(time, 1 / log10(chains * n))
-    return result
+        elif even > 0 or even + odd >= 0:
+            time += even
+        return draws / max(time, 1 / log10(draws))
+
+
+def ess(const double[:, :, ::1] halves):
+    """Effective sample size of each quantity's half chains."""
+    cdef Halves work = Halves(halves.shape[1], halves.shape[2])
+    cdef double[::1] out = np.empty(halves.shape[0])
+    cdef Py_ssize_t q
+    for q in range(halves.shape[0]):
+        work.load(&halves[q, 0, 0])
+        out[q] = work.ess()
+    return out.base
+
+
+def ranked(
+    const double[:, :, ::1] halves, const double[::1] table, const double[::1] medians,
+    bint want_rhat, bint want_ess,
+):
+    """Rows of R-hat and ESS, from normal scores. With no `medians`, they are those of `halves`."""
+    cdef Py_ssize_t n = halves.shape[1] * halves.shape[2], q
+    cdef Halves work = Halves(halves.shape[1], halves.shape[2])
+    cdef double[:, ::1] out = np.full((2, halves.shape[0]), NAN)
+    # Scratch for one quantity stays in the cache, and costs no fresh pages.
+    keys = np.empty(n, dtype=np.int64)
+    cdef int64_t[::1] order = keys, folded_order = np.empty_like(keys)
+    cdef double[::1] ordered = np.empty(n), folded = np.empty(n)
+    cdef double* scores = &work.centred[0, 0]
+    cdef double median, bulk, tails
+    for q in range(halves.shape[0]):
+        # NumPy's vectorised sort of integers is several times faster than its argsort.
+        make_keys(&halves[q, 0, 0], &order[0], n)
+        keys.sort()
+        if not finish_sort(&halves[q, 0, 0], &order[0], &ordered[0], n):
+            keys[:] = np.argsort(halves[q], axis=None)
+            finish_sort(&halves[q, 0, 0], &order[0], &ordered[0], n)
+        score(&ordered[0], &order[0], &table[0], n, scores)
+        work.load(scores)
+        bulk = work.rhat()
+        if want_ess:
+            out[1, q] = work.ess()
+        if want_rhat:
+            if medians is None:
+                median = ordered[n // 2 - 1] / 2 + ordered[n // 2] / 2
+            else:
+                median = medians[q]
+            fold(&ordered[0], &order[0], median, n, &folded[0], &folded_order[0])
+            score(&folded[0], &folded_order[0], &table[0], n, scores)
+            work.load(scores)
+            tails = work.rhat()
+            out[0, q] = bulk if bulk > tails else tails
+    return out.base
 
 
 cdef double density_at_zero(const double* x, Py_ssize_t n, double squares) noexcept nogil:

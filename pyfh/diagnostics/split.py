@@ -22,7 +22,7 @@ def rhat(x: ArrayLike) -> Floats:
     It is √((B/W + n − 1)/n), with B and W the variances between and within the half chains of
     n draws: the larger of its values on the normal scores of x and of |x − median|.
     """
-    return by_quantity(lambda block: _rhat(*_scores(block, fold=True)), x, _LEAST_FOR_RHAT)
+    return by_quantity(lambda block: _ranked(block, ess=False)[0], x, _LEAST_FOR_RHAT)
 
 
 def ess_bulk(x: ArrayLike) -> Floats:
@@ -31,17 +31,12 @@ def ess_bulk(x: ArrayLike) -> Floats:
     It is N/(1 + 2Σρₜ) on the normal scores of the N draws, with the autocorrelations ρₜ cut off
     by Geyer's initial monotone sequence.
     """
-    return by_quantity(lambda block: _loops.ess(_scores(block, fold=False)[0]), x, _LEAST_FOR_ESS)
+    return by_quantity(lambda block: _ranked(block, rhat=False)[1], x, _LEAST_FOR_ESS)
 
 
 def rhat_ess(x: ArrayLike) -> tuple[Floats, Floats]:
     """``rhat(x)`` and ``ess_bulk(x)``, for the price of one ranking."""
-
-    def both(block: Floats) -> Floats:
-        bulk, folded = _scores(block, fold=True)
-        return np.array([_rhat(bulk, folded), _loops.ess(bulk)])
-
-    result = by_quantity(both, x, _LEAST_FOR_RHAT, shape=(2,))
+    result = by_quantity(_ranked, x, _LEAST_FOR_RHAT, shape=(2,))
     return result[0], result[1]
 
 
@@ -78,28 +73,11 @@ def _halves(block: Floats) -> Floats:
     return np.ascontiguousarray(block).reshape(quantities, 2 * chains, length // 2)
 
 
-def _rhat(bulk: Floats, folded: Floats) -> Floats:
-    return np.maximum(_loops.rhat(bulk), _loops.rhat(folded))
-
-
-def _scores(block: Floats, fold: bool) -> tuple[Floats, Floats]:
-    """Normal scores of the half chains, and if ``fold`` of their distances from the median."""
+def _ranked(block: Floats, rhat: bool = True, ess: bool = True) -> Floats:
     halves = _halves(block)
-    rows = halves.reshape(len(block), -1)
-    # NumPy sorts integers with vector instructions, several times faster than it finds an order.
-    keys = _loops.sort_keys(rows)
-    keys.sort(axis=1)
-    ordered = _loops.finish_sort(rows, keys)
-    table = _score_table(rows.shape[1])
-    bulk = _loops.scores(ordered, keys, table).reshape(halves.shape)
-    if not fold:
-        return bulk, np.empty(0)
-    if halves.size == block.size:
-        middle = rows.shape[1] // 2
-        median = ordered[:, middle - 1] / 2 + ordered[:, middle] / 2
-    else:
-        median = np.median(block, axis=(1, 2))
-    return bulk, _loops.scores(*_loops.fold(ordered, keys, median), table).reshape(halves.shape)
+    # The median counts the middle draws that the halves leave out.
+    medians = np.median(block, axis=(1, 2)) if rhat and halves.size < block.size else None
+    return _loops.ranked(halves, _score_table(halves[0].size), medians, rhat, ess)
 
 
 @lru_cache(maxsize=2)
