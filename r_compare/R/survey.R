@@ -9,7 +9,7 @@ schools <- function(sample) {
   records[intersect(c(columns, "fpc", "fpc1", "fpc2"), names(records))]
 }
 
-by_county <- function(records, counties, strata, cluster, fpc, subset, single_unit) {
+by_county <- function(records, counties, strata, cluster, fpc, subset, single_unit = "refuse") {
   old <- options(survey.lonely.psu = if (single_unit == "adjust") "adjust" else "fail")
   on.exit(options(old))
   terms <- function(names) if (length(names)) reformulate(names)

@@ -12,7 +12,7 @@ from r_compare import bridge
 from r_compare.parity import Check, compare_values
 from r_compare.registry import parity
 
-DEFAULTS = {"strata": None, "cluster": None, "fpc": None, "subset": None, "single_unit": "refuse"}
+DEFAULTS: dict[str, Any] = dict.fromkeys(["strata", "cluster", "fpc", "subset"])
 DESIGNS: dict[str, tuple[str, dict[str, Any]]] = {
     "strata": ("apistrat", {"strata": "stype", "fpc": "fpc"}),
     "a subpopulation": ("apistrat", {"strata": "stype", "fpc": "fpc", "subset": "poor"}),
