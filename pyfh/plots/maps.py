@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.path import Path as Outline
@@ -27,6 +28,13 @@ def choropleth(values: pd.Series, geojson: GeoJSON, key: str | None = None) -> F
     `values` is indexed by area. `geojson` is a FeatureCollection, as a file or a dict. `key` is
     the property that names each feature's area; by default, the one that matches the most areas.
     """
+    figure, (axes,) = panels(1, size=(8.0, 5.5))
+    draw_map(axes, values, geojson, key)
+    return figure
+
+
+def draw_map(axes: Axes, values: pd.Series, geojson: GeoJSON, key: str | None) -> None:
+    """`choropleth` on the caller's axes."""
     features = _features(geojson)
     areas = pd.Index([_text(area) for area in values.index])
     names = _names(features, areas, key)
@@ -46,21 +54,25 @@ def choropleth(values: pd.Series, geojson: GeoJSON, key: str | None = None) -> F
         for i in drawn
     ]
     aspect = _project(paths)
-    by_area = pd.Series(values.to_numpy(float, na_value=np.nan), areas)
+    by_area = pd.Series(values.to_numpy(float, na_value=np.nan), areas).replace(np.inf, np.nan)
     shapes = PathCollection(
         paths,
         array=by_area.reindex([names[i] for i in drawn]).to_numpy(),
+        norm=scale_for(by_area.dropna().to_numpy()),
         cmap=colormaps["viridis"].with_extremes(bad="0.85"),
         edgecolors="white",
         linewidths=0.5 if len(paths) < 500 else 0.1,
     )
-    figure, (axes,) = panels(1, size=(8.0, 5.5))
     axes.add_collection(shapes)
     axes.autoscale_view()
     axes.set_aspect(aspect)
     axes.set_axis_off()
-    figure.colorbar(shapes, ax=axes, shrink=0.7, label=literal(values.name or ""))
-    return figure
+    axes.figure.colorbar(shapes, ax=axes, shrink=0.7, label=literal(values.name or ""))
+
+
+def scale_for(values: np.ndarray) -> str:
+    """Totals of very unequal areas would crowd into one end of a linear scale."""
+    return "log" if values.size and 0 < 50 * values.min() < values.max() else "linear"
 
 
 def _features(geojson: GeoJSON) -> list[dict[str, Any]]:

@@ -9,6 +9,11 @@ from pyfh.posterior import Array, Displayed
 from pyfh.sae.tails import blank_moments
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from pyfh.io.writing import PathLike
+    from pyfh.plots.maps import GeoJSON
+    from pyfh.sae.checks import Checks
     from pyfh.sae.model import FayHerriot
 
 
@@ -36,6 +41,40 @@ class AreaResult(Displayed):
         areas = self.model.areas
         given = {"direct": areas.direct, "direct_se": areas.direct_se}
         return pd.DataFrame(given | self._area_columns(level), index=areas.labels)
+
+    def check(self) -> "Checks":
+        """Outliers, tests of fit, the gain in CV and conflict with constraints, in sentences."""
+        from pyfh.sae.checks import check
+
+        return check(self)
+
+    def plot(self, kind: str | None = None) -> "Figure":
+        """``"direct"``, ``"intervals"``, ``"cv"`` or ``"residuals"``; by default all four."""
+        from pyfh.plots.areas import plot
+
+        return plot(self, kind)
+
+    def plot_map(
+        self, geojson: "GeoJSON", key: str | None = None, column: str = "estimate"
+    ) -> "Figure":
+        """Map a column of ``estimates()`` or ``check().areas``; ``key`` is the areas' property."""
+        from pyfh.plots.areas import plot_map
+
+        return plot_map(self, geojson, key, column)
+
+    def report(
+        self,
+        path: "PathLike",
+        *,
+        title: str | None = None,
+        geojson: "GeoJSON | None" = None,
+        key: str | None = None,
+        level: float = 0.95,
+    ) -> None:
+        """Write one self-contained HTML page: checks, plots, estimates and how they were made."""
+        from pyfh.report import write_report
+
+        write_report(self, path, title, geojson, key, level)
 
     def _parameter_table(self, table: dict[str, Array]) -> pd.DataFrame:
         """The summary of a posterior, without the moments that do not exist."""
