@@ -13,6 +13,7 @@ per_county <- function(values, f, ...) {
 design <- svydesign(id = ~1, strata = ~stype, weights = ~pw, fpc = ~fpc, data = apistrat)
 scores <- svyby(~api00, ~cname, design, svymean)
 enrolment <- svyby(~enroll, ~cname, design, svytotal)
+ratio <- svyby(~enroll, ~cname, design, svyratio, denominator = ~api.stu)
 row <- match(counties, scores$cname)
 
 write.csv(
@@ -31,7 +32,9 @@ write.csv(
     # One sampled school gives a standard error of zero, up to rounding.
     se_api00 = round(SE(scores), 10)[row],
     direct_enroll_total = enrolment$enroll[row],
-    se_enroll_total = SE(enrolment)[row]
+    se_enroll_total = SE(enrolment)[row],
+    direct_enroll_ratio = as.vector(coef(ratio))[row],
+    se_enroll_ratio = round(as.vector(SE(ratio)), 12)[row]
   ),
   row.names = FALSE, quote = FALSE, na = ""
 )

@@ -37,8 +37,9 @@ def california() -> pd.DataFrame:
     """Schools in 57 California counties: real survey estimates beside the true values.
 
     From a stratified sample of 200 schools, ``n`` of them in the county: ``direct_api00`` and
-    ``se_api00`` for the mean score in 2000, and ``direct_enroll_total`` and ``se_enroll_total``
-    for enrolment. These are missing in the 17 counties with no sampled school.
+    ``se_api00`` for the mean score in 2000, ``direct_enroll_total`` and ``se_enroll_total`` for
+    enrolment, and ``direct_enroll_ratio`` and ``se_enroll_ratio`` for enrolment per student tested.
+    These are missing in the 17 counties with no sampled school.
 
     From all ``N`` schools: ``true_api00``, ``true_enroll_total`` (3,811,472 in the state; it
     leaves out ``enroll_missing`` schools), the means ``api99``, ``meals`` and ``ell``, and

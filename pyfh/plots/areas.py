@@ -80,7 +80,10 @@ def intervals(axes: Axes, table: pd.DataFrame) -> None:
     }
     for column, (label, marker, colour) in marks.items():
         if table[column].notna().any():
-            style = {"markersize": size * (1 + (marker == "_")), "markeredgewidth": size / 4}
+            style: dict[str, Any] = {
+                "markersize": size * (1 + (marker == "_")),
+                "markeredgewidth": size / 4,
+            }
             axes.plot(x, table[column], marker, color=colour, label=label, **style)
     axes.set_yscale(scale_for(table["estimate"].to_numpy()))
     if named:

@@ -2,14 +2,13 @@
 
 from base64 import b64encode
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from io import BytesIO
 from threading import Lock
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pyfh import __version__
@@ -52,9 +51,9 @@ def write_report(
     figures = []
     if geojson is not None:
         for column, caption in (("estimate", "Estimates."), ("cv", "Their CV, in percent.")):
-            draw = partial(draw_map, values=table[column], geojson=geojson, key=key)
-            figures.append((_png(draw), f"{caption} Grey shapes have no value."))
-    figures += [(_png(partial(KINDS[kind], table=table)), _CAPTIONS[kind]) for kind in KINDS]
+            image = _png(draw_map, table[column], geojson, key)
+            figures.append((image, f"{caption} Grey shapes have no value."))
+    figures += [(_png(KINDS[kind], table), _CAPTIONS[kind]) for kind in KINDS]
     summary = fit.summary(level)
     page = _template().render(
         title=title or "Small area estimates",
@@ -81,11 +80,11 @@ def _template() -> Template:
     return options.get_template("page.html")
 
 
-def _png(draw: Callable[[Axes], None]) -> str:
+def _png(draw: Callable[..., None], *arguments: object) -> str:
     # Not through pyplot, which would keep the figure and might open a window.
     figure, buffer = Figure((6.4, 4.3), layout="constrained"), BytesIO()
     with _DRAWING:
-        draw(figure.add_subplot())
+        draw(figure.add_subplot(), *arguments)
         figure.savefig(buffer, format="png", dpi=150)
     return b64encode(buffer.getvalue()).decode()
 

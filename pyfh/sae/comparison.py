@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
+from scipy.optimize import fmin
 
 from pyfh._kernels import log_prior_density
 from pyfh.errors import InputError, listing
@@ -32,6 +32,7 @@ def compare(*models: Candidate | Mapping[Any, Candidate]) -> pd.DataFrame:
     higher is better. ``difference`` is from the best model; ``se`` and ``difference_se`` come from
     the spread of the areas' terms. A difference within two of its standard errors means little.
     """
+    named: dict[Any, Any]
     if len(models) == 1 and isinstance(models[0], Mapping):
         named = dict(models[0])
     else:
@@ -131,21 +132,20 @@ def _log_sums(integrands: Callable[[Array], Array], dimensions: int) -> Array:
     Leaving out an outlier can move the variances' posterior far from where all the areas put it.
     """
 
-    def height(point: Array) -> float:
-        return float(integrands(point)[0])
+    def depth(point: Array) -> float:
+        return -float(integrands(point)[0])
 
     scan = np.array(list(product(np.arange(-20.0, 32, 2 * dimensions), repeat=dimensions)))
-    heights = np.array([height(point) for point in scan])
-    start = scan[heights.argmax()]
+    depths = np.array([depth(point) for point in scan])
+    start = scan[depths.argmin()]
     simplex = start + np.vstack([np.zeros(dimensions), np.eye(dimensions)])
-    options = {"initial_simplex": simplex, "xatol": 1e-3, "fatol": 1e-2}
-    mode = minimize(lambda x: -height(x), start, method="Nelder-Mead", options=options).x
-    top, nudge = height(mode), 0.02
-    bends = [2 * top - height(mode + e) - height(mode - e) for e in nudge * np.eye(dimensions)]
+    mode = fmin(depth, start, xtol=1e-3, ftol=1e-2, initial_simplex=simplex, disp=False)
+    least, nudge = depth(mode), 0.02
+    bends = [depth(mode + e) + depth(mode - e) - 2 * least for e in nudge * np.eye(dimensions)]
     step = _WIDEST_STEP / np.sqrt(1 + 2 * np.maximum(bends, 0) / nudge**2)
 
     # The scan's high points seed any other peak.
-    seeds = np.rint((scan[heights > top - _NEGLIGIBLE] - mode) / step).astype(int)
+    seeds = np.rint((scan[depths < least + _NEGLIGIBLE] - mode) / step).astype(int)
     queue = list(dict.fromkeys([(0,) * dimensions, *map(tuple, seeds.tolist())]))
     seen, sums = set(queue), np.array(-np.inf)
     for node in queue:

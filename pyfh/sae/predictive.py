@@ -41,8 +41,8 @@ class Predictor:
         self.variance = np.maximum(scaled.variance[sampled], _LEAST_VARIANCE)
         self._data = np.column_stack([scaled.X[sampled], scaled.y[sampled]])
         self._prior_rows = self._data[:0]
-        if scaled.beta_precision is not None:
-            root = np.linalg.cholesky(scaled.beta_precision).T
+        if scaled.beta_precision is not None and scaled.beta_mean is not None:
+            root: Array = np.linalg.cholesky(scaled.beta_precision).T.astype(float)
             self._prior_rows = np.column_stack([root, root @ scaled.beta_mean])
         self._district = None
         if districts is not None:
@@ -55,7 +55,9 @@ class Predictor:
     def __call__(self, delta2: float, tau2: float = 0.0) -> Prediction:
         weight = 1 / (self.variance + delta2)
         root, n = np.sqrt(weight), len(weight)
-        whiten = _Whitening(self._district, root * self._loading, tau2) if tau2 else None
+        whiten = None
+        if self._district is not None:
+            whiten = _Whitening(self._district, root * self._loading, tau2)
         rows = self._data * root[:, None]
         rows = np.vstack([whiten(rows) if whiten else rows, self._prior_rows])
         q, r = np.linalg.qr(rows[:, :-1])

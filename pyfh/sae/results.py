@@ -36,6 +36,9 @@ class AreaResult(Displayed):
     def _area_columns(self, level: float) -> dict[str, Array]:
         raise NotImplementedError
 
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        raise NotImplementedError
+
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         """By area, in input order: direct, direct_se, estimate, sd, cv (%), ci_low and ci_high."""
         areas = self.model.areas

@@ -39,9 +39,8 @@ def test_california_is_what_its_script_derives():
 
 
 def test_the_tables_equal_independent_copies(shared):
-    pd.testing.assert_frame_equal(
-        datasets.california(), pd.read_csv(shared / "public-data" / "california_schools.csv")
-    )
+    theirs = pd.read_csv(shared / "public-data" / "california_schools.csv")
+    pd.testing.assert_frame_equal(datasets.california()[theirs.columns], theirs)
     theirs = pd.read_csv(shared / "public-data" / "milk.csv")
     np.testing.assert_array_equal(
         datasets.milk(), theirs[["MajorArea", "SmallArea", "ni", "yi", "SD", "CV"]]

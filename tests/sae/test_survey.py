@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyfh import InputError, direct_estimates
+from pyfh import FayHerriot, InputError, direct_estimates
 
 DESIGN = {"area": "area", "weight": "w", "strata": "stratum"}
 
@@ -165,3 +165,15 @@ def test_population_figures_that_cannot_be_right_are_refused(records, areas):
     with pytest.raises(InputError, match="sums to zero in A"):
         none = records.assign(x=records.x * (records.area != "A"))
         direct_estimates(none, "y", statistic="ratio", denominator="x", **DESIGN)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"smooth": "pooled", "size": "sample_size"}, {"df": "df", "zero_se": "unsampled"}],
+)
+def test_the_table_feeds_the_model(records, options):
+    records["area"] = np.append(np.arange(119) % 25, 25)
+    table = direct_estimates(records, "y", areas=range(27), **DESIGN)
+    assert table.sample_size[25:].tolist() == [1, 0]
+    fit = FayHerriot("direct ~ 1", table, se="se", area="area", **options).sample(seed=1)
+    assert (fit.estimates().sd > 0).sum() == 27
