@@ -16,8 +16,16 @@ def join_by_area(
     """Add the columns of `other`, read from `path`, keeping the rows of `table` in order."""
     other = respell(other, table.columns)
     shared = [name for name in other.columns if name in table and name != area]
-    # A year or a crop that both tables have, and that tells an area's rows apart, is a key too.
-    keys = [area] + [n for n in shared if _splits(table, area, n) or _splits(other, area, n)]
+    if area in other:
+        # A year or a crop that both tables have, and that tells an area's rows apart, is a key too.
+        keys = [area] + [n for n in shared if _splits(table, area, n) or _splits(other, area, n)]
+    else:
+        # Totals come by state and crop, say, and each goes to all the rows of its group.
+        keys, add_areas = [name for name in shared if table[name].dtype.kind != "f"], False
+    if not keys:
+        raise InputError(
+            f"{path.name} has no column {area!r} to join by, only {listing(map(repr, other))}"
+        )
     ours, theirs = _keys(table, other, keys)
     if theirs.has_duplicates:
         raise InputError(
@@ -36,7 +44,8 @@ def join_by_area(
     if lacking.any():
         warn(f"{lacks}: its columns are missing there")
     if extra.any() and not add_areas:
-        warn(f"left out {extras}, found only in {path.name} (add_areas predicts them)")
+        remedy = " (add_areas predicts them)" if area in other else ""
+        warn(f"left out {extras}, found only in {path.name}{remedy}")
 
     matched = other.reindex(rows).set_axis(table.index)
     differing = [

@@ -69,7 +69,7 @@ class NumberReader:
             line = neither.idxmax()
             raise self._cells.error(
                 line,
-                f"{written[line]!r} in column {text.name!r} is not a number. Correct it, or if it "
+                f"{written[neither].iloc[0]!r} in column {text.name!r} is not a number. Correct it, or if it "
                 "means a missing value, say so with missing= (--missing)",
             )
         if self._mark(written, valid, usual_mark) == ",":
@@ -86,12 +86,12 @@ class NumberReader:
     def _mark(self, text: pd.Series, valid: dict[str, pd.Series], usual: str | None) -> str:
         possible = [mark for mark in self._decimal or ".," if valid[mark].all()]
         if not possible:
-            rare = self._decimal or max(valid, key=lambda mark: valid[mark].sum())
-            line = valid[rare].idxmin()
+            common = self._decimal or max(valid, key=lambda mark: valid[mark].sum())
+            line = valid[common].idxmin()
             raise self._cells.error(
                 line,
-                f"{text[line]!r} in column {text.name!r} does not have the decimal mark {rare!r} "
-                "of the other numbers: write them all one way",
+                f"{text[~valid[common]].iloc[0]!r} in column {text.name!r} does not have the "
+                f"decimal mark {common!r} of the other numbers: write them all one way",
             )
         if len(possible) == 1:
             return possible[0]
@@ -133,7 +133,7 @@ class NumberReader:
             line = percent.idxmin()
             raise self._cells.error(
                 line,
-                f"{text[line]!r} in column {text.name!r} has no % sign and others do: "
+                f"{text[~percent].iloc[0]!r} in column {text.name!r} has no % sign and others do: "
                 "write them all one way",
             )
         warn(

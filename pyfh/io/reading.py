@@ -50,7 +50,8 @@ def read_table(
         The column that names the areas. Here and below, a name matches its header whatever the
         case, spaces and punctuation, and the column takes the spelling given.
     join
-        Files of covariates or bounds, joined by `area`.
+        Files of covariates or bounds, joined by `area`. One without that column, such as a file of
+        totals by state, is joined by the columns that it shares.
     add_areas
         Add the areas that only a joined file has, as unsampled ones.
     text, numbers
@@ -74,6 +75,8 @@ def read_table(
     )
     reader = _Reader(area, text, numbers, missing, decimal, keep_totals)
     table = reader.read(Path(path).expanduser(), sheet, separator)
+    if area is not None:
+        find_column(table, area)
     for name in [join] if isinstance(join, str | os.PathLike) else join:
         if area is None and match_column(table.columns, "area") is None:
             raise InputError("to join files, name the column they share with area= (--area)")
@@ -112,10 +115,7 @@ class _Reader:
         if agency:
             agency.decode(cells, parser)
         attrs = cells.frame.attrs
-        try:
-            area = find_column(cells.frame, self.area) if self.area else None
-        except InputError as error:
-            raise InputError(f"{cells.source}: {error}") from None
+        area = match_column(cells.frame.columns, self.area) if self.area else None
         find_totals = not (agency or self.keep_totals)
         if find_totals:
             drop_labelled_totals(cells, area)

@@ -57,3 +57,10 @@ def test_a_column_in_both_files_is_never_overwritten(joined):
     with pytest.warns(PyfhWarning, match="y_more"):
         table = joined(DIRECT.replace("1.5", "9.5"))
     assert (table.y[0], table.y_more[0]) == (1.5, 9.5)
+
+
+def test_totals_by_group_reach_every_row_of_their_group(joined):
+    first = "area,crop,y\nA,corn,1.5\nA,oats,2.5\nB,corn,3.5\n"
+    assert joined("crop,total\noats,3\ncorn,5\n", first).total.tolist() == [5, 3, 5]
+    with pytest.raises(InputError, match="no column 'area' to join by"):
+        joined("fips,x\nA,1\nB,2\n", first)
