@@ -30,6 +30,7 @@ _HOMES = {
     "fit_many": "pyfh.sae.batch",
     "load": "pyfh.sae.storage",
     "read_table": "pyfh.io",
+    "write_table": "pyfh.io",
 }
 
 __all__ = [

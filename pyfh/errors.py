@@ -1,11 +1,14 @@
 """The exceptions and warnings that a user can catch."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from sys import _getframe
 
 _PACKAGE = Path(__file__).parent
+_collected: ContextVar[list[str]] = ContextVar("collected")
 
 
 class PyfhError(Exception):
@@ -40,8 +43,21 @@ class ConflictWarning(PyfhWarning):
     """The constraints contradict the model."""
 
 
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather what `warn` is told in this thread. `warnings.catch_warnings` is not thread-safe."""
+    token = _collected.set([])
+    try:
+        yield _collected.get()
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str, category: type[PyfhWarning] = PyfhWarning) -> None:
     """Give a warning that points at the caller's line, however deep in pyfh it arose."""
+    if (collected := _collected.get(None)) is not None:
+        collected.append(message)
+        return
     frame, level = _getframe(), 1
     while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         frame, level = frame.f_back, level + 1

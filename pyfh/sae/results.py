@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh.posterior import Array, Displayed
+from pyfh.sae.publish import MAX_CV, publication_table
 from pyfh.sae.tails import blank_moments
 
 if TYPE_CHECKING:
@@ -78,6 +79,21 @@ class AreaResult(Displayed):
         from pyfh.report import write_report
 
         write_report(self, path, title, geojson, key, level)
+
+    def publish(
+        self, max_cv: float = MAX_CV, round_to: float | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """``estimates`` with a flag, ``publish``: the CV is at most ``max_cv`` and all converged.
+
+        ``round_to`` is a unit such as 100 or 0.1. Rounded estimates keep their bounds and totals.
+        """
+        return publication_table(self, max_cv, round_to, level)
+
+    def save(self, path: "PathLike", data: bool = True) -> None:
+        """Write a file for `pyfh.load`. With ``data`` it holds the model's whole table."""
+        from pyfh.sae.storage import save
+
+        save(self, path, data)
 
     def _parameter_table(self, table: dict[str, Array]) -> pd.DataFrame:
         """The summary of a posterior, without the moments that do not exist."""

@@ -1,0 +1,121 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import pyfh
+
+STORED = Path(__file__).parent / "stored"
+DATA = pyfh.datasets.illinois().assign(n=np.arange(102) % 9 + 4)
+DATA.loc[3, ["acres", "se"]] = np.nan
+TOTALS = DATA.groupby("district").truth.sum()
+NAMES = ["Intercept", "corn"]
+
+
+def model(formula="acres ~ corn", data=DATA, **options):
+    return pyfh.FayHerriot(formula, data, **{"se": "se", "area": "county"} | options)
+
+
+def constrained(**options):
+    return pyfh.Constraints(lower="lower_loose", **options)
+
+
+FITS = {
+    "exact": lambda: model("acres ~ corn + C(district)").sample(50, seed=1),
+    "integrate": lambda: model(prior=pyfh.HalfCauchy(5), transform="log").integrate(),
+    "eblup": lambda: model(effect_scale="n", smooth="~ log(n)").eblup("ml"),
+    "pooled": lambda: model(smooth="pooled", size="n", prior=pyfh.InverseGamma(1, 2)).integrate(),
+    "production": lambda: model(
+        nested_in="district", df="n", constraints=constrained(total=TOTALS, by="district")
+    ).sample(seed=1),
+    "two stages": lambda: model(
+        constraints=constrained(max_total=1.05 * TOTALS.sum(), restrict="prior"),
+        beta_prior=pyfh.Normal(pd.Series([10, 120], NAMES[::-1]), sd=[30, 20]),
+    ).sample(seed=1),
+    "benchmarked": lambda: model().sample(50, seed=1).benchmark(TOTALS, by="district"),
+    "arrays": lambda: pyfh.FayHerriot.from_arrays(
+        DATA.acres.to_numpy(), np.ones(102), variance=25
+    ).sample(50, seed=1),
+    "odd index": lambda: model(data=DATA.set_index(["district", "county"]), area=None).eblup(),
+}
+
+
+@pytest.mark.parametrize("kind", FITS)
+def test_a_fit_comes_back_the_same(kind, tmp_path):
+    fit = FITS[kind]()
+    fit.save(tmp_path / "fit.pyfh")
+    back = pyfh.load(tmp_path / "fit.pyfh")
+    assert (type(back), repr(back), back.info) == (type(fit), repr(fit), fit.info)
+    assert_frame_equal(back.publish(round_to=1), fit.publish(round_to=1), check_exact=True)
+    assert_frame_equal(back.estimates(0.8), fit.estimates(0.8), rtol=1e-12)
+
+
+def test_the_table_comes_back_unless_left_out(tmp_path):
+    data = DATA.assign(day=pd.Timestamp("2020-01-02"), mixed=[1, "a", None] * 34, secret="hush")
+    fit = model(data=data).sample(50, seed=1)
+    fit.save(tmp_path / "fit.pyfh")
+    back = pyfh.load(tmp_path / "fit.pyfh")
+    assert_frame_equal(back.model.data, data)
+    assert_frame_equal(back.aggregate("district"), fit.aggregate("district"))
+    np.testing.assert_array_equal(back.model.sample(50, seed=1).draws.theta, fit.draws.theta)
+    fit.save(tmp_path / "fit.pyfh", data=False)
+    assert b"hush" not in zipfile.ZipFile(tmp_path / "fit.pyfh").read("fit.json")
+    assert pyfh.load(tmp_path / "fit.pyfh").model.data is None
+
+
+def test_files_of_format_1_still_open():
+    """Never write these files again: they stand for what users have on their disks."""
+    sampled = pyfh.load(STORED / "sampled-1.pyfh")
+    assert sampled.estimates().estimate["C001"] == pytest.approx(156.9666, abs=1e-4)
+    np.testing.assert_allclose(sampled.aggregate().estimate, 1650)
+    assert sampled.model.prior == pyfh.HalfCauchy(10)
+    integrated = pyfh.load(STORED / "integrated-1.pyfh")
+    assert integrated.estimates().estimate["C001"] == pytest.approx(130.2353, abs=1e-4)
+
+
+def edited(tmp_path, change=lambda document: None, **members):
+    with zipfile.ZipFile(STORED / "integrated-1.pyfh") as source:
+        files = {name: source.read(name) for name in source.namelist()}
+    document = json.loads(files["fit.json"])
+    change(document)
+    with zipfile.ZipFile(tmp_path / "fit.pyfh", "w") as archive:
+        for name, content in (files | members | {"fit.json": json.dumps(document)}).items():
+            archive.writestr(name, content)
+    return tmp_path / "fit.pyfh"
+
+
+def test_a_stored_formula_is_never_evaluated(tmp_path):
+    def set_to(**values):
+        return lambda document: document["model"]["dict"].update(values)
+
+    assert pyfh.load(edited(tmp_path, set_to(formula="y ~ I(1/0)"))).model.formula == "y ~ I(1/0)"
+    with pytest.raises(pyfh.InputError, match="formula in place of a matrix"):
+        pyfh.load(edited(tmp_path, set_to(smooth="~ log(se)")))
+
+
+def test_a_pickled_array_is_refused(tmp_path):
+    np.save(pickled := io.BytesIO(), np.array([None], object))
+    with pytest.raises(pyfh.InputError, match="allow_pickle"):
+        pyfh.load(edited(tmp_path, **{"arrays/0.npy": pickled.getvalue()}))
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    with pytest.raises(pyfh.InputError, match="upgrade"):
+        pyfh.load(edited(tmp_path, lambda document: document.update(version=2)))
+
+
+def test_recomputed_estimates_are_checked_against_the_stored_ones(tmp_path):
+    path = edited(tmp_path, lambda document: document["model"]["dict"].update(prior="flat_sd"))
+    with pytest.warns(pyfh.PyfhWarning, match="other estimates"):
+        pyfh.load(path)
+
+
+def test_a_cut_file_is_called_damaged(tmp_path):
+    (tmp_path / "fit.pyfh").write_bytes((STORED / "sampled-1.pyfh").read_bytes()[:2000])
+    with pytest.raises(pyfh.InputError, match="damaged"):
+        pyfh.load(tmp_path / "fit.pyfh")
