@@ -68,7 +68,7 @@ def thread_count(threads: int | None, chains: int) -> int:
     return min(cores or 1, chains)
 
 
-class _Bar:
+class Bar:
     """A progress bar that appears only once a run has proved to be long."""
 
     def __init__(self, label: str, total: int, progress: bool | None) -> None:
@@ -117,7 +117,7 @@ def run_chains(
     workers = thread_count(threads, len(chains))
     done = [0] * len(chains)
     stop = threading.Event()
-    bar = _Bar(label, steps * len(chains), progress)
+    bar = Bar(label, steps * len(chains), progress)
 
     def run(index: int) -> None:
         chunk = max(1, first_chunk)

@@ -1,0 +1,224 @@
+"""Fit one model to each group of a long table, on local cores or a dask cluster."""
+
+import inspect
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from pyfh import __version__
+from pyfh._chains import Bar, whole_number
+from pyfh.errors import InputError, PyfhError, collected_warnings, listing, warn
+from pyfh.sae.batch_folder import Folder, digest
+from pyfh.sae.batch_result import Batch, Group
+from pyfh.sae.columns import find
+from pyfh.sae.model import FayHerriot
+from pyfh.sae.recipe import SAMPLE_ARGUMENTS, Recipe
+
+PathLike = str | os.PathLike[str]
+
+
+def fit_many(
+    formula: str,
+    data: pd.DataFrame,
+    each: str | Sequence[str],
+    *,
+    seed: int | None = None,
+    method: str | None = None,
+    benchmark: str | float | Mapping[str, Any] | None = None,
+    aggregate: str | Mapping[str, Any] | None = None,
+    above: str | float | None = None,
+    level: float = 0.95,
+    max_cv: float | None = None,
+    round_to: float | None = None,
+    keep: Sequence[str] = (),
+    folder: PathLike | None = None,
+    save: PathLike | None = None,
+    report: PathLike | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    progress: bool | None = None,
+    **arguments: Any,
+) -> Batch:
+    """Fit ``formula`` to each group of rows that share their values of the ``each`` columns.
+
+    ``arguments`` are those of `FayHerriot` and of its ``sample``, with columns given by name. A
+    total is a column that repeats each group's amount. A group's result depends on its rows, its
+    key and ``seed``, and on nothing else. One that fails is listed, and the others go on.
+
+    Parameters
+    ----------
+    method
+        A sampler, ``"integrate"``, or an EBLUP: ``"reml"``, ``"ml"`` or ``"fh"``.
+    benchmark, aggregate
+        The first argument of the fit's method of that name, or a mapping of its arguments.
+    above, level, max_cv, round_to
+        As in a fit's ``probability_above`` and ``publish``.
+    keep
+        Columns to copy into the estimates.
+    folder
+        Where finished groups are kept. A second run there fits only the groups that are missing
+        or whose inputs have changed.
+    save, report
+        Folders for each group's saved fit and HTML report.
+    jobs, cluster
+        How many local processes to use, by default one a core; or a dask scheduler's address.
+    """
+    sample = {name: arguments.pop(name, None) for name in SAMPLE_ARGUMENTS}
+    recipe = Recipe(
+        formula,
+        arguments,
+        method,
+        {name: value for name, value in sample.items() if value is not None},
+        benchmark if isinstance(benchmark, Mapping | None) else {"total": benchmark},
+        aggregate if isinstance(aggregate, Mapping | None) else {"by": aggregate},
+        above,
+        level,
+        max_cv,
+        round_to,
+        [keep] if isinstance(keep, str) else keep,
+    )
+    batch = run_batch(recipe, data, each, seed, folder, save, report, jobs, cluster, progress)
+    if batch.problems():
+        warn(repr(batch))
+    return batch
+
+
+def run_batch(
+    recipe: Recipe,
+    data: pd.DataFrame,
+    each: str | Sequence[str],
+    seed: int | None,
+    folder: PathLike | None,
+    save: PathLike | None,
+    report: PathLike | None,
+    jobs: int | None,
+    cluster: str | None,
+    progress: bool | None,
+) -> Batch:
+    _check_arguments(recipe, data)
+    jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs)
+    each = [each] if isinstance(each, str) else list(each)
+    groups = _groups(data, each, recipe.model.get("area"))
+    wanted = {"save": save, "report": report}
+    extras = {kind: Path(path).expanduser() for kind, path in wanted.items() if path is not None}
+    store = Folder(None if folder is None else Path(folder).expanduser(), extras)
+    seed = store.seed(seed)
+
+    hashes = _row_hashes(data, by_index=recipe.model.get("area") is None)
+    places = {kind: str(path.resolve()) for kind, path in extras.items()}
+    shared = joblib.hash((__version__, recipe, list(data), data.attrs.get("zero_se"), places))
+    waiting = []
+    for group in groups:
+        # Short enough to survive a spreadsheet, like any seed that pyfh chooses.
+        group.seed = int(digest(seed, group.key), 16) % 10**15
+        group.fingerprint = digest(shared, group.seed, hashes[group.rows].tobytes().hex())
+        if record := store.finished(group.key, group.fingerprint):
+            group.status, group.reason, group.resumed = record["status"], record["reason"], True
+        else:
+            waiting.append(group)
+
+    tasks = (
+        joblib.delayed(_fit_group)(number, recipe, data.take(group.rows), group.seed, list(extras))
+        for number, group in enumerate(waiting)
+    )
+    with closing(Bar("Fitting groups", len(groups), progress)) as bar:
+        results = _run(tasks, min(jobs, len(waiting)), cluster) if waiting else ()
+        for done, (number, record, files) in enumerate(results, len(groups) - len(waiting) + 1):
+            group = waiting[number]
+            store.store(group.key, record | {"fingerprint": group.fingerprint}, files)
+            group.status, group.reason = record["status"], record["reason"]
+            bar.show(done)
+    return Batch(each, groups, store, seed)
+
+
+def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
+    """Refuse at once what would make every group fail, or pair values with the wrong rows."""
+    if not isinstance(data, pd.DataFrame) or data.empty:
+        raise InputError("data must be a pandas DataFrame with rows. For a file use read_table.")
+    if unknown := set(recipe.model) - set(inspect.signature(FayHerriot).parameters):
+        raise InputError(f"fit_many has no argument {listing(sorted(unknown))}.")
+    constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
+    parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
+    for name, value in (item for part in parts for item in part.items()):
+        if isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index):
+            raise InputError(f"In a batch, give {name} as the name of a column, not as its values.")
+
+
+def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group]:
+    if not each:
+        raise InputError("Name the columns that tell the tables apart, with each=.")
+    columns = [find(data, name).reset_index(drop=True) for name in each]
+    for name, column in zip(each, columns, strict=True):
+        if column.hasnans:
+            raise InputError(
+                f"Rows {listing(np.flatnonzero(column.isna()) + 1)} have no {name!r}, so they are "
+                "in no group: fill it in, or remove them."
+            )
+    # Fitted in the order of their names, areas get the same draws however the rows are sorted.
+    names = data.index.to_flat_index() if area is None else find(data, area)
+    rank = pd.factorize(names.astype(str), sort=True)[0]
+    groups = []
+    for key, found in columns[0].groupby(columns, observed=True, sort=False).indices.items():
+        values, rows = key if isinstance(key, tuple) else (key,), np.asarray(found)
+        text = tuple(f"{v:.15g}" if isinstance(v, float) else str(v) for v in values)
+        groups.append(Group(values, text, rows[np.argsort(rank[rows], kind="stable")]))
+    if len({group.key for group in groups}) < len(groups):
+        raise InputError(f"{listing(each)} mix numbers and text that read alike: use one type.")
+    return sorted(groups, key=lambda group: group.rows.min())
+
+
+def _row_hashes(data: pd.DataFrame, by_index: bool) -> np.ndarray:
+    # One gap turns a column of integers to floats, which must not count as a change elsewhere.
+    floats = dict.fromkeys(data.select_dtypes("integer").columns, float)
+    return pd.util.hash_pandas_object(data.astype(floats), index=by_index).to_numpy()
+
+
+def _run(tasks: Iterator[Any], jobs: int, cluster: str | None) -> Iterator[Any]:
+    with ExitStack() as stack:
+        if cluster is not None:
+            try:
+                from distributed import Client
+            except ImportError:
+                raise InputError("A cluster needs dask: pip install 'pyfh[cluster]'.") from None
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+            stack.enter_context(joblib.parallel_config("dask", client=client))
+            jobs = -1
+        yield from joblib.Parallel(jobs, return_as="generator_unordered")(tasks)
+
+
+def _fit_group(
+    number: int, recipe: Recipe, rows: pd.DataFrame, seed: int, extras: list[str]
+) -> tuple[int, dict[str, Any], dict[str, bytes]]:
+    """Runs on a worker, which may not see the caller's disk, so files travel back as bytes."""
+    files = {}
+    try:
+        with collected_warnings() as warnings:
+            fit = recipe.fit(rows, seed, threads=1, progress=False)
+            tables = {name: _plain(table) for name, table in recipe.tables(fit).items()}
+            for kind in extras:
+                with TemporaryDirectory() as folder:
+                    path = Path(folder, "fit" + Folder.SUFFIXES[kind])
+                    getattr(fit, kind)(path)
+                    files[kind] = path.read_bytes()
+    except Exception as error:  # Whatever stops one group must not stop the others.
+        reason = str(error) if isinstance(error, PyfhError) else repr(error)
+        return number, {"status": "failed", "reason": reason}, {}
+    problem = getattr(fit, "convergence_problem", None)
+    reason = " ".join(dict.fromkeys(filter(None, [problem, *warnings])))
+    status = "unconverged" if problem else "ok"
+    return number, {"status": status, "reason": reason, "tables": tables}, files
+
+
+def _plain(table: pd.DataFrame) -> dict[str, Any]:
+    values = zip(table.index.tolist(), table.to_numpy(object).tolist(), strict=True)
+    return {
+        "columns": [table.index.name or "group", *table.columns],
+        "rows": [[label, *(None if v is pd.NA else v for v in row)] for label, row in values],
+    }

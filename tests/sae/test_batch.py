@@ -1,0 +1,148 @@
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import pyfh
+from pyfh.sae.recipe import Recipe
+
+DATA = pyfh.datasets.illinois().assign(year=2022)
+DATA["total"] = DATA.groupby("district").truth.transform("sum").round()
+CONSTRAINTS = pyfh.Constraints(lower="lower_loose", total="total")
+
+
+def run(data=DATA, **options):
+    usual = {"se": "se", "area": "county", "constraints": CONSTRAINTS, "seed": 1, "jobs": 1}
+    return pyfh.fit_many("acres ~ corn", data, ["year", "district"], **usual | options)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return run().estimates()
+
+
+def test_each_group_is_its_own_fit_with_its_own_total(expected):
+    assert expected.index.names == ["year", "district", "county"]
+    assert expected.index.get_level_values("county").tolist() == DATA.county.tolist()
+    sums = expected.estimate.groupby("district").sum()
+    np.testing.assert_allclose(sums, DATA.groupby("district").total.first(), rtol=1e-9)
+
+    rows, status = DATA[DATA.district == "D2"], run().status
+    model = pyfh.FayHerriot("acres ~ corn", rows, se="se", area="county", constraints=CONSTRAINTS)
+    alone = model.sample(seed=status.seed[2022, "D2"]).estimates()
+    assert_frame_equal(expected.loc[2022, "D2"].drop(columns="status"), alone, check_exact=True)
+    assert status.seed.is_unique
+
+
+def test_results_do_not_depend_on_order_company_or_workers(expected):
+    shuffled = DATA[DATA.district != "D1"].sample(frac=1, random_state=1)
+    found = run(shuffled, jobs=2).estimates()
+    assert_frame_equal(found.sort_index(), expected.drop("D1", level=1), check_exact=True)
+    first = shuffled[shuffled.district == shuffled.district.iloc[0]].county.tolist()
+    assert found.index.get_level_values("county")[: len(first)].tolist() == first
+
+
+def test_on_a_dask_cluster(expected, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    ) as cluster:
+        batch = run(cluster=cluster.scheduler_address, save=tmp_path)
+        assert cluster.scheduler.n_tasks > 0
+    assert_frame_equal(batch.estimates(), expected, check_exact=True)
+    saved = pyfh.load(next(tmp_path.glob("2022-D3-*.pyfh")))
+    np.testing.assert_array_equal(saved.estimates().estimate, expected.estimate[2022, "D3"])
+
+
+def test_a_failed_group_is_listed_and_the_rest_are_kept(expected, tmp_path):
+    run(folder=tmp_path / "run", save=tmp_path / "fits")
+    broken = DATA.assign(total=DATA.total.mask(DATA.district == "D4", 5))
+    with pytest.warns(pyfh.PyfhWarning, match=r"2022, D4 \(failed\).*shortfall"):
+        batch = run(broken, folder=tmp_path / "run", save=tmp_path / "fits")
+    assert not batch.ok
+    assert_frame_equal(batch.estimates(), expected.drop("D4", level=1))
+    assert not list(tmp_path.glob("*/*D4*")), "the earlier run's results would pass for this one's"
+
+
+def test_unconverged_groups_are_marked():
+    with pytest.warns(pyfh.PyfhWarning, match="9 unconverged"):
+        batch = run(draws=20, max_cv=30)
+    assert batch.status.reason.str.contains("R-hat").all()
+    assert set(zip(*map(batch.estimates().get, ["status", "publish"]), strict=True)) == {
+        ("unconverged", False)
+    }
+
+
+def test_a_second_run_fits_only_what_changed(tmp_path):
+    options = {"folder": tmp_path, "seed": None, "constraints": None, "draws": 50}
+    first = run(**options).estimates()
+    changed = DATA.assign(acres=DATA.acres.mask(DATA.county == "C001", 140))
+    next(tmp_path.glob("2022-D9-*")).write_text("{")
+    second = run(changed[::-1], **options)
+    assert set(second.status[~second.status.resumed].index) == {(2022, "D1"), (2022, "D9")}
+    assert_frame_equal(second.estimates().drop("D1", level=1).sort_index(), first[12:])
+    for change in ({"seed": 5}, {"prior": pyfh.Shrinkage()}, {"level": 0.9}):
+        options |= change
+        assert not run(changed, **options).status.resumed.any()
+    with pytest.raises(pyfh.InputError, match="no longer holds"):
+        second.estimates()
+
+
+def test_a_killed_run_resumes(tmp_path):
+    years = pd.concat([DATA.assign(year=year) for year in range(12)])
+    years.to_parquet(tmp_path / "years.parquet")
+    code = (
+        "import sys, pandas; from tests.sae.test_batch import run; "
+        "run(pandas.read_parquet(sys.argv[1] + '/years.parquet'), folder=sys.argv[1])"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path]) as process:
+        while len(list(tmp_path.glob("[0-9]*.json"))) < 5 and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    finished = len(list(tmp_path.glob("[0-9]*.json")))
+    batch = run(years, folder=tmp_path)
+    assert 5 <= batch.status.resumed.sum() == finished < len(batch.status)
+    assert_frame_equal(batch.estimates().loc[[0]], run(years[years.year == 0]).estimates())
+
+
+def test_other_methods_and_tables(tmp_path):
+    eblups = run(method="reml", constraints=None, keep="truth", prior=None, data=DATA[:23])
+    assert eblups.estimates().truth.tolist() == DATA.truth[:23].tolist()
+    assert eblups.summary().loc[2022, "D2"].index.tolist() == ["Intercept", "corn", "delta2"]
+    batch = run(constraints=None, benchmark="total", aggregate={"by": None}, draws=50)
+    np.testing.assert_allclose(batch.aggregates().estimate, DATA.total.unique())
+    batch.write(tmp_path / "all.xlsx")
+    assert len(pyfh.read_table(tmp_path / "all.xlsx")) == 102
+
+
+def test_an_unexpected_error_stops_one_group_only(monkeypatch):
+    fit = Recipe.fit
+
+    def fragile(self, rows, *arguments, **options):
+        return 1 / 0 if "C001" in set(rows.county) else fit(self, rows, *arguments, **options)
+
+    monkeypatch.setattr(Recipe, "fit", fragile)
+    with pytest.warns(pyfh.PyfhWarning, match="ZeroDivisionError"):
+        assert run().status.status.tolist() == ["failed"] + ["ok"] * 8
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"se": DATA.se}, "name of a column"),
+        ({"drawz": 5}, "no argument drawz"),
+        ({"method": "integrate", "draws": 5}, "cannot take draws"),
+        ({"data": DATA.assign(year=DATA.year.mask(DATA.index == 6))}, "Rows 7 have no 'year'"),
+    ],
+)
+def test_mistakes_are_refused_before_any_fit(options, message):
+    with pytest.raises(pyfh.InputError, match=message):
+        run(**options)
