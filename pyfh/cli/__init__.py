@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from pyfh import __version__
+from pyfh.cli.fit import fit
 from pyfh.cli.phase import phase
 from pyfh.errors import PyfhError, PyfhWarning
 
@@ -39,6 +40,7 @@ def _pyfh(
     """Fast Bayesian small area estimation."""
 
 
+app.command()(fit)
 app.command()(phase)
 
 

@@ -46,3 +46,16 @@ def respell(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
         if found is not None and found not in names:
             spelling.setdefault(found, name)
     return frame.rename(columns=spelling)
+
+
+def require_one_spelling(column: pd.Series) -> None:
+    """Refuse labels such as ``Corn`` and ``corn``, which would silently be two groups."""
+    seen: dict[str, str] = {}
+    for label in column.dropna().unique() if column.dtype.kind == "O" else ():
+        key = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".")
+        # One or two letters are a code, in which case may matter.
+        if len(key) > 2 and seen.setdefault(key, label) != label:
+            raise InputError(
+                f"column {column.name!r} has both {seen[key]!r} and {label!r}: spell them alike, "
+                "or if they are different groups, give them different names"
+            )

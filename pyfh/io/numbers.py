@@ -69,8 +69,8 @@ class NumberReader:
             line = neither.idxmax()
             raise self._cells.error(
                 line,
-                f"{written[neither].iloc[0]!r} in column {text.name!r} is not a number. Correct it, or if it "
-                "means a missing value, say so with missing= (--missing)",
+                f"{written[neither].iloc[0]!r} in column {text.name!r} is not a number. "
+                "Correct it, or if it means a missing value, say so with missing= (--missing)",
             )
         if self._mark(written, valid, usual_mark) == ",":
             pointed = written.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)

@@ -1,0 +1,213 @@
+"""`pyfh fit`: from files to estimates, for one table or for each of many."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from pyfh.cli.options import ModelOptions, Several, Text, amount, column, grouped, names, option
+from pyfh.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pyfh.sae.recipe import Recipe
+
+#: The exit status when some of a batch's groups failed or did not converge.
+INCOMPLETE = 3
+
+Count = int | None
+File = Path | None
+
+
+@dataclass(kw_only=True)
+class FitOptions:
+    method: Annotated[
+        Text,
+        option(
+            "A sampler (exact, gibbs, metropolis), integrate, or an EBLUP (eblup or reml, ml, fh). "
+            "By default the best sampler for the model.",
+            "METHOD",
+        ),
+    ] = None
+    draws: Annotated[Count, option("Draws to keep from each chain.  [default: 1000]", "N")] = None
+    chains: Annotated[Count, option("Chains.  [default: 4]", "N")] = None
+    burn: Annotated[Count, option("Iterations to discard; by default chosen.", "N")] = None
+    thin: Annotated[Count, option("Iterations for each draw; by default chosen.", "N")] = None
+    sweeps: Annotated[Count, option("Gibbs sweeps for each metropolis draw.", "N")] = None
+    seed: Annotated[Count, option("Makes the run repeatable.", "N")] = None
+    threads: Annotated[Count, option("Threads for one table's chains.", "N")] = None
+    progress: Annotated[bool | None, option("By default shown in a terminal.")] = None
+    benchmark: Annotated[
+        Text, option("Adjust the draws afterwards to this total, given as --total is.", "VALUE")
+    ] = None
+    benchmark_method: Annotated[str, option("How to adjust them.", "ratio|difference")] = "ratio"
+
+
+@dataclass(kw_only=True)
+class OutputOptions:
+    out: Annotated[File, option("The estimates, as .csv, .tsv or .xlsx.", "FILE")] = None
+    level: Annotated[float, Option(help="The intervals' probability.")] = 0.95
+    max_cv: Annotated[float | None, option("Add a publish flag: CV at most this.", "PERCENT")] = (
+        None
+    )
+    round_to: Annotated[float | None, option("Round, keeping totals and bounds.", "UNIT")] = None
+    above: Annotated[Text, option("Add the probability of exceeding this.", "VALUE")] = None
+    keep: Annotated[Several, option("Input columns to copy into the estimates.", "COLUMNS")] = None
+    summary: Annotated[File, option("The coefficients and variances.", "FILE")] = None
+    aggregate: Annotated[Text, option("Sum the areas by these groups.", "COLUMN")] = None
+    average: Annotated[bool, Option("--average", help="Average them instead.")] = False
+    aggregate_out: Annotated[File, option("Where those sums go.", "FILE")] = None
+    report: Annotated[File, option("An HTML report; with --each, a folder of them.", "PATH")] = None
+    geojson: Annotated[File, option("The areas' shapes, for the report's map.", "FILE")] = None
+    save: Annotated[File, option("The fit, for pyfh.load; with --each, a folder.", "PATH")] = None
+
+    @property
+    def tables(self) -> dict[str, Path]:
+        paths = {"estimates": self.out, "summary": self.summary, "aggregates": self.aggregate_out}
+        return {name: path for name, path in paths.items() if path}
+
+
+@dataclass(kw_only=True)
+class BatchOptions:
+    each: Annotated[Several, option("Fit each group of these columns apart.", "COLUMNS")] = None
+    jobs: Annotated[Count, option("Processes to fit them; by default one a core.", "N")] = None
+    cluster: Annotated[Text, option("Or a dask scheduler.", "ADDRESS")] = None
+    folder: Annotated[
+        File, option("Where finished groups are kept, to resume.  [default: OUT.groups]", "PATH")
+    ] = None
+    status: Annotated[File, option("How each group fared, as a table.", "FILE")] = None
+
+
+@grouped
+def fit(model: ModelOptions, how: FitOptions, output: OutputOptions, batch: BatchOptions) -> None:
+    """Fit a Fay-Herriot model to a table of direct estimates."""
+    each = names(batch.each)
+    _check(model, how, output, batch)
+    table = model.read(
+        [*each, *filter(None, [output.aggregate])], [*filter(None, [how.benchmark, output.above])]
+    )
+    recipe = _recipe(table, model, how, output)
+    if each:
+        _fit_each(recipe, table, [column(table, name) for name in each], how, output, batch)
+    else:
+        _fit_one(recipe, table, how, output)
+
+
+def _check(
+    model: ModelOptions, how: FitOptions, output: OutputOptions, batch: BatchOptions
+) -> None:
+    """Refuse, before any work, options that would do nothing and files that cannot be written."""
+    from pyfh.io.writing import TABLE_SUFFIXES, check_destination
+
+    summed = model.total or model.max_total or how.benchmark
+    needs: list[tuple[str, object, str, object]] = [
+        ("--by", model.by, "--total, --max-total or --benchmark", summed),
+        ("--weights", model.weights, "a total or --aggregate", summed or output.aggregate),
+        ("--benchmark-method", how.benchmark_method != "ratio", "--benchmark", how.benchmark),
+        ("--average", output.average, "--aggregate", output.aggregate),
+        ("--aggregate-out", output.aggregate_out, "--aggregate", output.aggregate),
+        ("--geojson", output.geojson, "--report", output.report),
+        ("--add-areas", model.add_areas, "--join", model.join),
+        ("--each", batch.each, "--out", output.out),
+        ("--aggregate", batch.each and output.aggregate, "--aggregate-out", output.aggregate_out),
+    ]
+    needs += [(f"--{name}", value, "--each", batch.each) for name, value in vars(batch).items()]
+    for name, given, needed, present in needs:
+        if given and not present:
+            raise InputError(f"{name} needs {needed}")
+    if batch.each and how.threads:
+        raise InputError("with --each, use --jobs in place of --threads")
+
+    tables = [*output.tables.values(), *filter(None, [batch.status])]
+    others = [] if batch.each else [*filter(None, [output.report, output.save])]
+    taken = {path.resolve() for path in (model.file, *(model.join or ()), output.geojson) if path}
+    for path in tables + others:
+        check_destination(path, TABLE_SUFFIXES if path in tables else ())
+        if path.resolve() in taken:
+            raise InputError(f"{path} is also an input or another output: choose a new name")
+        taken.add(path.resolve())
+
+
+def _recipe(
+    table: "pd.DataFrame", model: ModelOptions, how: FitOptions, output: OutputOptions
+) -> "Recipe":
+    from pyfh.sae.recipe import SAMPLE_ARGUMENTS, Recipe
+
+    sums, benchmark, aggregate = model.sums(table), None, None
+    if how.benchmark:
+        total = column(table, amount(how.benchmark))
+        benchmark = {"total": total, "method": how.benchmark_method, **sums}
+    if output.aggregate:
+        aggregate = sums | {"by": column(table, output.aggregate), "average": output.average}
+    keep = [*(column(table, name) for name in names(output.keep)), model.companion(table, "flag")]
+    return Recipe(
+        model.formula,
+        model.arguments(table),
+        how.method,
+        {name: getattr(how, name) for name in SAMPLE_ARGUMENTS if getattr(how, name) is not None},
+        benchmark,
+        aggregate,
+        column(table, amount(output.above)),
+        output.level,
+        output.max_cv,
+        output.round_to,
+        [name for name in dict.fromkeys(keep) if name],
+    )
+
+
+def _fit_one(
+    recipe: "Recipe", table: "pd.DataFrame", how: FitOptions, output: OutputOptions
+) -> None:
+    from pyfh.io import write_table
+
+    result = recipe.fit(table, how.seed, how.threads, how.progress)
+    tables = recipe.tables(result)
+    for name, path in output.tables.items():
+        write_table(tables[name], path)
+    if output.save:
+        result.save(output.save)
+    if output.report:
+        result.report(output.report)
+    print(result)
+    for name in ("estimates", "aggregates"):
+        if name in tables and name not in output.tables:
+            print(f"\n{tables[name].to_string(float_format='{:.8g}'.format)}")
+
+
+def _fit_each(
+    recipe: "Recipe",
+    table: "pd.DataFrame",
+    each: list[str],
+    how: FitOptions,
+    output: OutputOptions,
+    options: BatchOptions,
+) -> None:
+    from pyfh.io import write_table
+    from pyfh.sae.batch import run_batch
+
+    if recipe.model["area"] is None:
+        raise InputError("--each needs --area")
+    batch = run_batch(
+        recipe,
+        table,
+        each,
+        seed=how.seed,
+        folder=options.folder or Path(f"{output.out}.groups"),
+        save=output.save,
+        report=output.report,
+        jobs=options.jobs,
+        cluster=options.cluster,
+        progress=how.progress,
+    )
+    print(batch.heading())
+    for problem in batch.problems():
+        print(problem, file=sys.stderr)
+    if options.status:
+        write_table(batch.status, options.status)
+    for name, path in output.tables.items():
+        batch.write(path, name)
+    if not batch.ok:
+        raise Exit(INCOMPLETE)

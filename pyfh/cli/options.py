@@ -1,0 +1,268 @@
+"""The options that describe a table and its model, for any command that fits one."""
+
+import ast
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import pyfh
+from pyfh.errors import InputError, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pyfh.sae.model import FayHerriot
+
+_UNCERTAINTY = ("se", "variance", "cv", "moe")
+_NUMERIC = (*_UNCERTAINTY, "effect_scale", "df", "size")
+_BOUNDS = ("lower", "upper", "total", "max_total")
+_PRIORS = ("Shrinkage", "HalfCauchy", "InverseGamma", "Normal")
+
+
+def option(help: str, metavar: str | None = None) -> Any:
+    return Option(help=help, metavar=metavar, show_default=False)
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of a command's dataclass parameters as its own parameters."""
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
+    }
+    flat = [
+        inner.replace(kind=inner.KEYWORD_ONLY)
+        for p in parameters
+        for inner in (
+            inspect.signature(p.annotation).parameters.values() if p.name in groups else [p]
+        )
+    ]
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {p.name: p.annotation for p in flat}
+    return gathered
+
+
+def names(values: list[str] | None) -> list[str]:
+    """The columns of an option that is repeated, or lists several with commas."""
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+def amount(text: str | None) -> Any:
+    """A number, ``north=10,south=20`` as a mapping, or else a column's name."""
+    if text is None:
+        return None
+    try:
+        if "=" not in text:
+            return float(text)
+        pairs = [part.rpartition("=") for part in text.split(",")]
+        amounts = {group.strip(): float(number) for group, _, number in pairs}
+    except ValueError:
+        if "=" in text or re.fullmatch(r"[\d,. ]+", text):
+            raise InputError(
+                f"{text!r} is not a number: write it like 1402300.5, with no separators, or by "
+                "group like north=10,south=20"
+            ) from None
+        return text
+    if len(amounts) < len(pairs):
+        raise InputError(f"{text!r} names a group twice")
+    return amounts
+
+
+def _prior(text: str | None) -> Any:
+    """``half_cauchy:5`` or ``HalfCauchy(scale=5)`` as an object; other text is the model's."""
+    parts = re.fullmatch(r"(?:pyfh\.)?([\w-]+)(?::(.*)|\((.*)\))?", (text or "").strip())
+    classes = {name.lower(): name for name in _PRIORS}
+    if not parts or not (name := classes.get(re.sub("[_-]", "", parts[1].lower()))):
+        return text
+    try:
+        call: Any = ast.parse(f"prior({parts[2] or parts[3] or ''})", mode="eval").body
+        keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        return getattr(pyfh, name)(*map(ast.literal_eval, call.args), **keywords)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, AttributeError):
+        arguments = ",".join(field.name for field in fields(getattr(pyfh, name))[:2])
+        raise InputError(f"write the prior {text!r} as {parts[1]}:{arguments}") from None
+
+
+Text = str | None
+Several = list[str] | None
+
+
+@dataclass(kw_only=True)
+class ModelOptions:
+    """The arguments of `read_table`, `FayHerriot` and `Constraints`, under the same names."""
+
+    file: Annotated[Path, Argument(help="CSV, TSV, Excel, Stata, SAS or Parquet table.")]
+    formula: Annotated[str, option('Such as "acres ~ corn + C(region)".', "FORMULA")]
+    area: Annotated[Text, option("The areas' names.", "COLUMN")] = None
+    se: Annotated[Text, option("Standard errors of the direct estimates.", "COLUMN")] = None
+    variance: Annotated[Text, option("Or their variances.", "COLUMN")] = None
+    cv: Annotated[Text, option("Or their CVs, in percent.", "COLUMN")] = None
+    moe: Annotated[Text, option("Or their margins of error.", "COLUMN")] = None
+    moe_level: Annotated[float, Option(help="The margins' confidence level.")] = 0.90
+    zero_se: Annotated[Text, option("What a zero means.", "refuse|exact|unsampled")] = None
+    effect_scale: Annotated[Text, option("Each area's relative spread.", "COLUMN")] = None
+    prior: Annotated[
+        Text,
+        option(
+            "On delta2: flat_sd, flat_variance, shrinkage[:SCALE], half_cauchy:SCALE or "
+            "inverse_gamma:SHAPE,RATE.",
+            "PRIOR",
+        ),
+    ] = None
+    beta_prior: Annotated[Text, option("normal:MEAN,SD, each a number or [list].", "PRIOR")] = None
+    nested_in: Annotated[Text, option("Each area's district.", "COLUMN")] = None
+    tau_prior: Annotated[Text, option("On the districts' variance, as --prior.", "PRIOR")] = None
+    df: Annotated[Text, option("Degrees of freedom of the variances.", "COLUMN")] = None
+    smooth: Annotated[Text, option('Smooth the variances: pooled, or "~ log(n)".', "HOW")] = None
+    size: Annotated[Text, option("Sample sizes.", "COLUMN")] = None
+    transform: Annotated[Text, option("The scale to fit on.", "log|logit|arcsine")] = None
+
+    lower: Annotated[Text, option("Lower bounds: a column or a number.", "VALUE")] = None
+    upper: Annotated[Text, option("Upper bounds.", "VALUE")] = None
+    total: Annotated[
+        Text, option("The areas' sum: a number, a column, or GROUP=NUMBER,... with --by.", "VALUE")
+    ] = None
+    max_total: Annotated[Text, option("The most that they may sum to.", "VALUE")] = None
+    weights: Annotated[Text, option("Weights in every sum.", "COLUMN")] = None
+    by: Annotated[Text, option("Groups that each have a total.", "COLUMN")] = None
+    restrict: Annotated[str, option("What the constraints restrict.", "posterior|prior")] = (
+        "posterior"
+    )
+
+    join: Annotated[list[Path] | None, option("Join this file by area; repeatable.", "FILE")] = None
+    add_areas: Annotated[
+        bool, Option("--add-areas", help="Predict the areas that only a joined file has.")
+    ] = False
+    sheet: Annotated[Text, option("The Excel sheet.", "NAME")] = None
+    separator: Annotated[Text, option("The field separator, or tab.", "CHARACTER")] = None
+    decimal: Annotated[Text, option("The decimal mark.", ".|,")] = None
+    missing: Annotated[Several, option("A mark for a missing number; repeatable.", "TEXT")] = None
+    text: Annotated[Several, option("Columns that stay text.", "COLUMNS")] = None
+    numbers: Annotated[Several, option("Columns that must be numbers.", "COLUMNS")] = None
+    keep_totals: Annotated[
+        bool, Option("--keep-totals", help="Keep the rows that look like totals.")
+    ] = False
+
+    @property
+    def response(self) -> str | None:
+        """The column of direct estimates, unless the formula computes them."""
+        found = re.match(r"\s*(?:([^\W\d]\w*)|`([^`]+)`)\s*~", self.formula)
+        return found and (found[1] or found[2])
+
+    def model(self) -> "FayHerriot":
+        """Read the files and build the model."""
+        table = self.read()
+        return pyfh.FayHerriot(self.formula, table, **self.arguments(table))
+
+    def read(self, groups: list[str] | None = None, amounts: Several = None) -> "pd.DataFrame":
+        """The table, spelt as in the formula. The arguments are a command's other columns."""
+        from pyfh.io.columns import match_column, require_one_spelling, respell
+
+        groups = [*filter(None, [self.by, self.nested_in]), *(groups or [])]
+        given = [
+            *(getattr(self, name) for name in (*_NUMERIC, *_BOUNDS, "weights")),
+            *(amounts or ()),
+        ]
+        numbers = [value for value in map(amount, given) if isinstance(value, str)]
+        table = pyfh.read_table(
+            self.file,
+            area=self.area,
+            join=self.join or (),
+            add_areas=self.add_areas,
+            text=[*groups, *names(self.text)],
+            numbers=[*filter(None, [self.response]), *numbers, *names(self.numbers)],
+            missing=self.missing or (),
+            decimal=self.decimal,
+            separator=self.separator,
+            sheet=self.sheet,
+            keep_totals=self.keep_totals,
+        )
+        found = re.findall(
+            r"""`([^`]+)`|'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*)\b(?!\s*[(.=])""",
+            f"{self.formula} {self.smooth or ''}",
+        )
+        variables = [quoted or word for quoted, word in found if quoted or word]
+        table = respell(table, variables)
+        for name in {match_column(table.columns, name) for name in [*groups, *variables]} - {None}:
+            require_one_spelling(table[name])
+        table.index += 1
+        return table
+
+    def arguments(self, table: "pd.DataFrame") -> dict[str, Any]:
+        """The keyword arguments of `FayHerriot` for a table from `read`."""
+        arguments = {name: column(table, amount(getattr(self, name))) for name in _NUMERIC}
+        arguments |= self._uncertainty(table, arguments)
+        bounds = {name: column(table, amount(getattr(self, name))) for name in _BOUNDS}
+        if bounds["total"] is not None or bounds["max_total"] is not None:
+            bounds |= self.sums(table)
+        constrained = any(value is not None for value in bounds.values())
+        if constrained or self.restrict != "posterior":
+            arguments["constraints"] = pyfh.Constraints(**bounds, restrict=self.restrict)
+        return arguments | {
+            "area": column(table, self.area) or _likely_area(table),
+            "moe_level": self.moe_level,
+            "prior": _prior(self.prior),
+            "beta_prior": _prior(self.beta_prior),
+            "tau_prior": _prior(self.tau_prior),
+            "nested_in": column(table, self.nested_in),
+            "smooth": self.smooth,
+            "transform": self.transform,
+        }
+
+    def sums(self, table: "pd.DataFrame") -> dict[str, Any]:
+        """The weights and groups of a total."""
+        return {"weights": column(table, amount(self.weights)), "by": column(table, self.by)}
+
+    def companion(self, table: "pd.DataFrame", kind: str) -> str | None:
+        """The response's ``se`` or ``flag`` column, such as an agency's download is given."""
+        from pyfh.io.columns import match_column
+
+        return self.response and match_column(table.columns, f"{self.response}_{kind}")
+
+    def _uncertainty(self, table: "pd.DataFrame", arguments: dict[str, Any]) -> dict[str, Any]:
+        given = {name: arguments[name] for name in _UNCERTAINTY if arguments[name] is not None}
+        if not given and (companion := self.companion(table, "se")):
+            given = {"se": companion}
+        columns = [name for name in given.values() if isinstance(name, str)]
+        empty = [repr(name) for name in columns if table[name].isna().all()]
+        if (empty or not given) and self.transform != "arcsine":
+            raise InputError(
+                f"the fit needs standard errors{f', and {listing(empty)} is empty' * bool(empty)}: "
+                "give a column of them with --se, --variance, --cv or --moe, from another file "
+                "(--join) if need be"
+            )
+        # The table's own default covers all its columns; here it is known which one is used.
+        zero_se = self.zero_se or "refuse"
+        if not self.zero_se and columns and (flag := self.companion(table, "flag")):
+            flags = table[flag][table[columns[0]] == 0]
+            zero_se = "exact" if len(flags) and (flags == "controlled").all() else "refuse"
+        return given | {"zero_se": zero_se}
+
+
+def column(table: "pd.DataFrame", value: Any) -> Any:
+    """A column's name as the table spells it; anything but text as it is."""
+    return pyfh.io.find_column(table, value) if isinstance(value, str) else value
+
+
+def _likely_area(table: "pd.DataFrame") -> str | None:
+    """A text column called "area", or else the first column if it names every row."""
+    from pyfh.io.columns import match_column
+
+    named, first = match_column(table.columns, "area"), table.columns[0]
+    if named and table[named].dtype.kind == "O":
+        return named
+    return first if table[first].dtype.kind == "O" and table[first].is_unique else None
