@@ -1,7 +1,7 @@
 """The commands of ``python -m r_compare``."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -9,8 +9,11 @@ from typing import Annotated
 import typer
 
 from pyfh.cli import run
+from pyfh.cli.fit import FitOptions
+from pyfh.cli.options import ModelOptions, grouped
 from pyfh.errors import InputError
 from r_compare import registry, results, tables
+from r_compare.parity import Check
 from r_compare.requirements import what_to_install
 from r_compare.timing import run_race
 
@@ -37,10 +40,40 @@ def _need_r() -> None:
         raise InputError("The comparison needs rpy2: run `pip install '.[r]'` in pyfh's folder.")
 
 
+@dataclass(kw_only=True)
+class Table(ModelOptions):
+    """The options of `pyfh fit`, but with no file the built-in cases run."""
+
+    file: Annotated[
+        Path | None, typer.Argument(help="A table of your own, to check instead of the cases.")
+    ] = None  # type: ignore[assignment]
+    formula: Annotated[str, typer.Option(help="The model of that table.", show_default=False)] = ""
+
+
+def _own_table(table: Table, how: FitOptions, only: list[str] | None) -> registry.Case[Check]:
+    if not (table.file and table.formula) or only:
+        raise InputError("To check your own table, give its file and --formula, and no --only.")
+    if how.benchmark or how.method not in (None, "exact", "gibbs", "metropolis"):
+        raise InputError(
+            "parity compares a sampler's own draws: no --benchmark, integrate or EBLUP."
+        )
+    from r_compare.reference import check_model
+
+    title, model = table.file.name, table.model()
+    options = {k: v for k, v in vars(how).items() if v is not None and "benchmark" not in k}
+    return lambda quick: [check_model(title, model, quick, **options)]
+
+
 @app.command()
-def parity(quick: Quick = False, only: Only = None, folder: Folder = FOLDER) -> None:
+@grouped
+def parity(
+    table: Table, how: FitOptions, quick: Quick = False, only: Only = None, folder: Folder = FOLDER
+) -> None:
     """Check that pyfh and R give the same answers; exit with status 1 if not."""
-    cases = registry.parity.select(only or ())
+    if table == Table() and how == FitOptions():
+        cases = registry.parity.select(only or ())
+    else:
+        cases = {"table": _own_table(table, how, only)}
     _need_r()
     checks = []
     for name, case in cases.items():

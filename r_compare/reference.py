@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyfh.diagnostics import ess_bulk
 from pyfh.errors import ConvergenceWarning, InputError
 from pyfh.sae.fit import Fit
 from pyfh.sae.model import FayHerriot
@@ -17,6 +18,8 @@ from r_compare.parity import Check, compare_draws
 from r_compare.timing import Contender, InR, Python, smallest_ess
 
 Draws = Mapping[str, np.ndarray]
+
+ENOUGH_ESS = 800
 
 
 def as_chain(draws: Draws) -> Draws:
@@ -156,11 +159,18 @@ def draws_of(contender: InR, seed: int = 1) -> Draws:
     return as_chain(bridge.to_python(contender.run(seed, False)[1]))
 
 
-def check_model(title: str, model: FayHerriot, draws: int, thin: int = 1, **options: Any) -> Check:
-    """Sample the model in pyfh and in R, about ``draws`` times each, and compare."""
-    if model.restricts_prior:
-        other = rcpp_stages(model, draws=draws, burn=500, thin=4 * thin, sweeps=0)
-    else:
-        other = jags(model, draws, 1000, thin)
-    fit = model.sample(**{"draws": max(draws // 4, 1000), "seed": 1} | options)
-    return compare_fit(f"{title} against {other.name}", fit.arrays, draws_of(other))
+def check_model(title: str, model: FayHerriot, quick: bool, **options: Any) -> Check:
+    """Compare ``model.sample(**options)`` with R's draws, thinned until there is ESS enough."""
+    draws = 4000 if quick else 20_000
+    options = {"draws": draws // 4, "seed": 1} | options
+    fit = model.sample(**options)
+    for thin in (2, 8, 32):
+        if model.restricts_prior:
+            other = rcpp_stages(model, draws=draws, burn=500, thin=2 * thin, sweeps=0)
+        else:
+            other = jags(model, draws, 500 * thin, thin)
+        theirs = draws_of(other)
+        # The ESS of an area that is fixed is NaN.
+        if not any((ess_bulk(values) < ENOUGH_ESS).any() for values in theirs.values()):
+            break
+    return compare_fit(f"{title} against {other.name}", fit.arrays, theirs)

@@ -25,9 +25,9 @@ PRODUCTION: dict[str, dict[str, Any]] = {
 }
 
 
-def checks(models: dict[str, FayHerriot], quick: bool, thin: int = 1) -> Iterator[Check]:
+def checks(models: dict[str, FayHerriot], quick: bool) -> Iterator[Check]:
     for title, model in models.items():
-        yield reference.check_model(title, model, 4000 if quick else 20_000, thin)
+        yield reference.check_model(title, model, quick)
 
 
 @parity("plain")
@@ -51,7 +51,7 @@ def same_plain_models(quick: bool) -> Iterator[Check]:
         "Half-Cauchy prior": small(prior=HalfCauchy(3)),
         "Inverse gamma prior": small(prior=InverseGamma(4, 300)),
     }
-    yield from checks(models, quick, thin=3)
+    yield from checks(models, quick)
 
 
 @parity("constrained")
@@ -68,12 +68,12 @@ def same_constrained_models(quick: bool) -> Iterator[Check]:
         ),
     }
     models = {title: illinois(constraints=given) for title, given in constraints.items()}
-    yield from checks(models, quick, thin=2)
+    yield from checks(models, quick)
 
 
 @parity("production")
 def same_production_models(quick: bool) -> Iterator[Check]:
-    others = {
+    others: dict[str, dict[str, Any]] = {
         "Pooled variances": {"smooth": "pooled", "size": "n"},
         "Logit transform": SHARES | {"transform": "logit"},
         "Arcsine transform": SHARES | {"transform": "arcsine", "size": "n"},
@@ -86,7 +86,7 @@ def same_production_models(quick: bool) -> Iterator[Check]:
         },
     }
     models = {title: illinois(**options) for title, options in (PRODUCTION | others).items()}
-    yield from checks(models, quick, thin=2)
+    yield from checks(models, quick)
 
 
 def against_jags(title: str, model: FayHerriot, ratio: float, quick: bool) -> Race:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from pyfh import datasets
 from pyfh.sae.model import FayHerriot
@@ -65,7 +66,7 @@ def eblup(quick: bool) -> Iterator[Race]:
 
 @benchmark("threads")
 def threads(quick: bool) -> Iterator[Race]:
-    jobs = {
+    jobs: dict[str, tuple[FayHerriot, dict[str, Any]]] = {
         "Gibbs sampler": (counties.illinois(), {"method": "gibbs", "thin": 10 if quick else 50}),
         "floors and a total": (
             counties.illinois(constraints=counties.floors_and_total()),
@@ -109,7 +110,7 @@ def what_a_user_waits_for(quick: bool) -> Iterator[Race]:
     with TemporaryDirectory() as folder:
         table, out = Path(folder, "counties.csv"), Path(folder, "estimates.csv")
         data.to_csv(table, index=False)
-        fit = ["fit", table, "--formula", counties.FORMULA, "--se", "se", "--area", "county"]
+        fit = ["fit", str(table), "--formula", counties.FORMULA, "--se", "se", "--area", "county"]
         yield Race(
             "From a CSV file to a CSV file, as a whole process",
             [

@@ -174,10 +174,9 @@ def same_plain_posterior(quick: bool) -> Iterator[Check]:
 
 @parity("metropolis")
 def same_constrained_posterior(quick: bool) -> Iterator[Check]:
-    draws = 2000 if quick else 10_000
     for floors in counties.FLOORS:
-        yield reference.check_model(f"The talk's model, {floors},", talk_model(floors), draws)
-    model = talk_model()
+        yield reference.check_model(f"The talk's model, {floors},", talk_model(floors), quick)
+    model, draws = talk_model(), 2000 if quick else 10_000
     ours = model.sample(draws // 2, seed=1, sweeps=SWEEPS).arrays
     theirs = draws_of(reference.rcpp_stages(model, draws=draws, burn=500, thin=4, sweeps=SWEEPS))
     yield compare_fit(f"The talk's model, {SWEEPS} sweeps, against Rcpp", ours, theirs)

@@ -7,6 +7,8 @@ import sys
 import numpy as np
 import pytest
 
+import pyfh
+from pyfh.sae import smoothing
 from r_compare import bridge, cli, registry, report
 from r_compare.parity import compare_draws
 from r_compare.timing import Python, Race, Target
@@ -85,3 +87,35 @@ def test_without_r_the_command_says_what_to_install(tmp_path):
     )
     assert done.returncode == 1
     assert "apt-get install r-base-dev" in done.stderr
+
+
+@pytest.fixture
+def own_table(tmp_path):
+    path = tmp_path / "counties.csv"
+    data = pyfh.datasets.illinois().head(24)
+    data.loc[0, "acres"] = np.nan
+    data.loc[1, "se"] = 0
+    data["total"] = data.groupby("district")["truth"].transform("sum")
+    data.to_csv(path, index=False)
+    return ["parity", path, "--formula", "acres ~ corn", "--quick", "--folder", tmp_path]
+
+
+@pytest.mark.r
+def test_a_table_of_ones_own_with_the_options_of_pyfh_fit(own_table, capsys):
+    options = "--se se --zero-se exact --lower lower_loose --total total --by district --seed 2"
+    assert status(*own_table, *options.split()) == 0
+    assert re.search(r"counties.csv against JAGS \| agree", capsys.readouterr().out)
+
+
+@pytest.mark.r
+def test_a_fault_in_pyfh_fails_that_check(own_table, monkeypatch):
+    pooled = smoothing.pooled
+    options = ["--se", "se", "--smooth", "pooled", "--size", "5"]
+    assert status(*own_table, *options) == 0
+    monkeypatch.setattr(smoothing, "pooled", lambda *given: 1.5 * pooled(*given))
+    assert status(*own_table, *options) == 1
+
+
+def test_model_options_without_a_table_are_refused(capsys):
+    assert status("parity", "--se", "se") == 1
+    assert "give its file and --formula" in capsys.readouterr().err
