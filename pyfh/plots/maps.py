@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,8 @@ def draw_map(axes: Axes, values: pd.Series, geojson: GeoJSON, key: str | None) -
     """`choropleth` on the caller's axes."""
     features = _features(geojson)
     areas = pd.Index([_text(area) for area in values.index])
+    if areas.has_duplicates:
+        raise InputError(f"two areas read as {listing(areas[areas.duplicated()])}: rename one")
     names = _names(features, areas, key)
     try:
         outlines = [list(_rings(feature.get("geometry"))) for feature in features]
@@ -99,9 +102,8 @@ def _features(geojson: GeoJSON) -> list[dict[str, Any]]:
 
 
 def _text(label: object) -> str:
-    return (
-        str(int(label)) if isinstance(label, float) and label.is_integer() else str(label).strip()
-    )
+    whole = isinstance(label, float) and label.is_integer()
+    return normalize("NFKC", f"{label:.0f}" if whole else str(label)).strip()
 
 
 def _names(features: list[dict[str, Any]], areas: pd.Index, key: str | None) -> list[str]:

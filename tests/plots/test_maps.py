@@ -56,6 +56,12 @@ def test_a_map_across_the_date_line_is_kept_together():
     assert np.ptp(figure.axes[0].get_xlim()) < 15
 
 
+def test_names_match_however_their_accents_and_spaces_are_encoded():
+    shapes = collection(**{"_Don\u0303a\xa0Ana ": [square(0)]})
+    (drawn,) = choropleth(pd.Series([5.0], ["Doña Ana"]), shapes).axes[0].collections
+    assert drawn.get_array().tolist() == [5.0]
+
+
 def test_an_area_without_a_shape_is_named():
     with pytest.warns(PyfhWarning, match="leaves out 02"):
         choropleth(VALUES, collection(_01=[square(0)]), key="code")
