@@ -62,6 +62,8 @@ class OutputOptions:
     aggregate_out: Annotated[File, option("Where those sums go.", "FILE")] = None
     report: Annotated[File, option("An HTML report; with --each, a folder of them.", "PATH")] = None
     geojson: Annotated[File, option("The areas' shapes, for the report's map.", "FILE")] = None
+    key: Annotated[Text, option("The shapes' property that names the areas.", "NAME")] = None
+    title: Annotated[Text, option("The report's title.", "TEXT")] = None
     save: Annotated[File, option("The fit, for pyfh.load; with --each, a folder.", "PATH")] = None
 
     @property
@@ -110,6 +112,8 @@ def _check(
         ("--average", output.average, "--aggregate", output.aggregate),
         ("--aggregate-out", output.aggregate_out, "--aggregate", output.aggregate),
         ("--geojson", output.geojson, "--report", output.report),
+        ("--key", output.key, "--geojson", output.geojson),
+        ("--title", output.title, "--report", output.report),
         ("--add-areas", model.add_areas, "--join", model.join),
         ("--each", batch.each, "--out", output.out),
         ("--aggregate", batch.each and output.aggregate, "--aggregate-out", output.aggregate_out),
@@ -121,11 +125,15 @@ def _check(
     if batch.each and how.threads:
         raise InputError("with --each, use --jobs in place of --threads")
 
+    if output.geojson and not output.geojson.is_file():
+        raise InputError(f"there is no file {output.geojson}")
+
     tables = [*output.tables.values(), *filter(None, [batch.status])]
     others = [] if batch.each else [*filter(None, [output.report, output.save])]
     taken = {path.resolve() for path in (model.file, *(model.join or ()), output.geojson) if path}
     for path in tables + others:
-        check_destination(path, TABLE_SUFFIXES if path in tables else ())
+        suffixes = (".html", ".htm") if path == output.report else ()
+        check_destination(path, TABLE_SUFFIXES if path in tables else suffixes)
         if path.resolve() in taken:
             raise InputError(f"{path} is also an input or another output: choose a new name")
         taken.add(path.resolve())
@@ -155,6 +163,7 @@ def _recipe(
         output.max_cv,
         output.round_to,
         [name for name in dict.fromkeys(keep) if name],
+        {"title": output.title, "geojson": output.geojson, "key": output.key},
     )
 
 
@@ -170,7 +179,7 @@ def _fit_one(
     if output.save:
         result.save(output.save)
     if output.report:
-        result.report(output.report)
+        recipe.write_report(result, output.report)
     print(result)
     for name in ("estimates", "aggregates"):
         if name in tables and name not in output.tables:

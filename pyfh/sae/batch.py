@@ -125,7 +125,7 @@ def run_batch(
             waiting.append(group)
 
     tasks = (
-        joblib.delayed(_fit_group)(number, recipe, data.take(group.rows), group.seed, list(extras))
+        joblib.delayed(_fit_group)(number, recipe, data.take(group.rows), group, list(extras))
         for number, group in enumerate(waiting)
     )
     with closing(Bar("Fitting groups", len(groups), progress)) as bar:
@@ -194,18 +194,21 @@ def _run(tasks: Iterator[Any], jobs: int, cluster: str | None) -> Iterator[Any]:
 
 
 def _fit_group(
-    number: int, recipe: Recipe, rows: pd.DataFrame, seed: int, extras: list[str]
+    number: int, recipe: Recipe, rows: pd.DataFrame, group: Group, extras: list[str]
 ) -> tuple[int, dict[str, Any], dict[str, bytes]]:
     """Runs on a worker, which may not see the caller's disk, so files travel back as bytes."""
     files = {}
     try:
         with collected_warnings() as warnings:
-            fit = recipe.fit(rows, seed, threads=1, progress=False)
+            fit = recipe.fit(rows, group.seed, threads=1, progress=False)
             tables = {name: _plain(table) for name, table in recipe.tables(fit).items()}
             for kind in extras:
                 with TemporaryDirectory() as folder:
                     path = Path(folder, "fit" + Folder.SUFFIXES[kind])
-                    getattr(fit, kind)(path)
+                    if kind == "save":
+                        fit.save(path)
+                    else:
+                        recipe.write_report(fit, path, ", ".join(group.key))
                     files[kind] = path.read_bytes()
     except Exception as error:  # Whatever stops one group must not stop the others.
         reason = str(error) if isinstance(error, PyfhError) else repr(error)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -35,6 +36,7 @@ class Recipe:
     max_cv: float | None = None
     round_to: float | None = None
     keep: Sequence[str] = ()
+    report: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         methods = (*_SAMPLERS, "integrate", *_EBLUPS)
@@ -67,6 +69,10 @@ class Recipe:
             seed=seed, method=self.method, threads=threads, progress=progress, **self.sample
         )
         return fit.benchmark(**self.benchmark) if self.benchmark else fit
+
+    def write_report(self, fit: AreaResult, path: Path, group: str = "") -> None:
+        title = ": ".join(filter(None, [self.report.get("title"), group])) or None
+        fit.report(path, level=self.level, **{**self.report, "title": title})
 
     def tables(self, fit: AreaResult) -> dict[str, pd.DataFrame]:
         """The ``estimates`` and the ``summary``, and the ``aggregates`` if they are asked for."""

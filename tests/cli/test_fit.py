@@ -108,10 +108,10 @@ def test_the_base_case(files):
             {},
         ),
         (
-            "--lower lower_loose --max-total 13500 --restrict prior --sweeps 5",
+            "--lower lower_loose --max-total 11799 --restrict prior --sweeps 5",
             {
                 "constraints": pyfh.Constraints(
-                    lower="lower_loose", max_total=13500, restrict="prior"
+                    lower="lower_loose", max_total=11799, restrict="prior"
                 )
             },
             {"sweeps": 5},
@@ -224,6 +224,15 @@ def test_each_lists_failures_in_its_status_and_resumes(capsys):
     assert status(*command) == 0
     assert written("status.csv").query("resumed == 'False'").index.tolist() == ["D2"]
     np.testing.assert_allclose(written().groupby("district").estimate.sum(), totals.amount)
+
+
+def test_reports_for_one_table_and_for_each():
+    DATA[:23].replace("D2", "<b>/..").to_csv("illinois.csv", index=False)
+    assert status(*ILLINOIS, "--report", "all.html", "--title", "Corn") == 0
+    assert "<title>Corn" in Path("all.html").read_text("utf-8")
+    each = ["--each", "district", "--jobs", 1, "--report", "pages", "--title", "Corn"]
+    assert status(*ILLINOIS, *each, "--out", "out.csv") == 0
+    assert "Corn: &lt;b&gt;/.." in next(Path("pages").glob("b-*.html")).read_text("utf-8")
 
 
 def test_a_plain_fit_imports_nothing_slow():
