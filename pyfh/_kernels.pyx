@@ -309,21 +309,22 @@ cdef class Chain:
 def screen(const double[:, :, ::1] draws):
     """Rough mixing figures for each quantity of (chain, draw, quantity), in one pass.
 
-    Returns the lag-1 autocorrelation and the share of variance that lies between half-chains;
-    both are NaN for a constant.
+    Returns the lag-1 autocorrelation, the share of variance that lies between half-chains, and
+    how much less than the others the slowest chain moves. All are NaN for a constant.
     """
     cdef Py_ssize_t chains = draws.shape[0], length = draws.shape[1] // 2, n = draws.shape[2]
-    cdef double[:, ::1] sums = np.zeros((2 * chains, n)), moments = np.zeros((2, n))
+    cdef double[:, ::1] sums = np.zeros((2 * chains, n)), moments = np.zeros((1 + chains, n))
     cdef const double *origin = &draws[0, 0, 0]
     cdef const double *row
     cdef const double *before
     cdef double *total
     cdef double *squares = &moments[0, 0]
-    cdef double *jumps = &moments[1, 0]
+    cdef double *jumps
     cdef double x, jump
     cdef Py_ssize_t chain, t, i
     with nogil:
         for chain in range(chains):
+            jumps = &moments[1 + chain, 0]
             for t in range(2 * length):
                 row, total = &draws[chain, t, 0], &sums[2 * chain + (t >= length), 0]
                 before = row - n if t else row
@@ -333,6 +334,11 @@ def screen(const double[:, :, ::1] draws):
                     squares[i] += x * x
                     jumps[i] += jump * jump
     with np.errstate(all="ignore"):
-        means, (second, steps) = sums.base / length, moments.base / (2 * length * chains)
-        variance = second - means.mean(axis=0) ** 2
-        return 1 - steps / (2 * variance), means.var(axis=0) / variance
+        means, jump_sizes = sums.base / length, moments.base[1:] / (2 * length)
+        variance = moments.base[0] / (2 * length * chains) - means.mean(axis=0) ** 2
+        usual = jump_sizes.mean(axis=0)
+        return (
+            1 - usual / (2 * variance),
+            means.var(axis=0) / variance,
+            1 - jump_sizes.min(axis=0) / usual,
+        )

@@ -154,7 +154,7 @@ class Posterior(Displayed):
 
     def _series(self, variables: Iterable[str]) -> dict[str, Array]:
         """Some variables as (chain, draw) arrays, by label."""
-        series = {}
+        series: dict[str, Array] = {}
         for name in variables:
             values = self.arrays[name]
             if name in self.labels:

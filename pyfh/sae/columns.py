@@ -35,8 +35,8 @@ def find(data: pd.DataFrame | None, name: str) -> pd.Series:
 
 
 def title(value: object, argument: str) -> str:
-    """What to call an argument in a message."""
-    return f"column {value!r}" if isinstance(value, str) else argument
+    """What to call an argument at the start of a message."""
+    return f"Column {value!r}" if isinstance(value, str) else argument
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Columns:
             labels = pd.Index(cls(labels, rows, data).values(area, "area"), name=name)
         if isinstance(labels, pd.MultiIndex):
             labels = pd.Index([" ".join(map(str, key)) for key in labels])
-        where = "the table's index" if area is None else title(area, "area")
+        where = f"column {area!r}" if isinstance(area, str) else "the areas' names"
         if labels.hasnans:
             raise InputError(
                 f"Rows {listing(np.flatnonzero(labels.isna()) + 1)} have no name in {where}: "
@@ -116,7 +116,7 @@ class Columns:
             self.fail(where, problem, remedy)
 
     def fail(self, where: Mask, problem: str, remedy: str) -> NoReturn:
-        raise InputError(f"{problem[0].upper()}{problem[1:]} for {self.named(where)}. {remedy}")
+        raise InputError(f"{problem} for {self.named(where)}. {remedy}")
 
     def positions(self, index: pd.Index, argument: str) -> Codes | slice:
         """Where each area is in a pandas object, which is never paired by position alone."""

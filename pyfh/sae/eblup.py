@@ -15,9 +15,6 @@ from pyfh.sae.results import AreaResult, estimate_columns
 if TYPE_CHECKING:
     from pyfh.sae.model import FayHerriot
 
-# Stands for δ² = 0 on the standardised scale, so that exact areas keep a finite weight.
-_ZERO = 1e-24
-
 
 class EblupFit(AreaResult):
     """``sd`` is the root of the MSE, and intervals are normal."""
@@ -57,7 +54,7 @@ class EblupFit(AreaResult):
                 f"The MSE's bias correction would make it negative for "
                 f"{model.columns.named(negative)}, so it is left out for all areas."
             )
-        if delta2 == _ZERO:
+        if delta2 == 0:
             self.notes.append(
                 f"{self.method.upper()} estimates δ² = 0: the estimates are the regression alone, "
                 "with no weight on an area's own direct estimate, and their MSE may be too small. "
@@ -67,7 +64,7 @@ class EblupFit(AreaResult):
             warn(" ".join(self.notes))
         theta = shrinkage * (scaled.X @ self._beta) + delta2 * weight * scaled.y
         self._theta = np.where(areas.exact, areas.direct, scaled.offset + scaled.unit * theta)
-        self._rmse = scaled.unit * np.sqrt(mse)
+        self._rmse = scaled.unit * np.sqrt(mse) * ~areas.exact
 
     def _regression(self, delta2: float) -> tuple[Array, Array, Array, Array]:
         """β̂, its covariance Q, the weights 1/v and each area's x'Qx."""
@@ -107,7 +104,7 @@ class EblupFit(AreaResult):
             for a, b in brackets
             if self._equation(a) > 0 > self._equation(b)
         ]
-        candidates = np.array([_ZERO, *roots])
+        candidates = np.array([0.0, *roots])
         return float(
             candidates[-1 if self.method == "fh" else self._objective(candidates).argmax()]
         )
@@ -124,7 +121,7 @@ class EblupFit(AreaResult):
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Estimate (``mean``), asymptotic standard error and interval of each parameter."""
         scaled = self.model.scaled
-        delta2 = 0 if self._delta2 == _ZERO else self._delta2 * scaled.scale**2
+        delta2 = self._delta2 * scaled.scale**2
         variances = np.append(
             np.einsum("ij,jk,ik->i", scaled.basis, self._covariance, scaled.basis),
             self._delta2_variance * scaled.scale**4,

@@ -17,8 +17,8 @@ from pyfh.sae.results import AreaResult, estimate_columns
 if TYPE_CHECKING:
     from pyfh.sae.model import FayHerriot
 
-# R-hat and ESS are computed in full for the areas that look worst on each of two quick measures.
-_SUSPECTS = 3
+# R-hat and ESS are computed in full for the areas that look worst on each of three measures.
+_SUSPECTS = 2
 
 _METHODS = {"exact": "independent", "gibbs": "Gibbs", "metropolis": "Metropolis-Hastings"}
 

@@ -55,7 +55,7 @@ def regress(scaled: Scaled, delta2: Array, work: Workspace | None = None) -> Reg
 def search_range(scaled: Scaled) -> tuple[float, float]:
     """An interval of log δ² outside which the likelihood has no peak."""
     variance = scaled.variance[scaled.variance < UNSAMPLED]
-    low = np.log(max(variance.min(), 1e-24)) - 12
+    low = np.log(variance.min()) - 12
     return float(min(low, -12)), float(np.log(1 + scaled.y @ scaled.y) + 8)
 
 

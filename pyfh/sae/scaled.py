@@ -19,6 +19,8 @@ from pyfh.sae.priors import Normal
 
 # The sampling variance of an area with no direct estimate.
 UNSAMPLED = 1e100
+# That of an exact area: with any less, rounding in its residual would pass for data.
+EXACT = 1e-24
 # Below this ratio of singular values, coefficients would keep under half of their digits.
 COLLINEAR = 1e-7
 
@@ -111,14 +113,14 @@ def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | None) -> Sc
     rough = np.linalg.lstsq(weighted, y * root)[0]
     residual = y - X[sampled] @ rough
     scale = float(np.sqrt(typical + np.median(residual**2))) or np.abs(residual).max() or 1.0
-    offset, variance = X @ rough * b, variance / scale**2
+    offset, variance = X @ rough * b, np.clip(variance / scale**2, EXACT, UNSAMPLED / 2)
     origin = basis @ rough
 
     # Orthonormal over the active areas, and then turned to the axes of the data's precision at
     # δ² = 0. Each very precise area then bears on its own axis, and Cholesky factors stay accurate.
     active = sampled | restricted
     change = np.linalg.inv(np.linalg.qr(X[active], mode="r"))
-    weighted = X[sampled] @ change / np.sqrt(variance + 1e-24)[:, None]
+    weighted = X[sampled] @ change / np.sqrt(variance)[:, None]
     change = change @ np.linalg.svd(np.linalg.qr(weighted, mode="r"))[2].T
     basis = basis @ change * scale
 
@@ -128,7 +130,7 @@ def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | None) -> Sc
         beta_mean = np.linalg.solve(basis, mean - origin)
         beta_precision = (root @ basis).T @ (root @ basis)
     all_variances = np.full(len(b), UNSAMPLED)
-    all_variances[sampled] = np.minimum(variance, UNSAMPLED)
+    all_variances[sampled] = variance
     return Scaled(
         np.where(sampled, (areas.y - offset) / (scale * b), 0), all_variances, X @ change, active,
         offset, scale * b, origin, basis, scale, scale * float(np.median(b)), beta_mean,

@@ -106,7 +106,7 @@ def _interweaving(model: "FayHerriot", limits: Limits) -> list[Maker]:
 
 def conditional_spread(model: "FayHerriot", limits: Limits) -> Array:
     """Roughly the posterior sd of each entry of θ, before the constraints."""
-    spread = model.scaled.pad(1 / np.sqrt(1 + 1 / (model.scaled.variance + 1e-100)), 1)
+    spread = model.scaled.pad(1 / np.sqrt(1 + 1 / model.scaled.variance), 1)
     counted = np.ones(len(limits.lower))
     counted[: len(spread)] = spread
     typical = limits.sums(limits.weight * counted * limits.is_area) / limits.sums(

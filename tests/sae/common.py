@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import pyfh
+from pyfh import diagnostics
+
+FILES = Path(__file__).parent / "files"
+TOTAL = 11799
+QUIET = "ignore::pyfh.errors.PyfhWarning"
+
+
+def read(name):
+    return pd.read_csv(next(FILES.glob(f"{name}*.csv")))
+
+
+def case(name, formula="y ~ x1 + x2", **options):
+    """A model of one of the invented tables, or of a frame like them."""
+    data = read(name) if isinstance(name, str) else name
+    return pyfh.FayHerriot(formula, data, **{"se": "se", "area": "area"} | options)
+
+
+def illinois(data=None, **options):
+    data = pyfh.datasets.illinois() if data is None else data
+    return pyfh.FayHerriot("acres ~ corn + soybeans", data, se="se", area="county", **options)
+
+
+def stacked(fit, variance=np.log):
+    """(chain, draw, quantity): β, the variances and θ."""
+    arrays = fit.arrays
+    variances = [variance(arrays[name])[..., None] for name in ("delta2", "tau2") if name in arrays]
+    return np.concatenate([arrays["beta"], *variances, arrays["theta"]], axis=-1)
+
+
+def assert_moments(draws, mean, sd, mcse=0.0, sd_error=0.0):
+    """Means and variances agree within 4.5 Monte Carlo errors, the reference's included."""
+    z = (draws.mean(axis=(0, 1)) - mean) / np.hypot(diagnostics.mcse_mean(draws), mcse)
+    assert np.abs(z).max() < 4.5, z.round(1)
+    squares = (draws - mean) ** 2
+    error = np.hypot(diagnostics.mcse_mean(squares), 2 * sd * sd_error)
+    z = (squares.mean(axis=(0, 1)) - sd**2) / error
+    assert np.abs(z).max() < 4.5, z.round(1)
+
+
+def assert_publishable(fit):
+    moving = np.append(np.ones(len(fit.model.parameter_names), bool), ~fit.model.region.fixed)
+    rhat, ess = diagnostics.rhat_ess(stacked(fit)[..., moving])
+    assert rhat.max() <= 1.01
+    assert ess.min() >= 400
