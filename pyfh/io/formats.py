@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import zipfile
 from collections import Counter
@@ -19,7 +20,7 @@ from pyfh.io.cells import TEXT, Cells, check_size, clean
 from pyfh.io.columns import plain
 from pyfh.io.layout import SAMPLE, take_header
 
-_UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".rds", ".rda", ".rdata", ".json", ".pdf")
+_UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".rds", ".rda", ".rdata", ".pdf")
 
 
 def load_cells(
@@ -40,6 +41,9 @@ def load_cells(
     if suffix in (".xlsx", ".xlsm"):
         with _parsing(path):
             cells = _excel(path, wanted, sheet)
+    elif suffix == ".json":
+        with _parsing(path):
+            cells = _census_json(path)
     else:
         cells = _delimited(path, separator)
     take_header(cells, wanted)
@@ -123,6 +127,16 @@ def _text_frame(rows: list[list[str]]) -> pd.DataFrame:
         {i: pd.Series(values, dtype=TEXT).str.strip() for i, values in columns},
         index=pd.RangeIndex(len(rows)),
     )
+
+
+def _census_json(path: Path) -> Cells:
+    rows = json.loads(path.read_bytes())
+    if not all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows):
+        raise ValueError("it is not a list of rows, as the Census API gives")
+    check_size(path.name, rows=len(rows), columns=len(rows[0]))
+    frame = _text_frame([["" if v is None else clean(str(v)) for v in row] for row in rows])
+    frame.index += 1
+    return Cells(frame, path.name, stored=frame.notna())
 
 
 def _excel(path: Path, wanted: Collection[str], name: str | None) -> Cells:
@@ -217,7 +231,9 @@ def _typed_cells(frame: pd.DataFrame, source: str) -> Cells:
     frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     frame.attrs = {}
     for name, column in frame.items():
-        if pd.api.types.infer_dtype(column) == "decimal" or column.dtype.kind == "f":
+        if column.dtype == np.float32:
+            frame[name] = column.to_numpy().astype(str).astype(float)  # 1.1, not 1.10000002.
+        elif pd.api.types.infer_dtype(column) == "decimal" or column.dtype.kind == "f":
             frame[name] = column.astype(float)
         elif column.dtype.kind == "O":
             text = column.astype(TEXT).fillna("")

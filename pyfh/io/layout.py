@@ -19,10 +19,10 @@ _TOTAL = (
     r"(?i)((grand|state|national|sub)[ -]?)?(totals?|totale|totaal|gesamt|insgesamt|summe)[:.]?"
 )
 _TOTAL_AMONG_AREAS = (
-    rf"{_TOTAL}|(sub-?)?totals?[ ,:].*|.* \(?(sub-?)?total\)?|sum|overall|statewide"
+    rf"{_TOTAL}|(sub-?)?totals?[ ,:].*|.* \(?(sub-?)?total\)?|sum|mean|average|overall|statewide"
     "|all( (areas|counties|districts|regions|states))?"
 )
-_NOTE = re.compile(r"(?i)(notes?|sources?|footnotes?)\b|[*†`©]|\(\w+\) |\d+/ |.*: |(\S+ ){6}")
+_NOTE = re.compile(r"(?i)(notes?|sources?|footnotes?)( ?\d*[:.]| [-–])|[*†`©]|\(\w+\) |\d+/ ")
 
 
 def take_header(cells: Cells, wanted: Collection[str]) -> None:
@@ -31,9 +31,11 @@ def take_header(cells: Cells, wanted: Collection[str]) -> None:
     cells.frame = cells.frame.loc[~ruled, (cells.frame != "").any()]
     if cells.frame.empty:
         raise InputError(f"{cells.source} is empty")
-    line = _header_line(cells.frame.head(SAMPLE), wanted)
+    top = cells.frame.head(SAMPLE)
+    line = _header_line(top.drop(_comments(top, cells.separator)), wanted, cells.source)
     header = cells.frame.loc[[line]].iloc[0]
-    if any(is_number(name) and not name.isdigit() for name in header.tolist()):
+    numbers = [name for name in header.tolist() if is_number(name)]
+    if len(numbers) == len(header) or not all(map(str.isdigit, numbers)):
         raise cells.error(line, "numbers stand where column names should: add a row of names")
 
     above = cells.frame.index[cells.frame.index < line]
@@ -41,7 +43,9 @@ def take_header(cells: Cells, wanted: Collection[str]) -> None:
     cells.frame = cells.frame.drop([line, *hint])
     cells.leave_out(above.difference(hint), "above the header")
     _drop_notes(cells)
-    _drop_comments(cells, header)
+    cells.leave_out(_comments(cells.frame, cells.separator), "as comments")
+    alike = cells.frame[cells.frame.iloc[:, 0] == header.iloc[0]]
+    cells.leave_out(alike.index[(alike == header).all(axis=1)], "repeating the header")
     _drop_second_header(cells)
     _check_fields(cells, line, header)
 
@@ -55,10 +59,11 @@ def take_header(cells: Cells, wanted: Collection[str]) -> None:
         cells.stored = cells.stored[used].set_axis(names, axis=1)
 
 
-def _header_line(top: pd.DataFrame, wanted: Collection[str]) -> int:
+def _header_line(top: pd.DataFrame, wanted: Collection[str], source: str) -> int:
     """The first row as wide as the data, unless a row of names holds more of those wanted."""
     rows = dict(zip(top.index, top.to_numpy(object).tolist(), strict=True))
-    rows = {line: row for line, row in rows.items() if row[0][:2] not in ("#", "# ")} or rows
+    if not rows:
+        raise InputError(f"{source} starts with comments only: add a row of names")
     width = {line: sum(map(bool, row)) for line, row in rows.items()}
     usual = np.quantile(list(width.values()), 0.75, method="higher")
     # R and pandas leave the name of the first column blank.
@@ -80,33 +85,29 @@ def _header_line(top: pd.DataFrame, wanted: Collection[str]) -> int:
     return first
 
 
-def _drop_comments(cells: Cells, header: pd.Series) -> None:
-    start = cells.frame.iloc[:, 0]
-    hashed = cells.frame[start.str.match("(?i)#|(notes?|sources?):")]
-    comments = [
+def _comments(frame: pd.DataFrame, separator: str | None) -> pd.Index:
+    marked = frame[frame.iloc[:, 0].str.match("(?i)#|(notes?|sources?):")]
+    return pd.Index(
         line
-        for line, first, *rest in hashed.itertuples(name=None)
-        if (first.startswith("#") and cells.separator == " ")
-        or (" " in first and not any(map(is_number, rest)))
-    ]
-    cells.leave_out(pd.Index(comments), "as comments")
-    alike = cells.frame[cells.frame.iloc[:, 0] == header.iloc[0]]
-    cells.leave_out(alike.index[(alike == header).all(axis=1)], "repeating the header")
+        for line, first, *rest in marked.itertuples(name=None)
+        if (first.startswith("#") and separator == " ")
+        or (re.search(r" \D", first) and not any(map(is_number, rest)))
+    )
 
 
 def _drop_notes(cells: Cells) -> None:
     """Notes end a table and fill one cell. So may an unsampled area, which must stay."""
     tail = cells.frame.tail(SAMPLE + 1)
-    if tail.shape[1] == 1:
-        return
     lines, rows = list(tail.index), [[*filter(None, row)] for row in tail.to_numpy(object)]
+    longest = max((len(row[0]) for row in rows if len(row) > 1), default=np.inf)
     start = len(rows)
     for i in reversed(range(1, len(rows))):
         text = rows[i][0]
-        if len(rows[i]) > 1 and (any(map(is_number, rows[i])) or not _NOTE.match(text + " ")):
+        if len(rows[i]) > 1 and (any(map(is_number, rows[i])) or not _NOTE.match(text)):
             break
-        set_apart = lines[i] > lines[i - 1] + 1 and " " in text
-        if _NOTE.match(text) or set_apart or re.fullmatch(_TOTAL, rows[i - 1][0]):
+        set_apart = lines[i] > lines[i - 1] + 1 or ": " in text or text.endswith(".")
+        unlike_a_name = " " in text and len(text) > max(15, longest * (1 if set_apart else 2))
+        if _NOTE.match(text) or unlike_a_name or re.fullmatch(_TOTAL, rows[i - 1][0]):
             start = i
     cells.leave_out(pd.Index(lines[start:]), "below the table")
 
@@ -116,7 +117,7 @@ def _drop_second_header(cells: Cells) -> None:
     top = cells.frame.head(SAMPLE).to_numpy(object)
     if len(top) < 2 or any(map(is_number, top[0])):
         return
-    if plain(top[0][0]) in ("geography", "id") or "Geographic Area Name" in top[0]:
+    if "Geographic Area Name" in top[0]:
         cells.frame = cells.frame.iloc[1:]  # Every Census download has this row: nothing to report.
         return
     over_numbers = [
@@ -124,8 +125,8 @@ def _drop_second_header(cells: Cells) -> None:
         for word, *rest in top.T
         if word not in rest and 2 * sum(map(is_number, rest)) > sum(map(bool, rest))
     ]
-    # One word alone is more likely a note on a missing value, which is an error further on.
-    if sum(word.lower() not in MISSING for word in over_numbers) >= (2 if top[0][0] else 1):
+    # Beside a name, one word is more likely a mark for a missing value.
+    if len({word.lower() for word in over_numbers} - MISSING) >= (2 if top[0][0] else 1):
         cells.leave_out(cells.frame.index[:1], "as units or labels")
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import warn
+from pyfh.errors import InputError, warn
 from pyfh.io.cells import Cells, is_text
 
 #: In a column of numbers, in any case. The bracketed ones are agencies' marks for a withheld cell.
@@ -94,6 +94,11 @@ class NumberReader:
                 f"decimal mark {common!r} of the other numbers: write them all one way",
             )
         if len(possible) == 1:
+            # Among numbers that all have decimals, a lone 122,560 may be a slip for 122.560.
+            whole = text[~text.str.contains(possible[0], regex=False)]
+            odd = len(whole) < len(text) / 2 and not (self._decimal or usual or whole.empty)
+            if odd and whole.str.fullmatch(r"-?\d+[.,]\d{3}").all():
+                raise self._unclear(whole)
             return possible[0]
         unclear = text[text.str.contains("[.,]")]
         if unclear.empty:
@@ -106,9 +111,12 @@ class NumberReader:
         # Those who write 1.234 for a thousand do not separate their fields by commas or spaces.
         if separator in (",", " ") and not unclear.str.contains(",").any():
             return "."
-        raise self._cells.error(
-            unclear.index[0],
-            f"{unclear.iloc[0]!r} in column {text.name!r} could have a decimal mark or a thousands "
+        raise self._unclear(unclear)
+
+    def _unclear(self, text: pd.Series) -> InputError:
+        return self._cells.error(
+            text.index[0],
+            f"{text.iloc[0]!r} in column {text.name!r} could have a decimal mark or a thousands "
             'separator, and nothing else in the file tells. Give the decimal mark: decimal="." or '
             '"," (--decimal)',
         )

@@ -22,7 +22,7 @@ from pyfh.io.writing import FORMULA, PathLike
 
 _CODE_NAME = re.compile(
     r"(?i)(.*[\W_])?(id|code|ansi)|.*(fips|geo_?id)\d*|(state|county)fp\d*"
-    r"|area|county|state|district|region|tract|zip|municipality"
+    r"|county|state|district|region|tract|zip|municipality"
 )
 
 
@@ -125,7 +125,7 @@ class _Reader:
             as_codes |= present(["area"])
         columns: dict[object, pd.Series] = {}
         for name, column in cells.frame.items():
-            if name in as_codes:
+            if name in as_codes or (name not in as_numbers and self._is_code(column)):
                 columns[name] = _labels(as_text(column))
             elif name in as_numbers or self._holds_numbers(cells, column, parser):
                 columns[name] = _numbers(cells, column, parser)
@@ -151,7 +151,7 @@ class _Reader:
             return False  # Stata, SAS and Parquet say which columns are text.
         values = parser.present(column)
         if values.empty:
-            return not str(column.name).endswith("_flag") and not self._is_code_name(column.name)
+            return not str(column.name).endswith("_flag")
         top = values.head(SAMPLE)
         if 2 * len(parser.words(top)) > len(top):
             return False
@@ -160,8 +160,6 @@ class _Reader:
         ):
             return False
         words = parser.words(values)
-        if self._is_code_name(column.name) and (len(words) or as_text(values).str.isdigit().all()):
-            return False
         if len(words):
             warn(
                 f"{cells.source}, {cells.place(words.index[0])}: {words.iloc[0]!r} is not a "
@@ -169,10 +167,11 @@ class _Reader:
             )
         return words.empty
 
-    def _is_code_name(self, name: object) -> bool:
-        # Once another column names the areas, one called "area" is a size.
-        sized = self.area is not None and str(name).lower() == "area"
-        return not sized and _CODE_NAME.fullmatch(str(name)) is not None
+    def _is_code(self, column: pd.Series) -> bool:
+        if str(column.name).lower() != "area":
+            return _CODE_NAME.fullmatch(str(column.name)) is not None
+        # An area may also be a size: if another column names the areas, or if it has decimals.
+        return self.area is None and not as_text(column).str.fullmatch(r"\d*[.,][\d.,]+").any()
 
 
 def _numbers(cells: Cells, column: pd.Series, parser: NumberReader) -> pd.Series:

@@ -1,3 +1,5 @@
+import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +74,12 @@ def test_acs_download():
     assert table.attrs == {"zero_se": "exact"}
 
 
-def test_acs_api():
-    table = read_table(FILES / "f04_acs_api.csv").set_index("area")
+@pytest.mark.parametrize("as_json", [False, True])
+def test_acs_api(saved, as_json):
+    path = FILES / "f04_acs_api.csv"
+    if as_json:
+        path = saved(json.dumps(list(csv.reader(path.read_text().splitlines()))), "api.json")
+    table = read_table(path).set_index("area")
     assert_allclose(table.B99999_001E, [52300, 61000, *[nan] * 4])
     assert_allclose(table.B99999_001M, [3290, 0, *[nan] * 4])
     assert table.B99999_001E_flag.dropna().to_dict() == {"03003": "controlled", "03007": "censored"}

@@ -68,6 +68,7 @@ def test_encodings(saved, encoding):
         (CLEAN + "Total,1332.375,\n", "line 6 .'Total, 1332.375"),
         (CLEAN + "Illinois total,1332.375,\nNote: in thousands\n", "Illinois total"),
         (CLEAN + "\nSource: a survey, 2022 round\n", "line 7.*below"),
+        (CLEAN + "All figures in acres,,\n", "line 6.*below"),
         (CLEAN.replace("NA", "area,y,se\nNA"), "line 4.*repeating"),
     ],
 )
@@ -76,9 +77,15 @@ def test_rows_that_are_not_areas_are_left_out_and_named(saved, text, named):
         pd.testing.assert_frame_equal(read_table(saved(text)), TABLE)
 
 
-@pytest.mark.parametrize("name", ["St. Clair County", "Totalán", "#4", "Allen"])
+@pytest.mark.parametrize("name", ["St. Clair Co.", "Totalán", "# 4", "Allen", "Source Lake"])
 def test_an_unsampled_last_area_is_no_note(saved, name):
     assert read_table(saved(f"{CLEAN}{name},,\n")).area.iloc[-1] == name
+
+
+@pytest.mark.parametrize("row", ["ID,,", "A,*,*"])
+def test_an_unsampled_first_area_is_no_second_header(saved, row):
+    table = read_table(saved(CLEAN.replace("se\n", f"se\n{row}\n")), missing="*")
+    assert table.area[0] == row.split(",")[0]
 
 
 def test_a_row_that_sums_the_others_is_a_total_by_any_name(saved):
@@ -125,6 +132,7 @@ def test_an_open_decimal_mark_is_asked_for(saved, text):
         (CLEAN.replace("Côte", '"Côte'), "line 3: a quoted field"),
         (CLEAN.replace("98", "about 98"), "line 5: 'about 98' in column 'y'"),
         (CLEAN.replace("98", '"98,5"'), "line 5: '98,5'.*decimal mark"),
+        (CLEAN.replace("98", '"98,125"'), "line 5: '98,125'.*--decimal"),
         (CLEAN.replace("98", "98%"), "no % sign"),
         (CLEAN.replace("NA", ""), "line 4: column 'area' is empty"),
         (CLEAN.replace("se\n", "y\n"), "2 columns are named 'y'"),
@@ -157,6 +165,12 @@ def test_other_formats(name):
     first = ["NA", "Côte"] if name.endswith("csv") else ["03001", "03003"]
     assert table.area[:3].tolist() == [*first, "03005"]
     np.testing.assert_allclose(table.y, Y)
+
+
+def test_stata_codes_become_text_and_its_floats_stay_as_typed(tmp_path):
+    stored = pd.DataFrame({"fips": np.int32([17001]), "y": np.float32([1.1])})
+    stored.to_stata(tmp_path / "t.dta", write_index=False)
+    assert read_table(tmp_path / "t.dta").iloc[0].tolist() == ["17001", 1.1]
 
 
 def test_sas_zero_is_zero():
