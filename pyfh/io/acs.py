@@ -59,7 +59,7 @@ def decode(cells: Cells, numbers: NumberReader) -> None:
 
 
 def _read(column: pd.Series, coded: pd.Series, numbers: NumberReader) -> pd.Series:
-    coded = coded | as_text(column).str.fullmatch(r"(?i)N|\*+")
+    coded = coded | as_text(column).str.fullmatch(r"([Nn]|\*+)")
     return numbers.read(column[~coded], ".").reindex(column.index)
 
 

@@ -16,11 +16,11 @@ from pyfh.io.numbers import MISSING, is_number
 SAMPLE = 200
 
 _TOTAL = (
-    r"(?i)((grand|state|national|sub)[ -]?)?(totals?|totale|totaal|gesamt|insgesamt|summe)[:.]?"
+    r"(?i:((grand|state|national|sub)[ -]?)?(totals?|totale|totaal|gesamt|insgesamt|summe)[:.]?)"
 )
 _TOTAL_AMONG_AREAS = (
-    rf"{_TOTAL}|(sub-?)?totals?[ ,:].*|.* \(?(sub-?)?total\)?|sum|mean|average|overall|statewide"
-    "|all( (areas|counties|districts|regions|states))?"
+    rf"(?i:{_TOTAL}|(sub-?)?totals?[ ,:].*|.* \(?(sub-?)?total\)?"
+    "|sum|mean|average|overall|statewide|all( (areas|counties|districts|regions|states))?)"
 )
 _NOTE = re.compile(r"(?i)(notes?|sources?|footnotes?)( ?\d*[:.]| [-–])|[*†`©]|\(\w+\) |\d+/ ")
 
@@ -86,7 +86,7 @@ def _header_line(top: pd.DataFrame, wanted: Collection[str], source: str) -> int
 
 
 def _comments(frame: pd.DataFrame, separator: str | None) -> pd.Index:
-    marked = frame[frame.iloc[:, 0].str.match("(?i)#|(notes?|sources?):")]
+    marked = frame[frame.iloc[:, 0].str.match("(?i:#|(notes?|sources?):)")]
     return pd.Index(
         line
         for line, first, *rest in marked.itertuples(name=None)

@@ -22,11 +22,12 @@ SENTINELS = [-111_111_111.0 * digit for digit in (2, 3, 5, 6, 8, 9)]
 def _pattern(mark: str, groups: str) -> str:
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{groups} '’][0-9]{{3}})+"
     digits = rf"({whole})([{mark}][0-9]*)?|[{mark}][0-9]+"
-    return rf"[-+−]?([$€£] ?)?({digits})([eE][-+]?[0-9]+)?( ?[%€])?|[-+]?[Ii]nf(inity)?"
+    # Each pattern here is one group: pandas 2 anchors only the first and last of bare alternatives.
+    return rf"([-+−]?([$€£] ?)?({digits})([eE][-+]?[0-9]+)?( ?[%€])?|[-+]?[Ii]nf(inity)?)"
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_EITHER = "|".join(_NUMBER.values())
+_EITHER = f"({'|'.join(_NUMBER.values())})"
 
 
 def is_number(text: str) -> bool:

@@ -155,7 +155,7 @@ class _Reader:
         top = values.head(SAMPLE)
         if 2 * len(parser.words(top)) > len(top):
             return False
-        if values.str.fullmatch(r"0[0-9]+|[1-9][0-9]{15,}").any() and not (
+        if values.str.fullmatch(r"(0[0-9]+|[1-9][0-9]{15,})").any() and not (
             values.str.contains("[.,]").any()
         ):
             return False

@@ -113,6 +113,8 @@ def run_batch(
 
     hashes = _row_hashes(data, by_index=recipe.model.get("area") is None)
     places = {kind: str(path.resolve()) for kind, path in extras.items()}
+    if shapes := recipe.report.get("geojson"):
+        places["geojson"] = joblib.hash(Path(shapes).read_bytes())
     shared = joblib.hash((__version__, recipe, list(data), data.attrs.get("zero_se"), places))
     waiting = []
     for group in groups:
@@ -146,9 +148,11 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
         raise InputError(f"fit_many has no argument {listing(sorted(unknown))}.")
     constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
     parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
-    for name, value in (item for part in parts for item in part.items()):
-        if isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index):
-            raise InputError(f"In a batch, give {name} as the name of a column, not as its values.")
+    for part in parts:
+        for name, value in part.items():
+            by_group = isinstance(value, dict) and part.get("by") is not None
+            if pd.api.types.is_list_like(value) and not by_group:
+                raise InputError(f"In a batch, give {name} as the name of a column, not as values.")
 
 
 def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group]:

@@ -80,7 +80,7 @@ class Recipe:
             estimates = fit.estimates(self.level)
         else:
             estimates = fit.publish(self._max_cv, self.round_to, self.level)
-        summary = fit.summary(self.level).rename_axis("parameter")  # type: ignore[call-arg]
+        summary = fit.summary(self.level).rename_axis("parameter")
         tables = {"estimates": estimates, "summary": summary}
         if isinstance(fit, Fit) and self.above is not None:
             estimates["probability_above"] = fit.probability_above(self.above).to_numpy()

@@ -138,6 +138,7 @@ def test_an_unexpected_error_stops_one_group_only(monkeypatch):
     "options, message",
     [
         ({"se": DATA.se}, "name of a column"),
+        ({"constraints": pyfh.Constraints(total={"D1": 5})}, "total as the name of a column"),
         ({"drawz": 5}, "no argument drawz"),
         ({"method": "integrate", "draws": 5}, "cannot take draws"),
         ({"data": DATA.assign(year=DATA.year.mask(DATA.index == 6))}, "Rows 7 have no 'year'"),
