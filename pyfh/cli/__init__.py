@@ -4,6 +4,7 @@ A command's module imports NumPy, pandas and the models inside its functions, wh
 `pyfh --help` quick. Commands raise `InputError`; `main` turns it into a message.
 """
 
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -50,6 +51,8 @@ def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def run(command: typer.Typer, arguments: Sequence[str] | None, name: str) -> None:
     """Run a command line, showing each error or warning as one message, and exit."""
+    # Unwinding, unlike dying, stops a batch's workers and removes temporary files.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings():
         warnings.simplefilter("always", PyfhWarning)
         warnings.showwarning = _print_warning
@@ -58,6 +61,8 @@ def run(command: typer.Typer, arguments: Sequence[str] | None, name: str) -> Non
         except (PyfhError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(1)
+        finally:
+            signal.signal(signal.SIGTERM, before)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

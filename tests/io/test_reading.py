@@ -177,12 +177,14 @@ def test_sas_zero_is_zero():
     assert read_table(FILES / "f06_sas.xpt").X1[4] == 0
 
 
-def test_sas_keeps_a_last_row_that_holds_blanks(tmp_path):
-    data = (FILES / "f06_sas.xpt").read_bytes()
-    start, end = data.index(b"03021"), data.index(b"03023")
-    (tmp_path / "t.xpt").write_bytes(data[:end] + b" " * 8 + data[end + 8 :])
-    assert end - start < 80
-    assert len(read_table(tmp_path / "t.xpt")) == 12
+def test_sas_keeps_a_last_row_whose_name_is_padded(tmp_path):
+    data = bytearray((FILES / "f06_sas.xpt").read_bytes())
+    start = data.index(b"03001")
+    rows = [data[i : i + 37] for i in range(start, start + 5 * 37, 37)]
+    data[644:646] = (16).to_bytes(2)  # The width of AREA, which was 5.
+    data[start:] = b"".join(row[:5].ljust(16) + row[5:] for row in rows)
+    (tmp_path / "t.xpt").write_bytes(data)
+    np.testing.assert_allclose(read_table(tmp_path / "t.xpt").Y, Y[:5])
 
 
 def test_parquet_keeps_its_index_and_types(tmp_path):
