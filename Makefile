@@ -23,7 +23,8 @@ lint: $(call installed,lint)
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(KERNELS)
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest $(subst /,.,$(basename $(filter %.pyx,$(KERNELS))))
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
+		--allowlist .ci/stubtest-allowlist $(subst /,.,$(basename $(filter %.pyx,$(KERNELS))))
 	$(BIN)/lint-imports
 
 compare: need-r $(call installed,$(COMPARE_EXTRAS))
