@@ -140,6 +140,13 @@ def quantity_table(check: Result, most: int = 8) -> Table:
     return Table(["pyfh / R", "Mean", "sd", "2.5%", "97.5%", "Largest z"], rows)
 
 
+def section_title(races: list[Result]) -> str:
+    """The last race's title, in which its size becomes the range of sizes."""
+    first, last = races[0]["size"], races[-1]["size"]
+    title = races[-1]["title"]
+    return title if first == last else title.replace(f"{last:,}", f"{first:,} to {last:,}", 1)
+
+
 def section_table(races: list[Result]) -> Table:
     return race_table(races[0]) if races[0]["size"] is None else scaling_table(races)
 

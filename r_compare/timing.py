@@ -9,13 +9,18 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from statistics import mean, median
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pyfh.diagnostics import ess_bulk
 from r_compare import bridge
+
+T = TypeVar("T")
+
+# A run this long gains nothing from a warm-up, so the first one is the only one.
+LONG_SECONDS = 20
 
 
 def smallest_ess(draws: Mapping[str, ArrayLike] | ArrayLike) -> float:
@@ -41,14 +46,9 @@ class Contender:
         """The seconds taken, and the value."""
         raise NotImplementedError
 
-    def warm_up(self) -> float | None:
-        """Run off the clock, and return the bytes by which a run raises this process's memory."""
-        start = time.perf_counter()
-        peak = _peak_memory(lambda: self.run(0, False))
-        if time.perf_counter() - start > 3:
-            return peak
-        # The first run also loaded code, which would dwarf the memory of a small job.
-        return _peak_memory(lambda: self.run(0, False))
+    def measured(self, cpu: bool) -> tuple[float | None, tuple[float, Any]]:
+        """A run, and before it the bytes by which it raised this process's memory."""
+        return _peak_memory(lambda: self.run(0, cpu))
 
 
 @dataclass
@@ -80,10 +80,10 @@ class InR(Contender):
         seconds, value = bridge.function("bridge.R", "timed")(*self._call, seed, cpu)
         return seconds[0], value
 
-    def warm_up(self) -> float | None:
+    def measured(self, cpu: bool) -> tuple[float | None, tuple[float, Any]]:
         _ = self._call
         bridge.call("bridge.R", "collect_garbage")
-        return super().warm_up()
+        return super().measured(cpu)
 
     def __post_init__(self) -> None:
         if measure := self.ess:
@@ -104,8 +104,8 @@ class Command(Contender):
             raise RuntimeError(f"{self.name} failed:\n{done.stderr}")
         return seconds, done.stdout
 
-    def warm_up(self) -> None:
-        self.run(0, False)
+    def measured(self, cpu: bool) -> tuple[None, tuple[float, Any]]:
+        return None, self.run(0, cpu)
 
 
 @dataclass
@@ -131,24 +131,63 @@ class Race:
     size: int | None = None
 
 
+@dataclass
+class _Record:
+    """One contender's runs so far."""
+
+    contender: Contender
+    peak: float | None = None
+    times: list[float] = field(default_factory=list)
+    sizes: list[float] = field(default_factory=list)
+    spent: float = 0.0
+    finished: bool = False
+
+    def warm_up(self, cpu: bool) -> None:
+        start = time.perf_counter()
+        self.peak, run = self.contender.measured(cpu)
+        if run[0] > LONG_SECONDS:
+            self.add(*run)
+            self.finished = True
+        elif time.perf_counter() - start < 3:
+            # The first run also loaded code, which would dwarf the memory of a small job.
+            del run
+            self.peak = self.contender.measured(cpu)[0]
+
+    def add(self, seconds: float, value: Any) -> None:
+        self.times.append(seconds / self.contender.work)
+        if self.contender.ess:
+            self.sizes.append(self.contender.ess(value) / self.contender.work)
+
+    def row(self) -> dict[str, Any]:
+        times, ess = self.times, float(np.median(self.sizes)) if self.sizes else None
+        return {
+            "name": self.contender.name,
+            "work": self.contender.work,
+            "seconds": times,
+            "min": min(times),
+            "mean": mean(times),
+            "median": median(times),
+            "max": max(times),
+            "ess": ess,
+            "ess_per_second": ess and ess / median(times),
+            "peak_bytes": self.peak,
+        }
+
+
 def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
     """Time a race. A slow contender drops out once it has had its least repeats and its time."""
-    least, most, allowance = (1, 5, 0.5) if quick else (3, 20, 3.0)
-    peaks = [contender.warm_up() for contender in race.contenders]
-    times: list[list[float]] = [[] for _ in race.contenders]
-    sizes: list[list[float]] = [[] for _ in race.contenders]
-    spent = [0.0] * len(race.contenders)
-    for repeat in range(most):
-        for k, contender in enumerate(race.contenders):
-            if repeat < least or spent[k] < allowance:
+    least, most, allowance = (1, 5, 0.5) if quick else (3, 20, 2.0)
+    records = [_Record(contender) for contender in race.contenders]
+    for record in records:
+        record.warm_up(cpu)
+    for repeat in range(1, most + 1):
+        for record in records:
+            if not record.finished:
                 start = time.perf_counter()
-                seconds, value = contender.run(repeat + 1, cpu)
-                times[k].append(seconds / contender.work)
-                if contender.ess:
-                    sizes[k].append(contender.ess(value) / contender.work)
-                del value
-                spent[k] += time.perf_counter() - start
-    rows = [_row(*columns) for columns in zip(race.contenders, times, sizes, peaks, strict=True)]
+                record.add(*record.contender.run(repeat, cpu))
+                record.spent += time.perf_counter() - start
+                record.finished = repeat >= least and record.spent >= allowance
+    rows = [record.row() for record in records]
     for row in rows:
         row["time_ratio"] = row["median"] / rows[0]["median"]
         rated = row["ess_per_second"] and rows[0]["ess_per_second"]
@@ -167,24 +206,7 @@ def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
     }
 
 
-def _row(
-    contender: Contender, times: list[float], sizes: list[float], peak: float | None
-) -> dict[str, Any]:
-    return {
-        "name": contender.name,
-        "work": contender.work,
-        "seconds": times,
-        "min": min(times),
-        "mean": mean(times),
-        "median": median(times),
-        "max": max(times),
-        "ess": float(np.median(sizes)) if sizes else None,
-        "ess_per_second": float(np.median(sizes)) / median(times) if sizes else None,
-        "peak_bytes": peak,
-    }
-
-
-def _peak_memory(job: Callable[[], Any]) -> float | None:
+def _peak_memory(job: Callable[[], T]) -> tuple[float | None, T]:
     """The rise in resident memory, which counts R, JAGS and C alike. It needs Linux and glibc."""
     gc.collect()
     try:
@@ -192,11 +214,10 @@ def _peak_memory(job: Callable[[], Any]) -> float | None:
         ctypes.CDLL("libc.so.6").malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
     except OSError:
-        job()
-        return None
+        return None, job()
     before = _high_water_mark()
-    job()
-    return max(0, _high_water_mark() - before)
+    value = job()
+    return max(0, _high_water_mark() - before), value
 
 
 def _high_water_mark() -> int:

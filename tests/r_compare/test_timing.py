@@ -23,8 +23,8 @@ def test_repeats_are_interleaved_after_warm_ups_that_do_not_count():
     race = Race(
         "",
         [
-            Scripted("a", [99, 1, 2, 3, 4, 10], log, ess=lambda value: value),
-            Scripted("b", [99, 3, 3, 3, 3, 3], log, ess=lambda value: value / 40, work=0.1),
+            Scripted("a", [19, 1, 2, 3, 4, 10], log, ess=lambda value: value),
+            Scripted("b", [19, 3, 3, 3, 3, 3], log, ess=lambda value: value / 40, work=0.1),
         ],
         [Target("b", 10), Target("b", 41, by="ess")],
     )
@@ -37,9 +37,16 @@ def test_repeats_are_interleaved_after_warm_ups_that_do_not_count():
     assert "b (from 10% of the work)" in tables.race_table(result).markdown()
 
 
+def test_a_very_long_run_is_not_repeated():
+    log = []
+    result = run_race(Race("", [Scripted("a", [60], log)]), quick=False)
+    assert (len(log), result["contenders"][0]["seconds"]) == (1, [60])
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is measured on Linux")
 def test_peak_memory_counts_what_a_run_frees_again():
-    assert Python("", lambda _: np.ones(10_000_000).sum()).warm_up() == pytest.approx(8e7, rel=0.1)
+    peak, _ = Python("", lambda _: np.ones(10_000_000).sum()).measured(False)
+    assert peak == pytest.approx(8e7, rel=0.1)
 
 
 def test_a_command_that_fails_is_not_timed():
