@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from numbers import Integral
 from pathlib import Path
 from time import perf_counter
@@ -40,6 +41,7 @@ def seed_sequence(seed: Seed) -> np.random.SeedSequence:
     return np.random.SeedSequence(whole_number("seed", seed, least=0))
 
 
+@cache
 def memory_size() -> float:
     """Bytes of memory on this machine, or in this container if that has less."""
     sizes = [np.inf]

@@ -6,12 +6,20 @@ Everything is on the standardised scale of `pyfh.sae.scaled`.
 """
 
 cimport cython
-from libc.math cimport expm1, fabs, log1p, sqrt
+from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy
 
 from pyfh._random cimport Stream, fill_normal, normal, uniform
 
 import numpy as np
+
+
+cdef extern from "screen.h" nogil:
+    void accumulate "pyfh_accumulate"(
+        const double *row, const double *before, const double *origin, Py_ssize_t n,
+        double *total, double *squares, double *jumps,
+    )
+
 
 choose_level()
 ROW = LANES
@@ -115,33 +123,33 @@ cdef class Workspace:
         fill_normal(s.rng, s.noise, s.n)
         draw_areas(s)
 
-    def regressions(self, const double[::1] delta2):
+    def regressions(self, const double[::1] delta2, double[:, ::1] terms, double[:, :, ::1] fits):
         """Weighted least squares at each δ², under β's prior.
 
-        Returns β̂, its precision, and rows of Σ log v (plus a constant), log|precision| and r'Wr.
+        A row of `terms` gets Σ log v (plus a constant), log|precision| and r'Wr. Unless `fits` is
+        None, it gets the lower triangle of the precision with β̂ as one more row.
         """
         cdef State *s = &self.state
-        cdef Py_ssize_t count = delta2.shape[0], p = s.p, node, j
-        cdef double[:, ::1] beta = np.empty((count, p)), terms = np.zeros((3, count))
-        cdef double[:, :, ::1] precision = np.zeros((count, p, p))
+        cdef Py_ssize_t p = s.p, node, j
         cdef double *matrix = &self.matrix[0]
         cdef double sums[2]
+        cdef bint wanted = fits is not None
         with nogil:
-            for node in range(count):
+            for node in range(delta2.shape[0]):
                 s.delta2 = delta2[node]
-                normal_equations(s, &precision[node, 0, 0], s.beta)
-                add_beta_prior(s, NULL, &precision[node, 0, 0], s.beta)
-                memcpy(matrix, &precision[node, 0, 0], p * p * sizeof(double))
+                normal_equations(s, matrix, s.beta)
+                add_beta_prior(s, NULL, matrix, s.beta)
+                if wanted:
+                    memcpy(&fits[node, 0, 0], matrix, p * p * sizeof(double))
                 factorise(matrix, s.beta, p)
                 back_substitute(matrix, s.beta, p)
+                if wanted:
+                    memcpy(&fits[node, p, 0], s.beta, p * sizeof(double))
                 # From the residuals: y'Wy less the explained part cancels for precise areas.
                 deviance(s, sums)
-                terms[0, node], terms[2, node] = sums[0], sums[1]
+                terms[node, 0], terms[node, 1], terms[node, 2] = sums[0], 0, sums[1]
                 for j in range(p):
-                    beta[node, j] = s.beta[j]
-                    terms[1, node] -= 2 * log(matrix[j * p + j])
-        lower = np.tril(precision.base)
-        return beta.base, lower + np.tril(lower, -1).swapaxes(1, 2), terms.base
+                    terms[node, 1] -= 2 * log(matrix[j * p + j])
 
 
 def log_prior_density(VariancePrior prior, const double[::1] log_v):
@@ -155,17 +163,16 @@ def log_prior_density(VariancePrior prior, const double[::1] log_v):
 
 @cython.final
 cdef class Table:
-    """A density on the line whose logarithm is linear between evenly spaced points."""
+    """A density on the line that is linear between evenly spaced points."""
 
-    cdef const double[::1] log_density
+    cdef const double[::1] density
     cdef double[::1] cumulative
     cdef double start, spacing
 
-    def __init__(self, double start, double spacing, log_density):
-        self.start, self.spacing, self.log_density = start, spacing, log_density
-        rise = np.diff(log_density) + 1e-100
-        mass = np.cumsum(np.exp(log_density[:len(rise)]) * np.expm1(rise) / rise)
-        self.cumulative = np.concatenate([[0], mass / mass.max()])
+    def __init__(self, double start, double spacing, density):
+        self.start, self.spacing, self.density = start, spacing, density
+        mass = 2 * density.cumsum() - density - density[0]
+        self.cumulative = mass / mass[len(mass) - 1]
 
     cdef double invert(self, double probability) noexcept nogil:
         cdef const double *cumulative = &self.cumulative[0]
@@ -174,12 +181,11 @@ cdef class Table:
             half = span >> 1
             cell += half * (cumulative[cell + half] <= probability)
             span -= half
-        cdef double rise = self.log_density[cell + 1] - self.log_density[cell]
         cdef double part = (
             (probability - cumulative[cell]) / (cumulative[cell + 1] - cumulative[cell])
         )
-        if fabs(rise) > 1e-12:
-            part = log1p(part * expm1(rise)) / rise
+        cdef double left = self.density[cell], right = self.density[cell + 1]
+        part *= (left + right) / (left + sqrt(left * left + part * (right * right - left * left)))
         return self.start + (cell + part) * self.spacing
 
     def quantile(self, double probability):
@@ -209,12 +215,23 @@ cdef class Marginal(Step):
 
     cdef Table table
     cdef double *matrix
+    # δ² is drawn several at a time, which lets the processor overlap the searches.
+    cdef double ready[16]
+    cdef int left
 
     def __init__(self, Workspace work, Table table):
         self.table, self.matrix = table, &work.matrix[0]
 
     cdef void apply(self, State *s) noexcept nogil:
-        s.delta2 = exp(self.table.invert(uniform(s.rng)))
+        cdef int k
+        if not self.left:
+            for k in range(16):
+                self.ready[k] = self.table.invert(uniform(s.rng))
+            for k in range(16):
+                self.ready[k] = exp(self.ready[k])
+            self.left = 16
+        self.left -= 1
+        s.delta2 = self.ready[self.left]
         normal_equations(s, self.matrix, s.beta)
         add_beta_prior(s, NULL, self.matrix, s.beta)
         draw_gaussian(s.rng, self.matrix, s.beta, s.p)
@@ -256,17 +273,21 @@ cdef class Chain:
     """Applies the steps in turn. They end with the one that draws θ."""
 
     cdef Workspace work
-    cdef tuple steps
+    cdef list steps
     cdef void *pointers[8]
     cdef const double[:, ::1] units
     cdef double[:, ::1] theta_out, parameters_out
     cdef Py_ssize_t thin, wait, kept, room
 
     def __init__(self, Workspace work, steps, const double[:, ::1] units):
-        cdef Step step
-        self.work, self.steps, self.units = work, tuple(steps), units
-        if len(self.steps) > 8:
+        self.work, self.steps, self.units = work, [], units
+        for position, step in enumerate(steps):
+            self.insert(position, step)
+
+    def insert(self, Py_ssize_t position, Step step not None):
+        if len(self.steps) == 8:
             raise ValueError("A chain holds at most 8 steps.")
+        self.steps.insert(position, step)
         for k, step in enumerate(self.steps):
             self.pointers[k] = <void *> step
 
@@ -316,23 +337,16 @@ def screen(const double[:, :, ::1] draws):
     cdef double[:, ::1] sums = np.zeros((2 * chains, n)), moments = np.zeros((1 + chains, n))
     cdef const double *origin = &draws[0, 0, 0]
     cdef const double *row
-    cdef const double *before
     cdef double *total
     cdef double *squares = &moments[0, 0]
     cdef double *jumps
-    cdef double x, jump
-    cdef Py_ssize_t chain, t, i
+    cdef Py_ssize_t chain, t
     with nogil:
         for chain in range(chains):
             jumps = &moments[1 + chain, 0]
             for t in range(2 * length):
                 row, total = &draws[chain, t, 0], &sums[2 * chain + (t >= length), 0]
-                before = row - n if t else row
-                for i in range(n):
-                    x, jump = row[i] - origin[i], row[i] - before[i]
-                    total[i] += x
-                    squares[i] += x * x
-                    jumps[i] += jump * jump
+                accumulate(row, row - n if t else row, origin, n, total, squares, jumps)
     with np.errstate(all="ignore"):
         means, jump_sizes = sums.base / length, moments.base[1:] / (2 * length)
         variance = moments.base[0] / (2 * length * chains) - means.mean(axis=0) ** 2

@@ -20,6 +20,7 @@ cdef extern from "rng.h" nogil:
 
 
 cdef void fill_normal(Rng *rng, double *out, Py_ssize_t n) noexcept nogil
+cdef void fill_exponential(Rng *rng, double *out, Py_ssize_t n) noexcept nogil
 cdef void fill_gamma(Rng *rng, const double *shape, double *out, Py_ssize_t n) noexcept nogil
 cdef void fill_truncated(
     Rng *rng, const double *mean, const double *sd, const double *low, const double *high,

@@ -18,6 +18,7 @@ cdef extern from "bulk.h" nogil:
     uint64_t pyfh_word(Rng *rng)
     void pyfh_words(Rng *rng, uint64_t *words, int n)
     void pyfh_fill_normal(Rng *rng, double *out, Py_ssize_t n)
+    void pyfh_fill_exponential(Rng *rng, double *out, Py_ssize_t n)
     void pyfh_fill_gamma(Rng *rng, const double *shape, double *out, Py_ssize_t n)
     void pyfh_fill_truncated(
         Rng *rng, const double *mean, const double *sd, const double *low, const double *high,
@@ -69,6 +70,10 @@ INSTRUCTION_SET = ("baseline", "avx2", "avx512")[pyfh_choose_level()]
 
 cdef void fill_normal(Rng *rng, double *out, Py_ssize_t n) noexcept nogil:
     pyfh_fill_normal(rng, out, n)
+
+
+cdef void fill_exponential(Rng *rng, double *out, Py_ssize_t n) noexcept nogil:
+    pyfh_fill_exponential(rng, out, n)
 
 
 cdef void fill_gamma(Rng *rng, const double *shape, double *out, Py_ssize_t n) noexcept nogil:
@@ -125,9 +130,7 @@ cdef class Stream:
 
     def exponential(self, Py_ssize_t n):
         cdef double[::1] out = np.empty(n)
-        cdef Py_ssize_t i
-        for i in range(n):
-            out[i] = exponential(&self.rng)
+        fill_exponential(&self.rng, &out[0], n)
         return out.base
 
     def gamma(self, double shape, Py_ssize_t n):

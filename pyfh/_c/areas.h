@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #include "rng.h"
+#include "sums.h"
 
 typedef struct {
     ptrdiff_t n, p;
@@ -27,43 +28,15 @@ typedef struct {
 
 #define PYFH_EACH_ROW(i, s) for (ptrdiff_t i = 0, end = (s)->n; i < end; i += PYFH_LANES)
 
-PYFH_INLINE double pyfh_total(const double *lane) {
-    return ((lane[0] + lane[4]) + (lane[2] + lane[6])) + ((lane[1] + lane[5]) + (lane[3] + lane[7]));
-}
-
-PYFH_INLINE void pyfh_add_product(double *__restrict sum, const double *a, const double *b) {
-    PYFH_EACH_LANE(k) sum[k] += a[k] * b[k];
-}
-
-PYFH_INLINE void pyfh_row_mean(const pyfh_state *s, ptrdiff_t i, double *__restrict mean) {
-    const double *x = s->design + i * s->p, *effect = s->effect + i;
-    PYFH_EACH_LANE(k) mean[k] = effect[k];
-    for (ptrdiff_t j = 0; j < s->p; j++, x += PYFH_LANES) {
-        double beta = s->beta[j];
-        PYFH_EACH_LANE(k) mean[k] += beta * x[k];
+/* The loops over this many columns of the design unroll, and their sums stay in registers. */
+#define PYFH_NARROW 4
+#define PYFH_BY_WIDTH(p, narrow, ...)              \
+    switch (p) {                                   \
+    case 1: narrow(__VA_ARGS__, 1); return;        \
+    case 2: narrow(__VA_ARGS__, 2); return;        \
+    case 3: narrow(__VA_ARGS__, 3); return;        \
+    case 4: narrow(__VA_ARGS__, 4); return;        \
     }
-}
-
-/* The normal distribution of theta given the parameters and the direct estimate. */
-PYFH_INLINE void pyfh_row_conditional(const pyfh_state *s, ptrdiff_t i, const double *mean,
-                                      double *__restrict centre, double *__restrict sd) {
-    const double *variance = s->variance + i, *direct = s->direct + i, delta2 = s->delta2;
-    PYFH_EACH_LANE(k) {
-        double weight = 1.0 / (variance[k] + delta2), shrinkage = variance[k] * weight;
-        centre[k] = shrinkage * mean[k] + delta2 * weight * direct[k];
-        sd[k] = sqrt(shrinkage * delta2);
-    }
-}
-
-PYFH_INLINE void pyfh_row_cross(const pyfh_state *s, ptrdiff_t i, const double *theta,
-                                const double *mean) {
-    double e[PYFH_LANES];
-    const double *x = s->design + i * s->p, *active = s->active + i;
-    PYFH_EACH_LANE(k) e[k] = (theta[k] - mean[k]) * active[k];
-    for (ptrdiff_t j = 0; j < s->p; j++)
-        pyfh_add_product(s->partials + j * PYFH_LANES, x + j * PYFH_LANES, e);
-    pyfh_add_product(s->partials + s->p * PYFH_LANES, e, e);
-}
 
 /* Takes a sum out of the scratch space, which is left at zero for the next loop. */
 PYFH_INLINE double pyfh_collect(double *lane) {
@@ -72,96 +45,127 @@ PYFH_INLINE double pyfh_collect(double *lane) {
     return total;
 }
 
-PYFH_INLINE void pyfh_collect_cross(const pyfh_state *s) {
-    for (ptrdiff_t j = 0; j <= s->p; j++) s->cross[j] = pyfh_collect(s->partials + j * PYFH_LANES);
-}
+/* What one pass over the areas does: any of these, in this order. */
+enum {
+    PYFH_PREDICT = 1,     /* update `mean` */
+    PYFH_CONDITIONAL = 2, /* write the mean and sd of theta given the parameters and the data */
+    PYFH_DRAW = 4,        /* draw theta from that normal, using `noise` */
+    PYFH_CROSS = 8        /* update `cross` */
+};
 
-PYFH_INLINE void pyfh_store(double *__restrict to, const double *from) {
-    PYFH_EACH_LANE(k) to[k] = from[k];
-}
-
-PYFH_VECTOR(pyfh_predict, (const pyfh_state *s), (s)) {
-    PYFH_EACH_ROW(i, s) pyfh_row_mean(s, i, s->mean + i);
-}
-
-/* Draws every theta from the normals in `noise`, and updates `mean` and `cross`. */
-PYFH_VECTOR(pyfh_draw_areas, (const pyfh_state *__restrict s), (s)) {
-    PYFH_EACH_ROW(i, s) {
-        double mean[PYFH_LANES], theta[PYFH_LANES], sd[PYFH_LANES];
-        pyfh_row_mean(s, i, mean);
-        pyfh_row_conditional(s, i, mean, theta, sd);
-        pyfh_add_product(theta, sd, s->noise + i);
-        pyfh_store(s->theta + i, theta);
-        pyfh_store(s->mean + i, mean);
-        pyfh_row_cross(s, i, theta, mean);
+PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *centre, double *sd,
+                                  const int p) {
+    const double *design = s->design, *direct = s->direct, *variance = s->variance;
+    const double *effect = s->effect, *active = s->active, *noise = s->noise, delta2 = s->delta2;
+    double *theta = s->theta, *mean = s->mean;
+    double beta[PYFH_NARROW], sums[PYFH_NARROW + 1][PYFH_LANES];
+    for (int j = 0; j < p; j++) beta[j] = s->beta[j];
+    for (int j = 0; j <= p; j++) PYFH_EACH_LANE(k) sums[j][k] = 0.0;
+    PYFH_EACH_ROW(row, s) {
+        const double *x = design + row * p;
+        PYFH_EACH_LANE(k) {
+            const ptrdiff_t i = row + k;
+            double m = work & PYFH_PREDICT ? effect[i] : mean[i], value = theta[i];
+            if (work & PYFH_PREDICT) {
+                for (int j = 0; j < p; j++) m += beta[j] * x[j * PYFH_LANES + k];
+                mean[i] = m;
+            }
+            if (work & (PYFH_CONDITIONAL | PYFH_DRAW)) {
+                double keep = delta2 / (variance[i] + delta2), spread = sqrt(keep * variance[i]);
+                double middle = m + keep * (direct[i] - m);
+                if (work & PYFH_DRAW) theta[i] = value = middle + spread * noise[i];
+                else centre[i] = middle, sd[i] = spread;
+            }
+            if (work & PYFH_CROSS) {
+                double e = (value - m) * active[i];
+                for (int j = 0; j < p; j++) sums[j][k] += x[j * PYFH_LANES + k] * e;
+                sums[p][k] += e * e;
+            }
+        }
     }
-    pyfh_collect_cross(s);
+    if (work & PYFH_CROSS)
+        for (int j = 0; j <= p; j++) s->cross[j] = pyfh_total(sums[j]);
 }
 
-/* The two halves of pyfh_draw_areas, for samplers that draw theta in some other way. */
-PYFH_VECTOR(pyfh_conditionals, (const pyfh_state *__restrict s, double *centre, double *sd),
-            (s, centre, sd)) {
-    PYFH_EACH_ROW(i, s) {
-        double mean[PYFH_LANES];
-        pyfh_row_mean(s, i, mean);
-        pyfh_row_conditional(s, i, mean, centre + i, sd + i);
-        pyfh_store(s->mean + i, mean);
+PYFH_INLINE void pyfh_pass(const pyfh_state *s, const int work, double *centre, double *sd) {
+    const ptrdiff_t p = s->p;
+    const double *design = s->design, *beta = s->beta, *active = s->active, *effect = s->effect;
+    double *theta = s->theta, *mean = s->mean, *partials = s->partials;
+    PYFH_BY_WIDTH(p, pyfh_pass_narrow, s, work, centre, sd)
+    if (work & PYFH_PREDICT) PYFH_EACH_ROW(i, s) {
+        double sum[PYFH_LANES] = {0};
+        for (ptrdiff_t j = 0; j < p; j++)
+            PYFH_EACH_LANE(k) sum[k] += beta[j] * design[i * p + j * PYFH_LANES + k];
+        PYFH_EACH_LANE(k) mean[i + k] = effect[i + k] + sum[k];
     }
+    pyfh_pass_narrow(s, work & (PYFH_CONDITIONAL | PYFH_DRAW), centre, sd, 0);
+    if (!(work & PYFH_CROSS)) return;
+    PYFH_EACH_ROW(i, s) {
+        double e[PYFH_LANES];
+        PYFH_EACH_LANE(k) e[k] = (theta[i + k] - mean[i + k]) * active[i + k];
+        for (ptrdiff_t j = 0; j < p * PYFH_LANES; j += PYFH_LANES)
+            PYFH_EACH_LANE(k) partials[j + k] += design[i * p + j + k] * e[k];
+        PYFH_EACH_LANE(k) partials[p * PYFH_LANES + k] += e[k] * e[k];
+    }
+    for (ptrdiff_t j = 0; j <= p; j++) s->cross[j] = pyfh_collect(partials + j * PYFH_LANES);
 }
 
-PYFH_VECTOR(pyfh_cross, (const pyfh_state *__restrict s), (s)) {
-    PYFH_EACH_ROW(i, s) pyfh_row_cross(s, i, s->theta + i, s->mean + i);
-    pyfh_collect_cross(s);
+PYFH_VECTOR(pyfh_predict, (const pyfh_state *s), (s)) { pyfh_pass(s, PYFH_PREDICT, NULL, NULL); }
+
+PYFH_VECTOR(pyfh_cross, (const pyfh_state *s), (s)) { pyfh_pass(s, PYFH_CROSS, NULL, NULL); }
+
+PYFH_VECTOR(pyfh_conditionals, (const pyfh_state *s, double *centre, double *sd), (s, centre, sd)) {
+    pyfh_pass(s, PYFH_PREDICT | PYFH_CONDITIONAL, centre, sd);
+}
+
+PYFH_VECTOR(pyfh_draw_areas, (const pyfh_state *s), (s)) {
+    pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_CROSS, NULL, NULL);
+}
+
+/* For each column j, `sums` gets its products with columns 0 ... j and then with the data. */
+PYFH_INLINE void pyfh_weighted_products(const pyfh_state *s, double *sums, double *matrix,
+                                        double *vector, const ptrdiff_t p) {
+    const double *design = s->design, *direct = s->direct, *variance = s->variance;
+    const double delta2 = s->delta2;
+    PYFH_EACH_ROW(i, s) {
+        double weight[PYFH_LANES], weighted[PYFH_LANES], *sum = sums;
+        const double *x = design + i * p;
+        PYFH_EACH_LANE(k) weight[k] = 1.0 / (variance[i + k] + delta2);
+        for (ptrdiff_t j = 0; j < p; j++, sum += PYFH_LANES) {
+            PYFH_EACH_LANE(k) weighted[k] = weight[k] * x[j * PYFH_LANES + k];
+            for (ptrdiff_t l = 0; l <= j; l++, sum += PYFH_LANES)
+                PYFH_EACH_LANE(k) sum[k] += weighted[k] * x[l * PYFH_LANES + k];
+            PYFH_EACH_LANE(k) sum[k] += weighted[k] * direct[i + k];
+        }
+    }
+    for (ptrdiff_t j = 0; j < p; j++, sums += PYFH_LANES) {
+        for (ptrdiff_t l = 0; l <= j; l++, sums += PYFH_LANES) matrix[j * p + l] = pyfh_collect(sums);
+        vector[j] = pyfh_collect(sums);
+    }
 }
 
 /* X'WX (lower triangle, by rows of p) and X'Wy, with W = 1 / (variance + delta2). */
-PYFH_VECTOR(pyfh_normal_equations, (const pyfh_state *__restrict s, double *matrix, double *vector),
+PYFH_VECTOR(pyfh_normal_equations, (const pyfh_state *s, double *matrix, double *vector),
             (s, matrix, vector)) {
-    const ptrdiff_t p = s->p;
-    const double delta2 = s->delta2;
-    double *sum;
-    PYFH_EACH_ROW(i, s) {
-        double weight[PYFH_LANES], weighted[PYFH_LANES];
-        const double *x = s->design + i * p, *variance = s->variance + i;
-        PYFH_EACH_LANE(k) weight[k] = 1.0 / (variance[k] + delta2);
-        sum = s->partials;
-        for (ptrdiff_t j = 0; j < p; j++, sum += PYFH_LANES) {
-            const double *column = x + j * PYFH_LANES;
-            PYFH_EACH_LANE(k) weighted[k] = weight[k] * column[k];
-            for (ptrdiff_t l = 0; l <= j; l++, sum += PYFH_LANES)
-                pyfh_add_product(sum, weighted, x + l * PYFH_LANES);
-            pyfh_add_product(sum, weighted, s->direct + i);
-        }
-    }
-    sum = s->partials;
-    for (ptrdiff_t j = 0; j < p; j++, sum += PYFH_LANES) {
-        for (ptrdiff_t l = 0; l <= j; l++, sum += PYFH_LANES) matrix[j * p + l] = pyfh_collect(sum);
-        vector[j] = pyfh_collect(sum);
-    }
+    PYFH_BY_WIDTH(s->p, pyfh_weighted_products, s, s->partials, matrix, vector)
+    pyfh_weighted_products(s, s->partials, matrix, vector, s->p);
 }
 
-/* With v = variance + delta2: out[0] = sum of log v, and out[1] = sum of (direct - mean)^2 / v.
-   The first is the log of a product, whose binary exponent is carried apart. */
+/* With v = variance + delta2: out[0] = sum of log v, and out[1] = sum of (direct - mean)^2 / v. */
 PYFH_VECTOR(pyfh_deviance, (const pyfh_state *__restrict s, double *out), (s, out)) {
-    double squares[PYFH_LANES] = {0}, product[PYFH_LANES], exponents = 0.0, mantissas = 1.0;
-    int64_t exponent[PYFH_LANES] = {0};
+    double squares[PYFH_LANES] = {0};
+    pyfh_product product = PYFH_ONE;
     const double delta2 = s->delta2;
-    PYFH_EACH_LANE(k) product[k] = 1.0;
+    pyfh_predict(s);
     PYFH_EACH_ROW(i, s) {
-        double mean[PYFH_LANES];
-        const double *variance = s->variance + i, *direct = s->direct + i;
-        pyfh_row_mean(s, i, mean);
+        const double *variance = s->variance + i, *direct = s->direct + i, *mean = s->mean + i;
         PYFH_EACH_LANE(k) {
-            double v = variance[k] + delta2, r = direct[k] - mean[k], grown = product[k] * v;
-            uint64_t bits;
+            double v = variance[k] + delta2, r = direct[k] - mean[k];
             squares[k] += r * r / v;
-            memcpy(&bits, &grown, sizeof bits);
-            exponent[k] += (int64_t)(bits >> 52) - 1023;
-            product[k] = 1.0 + pyfh_fraction(bits << 12);
+            pyfh_multiply(&product, k, v);
         }
     }
-    for (int k = 0; k < PYFH_LANES; k++) exponents += (double)exponent[k], mantissas *= product[k];
-    out[0] = exponents * 0.6931471805599453 + log(mantissas);
+    out[0] = pyfh_log(&product);
     out[1] = pyfh_total(squares);
 }
 

@@ -41,6 +41,11 @@ PYFH_INLINE int pyfh_lowest_bit(uint64_t word) {
 #endif
 }
 
+PYFH_VECTOR(pyfh_fill_exponential, (pyfh_rng *rng, double *out, ptrdiff_t n), (rng, out, n)) {
+    for (; n > 0; n -= PYFH_BLOCK, out += PYFH_BLOCK)
+        pyfh_block(rng, PYFH_EXPONENTIAL, out, n < PYFH_BLOCK ? n : PYFH_BLOCK);
+}
+
 /* Gamma(shape, rate 1). Most values pass the quick test of Marsaglia and Tsang together. */
 PYFH_VECTOR(pyfh_fill_gamma,
             (pyfh_rng *rng, const double *shape, double *__restrict out, ptrdiff_t n),
@@ -138,13 +143,54 @@ PYFH_INLINE void pyfh_truncated_block(pyfh_rng *rng, const double *__restrict me
     }
 }
 
+PYFH_INLINE void pyfh_finish_waiting(pyfh_rng *rng, double (*rest)[2 * PYFH_BLOCK],
+                                     const ptrdiff_t *place, double *out, int *waiting) {
+    /* Copies of the last one make up whole vectors, which are quicker than a scalar remainder. */
+    int n = *waiting;
+    for (; n % 4; n++)
+        for (int row = 0; row < 4; row++) rest[row][n] = rest[row][n - 1];
+    for (int i = 0; i < n; i += PYFH_BLOCK)
+        pyfh_truncated_block(rng, rest[0] + i, rest[1] + i, rest[2] + i, rest[3] + i, rest[4] + i,
+                             n - i < PYFH_BLOCK ? n - i : PYFH_BLOCK);
+    for (int i = 0; i < *waiting; i++) out[place[i]] = rest[4][i];
+    *waiting = 0;
+}
+
 PYFH_VECTOR(pyfh_fill_truncated,
             (pyfh_rng *rng, const double *mean, const double *sd, const double *low,
              const double *high, double *out, ptrdiff_t n),
             (rng, mean, sd, low, high, out, n)) {
-    for (ptrdiff_t i = 0; i < n; i += PYFH_BLOCK)
-        pyfh_truncated_block(rng, mean + i, sd + i, low + i, high + i, out + i,
-                             n - i < PYFH_BLOCK ? n - i : PYFH_BLOCK);
+    /* Where the bounds cut off little, a plain normal is tried first, and the few that fall
+       outside wait in these rows of mean, sd, low, high and result. */
+    double rest[5][2 * PYFH_BLOCK];
+    ptrdiff_t place[2 * PYFH_BLOCK];
+    int waiting = 0;
+    for (ptrdiff_t first = 0; first < n; first += PYFH_BLOCK) {
+        const int count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
+        const double *m = mean + first, *s = sd + first, *lo = low + first, *hi = high + first;
+        double *__restrict x = out + first;
+        int64_t mild = 0;
+        uint64_t outside = 0;
+        for (int i = 0; i < count; i++)
+            mild -= pyfh_less(0.3 * s[i], pyfh_min(m[i] - lo[i], hi[i] - m[i]));
+        if (2 * mild < count) {
+            pyfh_truncated_block(rng, m, s, lo, hi, x, count);
+            continue;
+        }
+        pyfh_block(rng, PYFH_NORMAL, x, count);
+        for (int64_t i = 0; i < count; i++) {
+            x[i] = m[i] + s[i] * x[i];
+            outside |= (uint64_t)((pyfh_less(x[i], lo[i]) | pyfh_less(hi[i], x[i])) & 1) << i;
+        }
+        for (; outside; outside &= outside - 1, waiting++) {
+            int i = pyfh_lowest_bit(outside);
+            rest[0][waiting] = m[i], rest[1][waiting] = s[i];
+            rest[2][waiting] = lo[i], rest[3][waiting] = hi[i];
+            place[waiting] = first + i;
+        }
+        if (waiting >= PYFH_BLOCK) pyfh_finish_waiting(rng, rest, place, out, &waiting);
+    }
+    pyfh_finish_waiting(rng, rest, place, out, &waiting);
 }
 
 #endif

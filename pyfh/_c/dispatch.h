@@ -13,12 +13,17 @@
 #define PYFH_INLINE static inline __attribute__((always_inline))
 #define PYFH_COLD static __attribute__((noinline, cold, unused))
 #define PYFH_RARELY(condition) __builtin_expect(!!(condition), 0)
-/* Left rolled up, or the compiler unrolls it before it looks for vector instructions. */
-#define PYFH_EACH_LANE(k) _Pragma("GCC unroll 2") for (int k = 0; k < PYFH_LANES; k++)
 #else
 #define PYFH_INLINE static __inline
 #define PYFH_COLD static
 #define PYFH_RARELY(condition) (condition)
+#endif
+
+/* A loop over independent lanes. GCC must not unroll it before it looks for vector instructions. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define PYFH_EACH_LANE(k) \
+    _Pragma("GCC ivdep") _Pragma("GCC unroll 2") for (int k = 0; k < PYFH_LANES; k++)
+#else
 #define PYFH_EACH_LANE(k) for (int k = 0; k < PYFH_LANES; k++)
 #endif
 

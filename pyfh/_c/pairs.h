@@ -25,7 +25,7 @@ PYFH_VECTOR(pyfh_pair_terms,
     }
 }
 
-/* For each pair, rows of `count`: the amount's mean, sd, lower limit and upper limit. */
+/* For each pair, rows of `count` (whole rows of lanes): the amount's mean, sd, lower limit and upper limit. */
 PYFH_VECTOR(pyfh_pair_conditionals,
             (const double *terms, ptrdiff_t size, const int *first, const int *second,
              ptrdiff_t count, double *__restrict out),
@@ -33,17 +33,30 @@ PYFH_VECTOR(pyfh_pair_conditionals,
     const double *slope = terms, *curvature = slope + size, *down = curvature + size;
     const double *up = down + size;
     double *mean = out, *sd = mean + count, *low = sd + count, *high = low + count;
-    for (ptrdiff_t k = 0; k < count; k++) {
+    for (ptrdiff_t row = 0; row < count; row += PYFH_LANES) PYFH_EACH_LANE(lane) {
+        ptrdiff_t k = row + lane;
         int i = first[k], j = second[k];
-        mean[k] = slope[i] - slope[j];
-        sd[k] = curvature[i] + curvature[j];
+        double variance = 1.0 / (curvature[i] + curvature[j]);
+        mean[k] = (slope[i] - slope[j]) * variance;
+        sd[k] = sqrt(variance);
         low[k] = -pyfh_min(down[i], up[j]);
         high[k] = pyfh_min(up[i], down[j]);
     }
+}
+
+/* From those rows, and standard exponentials in `amount`, a Metropolis move to the other side of
+   the conditional's approximate median. The centre is the same from both ends, so the move is
+   its own inverse. Similar areas about swap their residuals, which mixes each faster than a draw. */
+PYFH_VECTOR(pyfh_reflections, (const double *rows, ptrdiff_t count, double *__restrict amount),
+            (rows, count, amount)) {
+    const double *mean = rows, *sd = mean + count, *low = sd + count, *high = low + count;
     for (ptrdiff_t k = 0; k < count; k++) {
-        double variance = 1.0 / sd[k];
-        mean[k] *= variance;
-        sd[k] = sqrt(variance);
+        double mode = pyfh_min(pyfh_max(mean[k], low[k]), high[k]), variance = sd[k] * sd[k];
+        double reach = 1.35 * variance / (sd[k] + fabs(mode - mean[k]));
+        double move = pyfh_max(mode - reach, low[k]) + pyfh_min(mode + reach, high[k]);
+        pyfh_mask taken = pyfh_less(move * (0.5 * move - mean[k]), amount[k] * variance);
+        taken &= pyfh_less(low[k], move) & pyfh_less(move, high[k]);
+        amount[k] = pyfh_choose(taken, move, 0.0);
     }
 }
 

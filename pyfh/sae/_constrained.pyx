@@ -5,7 +5,7 @@ which nothing is known. Every total is then exact.
 """
 
 from pyfh._kernels cimport State, Step, Workspace, choose_level, conditionals, cross, predict
-from pyfh._random cimport fill_truncated
+from pyfh._random cimport fill_exponential, fill_truncated
 
 import numpy as np
 
@@ -18,6 +18,7 @@ cdef extern from "pairs.h" nogil:
         const double *terms, Py_ssize_t size, const int *first, const int *second,
         Py_ssize_t count, double *out,
     )
+    void pyfh_reflections(const double *rows, Py_ssize_t count, double *amount)
 
 
 choose_level()
@@ -42,17 +43,16 @@ cdef class ConstrainedAreas(Step):
     def __init__(self, Workspace work, limits, singles, starts, matchings):
         self.limits, self.singles, self.starts, self.matchings = limits, singles, starts, matchings
         self.single_limits = np.ascontiguousarray(limits[:3, singles])
-        self.terms, self.batch = np.zeros((2, 4, limits.shape[1]))
+        self.terms, self.batch = np.zeros((4, limits.shape[1])), np.zeros((5, limits.shape[1]))
         self.move_capped, self.move_pairs = len(starts) > 1, matchings.size > 0
         cross(&work.state)
 
     cdef void settle(self) noexcept:
-        # Under a tight maximum nearly all single moves fail; under a slack one pairs add nothing.
-        if self.offered > 20 * self.singles.shape[0]:
-            self.move_capped = self.taken > 0.6 * self.offered or self.starts.shape[0] > 2
-            self.move_pairs = self.move_pairs and (
-                self.taken < 0.8 * self.offered or self.starts.shape[0] > 2
-            )
+        # Under a tight maximum most single moves fail; under a slack one pairs add nothing. With
+        # several maxima some may be of each kind.
+        if self.offered > 20 * self.singles.shape[0] and self.starts.shape[0] == 2:
+            self.move_capped = self.taken > 0.8 * self.offered
+            self.move_pairs = not self.move_capped
 
     cdef void apply(self, State *s) noexcept nogil:
         cdef Py_ssize_t count = self.singles.shape[0] if self.move_capped else self.starts[0]
@@ -61,7 +61,9 @@ cdef class ConstrainedAreas(Step):
         else:
             predict(s)
         if self.move_pairs:
-            self.pair_moves(s)
+            self.pair_moves(s, False)
+            if not self.move_capped:
+                self.pair_moves(s, True)
         cross(s)
 
     cdef void single_moves(self, State *s, Py_ssize_t count) noexcept nogil:
@@ -97,8 +99,8 @@ cdef class ConstrainedAreas(Step):
         self.taken += taken
         self.offered += count - self.starts[0]
 
-    cdef void pair_moves(self, State *s) noexcept nogil:
-        """Draw the amount that passes within each pair from its exact conditional."""
+    cdef void pair_moves(self, State *s, bint reflect) noexcept nogil:
+        """Draw the amount that passes within each pair from its conditional, or reflect it."""
         cdef Py_ssize_t size = self.limits.shape[1], count = self.matchings.shape[2], k, i, j
         cdef const int *first = &self.matchings[self.round, 0, 0]
         cdef const int *second = first + count
@@ -109,9 +111,13 @@ cdef class ConstrainedAreas(Step):
         self.round = (self.round + 1) % self.matchings.shape[0]
         pyfh_pair_terms(s, &self.limits[0, 0], size, &self.terms[0, 0])
         pyfh_pair_conditionals(&self.terms[0, 0], size, first, second, count, batch)
-        fill_truncated(
-            s.rng, batch, batch + count, batch + 2 * count, batch + 3 * count, amount, count
-        )
+        if reflect:
+            fill_exponential(s.rng, amount, count)
+            pyfh_reflections(batch, count, amount)
+        else:
+            fill_truncated(
+                s.rng, batch, batch + count, batch + 2 * count, batch + 3 * count, amount, count
+            )
         for k in range(count):
             i, j = first[k], second[k]
             theta[i] += amount[k] * per_weight[i]

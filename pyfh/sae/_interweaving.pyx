@@ -61,9 +61,7 @@ cdef class Interweaving(Step):
     cdef const double[::1] loading
     cdef const int[::1] district, row, maximum, moving, every
     cdef double[::1] residual, imbalance, area_step, coefficient_step, room_step
-    cdef bint scale_delta, scale_tau, wanted
-    cdef double weak_below
-    cdef Py_ssize_t calls, weak_calls
+    cdef bint scale_delta, scale_tau
 
     def __init__(self, plan, VariancePrior prior, VariancePrior tau_prior):
         self.prior, self.tau_prior = prior, tau_prior
@@ -72,24 +70,15 @@ cdef class Interweaving(Step):
         self.district, self.loading = plan.district, plan.loading
         self.row, self.maximum, self.moving = plan.row, plan.maximum, plan.moving
         self.scale_delta, self.scale_tau = plan.scale_delta, plan.scale_tau
-        self.weak_below, self.wanted = plan.weak_below, True
         self.every = np.arange(len(plan.correction), dtype=np.intc)
         self.coefficient_step = np.zeros(len(plan.correction))
         self.imbalance = np.zeros(plan.correction.shape[1] + 1)
         self.residual, self.area_step, self.room_step = np.zeros((3, plan.limits.shape[1] + 1))
 
-    cdef void settle(self) noexcept:
-        self.wanted = self.calls < 100 or self.weak_calls > 0
-
     cdef void apply(self, State *s) noexcept nogil:
         cdef Py_ssize_t k, i
         cdef Sparse areas, coefficients
         cdef Line line
-        if not self.wanted:
-            return
-        # The first iterations still show the start.
-        self.calls += 1
-        self.weak_calls += self.calls > 30 and s.delta2 < self.weak_below
         if self.scale_delta:
             predict(s)
             for i in range(self.row.shape[0]):

@@ -20,7 +20,7 @@ cdef class Districts(Step):
 
     cdef VariancePrior prior, tau_prior
     cdef double count, width
-    cdef const int[::1] district
+    cdef const int[::1] district, members, starts
     cdef const double[::1] loading, mass
     cdef const double[:, ::1] centres, within
     cdef double[::1] level, noise
@@ -36,19 +36,28 @@ cdef class Districts(Step):
         self.centres, self.within = centres, within
         self.level, self.noise = np.zeros((2, len(mass)))
         self.matrix, self.change = &work.matrix[0], &work.vector[0]
-        self.width = 1 + 10 / sqrt(len(mass))
+        active = np.flatnonzero(work.data.active)
+        self.members = active[np.argsort(district[active], kind="stable")].astype(np.intc)
+        self.starts = np.searchsorted(district[self.members], range(len(mass) + 1)).astype(np.intc)
+        self.width = 2 + 24 / sqrt(len(mass))
 
     cdef void apply(self, State *s) noexcept nogil:
         cdef Py_ssize_t p = s.p, districts = self.mass.shape[0], i, g, j, k
         cdef const double *centre
+        cdef const double *theta = s.theta
+        cdef const double *mean = s.mean
+        cdef const double *loading = &self.loading[0]
+        cdef const int *members = &self.members[0]
         cdef double weight, residual
         s.delta2 = draw_variance(s.rng, &self.prior, s.delta2, self.count, s.cross[p])
 
         # Each district's mean of θ - Xβ is `level`, with variance τ² + `noise`.
         for g in range(districts):
-            self.level[g] = 0
-        for i in range(self.district.shape[0]):
-            self.level[self.district[i]] += (s.theta[i] - s.mean[i]) * self.loading[i] * s.active[i]
+            residual = 0
+            for k in range(self.starts[g], self.starts[g + 1]):
+                i = members[k]
+                residual += (theta[i] - mean[i]) * loading[i]
+            self.level[g] = residual
         for j in range(p):
             self.change[j] = s.cross[j]
             for g in range(districts):
@@ -80,7 +89,7 @@ cdef class Districts(Step):
                 residual -= self.centres[g, j] * self.change[j]
             s.u[g] = weight * residual + sqrt(weight * self.noise[g]) * normal(s.rng)
         for i in range(self.district.shape[0]):
-            s.effect[i] = self.loading[i] * s.u[self.district[i]]
+            s.effect[i] = loading[i] * s.u[self.district[i]]
 
     cdef double log_density(self, double log_tau2) noexcept nogil:
         cdef double tau2 = exp(log_tau2), total = 0, product = 1, variance
@@ -110,19 +119,23 @@ cdef class Districts(Step):
 
 
 cdef class Variances(Step):
-    """σᵢ² | θᵢ ~ IG((dᵢ + 1)/2, (dᵢsᵢ² + (yᵢ - θᵢ)²)/2), for the listed areas."""
+    """σᵢ² | θᵢ ~ IG((dᵢ + 1)/2, (dᵢsᵢ² + (yᵢ - θᵢ)²)/2), for each padded area.
 
-    cdef const int[::1] areas
+    An area whose variance is known has an enormous dᵢ.
+    """
+
     cdef const double[::1] shape, squares
 
-    def __init__(self, areas, df, estimates):
-        self.areas, self.shape, self.squares = areas, (df + 1) / 2, df * estimates
+    def __init__(self, df, estimates):
+        self.shape, self.squares = (df + 1) / 2, df * estimates
 
     cdef void apply(self, State *s) noexcept nogil:
-        cdef Py_ssize_t k, i
-        cdef double error
-        fill_gamma(s.rng, &self.shape[0], s.noise, self.areas.shape[0])
-        for k in range(self.areas.shape[0]):
-            i = self.areas[k]
-            error = s.direct[i] - s.theta[i]
-            s.variance[i] = (self.squares[k] + error * error) / (2 * s.noise[k])
+        cdef const double *squares = &self.squares[0]
+        cdef const double *direct = s.direct
+        cdef const double *theta = s.theta
+        cdef double *variance = s.variance
+        cdef double *gammas = s.noise
+        cdef Py_ssize_t i
+        fill_gamma(s.rng, &self.shape[0], gammas, s.n)
+        for i in range(s.n):
+            variance[i] = (squares[i] + (direct[i] - theta[i]) ** 2) / (2 * gammas[i])

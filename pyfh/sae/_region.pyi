@@ -20,7 +20,7 @@ class Target:
 @final
 class AreaStage:
     def __init__(
-        self, target: Target, stream: Stream, points: Array, theta: Array, start: Array, sweeps: int
+        self, target: Target, stream: Stream, points: Array, theta: Array, sweeps: int
     ) -> None: ...
     @property
     def steps(self) -> int: ...

@@ -18,6 +18,35 @@ from pyfh._random cimport Stream, accept, fill_truncated
 import numpy as np
 from scipy import LowLevelCallable
 
+
+cdef extern from "tails.h" nogil:
+    enum:
+        PYFH_LANES
+        PYFH_TERMS
+    const double PYFH_PIVOT
+    double pyfh_tail_terms[]
+    int pyfh_choose_level()
+    double upper_tail "pyfh_upper_tail"(double x)
+    void pyfh_cumulants(const double *z, const double *s, Py_ssize_t n, double t, double *out)
+
+
+cdef void fit_tail_terms():
+    """Interpolate at Chebyshev points, which is accurate to about 1e-15."""
+    points = np.polynomial.chebyshev.chebpts1(PYFH_TERMS)
+    shifted = 2 * PYFH_PIVOT / (1 - points)
+    values = [0.5 * x * erfcx(<double> (x - PYFH_PIVOT) * M_SQRT1_2) for x in shifted]
+    for j, term in enumerate(np.linalg.solve(np.vander(points, increasing=True), values)):
+        pyfh_tail_terms[j] = term
+
+
+pyfh_choose_level()
+fit_tail_terms()
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
+    return (n + PYFH_LANES - 1) // PYFH_LANES * PYFH_LANES
+
+
 cdef enum:
     MOST_NODES = 4096
     # Draws of θ that are swept together, one to a vector lane.
@@ -43,47 +72,11 @@ cdef struct Tilt:
     double third
 
 
-cdef inline double upper_tail(double x) noexcept nogil:
-    """(1 - Φ(x)) exp(x²/2)"""
-    return 0.5 * erfcx(x * M_SQRT1_2)
-
-
 cdef Tilt tilted(const Event *e, double t) noexcept nogil:
-    cdef Tilt k = Tilt(
-        t, t * (e.normal_mean + 0.5 * t * e.normal_variance),
-        e.normal_mean + t * e.normal_variance, e.normal_variance, 0,
-    )
-    cdef double product = 1, z, s, x, y, factor, hazard, mean, variance, third
-    cdef Py_ssize_t i
-    for i in range(e.n):
-        z, s = e.z[i], e.s[i]
-        x = z + s * t
-        if x > 0:
-            hazard = exp(-0.5 * x * x) if x < 9 else 0
-            factor = 1 - hazard * upper_tail(x) if x < 9 else 1
-            k.log_mass += s * t * (z + 0.5 * s * t) if z > 0 else 0.5 * x * x
-        else:
-            hazard, factor = 1, upper_tail(-x)
-            k.log_mass -= 0.5 * z * z if z > 0 else 0
-        if x > -30:
-            hazard /= sqrt(2 * M_PI) * factor
-            mean = x + hazard
-            variance = 1 - hazard * mean
-            third = hazard * (mean * mean - variance)
-        else:
-            # The formulas above cancel here; these are their asymptotic series.
-            y = 1 / (x * x)
-            mean = -(1 - y * (2 - y * (10 - y * (74 - 706 * y)))) / x
-            variance = y * (1 - y * (6 - y * (50 - y * (518 - 6354 * y))))
-            third = -2 * y * (1 - 12 * y) / x
-        k.mean += s * mean
-        k.variance += s * s * variance
-        k.third += s * s * s * third
-        product *= factor
-        if product < 1e-150:
-            k.log_mass, product = k.log_mass + log(product), 1
-    k.log_mass += log(product)
-    return k
+    cdef double mean = e.normal_mean + t * e.normal_variance
+    cdef double[4] k = [0.5 * t * (e.normal_mean + mean), mean, e.normal_variance, 0]
+    pyfh_cumulants(e.z, e.s, padded(e.n), t, k)
+    return Tilt(t, k[0], k[1], k[2], k[3])
 
 
 cdef Tilt saddlepoint(const Event *e, Tilt k) noexcept nogil:
@@ -136,7 +129,8 @@ cdef double inversion(const Event *e, Tilt k, double tolerance) noexcept nogil:
     """Invert the Laplace transform by the trapezoid rule, along a line clear of the pole at 0."""
     cdef double terms[MOST_NODES]
     if k.t * sqrt(k.variance) > -2:
-        k = tilted(e, min(k.t, 0.0) - 2 / sqrt(k.variance))
+        # With room to spare, a stronger tilt would leave the answer to cancellation.
+        k = tilted(e, k.t - 2 / (sqrt(k.variance) + max(e.room - k.mean, 0.0)))
     # The rule's error is a log-concave density's value one period away from the room.
     cdef double spread = sqrt(k.variance + 1 / (k.t * k.t))
     cdef double step = 2 * M_PI / (fabs(k.mean - 1 / k.t - e.room) + (2 - log(tolerance)) * spread)
@@ -203,7 +197,7 @@ cdef class Region:
         self.room = amount - np.where(np.isfinite(lower), lower, 0) @ weight
 
     cdef Event event(self, const double *mean, const double *sd, double *scratch) noexcept nogil:
-        cdef Event e = Event(0, scratch, scratch + self.n, 0, 0, self.room)
+        cdef Event e = Event(0, scratch, scratch + padded(self.n), 0, 0, self.room)
         cdef Py_ssize_t i
         for i in range(self.n):
             if self.lower[i] == -INFINITY:
@@ -212,10 +206,12 @@ cdef class Region:
             else:
                 e.z[e.n], e.s[e.n] = (mean[i] - self.lower[i]) / sd[i], self.weight[i] * sd[i]
                 e.n += 1
+        for i in range(e.n, padded(e.n)):
+            e.z[i], e.s[i] = 40, 0
         return e
 
     def log_probability(self, const double[::1] mean, const double[::1] sd, double tolerance):
-        cdef double[::1] scratch = np.empty(2 * self.n)
+        cdef double[::1] scratch = np.empty(2 * padded(self.n))
         cdef Event e = self.event(&mean[0], &sd[0], &scratch[0])
         return log_event(&e, tolerance)
 
@@ -283,7 +279,7 @@ cdef class Target:
                     * (x[k] - self.beta_mean[k])
                 )
         # Chains call this from several threads at once.
-        cdef double *mean = <double *> malloc(4 * n * sizeof(double))
+        cdef double *mean = <double *> malloc(4 * padded(n) * sizeof(double))
         if mean == NULL:
             return INFINITY
         cdef double *sd = mean + n
@@ -307,22 +303,22 @@ cdef double call_target(int size, double *x, void *target) noexcept nogil:
 cdef class AreaStage:
     """Fills `theta`, standardised, with one draw for each row (β, log δ²) of `points`.
 
-    With `sweeps` = 0 the draws are exact; otherwise they are Gibbs sweeps away from `start`.
+    Each draw is exact, and is then moved by `sweeps` Gibbs sweeps. From a fixed start, 100 sweeps
+    would leave means 0.2 sd out when the floors are tight.
     """
 
     cdef Target target
     cdef Stream stream
     cdef const double[:, ::1] points
-    cdef const double[::1] start
     cdef double[:, ::1] theta, work
     cdef double[:, :, ::1] lanes
     cdef Py_ssize_t sweeps, done
 
-    def __init__(self, Target target, Stream stream, points, theta, start, Py_ssize_t sweeps):
+    def __init__(self, Target target, Stream stream, points, theta, Py_ssize_t sweeps):
         self.target, self.stream, self.points, self.theta = target, stream, points, theta
-        self.start, self.sweeps = start, sweeps
-        self.work = np.full((5, len(start)), np.inf)
-        self.lanes = np.empty((len(start) if sweeps else 0, 3, BATCH))
+        self.sweeps = sweeps
+        self.work = np.full((5, padded(theta.shape[1])), np.inf)
+        self.lanes = np.empty((theta.shape[1] if sweeps else 0, 3, BATCH))
 
     @property
     def steps(self):
@@ -379,10 +375,11 @@ cdef class AreaStage:
         cdef double *theta
         cdef double weight, per_weight, lower
         for k in range(count if number == 0 else 0):
+            self.exact(first + k)
             self.conditionals(first + k)
             for i in range(n):
                 self.lanes[i, 0, k], self.lanes[i, 1, k] = self.work[0, i], self.work[1, i]
-                self.lanes[i, 2, k] = self.start[i]
+                self.lanes[i, 2, k] = self.theta[first + k, i]
         for k in range(BATCH):
             room[k] = self.target.region.amount
         for i in range(n):

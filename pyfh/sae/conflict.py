@@ -8,15 +8,15 @@ import pandas as pd
 
 from pyfh._chains import run_chains
 from pyfh.errors import listing
-from pyfh.posterior import Array
-from pyfh.sae.steps import make_chains
+from pyfh.posterior import Array, column_blocks
+from pyfh.sae.steps import interweave, make_chains
 
 if TYPE_CHECKING:
     from pyfh.sae.model import FayHerriot
 
 # How often a model that is right may be flagged by its bounds, and again by its totals.
 FALSE_ALARMS = 0.005
-DRAWS, BURN = 600, 100
+DRAWS, BURN = 400, 100
 
 _REMEDIES = (
     "Estimates forced to meet them can look precise and be wrong. Check that the constraints are "
@@ -29,7 +29,9 @@ def _unconstrained_draws(model: "FayHerriot") -> Array:
     """(draw, area) on the model's scale, from a fixed seed so that the verdict is repeatable."""
     exact = set(model.extensions) <= {"constraints"}
     (chain,) = make_chains(model, [np.random.SeedSequence(0)], exact, constrained=False)
-    draws = int(np.clip(2e7 / len(model.areas), 50, DRAWS))
+    if not exact:
+        interweave(model, [chain], constrained=False)
+    draws = int(np.clip(4e6 / len(model.areas), 200, DRAWS))
     theta, burn = np.empty((draws, len(model.areas))), 0 if exact else BURN
     for iterations in (burn, draws):
         chunk = int(2e6 / model.scaled.X.size)
@@ -95,8 +97,10 @@ class Conflicts:
 
             # Many bounds may each be a little too tight. True bounds overshoot the estimates by
             # no more than the true values do, for which the draws stand.
-            overshoots = np.maximum(theta[:, where] * (sign / sd[where]), 0)
-            usual = np.sqrt(np.einsum("ij,ij->i", overshoots, overshoots))
+            scale = np.zeros(len(sd))
+            scale[where] = sign / sd[where]
+            blocks = (theta[:, k] * scale[k] for k in column_blocks(*theta.shape))
+            usual = np.sqrt(sum(np.einsum("ij,ij->i", x, np.maximum(x, 0)) for x in blocks))
             joint = (np.linalg.norm(np.maximum(z, 0)) - usual.mean()) / usual.std()
             together = bool(joint > 4)
             self._add(f"all {kind}", ["all"], np.nan, np.nan, np.array([joint]), together)

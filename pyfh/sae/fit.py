@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyfh._kernels import screen
 from pyfh.errors import InputError
-from pyfh.posterior import Array, Posterior, column_blocks, describe
+from pyfh.posterior import MAX_RHAT, MIN_ESS, Array, Posterior, column_blocks, describe
 from pyfh.sae import benchmarking
 from pyfh.sae.columns import Column, Groups
 from pyfh.sae.constraints import Totals
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pyfh.sae.model import FayHerriot
 
 # R-hat and ESS are computed in full for the areas that look worst on each of three measures.
-_SUSPECTS = 2
+_SUSPECTS = 4
 
 _METHODS = {"exact": "independent", "gibbs": "Gibbs", "metropolis": "Metropolis-Hastings"}
 
@@ -63,11 +63,14 @@ class Fit(AreaResult, Posterior):
             return {}
         theta, series = self.arrays["theta"], self.parameters()
         if theta.shape[1] > 1:
-            for measure in screen(theta):
+            # Each limit is about half of what would fail: ESS 400, R-hat 1.01, or a stuck chain.
+            share = min(1, 2 * MIN_ESS / theta[..., 0].size)
+            limits = (1 - share) / (1 + share), MAX_RHAT - 1, 0.3
+            for measure, limit in zip(screen(theta), limits, strict=True):
                 # NaN is an area that never moves, which the constraints or a transform can cause.
-                measure[self.model.region.fixed | np.isnan(measure)] = -np.inf
-                for i in np.argsort(measure)[-_SUSPECTS:]:
-                    if measure[i] > -np.inf and np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
+                suspects = np.flatnonzero((measure > limit) & ~self.model.region.fixed)
+                for i in suspects[np.argsort(measure[suspects])[-_SUSPECTS:]]:
+                    if np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
                         series[f"area {self.model.areas.labels[i]}"] = theta[..., i]
         return series
 

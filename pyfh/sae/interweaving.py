@@ -15,9 +15,6 @@ if TYPE_CHECKING:
 
 Vector = tuple[Codes, Array]
 
-# Gibbs steps alone mix well while δ² is above this multiple of the usual sampling variance.
-_WEAK = 0.5
-
 
 class Plan:
     """What ``Interweaving`` needs. A *row* is a total or a fixed area, which no move may change.
@@ -43,7 +40,6 @@ class Plan:
         self._rooms = scaled.size + np.arange(0 if held else limits.rooms)
         areas = np.flatnonzero(self._moves)
         self.moving = np.append(areas, self._rooms).astype(np.intc)
-        self.weak_below = _WEAK * float(np.quantile(scaled.variance[scaled.active], 0.75))
 
         # How each coefficient changes each row, with the rows brought to one size.
         sizes = self._row_sums(np.ones(n))[:, None]

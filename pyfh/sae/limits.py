@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from pyfh._kernels import ROW
 from pyfh.posterior import Array
 from pyfh.sae.columns import Codes, Mask
 
@@ -16,7 +17,8 @@ Indices = NDArray[np.intc]
 
 # How widely each round of pairs strays from the order of the areas' sizes, in log units. Like
 # sizes trade most; the two rounds with no noise link every area to every other.
-_PAIR_NOISE = np.array([0, 0.5, 3, 0.5, 1, 0.3, 30, 0.5, 0, 0.5, 3, 0.5, 1, 0.3, 30, 0.5])
+# Their number is odd, so that each serves in turn for draws and for reflections.
+_PAIR_NOISE = np.array([0, 0.5, 3, 0.5, 1, 0.3, 30, 0, 0.5, 3, 0.5, 1, 0.3, 30, 0.5])
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class Limits:
     def rows(self) -> Array:
         return np.array([self.lower, self.upper, self.weight, 1 / self.weight])
 
-    def sums(self, values: Array) -> Array:
+    def sums(self, values: Array | Mask) -> Array:
         return np.bincount(self.total + 1, values, len(self.amounts) + 1)[1:]
 
     def enter(self, theta: Array, spread: Array) -> None:
@@ -113,4 +115,7 @@ class Limits:
         half = len(order) // 2
         order[half:] = order[half:, start + (place + 1) % np.maximum(count, 1)]
         first = np.flatnonzero((place % 2 == 0) & (place + 1 < count))
-        return np.ascontiguousarray(np.stack([order[:, first], order[:, first + 1]], 1), np.intc)
+        # The padding pairs an area with itself, which changes nothing.
+        pairs = np.full((len(order), 2, -(-len(first) // ROW) * ROW), entries[:1].sum(), np.intc)
+        pairs[..., : len(first)] = np.stack([order[:, first], order[:, first + 1]], axis=1)
+        return pairs

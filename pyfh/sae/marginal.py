@@ -16,7 +16,7 @@ NEGLIGIBLE = 32.0
 # log δ² on the standardised scale stays within these limits.
 LOWEST, HIGHEST = -130.0, 200.0
 
-_SUBDIVISIONS = 16
+_SUBDIVISIONS = 32
 # Lagrange's weights of the nodes -2 ... 3 at the points that divide [0, 1).
 _INTERPOLATION = np.linalg.solve(
     np.vander(np.arange(-2.0, 4)).T, np.vander(np.arange(_SUBDIVISIONS) / _SUBDIVISIONS, 6).T
@@ -39,17 +39,25 @@ class Regressions:
         return -0.5 * (self.log_variances + self.log_determinant + self.squares)
 
 
-def regress(scaled: Scaled, delta2: Array, work: Workspace | None = None) -> Regressions:
-    work = work or Workspace(scaled.padded)
+def _terms(scaled: Scaled, work: Workspace, delta2: Array, fits: Array | None) -> Array:
+    terms = np.empty((len(delta2), 3))
     # In batches, between which Python sees Ctrl-C.
-    batch = max(1, 10**8 // (scaled.X.size * (scaled.X.shape[1] + 8)))
-    parts = [work.regressions(delta2[i : i + batch]) for i in range(0, len(delta2), batch)]
-    beta, precision = (np.concatenate([part[k] for part in parts]) for k in (0, 1))
-    log_variances, log_determinant, squares = np.hstack([part[2] for part in parts])
+    size = max(1, 10**8 // (scaled.X.size * (scaled.X.shape[1] + 8)))
+    for k in (slice(i, i + size) for i in range(0, len(delta2), size)):
+        work.regressions(delta2[k], terms[k], None if fits is None else fits[k])
+    return terms
+
+
+def regress(scaled: Scaled, delta2: Array, work: Workspace | None = None) -> Regressions:
+    p = scaled.X.shape[1]
+    fits = np.empty((len(delta2), p + 1, p))
+    terms = _terms(scaled, work or Workspace(scaled.padded), delta2, fits)
+    beta, lower = fits[:, p], fits[:, :p]
     if scaled.beta_precision is not None:
         gap = beta - scaled.beta_mean
-        squares = squares + np.einsum("ki,ij,kj->k", gap, scaled.beta_precision, gap)
-    return Regressions(beta, precision, log_variances, log_determinant, squares)
+        terms[:, 2] += np.einsum("ki,ij,kj->k", gap, scaled.beta_precision, gap)
+    precision = np.where(np.tri(p, dtype=bool), lower, lower.swapaxes(1, 2))
+    return Regressions(beta, precision, *terms.T)
 
 
 def search_range(scaled: Scaled) -> tuple[float, float]:
@@ -75,8 +83,11 @@ class Marginal:
         powers = np.array([0, *(k for k in (1, 2) if moments and k < order)])[:, None]
 
         def evaluate(nodes: Array) -> Array:
-            likelihood = regress(scaled, np.exp(nodes), work).log_likelihood
-            return np.nan_to_num(likelihood + log_prior_density(prior, nodes), nan=-1e300)
+            if scaled.beta_precision is None:
+                likelihood = -0.5 * _terms(scaled, work, np.exp(nodes), None).sum(axis=1)
+            else:
+                likelihood = regress(scaled, np.exp(nodes), work).log_likelihood
+            return np.fmax(likelihood + log_prior_density(prior, nodes), -1e300)
 
         def relevant(nodes: Array, values: Array) -> Array:
             """Nodes that matter, or beside which a peak that matters could hide."""
@@ -87,7 +98,9 @@ class Marginal:
             return np.flatnonzero((tilted > top - NEGLIGIBLE).any(axis=0))
 
         step = 1.0
-        nodes = np.arange(*np.floor(search_range(scaled)))
+        low, high = np.floor(search_range(scaled))
+        # On a small table, spare nodes cost less than another round.
+        nodes = np.arange(low - 30 * (scaled.X.size < 2000), high)
         values = evaluate(nodes)
         while True:
             keep = relevant(nodes, values)
@@ -105,7 +118,6 @@ class Marginal:
             )
 
         while True:
-            keep = relevant(nodes, values)
             span = slice(max(keep[0] - 3, 0), keep[-1] + 4)
             nodes, values = nodes[span], values[span]
             bend = np.abs(np.diff(values, 2)) * np.exp(values[1:-1] - values.max())
@@ -114,6 +126,7 @@ class Marginal:
             step /= 2
             between = nodes[:-1] + step
             nodes, values = (_interleave(nodes, between), _interleave(values, evaluate(between)))
+            keep = relevant(nodes, values)
         self.nodes, self.step, self.log_density = nodes, step, values - values.max()
 
     def weights(self, power: int = 0) -> Array:
@@ -131,7 +144,7 @@ class Marginal:
         fine = (sliding_window_view(self.log_density, 6) @ _INTERPOLATION).ravel()
         keep = np.flatnonzero(fine > -NEGLIGIBLE)
         spacing = self.step / _SUBDIVISIONS
-        return Table(self.nodes[2] + keep[0] * spacing, spacing, fine[keep[0] : keep[-1] + 1])
+        return Table(self.nodes[2] + keep[0] * spacing, spacing, np.exp(np.maximum(fine[keep[0] : keep[-1] + 1], -100)))
 
 
 def _interleave(even: Array, odd: Array) -> Array:

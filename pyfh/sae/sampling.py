@@ -12,16 +12,19 @@ from pyfh._kernels import Chain, screen
 from pyfh.errors import InputError, SamplingError, listing
 from pyfh.posterior import MIN_ESS, Array
 from pyfh.sae.fit import Fit
-from pyfh.sae.steps import make_chains
+from pyfh.sae.steps import interweave, make_chains
 
 if TYPE_CHECKING:
     from pyfh.sae.model import FayHerriot
 
-BURN = 200
+BURN = 100
+# Gibbs steps alone mix well while δ² stays above this multiple of most sampling variances.
+WEAK = 0.5
 # Draws in one round of warm-up, over all chains.
 PILOT = 800
-# Kept draws with this lag-1 autocorrelation are worth about half as many independent ones.
-CORRELATION = 0.36
+# The lag-1 autocorrelation to thin to: 4,000 such draws are worth 1,500. From this many areas on,
+# the largest R-hat would then pass 1.01 by chance, and the second figure applies.
+CORRELATION, MANY_AREAS, CORRELATION_OF_MANY = 0.45, 300, 0.33
 # Left to itself, thinning stops where one more run would update this many areas.
 MOST_UPDATES = 2e9
 
@@ -150,7 +153,16 @@ class Sampler:
         self.iterations += iterations
 
     def burn_in(self, iterations: int) -> None:
-        self.advance(iterations, "Warming up")
+        # The plain model's Gibbs sampler stays the classic one, to compare with others.
+        if self.model.extensions:
+            scaled, weak = self.model.scaled, True
+            if iterations >= BURN:
+                delta2 = self.keep(10, BURN // 10, "Warming up")[1][:, 3:, 0]
+                variances = np.sort(scaled.variance[scaled.active])
+                weak = not delta2.min() > WEAK * variances[3 * len(variances) // 4]
+            if weak:
+                interweave(self.model, self.chains)
+        self.advance(iterations - self.iterations, "Warming up")
         for chain in self.chains:
             chain.settle()
 
@@ -179,7 +191,8 @@ class Sampler:
             noise = np.sqrt(np.log(theta.shape[2]) / (draws * run.chains))
             slowest = np.fmax.reduce(screen(theta)[0][~self.model.region.fixed], initial=0)
             correlation = max(slowest - noise * (1 - slowest), (1 - share) / (1 + share))
-            factor = np.log(CORRELATION) / np.log(np.clip(correlation, 0.01, 0.99))
+            wanted = CORRELATION if theta.shape[2] < MANY_AREAS else CORRELATION_OF_MANY
+            factor = np.log(wanted) / np.log(np.clip(correlation, 0.01, 0.99))
             thin = min(int(np.ceil(thin * min(factor, 20))), self.most_thin)
             if factor <= 6 or thin == self.most_thin:
                 return thin
@@ -198,8 +211,10 @@ def _fit(
             "A chain ran off to infinity or collapsed to δ² = 0. The data hardly determine this "
             "model: choose a prior on their scale, such as pyfh.Shrinkage()."
         )
-    if areas.transform.name:
-        np.clip(areas.transform.inverse(theta), model.region.lower, model.region.upper, out=theta)
+    areas.transform.inverse(theta)
+    if areas.transform.name and model.region.restricted.any():
+        # Only rounding in the transformation can have crossed a bound.
+        np.clip(theta, model.region.lower, model.region.upper, out=theta)
     arrays = {
         "theta": theta,
         "beta": scaled.coefficients(parameters[..., 2 : 2 + p]),

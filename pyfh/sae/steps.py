@@ -28,15 +28,12 @@ def make_chains(
     """A chain for each seed, started apart. ``constrained=False`` ignores bounds and totals."""
     scaled, districts = model.scaled, model.areas.districts
     constrained = constrained and model.constrained
-    makers: list[Maker] = [_parameters(model, exact)]
+    makers: list[Maker] = [_parameters(model, exact), *_variances(model)]
     rooms = 0
     areas: Maker = lambda work: Areas()  # noqa: E731
-    # The plain model's Gibbs sampler stays the classic one, to compare with others.
-    if not exact and model.extensions:
-        limits = Limits.of(model, constrained)
-        makers += [*_interweaving(model, limits), *_variances(model)]
-        if constrained:
-            areas, rooms = _constrained_areas(model, limits, seeds[0]), limits.rooms
+    if constrained:
+        limits = Limits.of(model)
+        areas, rooms = _constrained_areas(model, limits, seeds[0]), limits.rooms
     units = user_units(model, constrained)
 
     def chain(seed: np.random.SeedSequence) -> Chain:
@@ -91,32 +88,33 @@ def _variances(model: "FayHerriot") -> list[Maker]:
     areas = model.areas
     if areas.df is None:
         return []
-    df = areas.df
-    which = np.flatnonzero(areas.sampled & ~areas.exact & np.isfinite(df)).astype(np.intc)
-    return [lambda work: Variances(which, df[which], model.scaled.variance[which])]
+    known = 1e100
+    df = model.scaled.pad(np.where(areas.se > 0, np.fmin(areas.df, known), known), known)
+    return [lambda work: Variances(df, model.scaled.padded.variance)]
 
 
-def _interweaving(model: "FayHerriot", limits: Limits) -> list[Maker]:
-    def maker(hold_maxima: bool) -> Maker:
+def interweave(model: "FayHerriot", chains: list[Chain], constrained: bool = True) -> None:
+    """Add the moves that a chain needs where δ² is small beside the sampling variances."""
+    limits = Limits.of(model, constrained and model.constrained)
+    for hold_maxima in (True, False)[: 1 + bool(limits.rooms)]:
         plan = Plan(model, limits, _loading(model), hold_maxima)
-        return lambda work: Interweaving(plan, *_priors(model))
+        for chain in chains:
+            chain.insert(1, Interweaving(plan, *_priors(model)))
 
-    return [maker(hold) for hold in (True, False)[: 1 + bool(limits.rooms)]]
 
-
-def conditional_spread(model: "FayHerriot", limits: Limits) -> Array:
-    """Roughly the posterior sd of each entry of θ, before the constraints."""
-    spread = model.scaled.pad(1 / np.sqrt(1 + 1 / model.scaled.variance), 1)
-    counted = np.ones(len(limits.lower))
-    counted[: len(spread)] = spread
-    typical = limits.sums(limits.weight * counted * limits.is_area) / limits.sums(
-        limits.is_area * 1.0
-    )
-    return np.append(spread, typical[: limits.rooms])
+def _spread(model: "FayHerriot", limits: Limits) -> Array:
+    """Roughly the posterior sd of each entry of θ; it only guides the start and the pairing."""
+    padded = model.scaled.padded
+    keep, n = 1 / (1 + padded.variance), len(padded.variance)
+    centre, spread = keep * padded.direct, np.sqrt(keep * padded.variance)
+    beyond = np.maximum(limits.lower[:n] - centre, centre - limits.upper[:n]) / spread
+    spread = np.append(spread / np.maximum(1, 1.7 + 0.6 * beyond), np.zeros(limits.rooms))
+    spread[n:] = (limits.sums(limits.weight * spread) / limits.sums(limits.is_area))[: limits.rooms]
+    return spread
 
 
 def _constrained_areas(model: "FayHerriot", limits: Limits, seed: np.random.SeedSequence) -> Maker:
-    spread, rows, singles = conditional_spread(model, limits), limits.rows(), limits.singles()
+    spread, rows, singles = _spread(model, limits), limits.rows(), limits.singles()
     matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
 
     def make(work: Workspace) -> Step:

@@ -12,7 +12,7 @@ from pyfh.posterior import Array
 from pyfh.sae._region import AreaStage, Region, Target
 from pyfh.sae.limits import Limits
 from pyfh.sae.marginal import regress
-from pyfh.sae.steps import conditional_spread, user_units
+from pyfh.sae.steps import user_units
 
 if TYPE_CHECKING:
     from pyfh.sae.model import FayHerriot
@@ -87,12 +87,9 @@ class Stages:
     def areas(self, points: Array) -> Array:
         """θ for each of the (chain, draw) points, in the user's units."""
         model, run, n = self.model, self.run, len(self.model.areas)
-        start = np.zeros(len(self.limits.lower))
-        start[:n] = model.scaled.y
-        self.limits.enter(start, conditional_spread(model, self.limits))
         theta = np.empty((*points.shape[:2], n))
         stages = [
-            AreaStage(self.target(0), Stream(seed), points[k], theta[k], start[:n], run.sweeps or 0)
+            AreaStage(self.target(0), Stream(seed), points[k], theta[k], run.sweeps or 0)
             for k, seed in enumerate(self.seeds[2].spawn(len(points)))
         ]
         work = n * (640 if run.sweeps else 30 * np.sqrt(n))

@@ -1,0 +1,39 @@
+/* Sums and sums of logarithms that are kept a lane at a time. */
+#ifndef PYFH_SUMS_H
+#define PYFH_SUMS_H
+
+#include <math.h>
+
+#include "dispatch.h"
+
+PYFH_INLINE double pyfh_total(const double *lane) {
+    return ((lane[0] + lane[4]) + (lane[2] + lane[6])) + ((lane[1] + lane[5]) + (lane[3] + lane[7]));
+}
+
+/* A product of positive numbers whose binary exponents are carried apart, so it cannot overflow. */
+typedef struct {
+    double mantissa[PYFH_LANES];
+    int64_t exponent[PYFH_LANES];
+} pyfh_product;
+
+#define PYFH_ONE {{1, 1, 1, 1, 1, 1, 1, 1}, {0}}
+
+PYFH_INLINE void pyfh_multiply(pyfh_product *product, int lane, double factor) {
+    uint64_t bits;
+    factor *= product->mantissa[lane];
+    memcpy(&bits, &factor, sizeof bits);
+    product->exponent[lane] += (int64_t)(bits >> 52) - 1023;
+    bits = (bits & 0x000FFFFFFFFFFFFFULL) | 0x3FF0000000000000ULL;
+    memcpy(&factor, &bits, sizeof bits);
+    product->mantissa[lane] = factor;
+}
+
+PYFH_INLINE double pyfh_log(const pyfh_product *product) {
+    double mantissa = 1.0;
+    int64_t exponent = 0;
+    for (int k = 0; k < PYFH_LANES; k++)
+        exponent += product->exponent[k], mantissa *= product->mantissa[k];
+    return (double)exponent * 0.6931471805599453 + log(mantissa);
+}
+
+#endif

@@ -1,0 +1,87 @@
+/* Normal tails without branches, and the cumulants of a sum of truncated normals. */
+#ifndef PYFH_TAILS_H
+#define PYFH_TAILS_H
+
+#include <stddef.h>
+
+#include "sums.h"
+
+#define PYFH_TERMS 24
+#define PYFH_PIVOT 5.0
+
+/* (x + PIVOT) (1 - Phi(x)) exp(x^2 / 2) in powers of (x - PIVOT) / (x + PIVOT), for x >= 0.
+   The module that includes this file fits them. */
+static double pyfh_tail_terms[PYFH_TERMS];
+
+/* Horner's rule as four interleaved chains, which do not wait for each other. */
+PYFH_INLINE double pyfh_polynomial(const double *c, const int terms, double x) {
+    double x2 = x * x, x4 = x2 * x2;
+    double a = c[terms - 4], b = c[terms - 3], d = c[terms - 2], e = c[terms - 1];
+    for (int j = terms - 8; j >= 0; j -= 4)
+        a = a * x4 + c[j], b = b * x4 + c[j + 1], d = d * x4 + c[j + 2], e = e * x4 + c[j + 3];
+    return (a + b * x) + (d + e * x) * x2;
+}
+
+/* (1 - Phi(x)) exp(x^2 / 2) for x >= 0 */
+PYFH_INLINE double pyfh_upper_tail(double x) {
+    double r = 1.0 / (x + PYFH_PIVOT);
+    return r * pyfh_polynomial(pyfh_tail_terms, PYFH_TERMS, (x - PYFH_PIVOT) * r);
+}
+
+/* exp(x) for -700 < x <= 0, to 1e-14 */
+PYFH_INLINE double pyfh_exp(double x) {
+    static const double taylor[12] = {1.0,       1.0,        1.0 / 2,     1.0 / 6,
+                                      1.0 / 24,  1.0 / 120,  1.0 / 720,   1.0 / 5040,
+                                      1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800};
+    const double rounder = 6755399441055744.0; /* adding it leaves an integer in the low bits */
+    double power = x * 1.4426950408889634 + rounder, rest = x - (power - rounder) * 0.6931471805599453;
+    uint64_t bits;
+    memcpy(&bits, &power, sizeof bits);
+    bits = (bits + 1023) << 52;
+    memcpy(&power, &bits, sizeof bits);
+    return power * pyfh_polynomial(taylor, 12, rest);
+}
+
+/* With E(x) = Phi(x) exp(x^2 / 2) and x = z + s t, adds to out[0] the sum of log E(x), less z^2 / 2
+   where z > 0, and to out[1], out[2] and out[3] its derivatives in t. n is whole rows of lanes;
+   an entry with s = 0 and a large z adds nothing. */
+PYFH_VECTOR(pyfh_cumulants, (const double *z, const double *s, ptrdiff_t n, double t, double *out),
+            (z, s, n, t, out)) {
+    double sums[4][PYFH_LANES] = {{0}};
+    pyfh_product product = PYFH_ONE;
+    for (; n > 0; n -= 128, z += 128, s += 128) {
+        /* Short loops, so that the processor can overlap their long chains of operations. */
+        const int count = n < 128 ? n : 128;
+        double tail[128], height[128];
+        for (int i = 0; i < count; i++) tail[i] = pyfh_upper_tail(fabs(z[i] + s[i] * t));
+        for (int i = 0; i < count; i++) {
+            double x = z[i] + s[i] * t;
+            height[i] = pyfh_exp(pyfh_choose(pyfh_less(x, 30.0), -0.25 * x * (x + fabs(x)), -450.0));
+        }
+        for (int row = 0; row < count; row += PYFH_LANES) PYFH_EACH_LANE(k) {
+            const int i = row + k;
+            double shift = s[i] * t, x = z[i] + shift;
+            pyfh_mask right = pyfh_less(0.0, x), inside = pyfh_less(0.0, z[i]);
+            pyfh_mask far = pyfh_less(x, -30.0);
+            double factor = pyfh_choose(right, 1.0 - height[i] * tail[i], tail[i]);
+            double r = 1.0 / pyfh_choose(far, x, factor), y = r * r;
+            double hazard = 0.3989422804014327 * height[i] * r, mean = x + hazard;
+            double variance = 1.0 - hazard * mean, third = hazard * (mean * mean - variance);
+            /* Far to the left those formulas cancel; these are their asymptotic series. */
+            mean = pyfh_choose(far, -r * (1 - y * (2 - y * (10 - y * (74 - 706 * y)))), mean);
+            variance = pyfh_choose(far, y * (1 - y * (6 - y * (50 - 518 * y))), variance);
+            third = pyfh_choose(far, -2 * y * r * (1 - 12 * y), third);
+            pyfh_multiply(&product, k, factor);
+            sums[0][k] += pyfh_choose(
+                right, pyfh_choose(inside, shift * (z[i] + 0.5 * shift), 0.5 * x * x),
+                pyfh_choose(inside, -0.5 * z[i] * z[i], 0.0));
+            sums[1][k] += s[i] * mean;
+            sums[2][k] += s[i] * s[i] * variance;
+            sums[3][k] += s[i] * s[i] * s[i] * third;
+        }
+    }
+    out[0] += pyfh_log(&product);
+    for (int j = 0; j < 4; j++) out[j] += pyfh_total(sums[j]);
+}
+
+#endif
