@@ -245,12 +245,7 @@ class ModelOptions:
                 "give a column of them with --se, --variance, --cv or --moe, from another file "
                 "(--join) if need be"
             )
-        # The table's own default covers all its columns; here it is known which one is used.
-        zero_se = self.zero_se or "refuse"
-        if not self.zero_se and columns and (flag := self.companion(table, "flag")):
-            flags = table[flag][table[columns[0]] == 0]
-            zero_se = "exact" if len(flags) and (flags == "controlled").all() else "refuse"
-        return given | {"zero_se": zero_se}
+        return given | {"zero_se": self.zero_se}
 
 
 def column(table: "pd.DataFrame", value: Any) -> Any:

@@ -35,7 +35,7 @@ def decode(cells: Cells, numbers: NumberReader) -> None:
     _add_area(cells)
     frame = cells.frame
     headers = {name.upper(): name for name in frame.columns}
-    columns, controlled_zeros, other_zeros = dict(frame.items()), False, False
+    columns = dict(frame.items())
     for name in filter(_ESTIMATE.fullmatch, frame.columns):
         censored = as_text(frame[name]).str.fullmatch(r"(?i)([\d,.]+|median) ?[-+]")
         estimate = _read(frame[name], censored, numbers)
@@ -44,8 +44,6 @@ def decode(cells: Cells, numbers: NumberReader) -> None:
             margin = _read(frame[margin_name], marks.str.fullmatch(r"\*+"), numbers)
             controlled = (marks == "*****") | (margin == _CONTROLLED)
             censored |= (marks == "***") | (margin == _CENSORED)
-            controlled_zeros |= bool(controlled.any())
-            other_zeros |= bool((margin == 0).any())
             columns[margin_name] = margin.mask(margin.isin(SENTINELS) | censored).mask(
                 controlled, 0
             )
@@ -54,8 +52,6 @@ def decode(cells: Cells, numbers: NumberReader) -> None:
             columns[f"{name}_flag"] = flag.mask(censored, "censored")
         columns[name] = estimate.mask(estimate.isin(SENTINELS) | censored)
     cells.frame = pd.DataFrame(columns)
-    if controlled_zeros and not other_zeros:
-        cells.frame.attrs["zero_se"] = "exact"
 
 
 def _read(column: pd.Series, coded: pd.Series, numbers: NumberReader) -> pd.Series:

@@ -1,6 +1,6 @@
 """The areas' data, checked once, at the door."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any
@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import InputError
+from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
 from pyfh.sae import formulas, smoothing, transforms
-from pyfh.sae.columns import Column, Columns, Groups, Mask, title
+from pyfh.sae.columns import Column, Columns, Groups, Mask, find, title
 from pyfh.sae.formulas import Design
+
+_MEASURES = ("se", "variance", "cv", "moe")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,18 @@ class Options:
     transform: str | None = None
 
 
+def with_controlled_zeros(options: Options, columns: Columns, response: str) -> Options:
+    """Take zeros as exact if the response's flag column, as from an ACS file, vouches for all."""
+    assert columns.data is not None
+    given = [kind for kind in _MEASURES if isinstance(getattr(options, kind), str)]
+    flag = f"{response}_flag".lower()
+    if options.zero_se or not given or flag not in (str(name).lower() for name in columns.data):
+        return options
+    zero = columns.numbers(getattr(options, given[0]), given[0]) == 0
+    controlled = find(columns.data, flag).isin(["controlled"]).to_numpy()
+    return replace(options, zero_se="exact") if zero.any() and controlled[zero].all() else options
+
+
 def read_areas(
     columns: Columns, direct: Array, design: Design, options: Options
 ) -> tuple[Areas, dict[str, Any]]:
@@ -77,6 +91,8 @@ def read_areas(
     direct_se, source = _standard_errors(columns, direct, options)
     zero_se = options.zero_se or "refuse"
     sampled = ~np.isnan(direct) & ~((direct_se == 0) & (zero_se == "unsampled"))
+    if not sampled.any():
+        raise InputError("No area has a usable direct estimate, so there is nothing to fit.")
     exact = sampled & (direct_se == 0) & (zero_se == "exact")
     noisy = sampled & ~exact
 
@@ -159,7 +175,7 @@ def _refuse_undefined(options: Options) -> None:
 
 def _standard_errors(columns: Columns, direct: Array, options: Options) -> tuple[Array, str]:
     """The standard errors, from whichever measure was given, and what to call its column."""
-    given = [kind for kind in ("se", "variance", "cv", "moe") if getattr(options, kind) is not None]
+    given = [kind for kind in _MEASURES if getattr(options, kind) is not None]
     if not given and options.transform == "arcsine":
         return np.full(len(direct), np.nan), "se"
     if len(given) != 1:
@@ -178,6 +194,8 @@ def _standard_errors(columns: Columns, direct: Array, options: Options) -> tuple
     if kind == "variance":
         return np.sqrt(values), source
     if kind == "cv":
+        if (values > 0).any() and np.nanmax(values) < 1:
+            warn(f"{source} is below 1 everywhere. cv= is in percent: multiply fractions by 100.")
         return np.abs(direct) * values / 100, source
     if kind == "moe":
         if not 0.5 <= options.moe_level < 1:

@@ -115,7 +115,7 @@ def run_batch(
     places = {kind: str(path.resolve()) for kind, path in extras.items()}
     if shapes := recipe.report.get("geojson"):
         places["geojson"] = joblib.hash(Path(shapes).read_bytes())
-    shared = joblib.hash((__version__, recipe, list(data), data.attrs.get("zero_se"), places))
+    shared = joblib.hash((__version__, recipe, list(data), places))
     waiting = []
     for group in groups:
         # Short enough to survive a spreadsheet, like any seed that pyfh chooses.

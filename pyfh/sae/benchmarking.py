@@ -28,7 +28,7 @@ def adjust(model: "FayHerriot", theta: Array, totals: Totals, method: str) -> Ar
             "exact or has no weight."
         )
     if method == "difference":
-        adjusted = ((amounts - sums) / np.where(stuck, 1, mass))[..., groups.codes]
+        adjusted = ((amounts - sums) / np.where(stuck, 1, mass)).take(groups.codes, axis=-1)
         adjusted *= moves
         adjusted += theta
     else:
@@ -38,7 +38,7 @@ def adjust(model: "FayHerriot", theta: Array, totals: Totals, method: str) -> Ar
                 f"{listing(map(totals.name, np.flatnonzero(crossing)))} in some draws, so a ratio "
                 "makes no sense. Use method='difference', or give the total as a constraint."
             )
-        adjusted = (amounts / np.where(stuck, 1, sums))[..., groups.codes]
+        adjusted = (amounts / np.where(stuck, 1, sums)).take(groups.codes, axis=-1)
         adjusted[..., ~moves] = 1
         adjusted *= theta
     return _within_region(model, adjusted)

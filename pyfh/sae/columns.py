@@ -122,7 +122,8 @@ class Columns:
         """Where each area is in a pandas object, which is never paired by position alone."""
         by_area = index.name is not None and index.name == self.labels.name
         keys = [self.labels] if by_area or self.rows is None else [self.rows, self.labels]
-        if index.equals(keys[0]):
+        # Row numbers can pass for area codes in another order, unless they are the table's own.
+        if index.is_(keys[0]) or (index.equals(keys[0]) and not self.labels.isin(index).all()):
             return slice(None)
         if index.is_unique:
             found = [index.get_indexer(key) for key in keys if key.is_unique]
@@ -208,7 +209,7 @@ class Columns:
 
     def totals(self, value: Any, groups: Groups, argument: str) -> Array:
         """One amount for each group: from a mapping, from a column that repeats it, or as given."""
-        if isinstance(value, pd.Series) and not groups.labels.isin(value.index).any():
+        if isinstance(value, pd.Series) and len(value) == len(self.labels) != len(groups):
             value = self.values(value, argument)
         if isinstance(value, dict | pd.Series):
             amounts = _by_group(pd.Series(value), groups, argument)

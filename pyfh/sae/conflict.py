@@ -47,8 +47,12 @@ class Conflicts:
         self.model = model
         self._parts: list[dict[str, object]] = []
         self._findings: list[str] = []
+        region = model.region
+        one_sided = np.isfinite(model.bounds).sum(axis=0) == 1
+        self._loose = one_sided & ~model.areas.sampled & ~region.counted
         if model.constrained:
             theta = _unconstrained_draws(model)
+            self._loose_sums = model.areas.transform.inverse(theta[:, self._loose]).sum(axis=1)
             self._totals(theta)
             self._bounds(theta)
 
@@ -57,6 +61,20 @@ class Conflicts:
         if not self._findings:
             return None
         return f"The constraints conflict with the model: {'; '.join(self._findings)}. {_REMEDIES}"
+
+    def drift(self, theta: Array) -> str | None:
+        """Say if bounds on one side have carried the unsampled areas of these draws away."""
+        if not self._loose.any():
+            return None
+        low, middle, high = np.quantile(self._loose_sums, [0.005, 0.5, 0.995])
+        moved = np.median(theta[..., self._loose].sum(axis=-1))
+        if low <= moved <= high:
+            return None
+        return (
+            f"The bounds move the sum of the unsampled areas from {middle:,.6g} to {moved:,.6g}. "
+            "With no total to hold them, bounds on one side push the regression away, and these "
+            "estimates are likely to be biased. Add a total, or blank those areas' bounds."
+        )
 
     def _totals(self, theta: Array) -> None:
         region = self.model.region

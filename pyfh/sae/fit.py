@@ -150,7 +150,12 @@ class Fit(AreaResult, Posterior):
         table = describe(groups.weighted_sums(self.arrays["theta"], shares), level)
         fixed = table["sd"] <= 1e-11 * np.abs(table["median"])
         order = np.where(fixed, np.inf, _least(self._orders(), groups, shares))
-        return pd.DataFrame(estimate_columns(table, order), index=groups.labels)
+        columns = estimate_columns(table, order)
+        if (order <= 1).any():
+            # The sum's own median would not agree with the areas' estimates.
+            parts = groups.sums(shares * self._area_columns(level)["estimate"])
+            columns["estimate"] = np.where(order > 1, columns["estimate"], parts)
+        return pd.DataFrame(columns, index=groups.labels)
 
     def districts(
         self, weights: Column | None = None, *, average: bool = False, level: float = 0.95

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import InputError
+from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
 from pyfh.sae.columns import Columns, Mask, find
 
 _NAME = r"[^\W\d]\w*"
 _TERM = rf"(?:{_NAME}|0|1)"
+_FUNCTIONS = {"sqrt": np.sqrt, "log1p": np.log1p}
 _PLAIN = re.compile(rf"\s*{_TERM}(?:\s*\+\s*{_TERM})*\s*(-\s*1\s*)?")
 
 
@@ -31,25 +32,31 @@ def split(formula: str) -> tuple[str, str]:
     return sides[0].strip(), sides[1].strip()
 
 
-def response(side: str, columns: Columns) -> Array:
+def response(side: str, columns: Columns, relative_errors: bool = False) -> Array:
     """The left-hand side's values, NaN for an unsampled area."""
     if re.fullmatch(rf"{_NAME}|`[^`]+`", side):
         return columns.numbers(side.strip("`"), "y")
-    design = (
-        _evaluate(f"0 + {side}", columns, np.zeros(len(columns.labels), bool)) if side else None
-    )
+    nowhere = np.zeros(len(columns.labels), bool)
+    design, complete = _evaluate(f"0 + {side}", columns, nowhere) if side else (None, nowhere)
     if design is None or len(design.names) != 1:
         raise InputError(
             f"The formula needs one column of direct estimates before the ~, not {side!r}. Put a "
             "name with spaces or signs in `backticks`."
         )
-    return columns.numbers(design.matrix[:, 0], side)
+    remedy = "transform= converts the standard errors too, and reports on the original scale."
+    values = design.matrix[:, 0]
+    columns.refuse(complete & ~np.isfinite(values), f"{side} is undefined", "Correct the value.")
+    if re.search(r"\b(log\w*|exp\w*|sqrt|arcsin)\(", side):
+        if relative_errors:
+            raise InputError(f"cv= does not carry over to {side}. Instead, {remedy}")
+        warn(f"The standard errors are taken to be those of {side}. If they are not: {remedy}")
+    return columns.numbers(values, side)
 
 
 def covariates(side: str, columns: Columns, needed: Mask | None = None) -> Design:
     """The right-hand side's matrix, complete for the areas where it is ``needed`` (or all)."""
     needed = np.ones(len(columns.labels), bool) if needed is None else needed
-    design = _plain(side, columns) or _evaluate(side, columns, needed)
+    design = _plain(side, columns) or _evaluate(side, columns, needed)[0]
     require_complete(design, columns, needed)
     return design
 
@@ -85,24 +92,28 @@ def _plain(side: str, columns: Columns) -> Design | None:
     return Design(np.reshape(list(values.values()), (-1, len(columns.labels))).T, list(values))
 
 
-def _evaluate(side: str, columns: Columns, needed: Mask) -> Design:
+def _evaluate(side: str, columns: Columns, needed: Mask) -> tuple[Design, Mask]:
+    """formulaic's matrix, and the areas that have every column that it reads."""
     import formulaic
-    from formulaic.errors import FormulaicError
 
     try:
         formula: Any = formulaic.Formula(side)
-        table = {
-            name: _variable(name, side, columns, needed)
-            for name in sorted(_column_names(formula, columns))
-        }
+        names = sorted(_column_names(formula, columns))
+        table = pd.DataFrame(
+            {name: _variable(name, side, columns, needed) for name in names},
+            index=range(len(columns.labels)),
+        )
         # What is undefined, such as log(0), is reported by area afterwards.
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            matrix = formula.get_model_matrix(
-                pd.DataFrame(table, index=range(len(columns.labels))), na_action="ignore"
-            )
-        return Design(matrix.to_numpy(float), [str(name) for name in matrix.columns])
-    except (FormulaicError, SyntaxError, AttributeError) as error:
-        raise InputError(f"Cannot evaluate {side!r} in the formula: {error}") from None
+            matrix = formula.get_model_matrix(table, na_action="ignore", context=_FUNCTIONS)
+        design = Design(matrix.to_numpy(float), [str(name) for name in matrix.columns])
+    except InputError:
+        raise
+    except Exception as error:
+        # A formula is Python, so anything can go wrong in it.
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"Cannot evaluate {side!r} in the formula: {reason}") from None
+    return design, table.notna().all(axis=1).to_numpy()
 
 
 def _column_names(formula: Any, columns: Columns) -> set[str]:
@@ -116,7 +127,8 @@ def _column_names(formula: Any, columns: Columns) -> set[str]:
     present = (words | quoted | set(factors)) & set(columns.data.columns)
     inside_quotes = {word for name in present for word in re.findall(_NAME, name) if word != name}
     present -= inside_quotes - set(factors)
-    return present | {str(name) for name in formula.required_variables}
+    called = {word for text in factors for word in re.findall(rf"({_NAME})\(", text)}
+    return present | ({str(name) for name in formula.required_variables} - called)
 
 
 def _variable(name: str, side: str, columns: Columns, needed: Mask) -> Any:

@@ -144,7 +144,11 @@ class Marginal:
         fine = (sliding_window_view(self.log_density, 6) @ _INTERPOLATION).ravel()
         keep = np.flatnonzero(fine > -NEGLIGIBLE)
         spacing = self.step / _SUBDIVISIONS
-        return Table(self.nodes[2] + keep[0] * spacing, spacing, np.exp(np.maximum(fine[keep[0] : keep[-1] + 1], -100)))
+        return Table(
+            self.nodes[2] + keep[0] * spacing,
+            spacing,
+            np.exp(np.maximum(fine[keep[0] : keep[-1] + 1], -100)),
+        )
 
 
 def _interleave(even: Array, odd: Array) -> Array:

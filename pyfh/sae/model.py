@@ -12,7 +12,7 @@ from pyfh._chains import Seed
 from pyfh.errors import ConflictWarning, InputError, listing, warn
 from pyfh.posterior import Array
 from pyfh.sae import formulas, sampling, tails
-from pyfh.sae.areas import Options, read_areas, read_design
+from pyfh.sae.areas import Options, read_areas, read_design, with_controlled_zeros
 from pyfh.sae.columns import Column, Columns
 from pyfh.sae.conflict import Conflicts
 from pyfh.sae.constraints import Constraints, read_region
@@ -97,10 +97,12 @@ class FayHerriot:
         # Columns are looked up later too, and must not follow the caller's later edits.
         columns = Columns.of(len(data), data.index, data.copy(), area)
         options = Options(
-            se, variance, cv, moe, moe_level, effect_scale, zero_se or data.attrs.get("zero_se"),
+            se, variance, cv, moe, moe_level, effect_scale, zero_se,
             nested_in, df, smooth, size, transform,
         )  # fmt: skip
-        direct, design = formulas.response(left, columns), formulas.covariates(right, columns)
+        direct = formulas.response(left, columns, relative_errors=cv is not None)
+        design = formulas.covariates(right, columns)
+        options = with_controlled_zeros(options, columns, left.strip("`"))
         self._build(
             formula, columns, direct, design, options, constraints, prior, beta_prior, tau_prior
         )
@@ -276,6 +278,8 @@ class FayHerriot:
         if self.constrained and self.conflicts.message:
             warn(self.conflicts.message, ConflictWarning)
         fit = sampling.sample(self, run)
+        if self.constrained and (message := self.conflicts.drift(fit.arrays["theta"])):
+            warn(message, ConflictWarning)
         fit.warn_unless_converged()
         return fit
 

@@ -33,14 +33,14 @@ def publication_table(
         return table
 
     units = {name: table[name].to_numpy() / round_to for name in ("sd", "ci_low", "ci_high")}
-    estimate, low, high = _rounded(fit, table["estimate"].to_numpy() / round_to, round_to)
+    estimate = _rounded(fit, table["estimate"].to_numpy() / round_to, round_to)
     exact = fit.model.areas.exact
-    # Uncertainty is rounded outwards, so that rounding never claims precision.
+    # Uncertainty is rounded outwards, even past a bound, so that it never claims precision.
     rounded = {
         "estimate": estimate,
         "sd": ceil(units["sd"]),
-        "ci_low": np.where(exact, estimate, np.clip(floor(units["ci_low"]), low, estimate)),
-        "ci_high": np.where(exact, estimate, np.clip(ceil(units["ci_high"]), estimate, high)),
+        "ci_low": np.where(exact, estimate, np.minimum(floor(units["ci_low"]), estimate)),
+        "ci_high": np.where(exact, estimate, np.maximum(ceil(units["ci_high"]), estimate)),
     }
     # 3 × 0.1 is not the float 0.3 until it is rounded again.
     decimals = max(0, -int(Decimal(repr(float(round_to))).normalize().as_tuple().exponent))
@@ -48,8 +48,8 @@ def publication_table(
     return table.assign(**columns, cv=ceil(10 * table["cv"].to_numpy()) / 10 + 0)
 
 
-def _rounded(fit: "AreaResult", values: Array, unit: float) -> tuple[Array, Array, Array]:
-    """The estimates, and their lower and upper bounds, as whole numbers of units."""
+def _rounded(fit: "AreaResult", values: Array, unit: float) -> Array:
+    """The estimates, as whole numbers of units."""
     model = fit.model
     areas, given = model.areas, model.constraints
     # Not the region's bounds, which close on any area that a total leaves no room.
@@ -65,7 +65,7 @@ def _rounded(fit: "AreaResult", values: Array, unit: float) -> tuple[Array, Arra
     rounded = np.clip(np.round(values), low, high)
     totals = getattr(fit, "totals", None)
     if totals is None:
-        return rounded, low, high
+        return rounded
 
     least, most = np.where(areas.exact, rounded, [low, high])
     for group, members in enumerate(totals.groups.members()):
@@ -84,4 +84,4 @@ def _rounded(fit: "AreaResult", values: Array, unit: float) -> tuple[Array, Arra
                 "Round to a smaller unit."
             )
         rounded[members] = found
-    return rounded, low, high
+    return rounded

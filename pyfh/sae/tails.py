@@ -153,8 +153,10 @@ def moment_orders(model: "FayHerriot") -> Orders:
     theta = np.where(known, np.inf, 2 * spread)
     if areas.transform.name == "log":
         # exp(θ) has no moments unless θ's upper tail is lighter than any power's.
-        light = areas.sampled if areas.df is None else areas.exact | np.isinf(areas.df)
-        theta = np.where((areas.sampled & light) | np.isfinite(model.bounds[1]), np.inf, 0)
+        # Two cases bend that rule. A power tail as steep as df + 2κ = 20 lies beyond any draw's
+        # reach, and an estimate with a CV over 200% leaves a mean that only that far tail sets.
+        steep = True if areas.df is None else areas.exact | (areas.df + 2 * spread >= 20)
+        theta = np.where(((areas.se <= 2) & steep) | np.isfinite(model.bounds[1]), np.inf, 0)
     elif areas.transform.name:
         theta = np.full(len(areas), np.inf)
     return Orders(theta, 2 * beta if model.flat_beta else np.full(p, np.inf), delta2, tau2)

@@ -71,7 +71,6 @@ def test_acs_download():
     assert_allclose(table.B99999_001E_se, [2000, 1000, 0, *[nan] * 5, 13 / 1.645])
     flags = {"03005": "controlled", "03009": "censored", "03011": "censored"}
     assert table.B99999_001E_flag.dropna().to_dict() == flags
-    assert table.attrs == {"zero_se": "exact"}
 
 
 @pytest.mark.parametrize("as_json", [False, True])

@@ -99,6 +99,14 @@ def test_bounds_that_conflict_only_together():
     assert illinois().conflict().empty
 
 
+def test_floors_that_carry_unsampled_areas_away():
+    data = pyfh.datasets.illinois()
+    data.loc[20:, "acres"] = np.nan
+    with pytest.warns(pyfh.ConflictWarning, match="unsampled areas.*Add a total"):
+        illinois(data, constraints=Constraints(lower="lower")).sample(seed=1)
+    illinois(data, constraints=Constraints(lower=0)).sample(seed=1)
+
+
 def test_a_floor_far_in_the_tail():
     with pytest.warns(pyfh.ConflictWarning, match="lower bound of area A01"):
         fit = case("b01", constraints=Constraints(lower="lower")).sample(seed=1)
@@ -136,7 +144,7 @@ def test_one_total_for_each_group():
         illinois(data, constraints=Constraints(lower="lower", total=given, by="district")).sample(
             seed=1
         )
-        for given in (totals[::-1], totals.to_dict(), "amount")
+        for given in (totals[::-1], totals.to_dict(), "amount", data.amount)
     ]
     assert all(np.array_equal(fit.arrays["theta"], fits[0].arrays["theta"]) for fit in fits)
     districts = fits[0].aggregate("district")

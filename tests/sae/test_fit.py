@@ -164,6 +164,7 @@ def test_benchmark(fit, method):
 def test_benchmark_keeps_constraints_and_exact_areas():
     fit = illinois(**MODELS["constrained"]).sample(seed=1)
     assert (fit.benchmark(TOTAL).arrays["theta"] >= fit.model.data.lower.to_numpy()).all()
+    assert "benchmarked by ratio" in repr(fit.benchmark(TOTAL))
     with pytest.raises(pyfh.InfeasibleError, match="break the bounds of areas C0"):
         fit.benchmark(11000, "difference")
     with pytest.raises(pyfh.InfeasibleError, match="break the max_total"):

@@ -33,7 +33,9 @@ def assert_base(model, name="n01"):
         ("n01", "y ~ x1 + x9", "no column 'x9'"),
         ("n01", "y ~ x1 + np.log(x9)", "no column 'x9'"),
         ("n01", "y ~ np.log(x1 - 5)", r"log\(x1 - 5\).*A04"),
-        ("n01", "y ~ x1 +", "Cannot evaluate"),
+        ("n01", "y ~ x1 +", "Cannot evaluate[^\x1b]*$"),
+        ("n01", "y ~ factor(x1)", "Cannot evaluate.*factor"),
+        ("n01", "y ~ C(area, Treatment('Z'))", "Cannot evaluate"),
         ("n01", "y + se ~ x1", "one column of direct estimates"),
         ("n01", "~ x1", "one column of direct estimates"),
         ("n01", "y", "must read like"),
@@ -149,6 +151,38 @@ def test_series_are_aligned_or_refused():
         FayHerriot.from_arrays(indexed.y, X, se=indexed.se[1:])
     with pytest.raises(pyfh.InputError, match="which value is whose"):
         FayHerriot.from_arrays(indexed.y, X, se=data.se)
+
+
+def test_row_numbers_are_not_mistaken_for_area_codes():
+    data = read("n01").assign(area=np.roll(np.arange(30), 1))
+    by_code = data.set_index("area").se.sort_index()
+    assert_base(case(data, se=by_code))
+    assert_base(case(data, se=data.se))
+    with pytest.raises(pyfh.InputError, match="which value is whose"):
+        case(data, se=by_code.rename_axis(None))
+
+
+def test_a_response_transformed_in_the_formula():
+    data = read("n13")
+    with pytest.warns(pyfh.PyfhWarning, match=r"those of log\(y\).*transform="):
+        assert case(data, "log(y) ~ sqrt(x1)").areas.sampled.sum() == 28
+    with pytest.raises(pyfh.InputError, match="cv= does not carry over"):
+        case(data, "log(y) ~ x1", se=None, cv=5)
+    data.loc[0, "y"] = -1
+    with pytest.raises(pyfh.InputError, match="undefined for area A01"):
+        case(data, "log(y) ~ x1")
+
+
+def test_cvs_that_look_like_fractions():
+    with pytest.warns(pyfh.PyfhWarning, match="percent"):
+        case("n01", se=None, cv=0.05)
+
+
+def test_only_the_responses_own_flag_makes_a_zero_exact():
+    data = read("n02").assign(flag=["controlled", *[""] * 29])
+    assert case(data.rename(columns={"flag": "y_flag"})).areas.exact.sum() == 1
+    with pytest.raises(pyfh.InputError, match="A01"):
+        case(data.rename(columns={"flag": "x1_flag"}))
 
 
 def test_zero_standard_errors():

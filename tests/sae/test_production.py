@@ -123,6 +123,17 @@ def test_transforms(name):
     np.testing.assert_allclose(exact.estimate[~finite], medians, rtol=0.01)
 
 
+def test_which_areas_have_a_mean_on_the_log_scale():
+    data = read("n13").assign(g=np.arange(30) // 10)
+    data.loc[0, ["y", "se"]] = [1, 8]
+    fit = case(data, transform="log", df=30).sample(seed=1)
+    table = fit.estimates()
+    assert list(table.index[np.isinf(table.sd)]) == ["A01", "A04", "A10"]
+    np.testing.assert_allclose(
+        fit.aggregate("g").estimate, table.estimate.groupby(data.g.values).sum()
+    )
+
+
 def test_bounds_map_through_the_transform():
     data = rates().head(9)
     lower = np.array([0.42, 0, -1, 0.2, *[np.nan] * 5])

@@ -55,7 +55,9 @@ def test_rounding_keeps_floors_and_each_groups_total(unit):
     assert (table.estimate.round(1) == table.estimate).all()
     np.testing.assert_allclose(table.estimate / unit, (table.estimate / unit).round())
     np.testing.assert_allclose(table.estimate.groupby(DATA.district.to_numpy()).sum(), totals)
-    assert (table.ci_low.to_numpy() >= DATA.lower_loose).all()
+    assert (table.estimate.to_numpy() >= DATA.lower_loose).all()
+    assert (table.ci_low <= before.ci_low).all()
+    assert (table.ci_high >= before.ci_high).all()
     assert table.estimate.between(table.ci_low, table.ci_high).all()
     assert (table.estimate - before.estimate).abs().max() < 1.01 * unit
     assert (table.sd >= before.sd).all()

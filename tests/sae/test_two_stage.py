@@ -60,11 +60,27 @@ def test_the_saddlepoint_is_found_however_far(mean, log_sd, log_room):
     assert saddlepoint(*arguments) == pytest.approx(exact, abs=0.1, rel=1e-9)
 
 
+@pytest.mark.parametrize("spare", [3, 8, 15, 25])
+def test_region_probability_with_room_to_spare(spare):
+    ours = region_log_probability(np.full(9, 50.0), 1, 0, 450 + 3 * spare)
+    assert ours == pytest.approx(special.log_ndtr(spare), abs=1e-9)
+
+
+@pytest.mark.filterwarnings(QUIET)
+def test_sweeps_are_right_under_tight_floors():
+    model = illinois(
+        constraints=pyfh.Constraints(lower="lower_tight", max_total=TOTAL, restrict="prior")
+    )
+    exact, swept = (model.sample(500, seed=1, sweeps=k).arrays["theta"] for k in (None, 20))
+    error = exact.std(axis=(0, 1)) * np.sqrt(2 / 2000)
+    assert np.abs((swept - exact).mean(axis=(0, 1)) / error).max() < 4.5
+
+
 @pytest.mark.filterwarnings(QUIET)
 def test_a_rough_saddlepoint_gives_way_to_inversion():
-    constraints = pyfh.Constraints(lower=0, max_total=4, restrict="prior")
+    constraints = pyfh.Constraints(lower=0, max_total=6, restrict="prior")
     few = pyfh.FayHerriot.from_arrays([1.0, 2.5], [1, 1], se=1, constraints=constraints)
-    assert few.sample(500, 2, seed=1, thin=1).info["integral"] == "inversion"
+    assert few.sample(3000, 2, seed=1, thin=1).info["integral"] == "inversion"
     constraints = pyfh.Constraints(lower="lower_loose", max_total=TOTAL, restrict="prior")
     fit = illinois(constraints=constraints).sample(1000, 1, 1, burn=2000, thin=8, sweeps=100)
     assert fit.info["integral"] == "saddlepoint"
