@@ -1,6 +1,7 @@
 from collections.abc import Iterable
+from typing import final
 
-from typing_extensions import disjoint_base, final
+from typing_extensions import disjoint_base
 
 from pyfh._random import Stream
 from pyfh.posterior import Array
@@ -19,6 +20,7 @@ class Workspace:
     def disperse(self) -> None: ...
     def regressions(self, delta2: Array, terms: Array, fits: Array | None) -> None: ...
 
+def exponentiate(x: Array) -> None: ...
 def log_prior_density(prior: dict[str, float], log_v: Array) -> Array: ...
 
 @final

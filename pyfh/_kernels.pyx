@@ -20,6 +20,9 @@ cdef extern from "screen.h" nogil:
         double *total, double *squares, double *jumps,
     )
 
+cdef extern from "exp.h" nogil:
+    void pyfh_exponentiate(double *x, Py_ssize_t n)
+
 
 choose_level()
 ROW = LANES
@@ -150,6 +153,11 @@ cdef class Workspace:
                 terms[node, 0], terms[node, 1], terms[node, 2] = sums[0], 0, sums[1]
                 for j in range(p):
                     terms[node, 1] -= 2 * log(matrix[j * p + j])
+
+
+def exponentiate(double[::1] x):
+    """exp, in place. NumPy's is vectorised only on AVX-512, and would cost half of the draws."""
+    pyfh_exponentiate(&x[0], x.shape[0])
 
 
 def log_prior_density(VariancePrior prior, const double[::1] log_v):

@@ -54,7 +54,7 @@ cdef void build_tables() noexcept:
     for kind in range(PYFH_UNIFORM):
         # Bisect for the tail's start at which the last layer just reaches the mode.
         low, high = 2, 12
-        for i in range(54):
+        for _ in range(54):
             if stack_layers(kind, (low + high) / 2):
                 high = (low + high) / 2
             else:
@@ -110,7 +110,7 @@ cdef class Stream:
             self.rng.state[i] = words[i] if i < 3 else 1
             for lane in range(PYFH_LANES):
                 self.rng.lanes[i][lane] = words[3 * (1 + lane) + i] if i < 3 else 1
-        for i in range(12):
+        for _ in range(12):
             pyfh_word(&self.rng)
             pyfh_words(&self.rng, discarded, PYFH_LANES)
 

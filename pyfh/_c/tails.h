@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "exp.h"
 #include "sums.h"
 
 #define PYFH_TERMS 24
@@ -13,33 +14,10 @@
    The module that includes this file fits them. */
 static double pyfh_tail_terms[PYFH_TERMS];
 
-/* Horner's rule as four interleaved chains, which do not wait for each other. */
-PYFH_INLINE double pyfh_polynomial(const double *c, const int terms, double x) {
-    double x2 = x * x, x4 = x2 * x2;
-    double a = c[terms - 4], b = c[terms - 3], d = c[terms - 2], e = c[terms - 1];
-    for (int j = terms - 8; j >= 0; j -= 4)
-        a = a * x4 + c[j], b = b * x4 + c[j + 1], d = d * x4 + c[j + 2], e = e * x4 + c[j + 3];
-    return (a + b * x) + (d + e * x) * x2;
-}
-
 /* (1 - Phi(x)) exp(x^2 / 2) for x >= 0 */
 PYFH_INLINE double pyfh_upper_tail(double x) {
     double r = 1.0 / (x + PYFH_PIVOT);
     return r * pyfh_polynomial(pyfh_tail_terms, PYFH_TERMS, (x - PYFH_PIVOT) * r);
-}
-
-/* exp(x) for -700 < x <= 0, to 1e-14 */
-PYFH_INLINE double pyfh_exp(double x) {
-    static const double taylor[12] = {1.0,       1.0,        1.0 / 2,     1.0 / 6,
-                                      1.0 / 24,  1.0 / 120,  1.0 / 720,   1.0 / 5040,
-                                      1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800};
-    const double rounder = 6755399441055744.0; /* adding it leaves an integer in the low bits */
-    double power = x * 1.4426950408889634 + rounder, rest = x - (power - rounder) * 0.6931471805599453;
-    uint64_t bits;
-    memcpy(&bits, &power, sizeof bits);
-    bits = (bits + 1023) << 52;
-    memcpy(&power, &bits, sizeof bits);
-    return power * pyfh_polynomial(taylor, 12, rest);
 }
 
 /* With E(x) = Phi(x) exp(x^2 / 2) and x = z + s t, adds to out[0] the sum of log E(x), less z^2 / 2

@@ -1,5 +1,6 @@
+from typing import final
+
 from scipy import LowLevelCallable
-from typing_extensions import final
 
 from pyfh._random import Stream
 from pyfh.posterior import Array

@@ -180,7 +180,9 @@ cdef double log_event(const Event *e, double tolerance) noexcept nogil:
     if e.room - start.mean > (30 if e.n < 30 else 20) * sqrt(start.variance):
         return base + start.log_mass
     if tolerance:
-        return base + inversion(e, saddlepoint(e, start) if start.mean > e.room else start, tolerance)
+        if start.mean > e.room:
+            start = saddlepoint(e, start)
+        return base + inversion(e, start, tolerance)
     return base + barndorff_nielsen(e, saddlepoint(e, start), start.log_mass)
 
 

@@ -143,7 +143,7 @@ class Columns:
         if isinstance(value, str):
             return find(self.data, value).to_numpy()
         if isinstance(value, dict):
-            value = pd.Series(value).rename_axis(self.labels.name)
+            value = pd.Series(list(value.values()), pd.Index(list(value), name=self.labels.name))
         if isinstance(value, pd.Series):
             return value.to_numpy()[self.positions(value.index, argument)]
         if np.ma.isMaskedArray(value):

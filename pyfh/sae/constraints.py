@@ -74,7 +74,7 @@ class Totals:
         """Each group's weighted sum; the values of areas with no weight may be infinite."""
         return self.groups.sums(self.weights * np.where(self.weights > 0, values, 0))
 
-    def name(self, group: int) -> str:
+    def name(self, group: int | np.integer) -> str:
         kind = "total" if self.exact else "max_total"
         where = f" of group {self.groups.labels[group]}" if len(self.groups) > 1 else ""
         return f"the {kind}{where} ({self.amounts[group]:,.12g})"
@@ -90,6 +90,10 @@ class Region:
     lower: Array
     upper: Array
     totals: Totals | None = None
+
+    def fixing(self, where: Mask, values: Array) -> "Region":
+        lower, upper = np.where(where, values, [self.lower, self.upper])
+        return Region(lower, upper, self.totals)
 
     @cached_property
     def fixed(self) -> Mask:
@@ -155,7 +159,7 @@ def read_region(
         np.nan_to_num(beyond, posinf=np.inf),
         "A bound excludes every value that the model allows",
     )
-    region = Region(*np.where(areas.exact, areas.direct, [lower, upper]), totals=totals)
+    region = Region(lower, upper, totals).fixing(areas.exact, areas.direct)
     return _tighten(region), constraints and replace(constraints, **resolved)
 
 
@@ -192,5 +196,5 @@ def _tighten(region: Region) -> Region:
         alone = region.counted & (totals.groups.sums(region.counted) == 1)[codes]
         left = totals.amounts - totals.sums(np.where(region.fixed, lower, 0))
         value = np.clip(left[codes] / np.where(alone, totals.weights, 1), lower, upper)
-        region = Region(*np.where(alone, value, [lower, upper]), totals=totals)
+        region = region.fixing(alone, value)
     return region

@@ -165,7 +165,7 @@ class Fit(AreaResult, Posterior):
         if not districts:
             raise InputError("This model has no nested_in=: use aggregate(by=).")
         table = self.aggregate(districts.by_area(), weights, average=average, level=level)
-        return table.rename_axis(districts.labels.name)
+        return table.set_axis(districts.labels)
 
     def probability_above(self, threshold: Column) -> pd.Series:
         """The probability that each area exceeds a threshold: a number, an array or a column."""

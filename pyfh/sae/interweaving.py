@@ -70,7 +70,7 @@ class Plan:
         )
 
     def _row_sums(self, values: Array) -> Array:
-        return np.bincount(self.row + 1, self._weight * values, self._rows + 1)[1:]
+        return np.bincount(self.row + 1, self._weight * values, self._rows + 1)[1:].astype(float)
 
     def _vector(self, areas: Codes, values: Array) -> Vector:
         """A direction of some areas, with what it takes from the room under their maxima."""

@@ -79,7 +79,7 @@ class Limits:
         return np.array([self.lower, self.upper, self.weight, 1 / self.weight])
 
     def sums(self, values: Array | Mask) -> Array:
-        return np.bincount(self.total + 1, values, len(self.amounts) + 1)[1:]
+        return np.bincount(self.total + 1, values, len(self.amounts) + 1)[1:].astype(float)
 
     def enter(self, theta: Array, spread: Array) -> None:
         """Move θ into the region, each entry by about its share of the variance ``spread``²."""

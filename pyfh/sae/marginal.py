@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from pyfh._kernels import Table, Workspace, log_prior_density
 from pyfh.errors import InputError
@@ -89,7 +90,7 @@ class Marginal:
                 likelihood = regress(scaled, np.exp(nodes), work).log_likelihood
             return np.fmax(likelihood + log_prior_density(prior, nodes), -1e300)
 
-        def relevant(nodes: Array, values: Array) -> Array:
+        def relevant(nodes: Array, values: Array) -> NDArray[np.intp]:
             """Nodes that matter, or beside which a peak that matters could hide."""
             tilted = values + powers * nodes
             drops = tilted[:, 1:-1] - tilted[:, :-2], tilted[:, 1:-1] - tilted[:, 2:]

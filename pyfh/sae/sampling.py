@@ -174,6 +174,11 @@ class Sampler:
         for k, chain in enumerate(self.chains):
             chain.record(theta[k], parameters[k], thin)
         self.advance(draws * thin, label)
+        if not np.isfinite(parameters).all():
+            raise SamplingError(
+                "A chain ran off to infinity or collapsed to δ² = 0. The data hardly determine "
+                "this model: choose a prior on their scale, such as pyfh.Shrinkage()."
+            )
         return theta, parameters
 
     def warm_up(self) -> int:
@@ -206,11 +211,6 @@ def _fit(
     model: "FayHerriot", run: Run, theta: Array, parameters: Array, info: dict[str, Any]
 ) -> Fit:
     scaled, areas, p = model.scaled, model.areas, len(model.areas.coefficients)
-    if not np.isfinite(parameters).all():
-        raise SamplingError(
-            "A chain ran off to infinity or collapsed to δ² = 0. The data hardly determine this "
-            "model: choose a prior on their scale, such as pyfh.Shrinkage()."
-        )
     areas.transform.inverse(theta)
     if areas.transform.name and model.region.restricted.any():
         # Only rounding in the transformation can have crossed a bound.

@@ -14,7 +14,7 @@ from pyfh._kernels import ROW
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.areas import Areas
-from pyfh.sae.columns import Mask
+from pyfh.sae.columns import Groups, Mask
 from pyfh.sae.priors import Normal
 
 # The sampling variance of an area with no direct estimate.
@@ -57,14 +57,14 @@ class Scaled:
     @cached_property
     def padded(self) -> SimpleNamespace:
         """The arrays of a kernel's state (see ``areas.h``)."""
-        precision = self.beta_precision
+        mean, precision = self.beta_mean, self.beta_precision
         return SimpleNamespace(
             design=self.pad(self.X).reshape(-1, ROW, self.X.shape[1]).swapaxes(1, 2).ravel(),
             direct=self.pad(self.y),
             variance=self.pad(self.variance, UNSAMPLED),
             active=self.pad(self.active),
             beta_precision=None if precision is None else precision.ravel(),
-            beta_pull=None if precision is None else precision @ self.beta_mean,
+            beta_pull=None if precision is None or mean is None else precision @ mean,
         )
 
     def standardise(self, theta: Array) -> Array:
@@ -75,7 +75,7 @@ class Scaled:
 
 
 def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
-    """X/b in a basis that is orthonormal over the sampled areas, and the matrix that leads there."""
+    """X/b made orthonormal over the sampled areas, and the matrix that does so."""
     X, b, sampled, p = areas.X, areas.effect_scale, areas.sampled, areas.X.shape[1]
     centring = np.eye(p)
     sizes = np.abs(X).max(axis=0)
@@ -102,6 +102,17 @@ def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
     return X @ basis, centring @ basis
 
 
+def split_by_district(districts: Groups, loading: Array, X: Array) -> tuple[Array, Array, Array]:
+    """Each district's Σ loading², its fit of X on the loadings, and what is left of X.
+
+    An area with no loading takes no part.
+    """
+    mass = districts.sums(loading**2)
+    centres = np.column_stack([districts.sums(loading * x) for x in X.T])
+    centres /= np.where(mass > 0, mass, 1)[:, None]
+    return mass, centres, (X - loading[:, None] * centres[districts.codes])[loading > 0]
+
+
 def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | None) -> Scaled:
     sampled, b = areas.sampled, areas.effect_scale
     X, basis = _orthonormal_basis(areas)
@@ -116,11 +127,13 @@ def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | None) -> Sc
     offset, variance = X @ rough * b, np.clip(variance / scale**2, EXACT, UNSAMPLED / 2)
     origin = basis @ rough
 
-    # Orthonormal over the active areas, and then turned to the axes of the data's precision at
-    # δ² = 0. Each very precise area then bears on its own axis, and Cholesky factors stay accurate.
+    # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
+    # What grows without limit then keeps to its own axes, and Cholesky factors stay accurate.
     active = sampled | restricted
     change = np.linalg.inv(np.linalg.qr(X[active], mode="r"))
     weighted = X[sampled] @ change / np.sqrt(variance)[:, None]
+    if areas.districts:
+        weighted = split_by_district(areas.districts, active / b, X @ change)[2]
     change = change @ np.linalg.svd(np.linalg.qr(weighted, mode="r"))[2].T
     basis = basis @ change * scale
 
@@ -142,7 +155,7 @@ def with_unit_information_prior(scaled: Scaled) -> Scaled:
     """β ~ N(least squares fit, n·s²(X'X)⁻¹): as much information as one area holds."""
     sampled = scaled.variance < UNSAMPLED
     X, y = scaled.X[sampled], scaled.y[sampled]
-    fit = np.linalg.lstsq(X, y)[0]
+    fit = np.linalg.lstsq(X, y)[0].astype(float)
     squares, (n, p) = np.sum((y - X @ fit) ** 2), X.shape
     if n == p or squares < 1e-20:
         raise InputError(

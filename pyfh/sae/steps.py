@@ -14,6 +14,7 @@ from pyfh.sae._interweaving import Interweaving
 from pyfh.sae._production import Districts, Variances
 from pyfh.sae.interweaving import Plan
 from pyfh.sae.limits import Limits
+from pyfh.sae.scaled import split_by_district
 
 if TYPE_CHECKING:
     from pyfh.sae.model import FayHerriot
@@ -73,11 +74,7 @@ def _parameters(model: "FayHerriot", exact: bool) -> Maker:
     if not districts:
         return partial(Regression, prior=prior, count=count)
     loading = _loading(model)
-    counted = loading * scaled.active
-    mass = districts.sums(counted**2)
-    centres = np.column_stack([districts.sums(counted * x) for x in scaled.X.T])
-    centres /= np.where(mass > 0, mass, 1)[:, None]
-    within = (scaled.X - loading[:, None] * centres[districts.codes])[scaled.active]
+    mass, centres, within = split_by_district(districts, loading * scaled.active, scaled.X)
     return partial(
         Districts, prior=prior, tau_prior=tau_prior, count=count, loading=loading, mass=mass,
         district=districts.codes.astype(np.intc), centres=centres, within=within.T @ within,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pyfh._kernels import exponentiate
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 
@@ -42,8 +43,10 @@ class Log(Transform):
             return np.log(x)
 
     def inverse(self, theta: Array) -> Array:
-        with np.errstate(over="ignore"):
+        if not theta.flags.c_contiguous:
             return np.exp(theta, out=theta)
+        exponentiate(theta.reshape(-1))
+        return theta
 
     def standard_error(self, x: Array, se: Array, size: Array | None) -> Array:
         return se / x

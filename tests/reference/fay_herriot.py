@@ -1,5 +1,7 @@
 """Fay-Herriot posteriors by dense linear algebra and brute force, sharing nothing with pyfh."""
 
+from itertools import product
+
 import numpy as np
 from scipy import stats
 
@@ -55,7 +57,7 @@ def brute_force(
     on_u = np.diag((np.arange(k + n) >= p) & (np.arange(k + n) < k)) * 1.0
 
     axis = np.arange(-17, 13, 0.5) + np.log(np.nanmedian(se**2))
-    grid = np.array(np.meshgrid(*[axis] * (1 if districts is None else 2))).reshape(-1, len(axis) ** (1 + (districts is not None))).T  # fmt: skip
+    grid = np.array(list(product(axis, repeat=1 if districts is None else 2)))
     delta2, tau2 = np.exp(grid[:, 0]), np.exp(grid[:, -1])
     Q = fixed + residual.T @ residual / delta2[:, None, None] + on_u / tau2[:, None, None]
     cov = np.linalg.inv(Q)
@@ -78,7 +80,8 @@ def brute_force(
     out = []
     for g, count in enumerate(rng.multinomial(draws, chances / chances.sum())):
         if count:
-            z = mean[g] + np.linalg.solve(np.linalg.cholesky(Q[g]).T, rng.normal(size=(k + n, count))).T  # fmt: skip
+            noise = rng.normal(size=(k + n, count))
+            z = mean[g] + np.linalg.solve(np.linalg.cholesky(Q[g]).T, noise).T
             if equal:
                 z += (equal[1] - z @ A.T) @ gain[g].T
             z = z[inside(z[:, k:])] if inside else z

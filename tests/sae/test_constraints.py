@@ -182,11 +182,11 @@ def test_every_draw_meets_every_constraint(seed, kind, nested):
     lower, upper = truth - gaps[0], truth + gaps[1]
     by, weights = rng.integers(rng.integers(1, 6), size=n), rng.choice([0, 0.01, 1, 50], n)
     A = (by == np.unique(by)[:, None]) * weights
-    amounts = dict(zip(np.unique(by), A @ truth, strict=True))
+    sums = {kind: dict(zip(np.unique(by), A @ truth, strict=True)), "weights": weights, "by": by}
     y = np.where(np.arange(n) < n - 3, rng.normal(truth, se), np.nan)
     model = pyfh.FayHerriot.from_arrays(
         y, b, se=se, effect_scale=b, nested_in=np.arange(n) % 4 if nested else None,
-        constraints=Constraints(lower=lower, upper=upper, weights=weights, by=by, **{kind: amounts}),
+        constraints=Constraints(lower=lower, upper=upper, **sums),
     )  # fmt: skip
     theta = model.sample(100, 2, seed=1, burn=0, thin=1).arrays["theta"]
     assert not ((theta < lower) | (theta > upper) | np.isnan(theta)).any()

@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, special
 
 import pyfh
+from pyfh.sae.transforms import Log
 from tests.reference import fay_herriot as reference
 from tests.sae.common import TOTAL, assert_moments, assert_publishable, case, illinois, read
 
@@ -35,6 +36,15 @@ def test_defaults_are_publishable_when_a_variance_is_near_zero(delta, tau, part)
     if "total" in part:
         options["constraints"] = pyfh.Constraints(lower=0.8 * truth, **{part: truth.sum()})
     assert_publishable(illinois(data, **options).sample(seed=1))
+
+
+def test_districts_far_more_variable_than_their_counties():
+    data = pyfh.datasets.illinois()
+    data["acres"] = 1e6 * np.sin(data.district.factorize()[0]) + data.corn
+    prior = pyfh.InverseGamma(5, 1e-8)
+    fit = illinois(data, nested_in="district", prior=prior).sample(seed=1)
+    assert fit.summary().loc["delta2", "mean"] == pytest.approx(1e-8 / 4, rel=0.1)
+    assert fit.summary().loc["corn", "median"] == pytest.approx(1, abs=0.5)
 
 
 def test_districts_agree_with_their_counties():
@@ -121,6 +131,11 @@ def test_transforms(name):
     medians = np.median(theta, axis=(0, 1))[~finite]
     np.testing.assert_allclose(fit.estimates().estimate[~finite], medians)
     np.testing.assert_allclose(exact.estimate[~finite], medians, rtol=0.01)
+
+
+def test_the_compiled_exponential():
+    x = np.append(np.linspace(-700, 700, 10_001), [-np.inf, -800, np.nan, np.inf])
+    np.testing.assert_allclose(Log().inverse(x.copy()), np.exp(x), rtol=2e-14)
 
 
 def test_which_areas_have_a_mean_on_the_log_scale():

@@ -78,9 +78,11 @@ def test_sweeps_are_right_under_tight_floors():
 
 @pytest.mark.filterwarnings(QUIET)
 def test_a_rough_saddlepoint_gives_way_to_inversion():
-    constraints = pyfh.Constraints(lower=0, max_total=6, restrict="prior")
-    few = pyfh.FayHerriot.from_arrays([1.0, 2.5], [1, 1], se=1, constraints=constraints)
-    assert few.sample(3000, 2, seed=1, thin=1).info["integral"] == "inversion"
+    few = pyfh.FayHerriot.from_arrays(
+        [1, 2.5, 3], np.ones(3), se=1, effect_scale=[1, 10, 0.1],
+        constraints=pyfh.Constraints(lower=0, max_total=9, restrict="prior"),
+    )  # fmt: skip
+    assert few.sample(seed=1, thin=1).info["integral"] == "inversion"
     constraints = pyfh.Constraints(lower="lower_loose", max_total=TOTAL, restrict="prior")
     fit = illinois(constraints=constraints).sample(1000, 1, 1, burn=2000, thin=8, sweeps=100)
     assert fit.info["integral"] == "saddlepoint"
