@@ -7,6 +7,7 @@ from pyfh._random import Stream
 from pyfh.posterior import Array
 
 ROW: int
+__pyx_capi__: dict[str, object]
 
 @disjoint_base
 class Workspace:

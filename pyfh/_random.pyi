@@ -3,6 +3,7 @@ from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
 
 INSTRUCTION_SET: str
+__pyx_capi__: dict[str, object]
 
 @disjoint_base
 class Stream:

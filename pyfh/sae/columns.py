@@ -54,7 +54,7 @@ class Groups:
         return len(self.labels)
 
     def sums(self, values: ArrayLike) -> Array:
-        return np.bincount(self.codes, np.asarray(values, float), len(self))
+        return np.bincount(self.codes, np.asarray(values, float), len(self)).astype(float)
 
     def weighted_sums(self, draws: Array, weights: Array) -> Array:
         """Σ weights·draws over each group, along the last axis."""

@@ -76,7 +76,7 @@ class Totals:
 
     def name(self, group: int | np.integer) -> str:
         kind = "total" if self.exact else "max_total"
-        where = f" of group {self.groups.labels[group]}" if len(self.groups) > 1 else ""
+        where = f" of group {self.groups.labels[int(group)]}" if len(self.groups) > 1 else ""
         return f"the {kind}{where} ({self.amounts[group]:,.12g})"
 
 

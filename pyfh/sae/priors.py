@@ -81,7 +81,7 @@ class Normal:
                 factor = np.diag(np.where(sd > 0, sd, np.nan))
             else:
                 cov = ordered(self.cov, (p, p))
-                symmetric = np.ndim(self.cov) == 2 and np.allclose(cov, cov.T, 1e-6, 0)
+                symmetric = np.asarray(self.cov).ndim == 2 and np.allclose(cov, cov.T, 1e-6, 0)
                 factor = np.linalg.cholesky(cov if symmetric else -np.eye(p))
             if np.isfinite(mean).all() and np.isfinite(factor).all():
                 return mean, np.linalg.inv(factor)
