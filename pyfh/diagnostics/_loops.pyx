@@ -1,7 +1,7 @@
 """The loops of the diagnostics. Each takes a block whose first axis is the quantity."""
 
 cimport cython
-from libc.math cimport INFINITY, NAN, fabs, isfinite, log, log10, sqrt
+from libc.math cimport INFINITY, M_PI, M_SQRT1_2, NAN, erfc, exp, fabs, isfinite, log, log10, sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 
@@ -127,6 +127,21 @@ cdef void fold(
         distance[i], position[i] = fabs(ordered[taken] - median), order[taken]
         low += from_low
         high = low + i - 1
+
+
+def score_table(Py_ssize_t count):
+    """Φ⁻¹((r − 3/8)/(count + 1/4)) for the ranks r = 1, 1.5, ... count; ties give the halves."""
+    cdef double[::1] table = np.zeros(2 * count - 1)
+    cdef double z = 0, p, step
+    cdef Py_ssize_t i
+    # Newton's method from each entry to the next costs far less than importing scipy.special.
+    for i in range(count - 2, -1, -1):
+        p, step = (i / 2.0 + 0.625) / (count + 0.25), 1
+        while fabs(step) > 1e-7:
+            step = (erfc(-z * M_SQRT1_2) / 2 - p) * sqrt(2 * M_PI) * exp(z * z / 2)
+            z -= step
+        table[i], table[2 * count - 2 - i] = z, -z
+    return table.base
 
 
 cdef void score(

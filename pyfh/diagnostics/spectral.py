@@ -56,7 +56,6 @@ def geweke(x: ArrayLike) -> Floats:
 
 def geweke_p(x: ArrayLike) -> Floats:
     """The smallest two-sided p-value of the chains' ``geweke`` z, Bonferroni-adjusted."""
-    from scipy.special import ndtr
-
     z = geweke(x)
-    return np.minimum(2 * len(z) * ndtr(-np.abs(z).max(axis=0)), 1.0)
+    p = np.vectorize(math.erfc, otypes=[float])(np.abs(z).max(axis=0) / math.sqrt(2))
+    return np.minimum(len(z) * p, 1.0)

@@ -15,6 +15,8 @@ from pyfh.diagnostics._blocks import Floats, by_quantity, standardise
 _LEAST_FOR_RHAT = 4
 _LEAST_FOR_ESS = 6
 
+_score_table = lru_cache(maxsize=4)(_loops.score_table)
+
 
 def rhat(x: ArrayLike) -> Floats:
     """R-hat, which is near 1 when the chains agree; publish at 1.01 or below.
@@ -78,12 +80,3 @@ def _ranked(block: Floats, rhat: bool = True, ess: bool = True) -> Floats:
     # The median counts the middle draws that the halves leave out.
     medians = np.median(block, axis=(1, 2)) if rhat and halves.size < block.size else None
     return _loops.ranked(halves, _score_table(halves[0].size), medians, rhat, ess)
-
-
-@lru_cache(maxsize=2)
-def _score_table(count: int) -> Floats:
-    """Φ⁻¹((r − 3/8)/(count + 1/4)) for the ranks r = 1, 1.5, ... count; ties give the halves."""
-    from scipy.special import ndtri
-
-    lower = ndtri((np.arange(2, count + 1) / 2 - 0.375) / (count + 0.25))
-    return np.concatenate([lower, [0.0], -lower[::-1]])

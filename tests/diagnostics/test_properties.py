@@ -101,6 +101,6 @@ def test_extra_memory_is_bounded():
     assert peak < x.nbytes / 5
 
 
-def test_scipy_stats_is_not_imported():
-    code = "import sys, pyfh; pyfh.diagnostics.rhat(range(9)); exit('scipy.stats' in sys.modules)"
+def test_scipy_is_not_imported():
+    code = "import sys, pyfh; pyfh.diagnostics.rhat(range(9)); exit('scipy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
