@@ -11,7 +11,7 @@ import typer
 from pyfh.cli import run
 from pyfh.cli.fit import FitOptions
 from pyfh.cli.options import ModelOptions, grouped
-from pyfh.errors import InputError
+from pyfh.errors import InputError, listing
 from r_compare import registry, results, tables
 from r_compare.parity import Check
 from r_compare.requirements import what_to_install
@@ -113,8 +113,16 @@ def bench(
                 races.append({"case": name, **run_race(race, quick=quick, cpu=cpu_time)})
             size = f" ({race.size:,})" if race.size else ""
             typer.echo(f"{race.title}{size}\n\n{tables.race_table(races[-1]).markdown()}\n")
-    content = {"machine": machine, "quick": quick, "cpu_time": cpu_time, "races": races}
-    results.save(folder / "bench.json", content)
+    conditions = {"machine": machine, "quick": quick, "cpu_time": cpu_time}
+    # Timing a case again keeps the others, if they were timed today under the same conditions.
+    earlier = results.load(folder / "bench.json") if only else None
+    comparable = earlier and all(earlier[key] == value for key, value in conditions.items())
+    timed = earlier["races"] if earlier and comparable else []
+    timed = [race for race in timed if race["case"] not in cases] + races
+    in_order = [
+        race for name in registry.benchmark.select() for race in timed if race["case"] == name
+    ]
+    results.save(folder / "bench.json", conditions | {"races": in_order})
     if (targets := tables.target_table(races)).rows:
         typer.echo(targets.markdown())
 
@@ -142,6 +150,8 @@ def docs(
     timings = results.load(folder / "bench.json")
     if not timings or timings["quick"]:
         raise InputError(f"{folder} holds no full timings. Run `bench` without --quick first.")
+    if missing := set(registry.benchmark.select()) - {race["case"] for race in timings["races"]}:
+        raise InputError(f"{folder} has no timings of {listing(sorted(missing))}. Run `bench`.")
     write_docs(page, timings)
     typer.echo(f"Wrote {page}")
 

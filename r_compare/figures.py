@@ -13,6 +13,7 @@ def _svg(figure: Figure) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)
+        axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     text = StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None})
     return text.getvalue()
@@ -65,7 +66,7 @@ def densities(check: Result) -> str:
     for k, panel in enumerate(panels):
         axes = figure.add_subplot(rows, 4, k + 1)
         axes.plot(panel["x"], panel["pyfh"], color=OURS, label="pyfh")
-        axes.plot(panel["x"], panel["r"], "--", color=THEIRS, label="R")
+        axes.plot(panel["x"], panel["r"], "--", color=THEIRS, label="R, or the peer named")
         axes.set_title(panel["name"], fontsize=9, parse_math=False)
         axes.set(yticks=[], ylim=(0, None))
     figure.legend(handles=axes.lines, loc="outside upper right", ncols=2, frameon=False)

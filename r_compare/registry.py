@@ -30,8 +30,9 @@ class Registry(Generic[T]):
 
     def select(self, only: Sequence[str] = ()) -> dict[str, Case[T]]:
         """All the cases, or those with one of these names."""
-        for module in iter_modules(cases.__path__):
-            import_module(f"{cases.__name__}.{module.name}")
+        modules = [*cases.FIRST, *(module.name for module in iter_modules(cases.__path__))]
+        for module in modules:
+            import_module(f"{cases.__name__}.{module}")
         for name in only:
             if name not in self._cases:
                 raise InputError(

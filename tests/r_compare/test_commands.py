@@ -64,12 +64,14 @@ def test_the_report_stands_alone_and_text_stays_text(cases, tmp_path):
     assert set(re.findall(r'(?:src|href)="(#|\w+)', page)) == {"#", "data"}
 
 
-def test_docs_replaces_only_the_figures_and_refuses_quick_timings(cases, tmp_path):
+def test_docs_replaces_only_the_figures_and_refuses_quick_or_partial_timings(cases, tmp_path):
     page = tmp_path / "page.md"
     page.write_text(f"Before\n{report.START}\nstale\n{report.END}\nAfter\n")
     status("bench", "--quick", "--folder", tmp_path)
     assert status("docs", "--folder", tmp_path, "--page", page) == 1
-    status("bench", "--folder", tmp_path)
+    status("bench", "--only", "curve", "--folder", tmp_path)
+    assert status("docs", "--folder", tmp_path, "--page", page) == 1
+    status("bench", "--only", "race", "--folder", tmp_path)
     assert status("docs", "--folder", tmp_path, "--page", page) == 0
     text = page.read_text(encoding="utf-8")
     assert text.startswith("Before\n")
