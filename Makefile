@@ -24,7 +24,7 @@ lint: $(call installed,lint)
 	$(BIN)/cython-lint $(KERNELS)
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
-		--allowlist .ci/stubtest-allowlist $(subst /,.,$(basename $(filter %.pyx,$(KERNELS))))
+		$(subst /,.,$(basename $(filter %.pyx,$(KERNELS))))
 	$(BIN)/lint-imports
 
 compare: need-r $(call installed,$(COMPARE_EXTRAS))
