@@ -65,19 +65,21 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
         const double *x = design + row * p;
         PYFH_EACH_LANE(k) {
             const ptrdiff_t i = row + k;
-            double m = work & PYFH_PREDICT ? effect[i] : mean[i], value = theta[i];
+            double m = work & PYFH_PREDICT ? effect[i] : mean[i], e = theta[i] - m;
             if (work & PYFH_PREDICT) {
                 for (int j = 0; j < p; j++) m += beta[j] * x[j * PYFH_LANES + k];
                 mean[i] = m;
             }
             if (work & (PYFH_CONDITIONAL | PYFH_DRAW)) {
-                double keep = delta2 / (variance[i] + delta2), spread = sqrt(keep * variance[i]);
-                double middle = m + keep * (direct[i] - m);
-                if (work & PYFH_DRAW) theta[i] = value = middle + spread * noise[i];
-                else centre[i] = middle, sd[i] = spread;
+                /* In this form the root does not wait for the division. */
+                double total = variance[i] + delta2, weight = 1.0 / total;
+                double root = sqrt(delta2 * variance[i] * total);
+                e = delta2 * (direct[i] - m);
+                if (work & PYFH_DRAW) e = (e + root * noise[i]) * weight, theta[i] = m + e;
+                else centre[i] = m + e * weight, sd[i] = root * weight;
             }
             if (work & PYFH_CROSS) {
-                double e = (value - m) * active[i];
+                e *= active[i];
                 for (int j = 0; j < p; j++) sums[j][k] += x[j * PYFH_LANES + k] * e;
                 sums[p][k] += e * e;
             }

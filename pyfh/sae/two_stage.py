@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from pyfh.sae.model import FayHerriot
     from pyfh.sae.sampling import Run
 
+# The posterior is skewed towards large δ². Under a lighter-tailed proposal, chains stick there.
+PROPOSAL_DF = 2
+
 
 def region_log_probability(
     mean: ArrayLike, sd: ArrayLike, lower: ArrayLike, max_total: float, weights: ArrayLike = 1.0
@@ -70,7 +73,7 @@ class Stages:
         for target in (quick, exact):
             chains = mcmc.sample(
                 target.compiled(), starts, run.draws, run.chains, self.seeds[1],
-                kernel=mcmc.Independence(), burn=run.burn, thin=run.thin, threads=run.threads,
+                kernel=mcmc.Independence(df=PROPOSAL_DF), burn=run.burn, thin=run.thin, threads=run.threads,
                 progress=run.progress, warn=False,
             )  # fmt: skip
             points = chains.arrays["x"].reshape(-1, starts.shape[1])
