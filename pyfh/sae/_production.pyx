@@ -3,11 +3,14 @@
 from libc.math cimport exp, log, sqrt
 
 from pyfh._kernels cimport (
-    State, Step, VariancePrior, Workspace, add_beta_prior, draw_gaussian, draw_variance, log_prior
+    State, Step, VariancePrior, Workspace, add_beta_prior, choose_level, cross, draw_gaussian,
+    draw_variance, log_prior,
 )
 from pyfh._random cimport exponential, fill_gamma, normal, uniform
 
 import numpy as np
+
+choose_level()
 
 
 cdef class Districts(Step):
@@ -49,6 +52,8 @@ cdef class Districts(Step):
         cdef const double *loading = &self.loading[0]
         cdef const int *members = &self.members[0]
         cdef double weight, residual
+        # From θ as it was rounded, like `level`: the two must cancel when δ² is tiny beside τ².
+        cross(s)
         s.delta2 = draw_variance(s.rng, &self.prior, s.delta2, self.count, s.cross[p])
 
         # Each district's mean of θ - Xβ is `level`, with variance τ² + `noise`.
