@@ -89,23 +89,31 @@ def same_production_models(quick: bool) -> Iterator[Check]:
     yield from checks(models, quick)
 
 
-def against_jags(title: str, model: FayHerriot, ratio: float, quick: bool) -> Race:
-    return Race(
+def against_jags(title: str, model: FayHerriot, ratio: float, quick: bool) -> Iterator[Race]:
+    target = Target("JAGS", ratio, by="ess")
+    yield Race(
         title,
         [reference.sampler(model), reference.jags(model, 2000 if quick else 4000)],
-        [Target("JAGS", ratio, by="ess")],
+        [target],
         note="Illinois. pyfh runs with its defaults, warm-up and convergence checks included.",
     )
+    if not quick:
+        yield Race(
+            f"{title}, 10,000 draws",
+            [reference.sampler(model, draws=2500), reference.jags(model, 10_000)],
+            [target],
+            note="The same with both keeping 10,000 draws, over which fixed costs are spread.",
+        )
 
 
 @benchmark("constrained")
 def constrained(quick: bool) -> Iterator[Race]:
     for floors in ["lower"] if quick else counties.FLOORS:
         model = illinois(constraints=floors_and_total(floors))
-        yield against_jags(f"Floors ({floors}) and a total", model, 200, quick)
+        yield from against_jags(f"Floors ({floors}) and a total", model, 200, quick)
 
 
 @benchmark("production")
 def production(quick: bool) -> Iterator[Race]:
     for title, options in PRODUCTION.items():
-        yield against_jags(title, illinois(**options), 100, quick)
+        yield from against_jags(title, illinois(**options), 100, quick)
