@@ -51,7 +51,7 @@ cdef class ConstrainedAreas(Step):
         # Under a tight maximum most single moves fail; under a slack one pairs add nothing. With
         # several maxima some may be of each kind.
         if self.offered > 20 * self.singles.shape[0] and self.starts.shape[0] == 2:
-            self.move_capped = self.taken > 0.8 * self.offered
+            self.move_capped = self.taken > 0.93 * self.offered
             self.move_pairs = not self.move_capped
 
     cdef void apply(self, State *s) noexcept nogil:

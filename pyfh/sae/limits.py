@@ -18,7 +18,7 @@ Indices = NDArray[np.intc]
 # How widely each round of pairs strays from the order of the areas' sizes, in log units. Like
 # sizes trade most; the two rounds with no noise link every area to every other.
 # Their number is odd, so that each serves in turn for draws and for reflections.
-_PAIR_NOISE = np.array([0, 0.5, 3, 0.5, 1, 0.3, 30, 0, 0.5, 3, 0.5, 1, 0.3, 30, 0.5])
+_PAIR_NOISE = np.array([0, 0.2, 0.1, 0.3, 3, 0.1, 0.2, 0, 0.1, 0.3, 0.2, 30, 0.1, 0.2, 0.5])
 
 
 @dataclass(frozen=True, eq=False)
