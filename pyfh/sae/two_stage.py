@@ -73,8 +73,8 @@ class Stages:
         for target in (quick, exact):
             chains = mcmc.sample(
                 target.compiled(), starts, run.draws, run.chains, self.seeds[1],
-                kernel=mcmc.Independence(df=PROPOSAL_DF), burn=run.burn, thin=run.thin, threads=run.threads,
-                progress=run.progress, warn=False,
+                kernel=mcmc.Independence(df=PROPOSAL_DF), burn=run.burn, thin=run.thin,
+                threads=run.threads, progress=run.progress, warn=False,
             )  # fmt: skip
             points = chains.arrays["x"].reshape(-1, starts.shape[1])
             checked = points[:: max(1, len(points) // 24)]
