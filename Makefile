@@ -18,10 +18,11 @@ demo: $(VENV)/.installed
 test: $(call installed,test)
 	$(BIN)/python -m pytest $(ARGS)
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: $(call installed,lint)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(KERNELS)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint $(KERNELS)
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
 		$(subst /,.,$(basename $(filter %.pyx,$(KERNELS))))
