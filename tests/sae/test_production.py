@@ -1,5 +1,7 @@
 """Districts, smoothing and transformations; test_gibbs.py checks the samplers' draws."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy import optimize, special
@@ -186,3 +188,39 @@ def test_refusals(first, options, message):
     data.loc[0, "y"] = first
     with pytest.raises(pyfh.InputError, match=message):
         case(data, **options)
+
+
+PARTS = {
+    "nested": {"nested_in": "district"},
+    "df": {"df": 6},
+    "smooth": {"smooth": "~ corn"},
+    "log": {"transform": "log"},
+    "logit": {"transform": "logit"},
+    "arcsine": {"transform": "arcsine", "size": 200},
+    "bounds": {"constraints": pyfh.Constraints(lower="lower_loose")},
+    "total": {"constraints": pyfh.Constraints(lower="lower_loose", total=TOTAL / 250)},
+    "prior": {"constraints": pyfh.Constraints(lower="lower_loose", max_total=48, restrict="prior")},
+}
+UNDEFINED = {
+    "df smooth", "df arcsine", "smooth arcsine", "log total", "logit total", "arcsine total",
+    "nested prior", "df prior", "log prior", "logit prior", "arcsine prior",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "names",
+    [f"{a} {b}" for a, b in combinations(PARTS, 2) if not PARTS[a].keys() & PARTS[b].keys()],
+)
+def test_the_documented_combinations(names):
+    data = pyfh.datasets.illinois()
+    data[["acres", "se", "lower_loose"]] /= 250
+    data.loc[:2, "acres"] = np.nan
+    first, second = (PARTS[name] for name in names.split())
+    options = {"effect_scale": np.linspace(0.8, 1.2, 102)} | first | second
+    if names in UNDEFINED:
+        with pytest.raises(pyfh.InputError):
+            illinois(data, **options)
+    else:
+        fit = illinois(data, **options).sample(seed=1)
+        assert fit.estimates().estimate.between(0.1, 0.9).all()
+        assert fit.converged
