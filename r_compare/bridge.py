@@ -1,5 +1,6 @@
 """Call the R and C++ files in ``R/`` through rpy2. Data goes as values, never as R code."""
 
+import os
 from collections.abc import Mapping
 from functools import cache
 from hashlib import sha256
@@ -13,24 +14,29 @@ SOURCES = Path(__file__).parent / "R"
 
 
 @cache
-def _r() -> Any:
-    # Importing rpy2 starts R.
+def start_r() -> Any:
+    """rpy2's ``robjects``, whose import starts R."""
+    before = os.environ.get("LD_LIBRARY_PATH")
     from rpy2 import robjects
 
+    # rpy2 exports R's library path, under which a child Python can load the system's libpython.
+    os.environ.pop("LD_LIBRARY_PATH", None)
+    if before is not None:
+        os.environ["LD_LIBRARY_PATH"] = before
     return robjects
 
 
 @cache
 def _load(file: str) -> Any:
     """An R environment that holds the file's functions."""
-    environment = _r().r("new.env")(parent=_r().globalenv)
+    environment = start_r().r("new.env")(parent=start_r().globalenv)
     path = SOURCES / file
     if path.suffix == ".cpp":
         code = path.read_text(encoding="utf-8")
         key = sha256((code + str(versions())).encode()).hexdigest()[:16]
         function("bridge.R", "compile_cached")(code, key, environment)
     else:
-        _r().r("sys.source")(str(path), environment, chdir=True)
+        start_r().r("sys.source")(str(path), environment, chdir=True)
     return environment
 
 
@@ -47,7 +53,7 @@ def call(file: str, name: str, /, *, seed: int | None = None, **arguments: Any) 
 def keep(file: str, name: str, /, *, seed: int | None = None, **arguments: Any) -> Any:
     """Like ``call``, but the value stays in R, to be an argument of a later call."""
     if seed is not None:
-        _r().r("set.seed")(seed)
+        start_r().r("set.seed")(seed)
     return function(file, name)(**{key: to_r(value) for key, value in arguments.items()})
 
 
@@ -61,7 +67,7 @@ def versions() -> dict[str, str]:
 
 def to_r(value: Any) -> Any:
     """None becomes NULL, a mapping a list, a frame a data.frame, and the rest a vector or array."""
-    r = _r()
+    r = start_r()
     if value is None:
         return r.NULL
     if isinstance(value, r.rinterface.Sexp):
@@ -85,7 +91,7 @@ def to_r(value: Any) -> Any:
 
 def to_python(value: Any) -> Any:
     """A named list or data.frame becomes a dict, and a vector an array of at least one axis."""
-    r = _r()
+    r = start_r()
     if value is r.NULL:
         return None
     if isinstance(value, r.rinterface.ListSexpVector):

@@ -42,7 +42,7 @@ IN_R = {
 
 
 def in_r(name, draws):
-    from rpy2.robjects import FloatVector, r
+    FloatVector, r = bridge.start_r().FloatVector, bridge.start_r().r
 
     function = r(f"function(x, n) {{x <- matrix(x, n); suppressWarnings({IN_R[name]})}}")
     return np.array(function(FloatVector(draws.ravel()), draws.shape[1]))

@@ -8,8 +8,7 @@ pytestmark = pytest.mark.r
 
 
 def in_r(code, value):
-    from rpy2.robjects import r
-
+    r = bridge.start_r().r
     return bridge.to_python(r(f"function(x) {code}")(bridge.to_r(value)))
 
 
