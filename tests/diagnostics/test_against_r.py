@@ -3,6 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 from pyfh import diagnostics
+from r_compare import bridge
 
 pytestmark = pytest.mark.r
 
