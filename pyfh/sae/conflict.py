@@ -1,5 +1,6 @@
 """Whether the constraints contradict the model, judged by the posterior without them."""
 
+from functools import partial
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
@@ -32,11 +33,11 @@ def _unconstrained_draws(model: "FayHerriot") -> Array:
     if not exact:
         interweave(model, [chain], constrained=False)
     draws = int(np.clip(4e6 / len(model.areas), 200, DRAWS))
-    theta, burn = np.empty((draws, len(model.areas))), 0 if exact else BURN
-    for iterations in (burn, draws):
-        chunk = int(2e6 / model.scaled.X.size)
-        run_chains([chain.advance], iterations, progress=False, first_chunk=chunk)
-        chain.record(theta, np.empty((draws, 2)), 1)
+    theta, chunk = np.empty((draws, len(model.areas))), int(2e6 / model.scaled.X.size)
+    advance = partial(run_chains, [chain.advance], progress=False, first_chunk=chunk)
+    advance(0 if exact else BURN)
+    chain.record(theta, np.empty((draws, 2)), 1)
+    advance(draws)
     return theta
 
 
@@ -136,7 +137,7 @@ class Conflicts:
     ) -> None:  # fmt: skip
         self._parts.append(
             {"constraint": kind, "where": where, "value": value, "estimate": estimate, "z": z}
-            | {"p": sides, "conflict": found}
+            | {"sides": sides, "conflict": found}
         )
 
     def table(self) -> pd.DataFrame:
@@ -146,5 +147,5 @@ class Conflicts:
             names = ["constraint", "where", "value", "estimate", "z", "p", "conflict"]
             return pd.DataFrame(columns=names).astype({"conflict": bool})
         table = pd.concat([pd.DataFrame(part) for part in self._parts], ignore_index=True)
-        table["p"] = table["p"] * ndtr(-table["z"])
+        table.insert(5, "p", table.pop("sides") * ndtr(-table["z"]))
         return table

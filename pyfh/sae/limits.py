@@ -21,6 +21,13 @@ Indices = NDArray[np.intc]
 _PAIR_NOISE = np.array([0, 0.2, 0.1, 0.3, 3, 0.1, 0.2, 0, 0.1, 0.3, 0.2, 30, 0.1, 0.2, 0.5])
 
 
+def bounds_in_force(model: "FayHerriot", constrained: bool) -> Array:
+    """The model's bounds or, ignoring its constraints, only those that hold the exact areas."""
+    if constrained:
+        return model.bounds
+    return np.where(model.areas.exact, model.bounds, [[-np.inf], [np.inf]])
+
+
 @dataclass(frozen=True, eq=False)
 class Limits:
     """An entry for each padded area, and then one for the room left under each maximum.
@@ -40,8 +47,7 @@ class Limits:
     @classmethod
     def of(cls, model: "FayHerriot", constrained: bool = True) -> "Limits":
         scaled, region, areas = model.scaled, model.region, model.areas
-        none = np.array([[-np.inf], [np.inf]])
-        bounds = model.bounds if constrained else np.where(areas.exact, areas.y, none)
+        bounds = bounds_in_force(model, constrained)
         lower, upper = (scaled.pad(side) for side in scaled.standardise(bounds))
         weight, total, amounts, rooms = (
             np.ones(scaled.size),

@@ -133,13 +133,11 @@ class Sampler:
         for _ in range(4):
             fit = self.fit(thin)
             if fit.converged or run.draws * run.chains < 4 * MIN_ESS or thin == self.most_thin:
-                break
+                return fit
             thin = min(3 * thin, self.most_thin)
             # The next draws must not share the memory with these.
             del fit
-        else:
-            fit = self.fit(thin)
-        return fit
+        return self.fit(thin)
 
     @property
     def most_thin(self) -> int:

@@ -13,7 +13,7 @@ from pyfh.sae._constrained import ConstrainedAreas
 from pyfh.sae._interweaving import Interweaving
 from pyfh.sae._production import Districts, Variances
 from pyfh.sae.interweaving import Plan
-from pyfh.sae.limits import Limits
+from pyfh.sae.limits import Limits, bounds_in_force
 from pyfh.sae.scaled import split_by_district
 
 if TYPE_CHECKING:
@@ -47,10 +47,7 @@ def make_chains(
 
 def user_units(model: "FayHerriot", constrained: bool = True) -> Array:
     """Rows of offset, unit, lower and upper bound, with which a kernel reports θ."""
-    bounds = model.bounds
-    if not constrained:
-        bounds = np.where(model.areas.exact, bounds, [[-np.inf], [np.inf]])
-    return np.array([model.scaled.offset, model.scaled.unit, *bounds])
+    return np.array([model.scaled.offset, model.scaled.unit, *bounds_in_force(model, constrained)])
 
 
 def _priors(model: "FayHerriot") -> tuple[dict[str, float], dict[str, float]]:

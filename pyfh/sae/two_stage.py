@@ -45,11 +45,11 @@ class Stages:
 
     def __init__(self, model: "FayHerriot", run: "Run") -> None:
         self.model, self.run = model, run
-        n, self.limits = len(model.areas), Limits.of(model)
-        weights = (self.limits.weight * (self.limits.total >= 0))[:n]
+        n, limits = len(model.areas), Limits.of(model)
+        weights = (limits.weight * (limits.total >= 0))[:n]
         if not weights.any():
             raise InputError("restrict='prior' needs a max_total in which some area has a weight.")
-        self.region = Region(self.limits.lower[:n], weights, self.limits.amounts[0])
+        self.region = Region(limits.lower[:n], weights, limits.amounts[0])
         self.seeds = run.seeds.spawn(3)
         # Errors in the log density of this size move no result by half its Monte Carlo error.
         self.allowed = 0.5 / np.sqrt(max(run.draws * run.chains, 1000))
