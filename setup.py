@@ -12,10 +12,11 @@ KERNELS = [
     "pyfh._random",
     # sae
     "pyfh._kernels",
-    "pyfh.sae._constrained",
-    "pyfh.sae._interweaving",
-    "pyfh.sae._production",
-    "pyfh.sae._region",
+    "pyfh.sae.engines._interweaving",
+    "pyfh.sae.engines._two_stage",
+    "pyfh.sae.parts._districts",
+    "pyfh.sae.parts._variances",
+    "pyfh.sae.region._constrained",
     # diagnostics
     "pyfh.diagnostics._loops",
     # mcmc
@@ -32,6 +33,7 @@ KERNELS = [
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
 
 setup(
+    options={"build_ext": {"parallel": True}},
     ext_modules=cythonize(
         [
             Extension(
@@ -53,5 +55,5 @@ setup(
             "auto_pickle": False,
             "autotestdict": False,
         },
-    )
+    ),
 )

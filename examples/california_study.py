@@ -73,7 +73,7 @@ def eblup(formula: str, table: pd.DataFrame, **options: object) -> np.ndarray:
 
 def posterior(formula: str, table: pd.DataFrame, seed: int = 0, **options: object) -> np.ndarray:
     fitted = model(formula, table, **options)
-    fit = fitted.sample(seed=seed, threads=1) if fitted.constrained else fitted.integrate()
+    fit = fitted.sample(seed=seed, threads=1) if fitted.spec.constrained else fitted.integrate()
     return fit.estimates()[LIMITS].to_numpy()
 
 

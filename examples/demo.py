@@ -5,7 +5,7 @@ from time import perf_counter
 import pandas as pd
 
 import pyfh
-from pyfh.sae.fit import Fit
+from pyfh.sae.fit.sampled import Fit
 
 
 def timed(model: pyfh.FayHerriot) -> tuple[Fit, str]:

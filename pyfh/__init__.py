@@ -19,18 +19,14 @@ __version__ = "0.1.0"
 # Loaded on first use, which keeps `import pyfh` and `pyfh --help` quick.
 _SUBPACKAGES = ("datasets", "diagnostics", "io", "mcmc", "phase", "plots", "sae")
 _HOMES = {
-    "Constraints": "pyfh.sae.constraints",
-    "FayHerriot": "pyfh.sae.model",
-    "HalfCauchy": "pyfh.sae.priors",
-    "InverseGamma": "pyfh.sae.priors",
-    "Normal": "pyfh.sae.priors",
-    "Shrinkage": "pyfh.sae.priors",
+    "FayHerriot": "pyfh.sae.models",
     "compare": "pyfh.sae.comparison",
-    "direct_estimates": "pyfh.sae.survey",
-    "fit_many": "pyfh.sae.batch",
+    "direct_estimates": "pyfh.sae.inputs.survey",
+    "fit_many": "pyfh.sae.batch.running",
     "load": "pyfh.sae.storage",
     "read_table": "pyfh.io",
     "write_table": "pyfh.io",
+    **import_module("pyfh.sae.registry").VALUES,
 }
 
 __all__ = [

@@ -18,9 +18,9 @@ cdef extern from "areas.h" nogil:
         double *effect
         double *theta
         double *mean
+        double *spread
         double *beta
-        double *u
-        double delta2, tau2
+        double delta2
         double *cross
         double *noise
         double *partials
@@ -68,13 +68,17 @@ cdef void add_beta_prior(
 cdef void draw_gaussian(Rng *rng, double *matrix, double *vector, Py_ssize_t p) noexcept nogil
 
 
+cdef double *address(const double[::1] values) except? NULL
+
+
 cdef class Workspace:
     cdef State state
     cdef object data
     cdef object stream
     cdef object storage
     cdef readonly object theta
-    cdef readonly object coefficients
+    cdef readonly object values
+    cdef readonly double dispersal
     cdef double[::1] matrix
     cdef double[::1] vector
 

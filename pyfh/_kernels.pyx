@@ -1,8 +1,8 @@
 """The Fay-Herriot samplers' loops.
 
 A chain is a state and a list of steps, each of which updates a part of it. The plain model's
-steps are here; constraints, districts and estimated variances bring theirs in `pyfh.sae`.
-Everything is on the standardised scale of `pyfh.sae.scaled`.
+steps are here; constraints and parts bring theirs in `pyfh.sae`.
+Everything is on the standardised scale of `pyfh.sae.core.scaled`.
 """
 
 cimport cython
@@ -86,16 +86,16 @@ cdef double *address(const double[::1] values) except? NULL:
 cdef class Workspace:
     """The memory behind a `State`, for the arrays of `Scaled.padded`.
 
-    `theta` has `spare` entries after the padded areas; `coefficients` is β, then u.
+    `theta` has `spare` entries after the padded areas; `values` is β, then the parts' `variables`.
     """
 
-    def __init__(self, data, Stream stream=None, Py_ssize_t districts=0, Py_ssize_t spare=0):
+    def __init__(self, data, Stream stream=None, Py_ssize_t variables=0, Py_ssize_t spare=0):
         cdef State *s = &self.state
         cdef Py_ssize_t n = len(data.direct), p = len(data.design) // n
         self.data, self.stream = data, stream
         self.matrix, self.vector = np.zeros(p * p), np.zeros(p)
         # One allocation, aligned for vector loads and clear of other threads' cache lines.
-        sizes = n, n, n, n, LANES * (p + 1) * (p + 2) // 2, n + spare, p + districts, p + 1
+        sizes = n, n, n, n, LANES * (p + 1) * (p + 2) // 2, n + spare, p + variables, p + 1
         self.storage = np.zeros(sum(sizes) + 3 * LANES)
         cdef double *base = address(self.storage)
         cdef Py_ssize_t start = 2 * LANES - (<size_t> base // sizeof(double)) % LANES
@@ -109,20 +109,22 @@ cdef class Workspace:
         s.beta_precision, s.beta_pull = address(data.beta_precision), address(data.beta_pull)
         s.variance, s.effect, s.mean, s.noise = parts[0], parts[1], parts[2], parts[3]
         s.partials, s.theta, s.beta, s.cross = parts[4], parts[5], parts[6], parts[7]
-        s.u = s.beta + p
-        s.delta2 = s.tau2 = 1
+        s.delta2 = 1
         s.rng = &stream.rng if stream is not None else NULL
         memcpy(s.variance, address(data.variance), n * sizeof(double))
         self.theta = self.storage[s.theta - base:s.beta - base]
-        self.coefficients = self.storage[s.beta - base:s.cross - base]
+        self.values = self.storage[s.beta - base:s.cross - base]
 
     def disperse(self):
-        """Start from parameters spread more widely than a posterior's, and θ given them."""
+        """Start from parameters spread more widely than a posterior's, and θ given them.
+
+        `dispersal` is a start for a part's variance.
+        """
         cdef State *s = &self.state
         cdef Py_ssize_t j
         for j in range(s.p):
             s.beta[j] = 3 * normal(s.rng)
-        s.delta2, s.tau2 = exp(normal(s.rng)), exp(normal(s.rng))
+        s.delta2, self.dispersal = exp(normal(s.rng)), exp(normal(s.rng))
         fill_normal(s.rng, s.noise, s.n)
         draw_areas(s)
 
@@ -246,7 +248,7 @@ cdef class Marginal(Step):
 
 
 cdef class Regression(Step):
-    """β and then δ² given θ: the talk's Gibbs steps."""
+    """β and then δ² given θ: the Gibbs steps of Chen, Nandram and Cruze (2019)."""
 
     cdef VariancePrior prior
     cdef double count
@@ -282,7 +284,7 @@ cdef class Chain:
 
     cdef Workspace work
     cdef list steps
-    cdef void *pointers[8]
+    cdef void *pointers[16]
     cdef const double[:, ::1] units
     cdef double[:, ::1] theta_out, parameters_out
     cdef Py_ssize_t thin, wait, kept, room
@@ -293,8 +295,8 @@ cdef class Chain:
             self.insert(position, step)
 
     def insert(self, Py_ssize_t position, Step step not None):
-        if len(self.steps) == 8:
-            raise ValueError("A chain holds at most 8 steps.")
+        if len(self.steps) == 16:
+            raise ValueError("A chain holds at most 16 steps.")
         self.steps.insert(position, step)
         for k, step in enumerate(self.steps):
             self.pointers[k] = <void *> step
@@ -308,7 +310,7 @@ cdef class Chain:
     def record(self, double[:, ::1] theta, double[:, ::1] parameters, Py_ssize_t thin):
         """From now on keep every `thin`-th state, a row each, until the arrays are full.
 
-        θ goes out in the user's units; a row of `parameters` is δ², τ², β and u, standardised.
+        θ goes out in the user's units; a row of `parameters` is δ² and then `values`.
         """
         self.theta_out, self.parameters_out = theta, parameters
         self.thin = self.wait = thin
@@ -329,8 +331,8 @@ cdef class Chain:
     cdef void keep(self, const State *s) noexcept nogil:
         cdef double *row = &self.parameters_out[self.kept, 0]
         report(s.theta, &self.units[0, 0], self.units.shape[1], &self.theta_out[self.kept, 0])
-        row[0], row[1] = s.delta2, s.tau2
-        memcpy(row + 2, s.beta, (self.parameters_out.shape[1] - 2) * sizeof(double))
+        row[0] = s.delta2
+        memcpy(row + 1, s.beta, (self.parameters_out.shape[1] - 1) * sizeof(double))
         self.kept += 1
         self.wait = self.thin
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyfh import diagnostics
+from pyfh._schedule import MAX_RHAT, MIN_ESS
 from pyfh.errors import ConvergenceWarning, InputError, listing, warn
 
 if TYPE_CHECKING:
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
 
 Array = NDArray[np.float64]
 
-MAX_RHAT = 1.01
-MIN_ESS = 400
 BLOCK_VALUES = 1 << 17
 
 

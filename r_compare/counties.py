@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pyfh import datasets
-from pyfh.sae.constraints import Constraints
-from pyfh.sae.model import FayHerriot
+from pyfh.sae.models import FayHerriot
+from pyfh.sae.region.constraints import Constraints
 
 FORMULA = "acres ~ corn + soybeans"
 TOTAL = 11_799

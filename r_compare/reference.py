@@ -10,9 +10,9 @@ import pandas as pd
 
 from pyfh.diagnostics import ess_bulk
 from pyfh.errors import ConvergenceWarning, InputError
-from pyfh.sae.fit import Fit
-from pyfh.sae.model import FayHerriot
-from pyfh.sae.priors import Prior, Shrinkage
+from pyfh.sae.core.priors import Prior, Shrinkage
+from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.models import FayHerriot
 from r_compare import bridge
 from r_compare.parity import Check, compare_draws
 from r_compare.timing import Contender, InR, Python, smallest_ess
@@ -81,7 +81,7 @@ def talk_model(model: FayHerriot) -> Any:
     if (
         any(extra is not None for extra in [*extras, constraints.weights])
         or given["prior"] != Shrinkage()
-        or not (model.areas.sampled & np.isfinite(model.region.lower)).all()
+        or not (model.areas.sampled & np.isfinite(model.spec.region.lower)).all()
     ):
         raise InputError(
             "R's version of restrict='prior' is the talk's: default priors, an estimate and a "
@@ -112,7 +112,7 @@ def rcpp_stages(model: FayHerriot, **schedule: int) -> InR:
 
 def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -> InR:
     """The model compiled in JAGS. R does its own transforming, smoothing and scaling."""
-    given, region = model.arguments, model.region
+    given, region = model.arguments, model.spec.region
     transform = given["transform"] or "none"
     areas = bridge.keep(
         "areas.R",
@@ -125,8 +125,8 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
     options: dict[str, Any] = {"b": given["effect_scale"], "df": given["df"]}
     if given["nested_in"] is not None:
         options["group"] = pd.factorize(np.asarray(given["nested_in"]))[0] + 1
-    if model.beta_prior:
-        options["beta_mean"], root = model.beta_prior.moments(given["names"])
+    if given["beta_prior"]:
+        options["beta_mean"], root = given["beta_prior"].moments(given["names"])
         options["beta_precision"] = root.T @ root
     if (totals := region.totals) and region.counted.any():
         # A total whose areas are all fixed constrains nothing.
@@ -140,8 +140,8 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
         seed=1,
         areas=areas,
         X=given["X"],
-        prior=_prior(model.prior),
-        tau_prior=_prior(model.tau_prior),
+        prior=_prior(given["prior"]),
+        tau_prior=_prior(given["tau_prior"] or "flat_sd"),
         **{key: value for key, value in options.items() if value is not None},
     )
     back = bridge.keep("areas.R", "back", transform=transform)
@@ -165,7 +165,7 @@ def check_model(title: str, model: FayHerriot, quick: bool, **options: Any) -> C
     options = {"draws": draws // 4, "seed": 1} | options
     fit = model.sample(**options)
     for thin in (2, 8, 32):
-        if model.restricts_prior:
+        if model.spec.restricts_prior:
             other = rcpp_stages(model, draws=draws, burn=500, thin=2 * thin, sweeps=0)
         else:
             other = jags(model, draws, 500 * thin, thin)

@@ -17,10 +17,11 @@ typedef struct {
     const double *active; /* 1 where theta informs the parameters; 0 where it is only predicted */
     const double *beta_precision, *beta_pull; /* a normal prior's P and P m; NULL if flat */
     double *variance;                         /* sampling variances */
-    double *effect;                           /* each area's district effect */
+    double *effect;                           /* the sum of what the parts add to the mean */
     double *theta, *mean;                     /* mean = design beta + effect */
-    double *beta, *u;                         /* adjacent, so that they are also one vector */
-    double delta2, tau2;
+    double *spread;                           /* prior variances; NULL while all equal delta2 */
+    double *beta;                             /* followed by the parts' variables */
+    double delta2;
     double *cross;            /* design' e, then e'e, for the active areas' e = theta - mean */
     double *noise, *partials; /* scratch */
     pyfh_rng *rng;

@@ -13,7 +13,7 @@ from pyfh.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pyfh.sae.recipe import Recipe
+    from pyfh.sae.batch.recipe import Recipe
 
 #: The exit status when some of a batch's groups failed or did not converge.
 INCOMPLETE = 3
@@ -142,7 +142,7 @@ def _check(
 def _recipe(
     table: "pd.DataFrame", model: ModelOptions, how: FitOptions, output: OutputOptions
 ) -> "Recipe":
-    from pyfh.sae.recipe import SAMPLE_ARGUMENTS, Recipe
+    from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
 
     sums, benchmark, aggregate = model.sums(table), None, None
     if how.benchmark:
@@ -195,7 +195,7 @@ def _fit_each(
     options: BatchOptions,
 ) -> None:
     from pyfh.io import write_table
-    from pyfh.sae.batch import run_batch
+    from pyfh.sae.batch.running import run_batch
 
     if recipe.model["area"] is None:
         raise InputError("--each needs --area")

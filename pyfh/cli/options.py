@@ -5,7 +5,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,16 +13,15 @@ from typer import Argument, Option
 
 import pyfh
 from pyfh.errors import InputError, listing
+from pyfh.sae.registry import OPTIONS, VALUES, Kind, value_class
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pyfh.sae.model import FayHerriot
+    from pyfh.sae.models import FayHerriot
 
 _UNCERTAINTY = ("se", "variance", "cv", "moe")
-_NUMERIC = (*_UNCERTAINTY, "effect_scale", "df", "size")
 _BOUNDS = ("lower", "upper", "total", "max_total")
-_PRIORS = ("Shrinkage", "HalfCauchy", "InverseGamma", "Normal")
 
 
 def option(help: str, metavar: str | None = None) -> Any:
@@ -80,56 +79,55 @@ def amount(text: str | None) -> Any:
     return amounts
 
 
-def _prior(text: str | None) -> Any:
+def _pairs(values: list[str] | None) -> dict[str, str]:
+    """``x=x_se,z=z_se`` as a mapping."""
+    pairs = [part.partition("=") for part in names(values)]
+    if not all(key and value for key, _, value in pairs):
+        raise InputError(f"write {','.join(values or ())!r} as NAME=COLUMN")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _value(text: str | None) -> Any:
     """``half_cauchy:5`` or ``HalfCauchy(scale=5)`` as an object; other text is the model's."""
     parts = re.fullmatch(r"(?:pyfh\.)?([\w-]+)(?::(.*)|\((.*)\))?", (text or "").strip())
-    classes = {name.lower(): name for name in _PRIORS}
+    classes = {name.lower(): name for name in VALUES}
     if not parts or not (name := classes.get(re.sub("[_-]", "", parts[1].lower()))):
         return text
     try:
         call: Any = ast.parse(f"prior({parts[2] or parts[3] or ''})", mode="eval").body
         keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-        return getattr(pyfh, name)(*map(ast.literal_eval, call.args), **keywords)
+        return value_class(name)(*map(ast.literal_eval, call.args), **keywords)
     except InputError:
         raise
     except (SyntaxError, ValueError, TypeError, AttributeError):
-        arguments = ",".join(field.name for field in fields(getattr(pyfh, name))[:2])
-        raise InputError(f"write the prior {text!r} as {parts[1]}:{arguments}") from None
+        arguments = ",".join(field.name for field in fields(value_class(name))[:2])
+        raise InputError(f"write {text!r} as {parts[1]}:{arguments}") from None
 
 
 Text = str | None
 Several = list[str] | None
 
 
+def _registered() -> type:
+    """A dataclass with a field for each option of a model."""
+    entries = []
+    for name, entry in OPTIONS.items():
+        kind = {Kind.NUMBER: float, Kind.COLUMNS: Several}.get(entry.kind, Text)
+        annotation = Annotated[kind, option(entry.help, entry.metavar)]  # type: ignore[valid-type]
+        entries.append((name, annotation, field(default=entry.default)))
+    return make_dataclass("Registered", entries, kw_only=True)
+
+
+def _of_kind(kind: Kind) -> list[str]:
+    return [name for name, entry in OPTIONS.items() if entry.kind is kind]
+
+
 @dataclass(kw_only=True)
-class ModelOptions:
+class ModelOptions(_registered()):  # type: ignore[misc]
     """The arguments of `read_table`, `FayHerriot` and `Constraints`, under the same names."""
 
     file: Annotated[Path, Argument(help="CSV, TSV, Excel, Stata, SAS or Parquet table.")]
     formula: Annotated[str, option('Such as "acres ~ corn + C(region)".', "FORMULA")]
-    area: Annotated[Text, option("The areas' names.", "COLUMN")] = None
-    se: Annotated[Text, option("Standard errors of the direct estimates.", "COLUMN")] = None
-    variance: Annotated[Text, option("Or their variances.", "COLUMN")] = None
-    cv: Annotated[Text, option("Or their CVs, in percent.", "COLUMN")] = None
-    moe: Annotated[Text, option("Or their margins of error.", "COLUMN")] = None
-    moe_level: Annotated[float, Option(help="The margins' confidence level.")] = 0.90
-    zero_se: Annotated[Text, option("What a zero means.", "refuse|exact|unsampled")] = None
-    effect_scale: Annotated[Text, option("Each area's relative spread.", "COLUMN")] = None
-    prior: Annotated[
-        Text,
-        option(
-            "On delta2: flat_sd, flat_variance, shrinkage[:SCALE], half_cauchy:SCALE or "
-            "inverse_gamma:SHAPE,RATE.",
-            "PRIOR",
-        ),
-    ] = None
-    beta_prior: Annotated[Text, option("normal:MEAN,SD, each a number or [list].", "PRIOR")] = None
-    nested_in: Annotated[Text, option("Each area's district.", "COLUMN")] = None
-    tau_prior: Annotated[Text, option("On the districts' variance, as --prior.", "PRIOR")] = None
-    df: Annotated[Text, option("Degrees of freedom of the variances.", "COLUMN")] = None
-    smooth: Annotated[Text, option('Smooth the variances: pooled, or "~ log(n)".', "HOW")] = None
-    size: Annotated[Text, option("Sample sizes.", "COLUMN")] = None
-    transform: Annotated[Text, option("The scale to fit on.", "log|logit|arcsine")] = None
 
     lower: Annotated[Text, option("Lower bounds: a column or a number.", "VALUE")] = None
     upper: Annotated[Text, option("Upper bounds.", "VALUE")] = None
@@ -160,8 +158,9 @@ class ModelOptions:
     @property
     def response(self) -> str | None:
         """The column of direct estimates, unless the formula computes them."""
-        found = re.match(r"\s*(?:([^\W\d]\w*)|`([^`]+)`)\s*~", self.formula)
-        return found and (found[1] or found[2])
+        from pyfh.sae.inputs.formulas import response_name
+
+        return response_name(self.formula)
 
     def model(self) -> "FayHerriot":
         """Read the files and build the model."""
@@ -169,12 +168,15 @@ class ModelOptions:
         return pyfh.FayHerriot(self.formula, table, **self.arguments(table))
 
     def read(self, groups: list[str] | None = None, amounts: Several = None) -> "pd.DataFrame":
-        """The table, spelt as in the formula. The arguments are a command's other columns."""
-        from pyfh.io.columns import match_column, require_one_spelling, respell
+        """The table. The arguments are a command's other columns of labels and of numbers."""
+        from pyfh.io.columns import match_column, require_one_spelling
+        from pyfh.sae.inputs.formulas import variables
 
-        groups = [*filter(None, [self.by, self.nested_in]), *(groups or [])]
+        labels = [getattr(self, name) for name in _of_kind(Kind.LABELS) if name != "area"]
+        groups = [*filter(None, [self.by, *labels]), *(groups or [])]
         given = [
-            *(getattr(self, name) for name in (*_NUMERIC, *_BOUNDS, "weights")),
+            *(getattr(self, name) for name in (*_of_kind(Kind.NUMBERS), *_BOUNDS, "weights")),
+            *(v for name in _of_kind(Kind.COLUMNS) for v in _pairs(getattr(self, name)).values()),
             *(amounts or ()),
         ]
         numbers = [value for value in map(amount, given) if isinstance(value, str)]
@@ -191,20 +193,25 @@ class ModelOptions:
             sheet=self.sheet,
             keep_totals=self.keep_totals,
         )
-        found = re.findall(
-            r"""`([^`]+)`|'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*)\b(?!\s*[(.=])""",
-            f"{self.formula} {self.smooth or ''}",
-        )
-        variables = [quoted or word for quoted, word in found if quoted or word]
-        table = respell(table, variables)
-        for name in {match_column(table.columns, name) for name in [*groups, *variables]} - {None}:
+        used = variables(f"{self.formula} {self.smooth or ''}")
+        for name in {match_column(table.columns, name) for name in [*groups, *used]} - {None}:
             require_one_spelling(table[name])
         table.index += 1
         return table
 
     def arguments(self, table: "pd.DataFrame") -> dict[str, Any]:
         """The keyword arguments of `FayHerriot` for a table from `read`."""
-        arguments = {name: column(table, amount(getattr(self, name))) for name in _NUMERIC}
+        readers: dict[Kind, Callable[[Any], Any]] = {
+            Kind.NUMBERS: lambda text: column(table, amount(text)),
+            Kind.LABELS: lambda text: column(table, text),
+            Kind.COLUMNS: lambda texts: (
+                {key: column(table, amount(text)) for key, text in _pairs(texts).items()} or None
+            ),
+            Kind.VALUE: _value,
+        }
+        arguments = {name: getattr(self, name) for name in OPTIONS}
+        for kind, read in readers.items():
+            arguments |= {name: read(arguments[name]) for name in _of_kind(kind)}
         arguments |= self._uncertainty(table, arguments)
         bounds = {name: column(table, amount(getattr(self, name))) for name in _BOUNDS}
         if bounds["total"] is not None or bounds["max_total"] is not None:
@@ -212,16 +219,7 @@ class ModelOptions:
         constrained = any(value is not None for value in bounds.values())
         if constrained or self.restrict != "posterior":
             arguments["constraints"] = pyfh.Constraints(**bounds, restrict=self.restrict)
-        return arguments | {
-            "area": column(table, self.area) or _likely_area(table),
-            "moe_level": self.moe_level,
-            "prior": _prior(self.prior),
-            "beta_prior": _prior(self.beta_prior),
-            "tau_prior": _prior(self.tau_prior),
-            "nested_in": column(table, self.nested_in),
-            "smooth": self.smooth,
-            "transform": self.transform,
-        }
+        return arguments | {"area": arguments["area"] or _likely_area(table)}
 
     def sums(self, table: "pd.DataFrame") -> dict[str, Any]:
         """The weights and groups of a total."""
@@ -245,7 +243,7 @@ class ModelOptions:
                 "give a column of them with --se, --variance, --cv or --moe, from another file "
                 "(--join) if need be"
             )
-        return given | {"zero_se": self.zero_se}
+        return given
 
 
 def column(table: "pd.DataFrame", value: Any) -> Any:

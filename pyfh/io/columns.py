@@ -27,13 +27,15 @@ def match_column(columns: Iterable[str], name: str) -> str | None:
     return found[0] if found else None
 
 
-def find_column(frame: pd.DataFrame, name: str) -> str:
-    """The header that `name` means, ignoring case, spaces and punctuation."""
+def find_column(frame: pd.DataFrame, name: str, table: str = "the table") -> str:
+    """The one header that `name` means, ignoring case, spaces and punctuation."""
     found = match_column(frame.columns, name)
     if found is None:
         raise InputError(
-            f"there is no column {name!r}; the table has {listing(map(repr, frame.columns), 30)}"
+            f"There is no column {name!r}; {table} has {listing(map(repr, frame.columns), 30)}."
         )
+    if list(frame.columns).count(found) > 1:
+        raise InputError(f"Several columns of {table} are named {found!r}: rename all but one.")
     return found
 
 

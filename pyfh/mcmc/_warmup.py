@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyfh._random import Stream
+from pyfh._schedule import Schedule
 from pyfh.diagnostics import ess_bulk, ess_spectral
 from pyfh.mcmc._plan import Window
 from pyfh.mcmc._run import Run, Stretch
@@ -28,13 +29,13 @@ class Outcome(NamedTuple):
 class WarmUp:
     """Takes a run through exactly `burn` iterations or, left unset, as many as it needs."""
 
-    def __init__(
-        self, run: Run, draws: int, burn: int | None, thin: int | None, stream: Stream
-    ) -> None:
-        self.stream = stream
-        self.run, self.draws, self.burn, self.thin = run, draws, burn, thin
+    def __init__(self, run: Run, schedule: Schedule, stream: Stream) -> None:
+        self.run, self.schedule, self.stream = run, schedule, stream
+        self.burn, self.thin = schedule.burn, schedule.thin
         self.size = run.density.size
-        self.limit = max(100_000, 100 * min(self.size, 200) ** 2) if burn is None else burn
+        self.limit = (
+            max(100_000, 100 * min(self.size, 200) ** 2) if self.burn is None else self.burn
+        )
         self.most_thin = max(500, 10 * self.size)
         self.done = 0
         self.tau = inf  # the slowest parameter's autocorrelation time, in iterations
@@ -129,7 +130,7 @@ class WarmUp:
             else:
                 self._time(rows, ess[0], spacing)
             if self.burn is None and mixed:
-                last |= length >= _WINDOW_SHARE * self.draws * self._thin()
+                last |= length >= _WINDOW_SHARE * self.schedule.draws * self._thin()
             self._refit(stretch, ess, last)
             for plan, points in zip(run.plans, stretch.points, strict=True):
                 for action in plan.after_window:
@@ -149,10 +150,8 @@ class WarmUp:
     def _thin(self) -> int:
         if self.thin is not None or self.tau == inf:
             return self.thin or 1
-        # Half the time loses little; few draws must each be worth more to reach a given ESS.
-        share = min(max(2000 / (self.draws * len(self.run.chains)), 0.5), 2)
-        tau = max(self.tau, self.run.plans[0].least_tau, 1)
-        return min(ceil(share * tau - 0.1), self.most_thin)
+        tau = max(self.tau, self.run.plans[0].least_tau)
+        return min(self.schedule.spacing(tau), self.most_thin)
 
     def _refit(self, stretch: Stretch, ess: list[np.ndarray], last: bool) -> None:
         for plan, points, sizes in zip(self.run.plans, stretch.points, ess, strict=True):

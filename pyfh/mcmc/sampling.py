@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
-from pyfh._chains import Seed, require_memory, seed_sequence, whole_number
+from pyfh._chains import Seed, require_memory
 from pyfh._random import Stream
+from pyfh._schedule import Schedule
 from pyfh.mcmc._run import Run
 from pyfh.mcmc._target import Bounds, LogDensity, prepare
 from pyfh.mcmc._warmup import WarmUp
 from pyfh.mcmc.adaptive import Adaptive
 from pyfh.mcmc.proposals import Kernel
 from pyfh.mcmc.results import Chains
-from pyfh.posterior import MIN_ESS
 
-_MOST_DOUBLINGS = 3
+_MOST_GROWTH = 8
 
 
 def sample(
@@ -45,28 +45,23 @@ def sample(
     publish. If they are not, a `ConvergenceWarning` says why; ``warn=False`` leaves that check
     to the caller.
     """
-    draws, chains = whole_number("draws", draws), whole_number("chains", chains)
-    burn = None if burn is None else whole_number("burn", burn, least=0)
-    thin = None if thin is None else whole_number("thin", thin)
-    seeds = seed_sequence(seed)
+    schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress)
+    draws, chains, seeds = schedule.draws, schedule.chains, schedule.seeds
     density, states, labels = prepare(log_density, start, chains, bounds, names)
     require_memory(chains * draws * (density.size + 1), "Ask for fewer draws and a larger thin.")
     kernel = Adaptive() if kernel is None else kernel
     run = Run(density, states, labels, kernel, seeds, threads, progress)
 
-    outcome = WarmUp(run, draws, burn, thin, Stream(seeds.spawn(1)[0]))()
+    outcome = WarmUp(run, schedule, Stream(seeds.spawn(1)[0]))()
     info = {"seed": seeds.entropy, "burn": outcome.burn, "thin": outcome.thin}
     stretch = run.advance(draws, outcome.thin)
     result = Chains(run, stretch, info)
-    # Burn-in can misjudge the thin, and every other draw still serves when it is doubled.
-    can_improve = thin is None and outcome.hopeful and draws * chains >= 2 * MIN_ESS
-    for _ in range(_MOST_DOUBLINGS if can_improve else 0):
-        if result.converged or result.tail_problem:
+    for retry in schedule.retries(outcome.thin, _MOST_GROWTH * outcome.thin):
+        if not outcome.hopeful or result.converged or result.tail_problem:
             break
-        spacing, odd = result.info["thin"], draws % 2
-        stretch = stretch.joined(run.advance(draws - draws // 2, 2 * spacing), 1 + odd, 2)
-        changed = {"burn": result.info["burn"] + odd * spacing, "thin": 2 * spacing}
-        result = Chains(run, stretch, info | changed)
+        stretch = stretch.joined(run.advance(retry.draws, retry.thin), retry.first, 2)
+        info = info | {"burn": result.info["burn"] + retry.burnt, "thin": retry.thin}
+        result = Chains(run, stretch, info)
     if warn:
         result.warn_unless_converged()
     return result

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyfh.errors import InputError, TooLargeError
+from pyfh.io.documents import read_json
+from pyfh.io.writing import atomic_write
 from pyfh.phase import functions
 from pyfh.phase._arrays import Floats
 from pyfh.phase.models import MODELS, Formula, Model, Parameter, named
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 FORMAT = "pyfh phase basis"
 VERSION = 1
 MOST_NODES = 50
-_MOST_BYTES = 1_000_000
 # Rounding may lift a flat function by this much from one angle to the next.
 SLACK = 1e-12
 
@@ -79,8 +80,6 @@ class Basis(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the system as JSON, which `load_basis` reads."""
-        from pyfh.io import atomic_write
-
         stored = {
             "format": FORMAT,
             "version": VERSION,
@@ -93,11 +92,12 @@ class Basis(ABC):
         with atomic_write(path) as temporary:
             temporary.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
 
-    def plot(self) -> "Figure":
-        """The functions, against those of H,G or of the trigonometric system."""
+    def plot(self, others: "Sequence[Basis]" = ()) -> "Figure":
+        """The functions, against those of H,G or of the trigonometric system, and any `others`."""
         from pyfh.plots.phase import bases
 
-        return bases([self])
+        standard = functions.hg if self.system == "magnitude" else functions.trigonometric
+        return bases(self, others, standard, self.nodes, self.max_angle, self.system == "magnitude")
 
 
 def _checked_nodes(nodes: Sequence[float], first: float | None, last: float | None) -> tuple:
@@ -238,14 +238,7 @@ def as_model(model: str | Basis) -> Model:
 def load_basis(path: str | PathLike[str]) -> Basis:
     """Read a system that `Basis.save` wrote."""
     path = Path(path)
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise TooLargeError(f"{path} is over 1 MB, so it is not a saved basis.")
-        stored = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a saved basis: it is not JSON ({error}).") from error
+    stored = read_json(path, "a saved basis", 1, "it is not a saved basis")
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise InputError(f'{path} is not a saved basis: it lacks "format": "{FORMAT}".')
     if stored.get("version") != VERSION:

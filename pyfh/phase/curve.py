@@ -10,13 +10,13 @@ from pyfh.errors import InputError
 from pyfh.phase._arrays import Floats
 from pyfh.phase.basis import Basis, as_model
 from pyfh.phase.fitting import PhaseFit
-from pyfh.phase.observations import checked_angles, one_object
+from pyfh.phase.observations import ObservedCurve, checked_angles, one_object
 from pyfh.phase.posterior import PhasePosterior, model_probabilities
 from pyfh.phase.priors import Priors
 from pyfh.phase.target import Target
 
 
-class PhaseCurve:
+class PhaseCurve(ObservedCurve):
     """Observations of one object in one band, and the model to fit to them.
 
     Parameters
@@ -44,21 +44,8 @@ class PhaseCurve:
         *,
         extrapolate: bool = False,
     ) -> None:
-        self.model = as_model(model)
-        self.extrapolate = extrapolate
-        self.observations = one_object(alpha, values, errors, self.model, extrapolate)
-
-    @property
-    def alpha(self) -> Floats:
-        return self.observations.alpha
-
-    @property
-    def values(self) -> Floats:
-        return self.observations.values
-
-    @property
-    def errors(self) -> Floats | None:
-        return self.observations.errors
+        found = as_model(model)
+        super().__init__(found, one_object(alpha, values, errors, found, extrapolate), extrapolate)
 
     def fit(self, constrained: bool = True) -> PhaseFit:
         """The best admissible parameters; with `constrained=False`, the best of all."""

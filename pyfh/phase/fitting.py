@@ -13,12 +13,10 @@ from pyfh.phase import _fitting
 from pyfh.phase._arrays import WIDTH, Floats, padded
 from pyfh.phase.derived import derive
 from pyfh.phase.models import Formula, Model
-from pyfh.phase.observations import Observations, checked_angles
+from pyfh.phase.observations import Observations, ObservedCurve, checked_angles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from pyfh.phase.curve import PhaseCurve
 
 # Objects for each call of the kernel, between which Ctrl-C is heard.
 _CHUNK = 2000
@@ -104,7 +102,7 @@ class PhaseFit:
     constrain. `chi2` is the sum of squared residuals, each divided by its error if there is one.
     """
 
-    def __init__(self, curve: "PhaseCurve", constrained: bool) -> None:
+    def __init__(self, curve: ObservedCurve, constrained: bool) -> None:
         fits = best_fits(curve.model, curve.observations, constrained)
         names = np.array(curve.model.names)
         self.curve = curve
@@ -151,7 +149,9 @@ class PhaseFit:
         """The data, the best curve and the residuals."""
         from pyfh.plots.phase import best_fit
 
-        return best_fit(self)
+        return best_fit(
+            self.curve.drawn(self.residuals, self.curve.errors, self.notes), self.predict
+        )
 
     def __repr__(self) -> str:
         title = f"{self.curve.model.name} fit to {len(self.curve.alpha)} points, rms {self.rms:.3g}"

@@ -1,14 +1,15 @@
 """Fit every object and band of a table."""
 
-from itertools import compress, islice
+from itertools import compress
 from typing import Any, Unpack
 from zlib import crc32
 
 import numpy as np
 import pandas as pd
 
-from pyfh._chains import Seed, run_chains, seed_sequence, whole_number
-from pyfh.errors import PyfhError, SamplingError, listing, warn
+from pyfh._batches import run_each
+from pyfh._chains import Seed, seed_sequence, whole_number
+from pyfh.errors import SamplingError, listing, warn
 from pyfh.phase.basis import Basis, as_model
 from pyfh.phase.curve import PhaseCurve
 from pyfh.phase.derived import derive
@@ -74,19 +75,22 @@ def sample_objects(
     resolve((*found.parameters, NOISE) if noisy else found.parameters, priors)
     whole_number("draws", draws)
     entropy, labels = seed_sequence(seed).entropy, curves.labels
-    rows, problems, queue = {}, dict(curves.problems), iter(enumerate(good))
 
-    def advance(count: int) -> None:
-        for position, i in islice(queue, count):
-            one = data.take([position])
-            own = np.random.SeedSequence(entropy, spawn_key=(crc32(labels[i].encode()),))
-            curve = PhaseCurve(one.alpha, one.values, one.errors, model, extrapolate=extrapolate)
-            try:
-                rows[i] = _posterior_row(curve, draws, own, priors, rescale_errors)
-            except PyfhError as error:
-                problems[i] = str(error)
+    def sample(position: int, label: str) -> dict[str, Any]:
+        one = data.take([position])
+        own = np.random.SeedSequence(entropy, spawn_key=(crc32(label.encode()),))
+        curve = PhaseCurve(one.alpha, one.values, one.errors, model, extrapolate=extrapolate)
+        return _posterior_row(curve, draws, own, priors, rescale_errors)
 
-    run_chains([advance], len(good), threads=1, progress=progress, label="Objects")
+    rows, problems = {}, dict(curves.problems)
+    inputs = enumerate(labels[i] for i in good)
+    for outcome in run_each(sample, inputs, len(good), label="Objects", progress=progress):
+        for message in outcome.warnings:
+            warn(message)
+        if outcome.failed:
+            problems[good[outcome.position]] = outcome.failed
+        else:
+            rows[good[outcome.position]] = outcome.value
     results = _results(curves, pd.DataFrame.from_dict(rows, orient="index"), problems)
     results.attrs["seed"] = entropy
     return results

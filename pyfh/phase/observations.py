@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from pyfh.errors import InputError, listing
 from pyfh.phase import _fitting
 from pyfh.phase._arrays import Floats, Indices
 from pyfh.phase.models import Formula, Model
+
+if TYPE_CHECKING:
+    from pyfh.plots.phase import Data
 
 Fault = tuple[NDArray[np.bool_], str]
 
@@ -221,3 +224,30 @@ def reduce_magnitudes(
     observer = numbers(observer_distance, "observer_distance", len(apparent))
     _refuse(iter([_distance_fault(sun, observer)]), _row_labels(magnitudes, len(apparent)))
     return _reduce(apparent, sun, observer)
+
+
+class ObservedCurve:
+    """One object's observations in one band, with their model: what a result knows of its curve."""
+
+    def __init__(self, model: Model, observations: Observations, extrapolate: bool) -> None:
+        self.model, self.observations, self.extrapolate = model, observations, extrapolate
+
+    @property
+    def alpha(self) -> Floats:
+        return self.observations.alpha
+
+    @property
+    def values(self) -> Floats:
+        return self.observations.values
+
+    @property
+    def errors(self) -> Floats | None:
+        return self.observations.errors
+
+    def drawn(self, residuals: Floats, errors: Floats | None, notes: list[str]) -> "Data":
+        from pyfh.plots.phase import Data
+
+        model = self.model
+        return Data(
+            model.name, model.is_polarization, self.alpha, self.values, errors, residuals, notes
+        )

@@ -13,7 +13,7 @@ from pyfh.errors import InputError
 from pyfh.phase._arrays import Floats
 from pyfh.phase.derived import derive
 from pyfh.phase.fitting import scatter_note, undetermined_note
-from pyfh.phase.observations import checked_angles
+from pyfh.phase.observations import ObservedCurve, checked_angles
 from pyfh.phase.priors import NOISE
 from pyfh.phase.target import Target
 from pyfh.posterior import Posterior, column_blocks, describe
@@ -21,13 +21,11 @@ from pyfh.posterior import Posterior, column_blocks, describe
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pyfh.phase.curve import PhaseCurve
-
 
 class PhasePosterior(Posterior):
     """Draws of a model's parameters, and of the noise level `sigma` if that was estimated."""
 
-    def __init__(self, curve: "PhaseCurve", target: Target, chains: mcmc.Chains) -> None:
+    def __init__(self, curve: ObservedCurve, target: Target, chains: mcmc.Chains) -> None:
         x = chains.arrays["x"]
         params = target.density.evaluate(x.reshape(-1, x.shape[-1]))[1]
         columns = np.ascontiguousarray(params.T).reshape(-1, *x.shape[:2])
@@ -124,7 +122,11 @@ class PhasePosterior(Posterior):
         """The data, the median curve with its band, and the residuals."""
         from pyfh.plots.phase import posterior
 
-        return posterior(self, level)
+        curve, errors = self.curve, self.curve.errors
+        if "sigma" in self.arrays:
+            errors = np.median(self.arrays["sigma"]) / np.sqrt(curve.observations.weights)
+        data = curve.drawn(self.residuals, errors, self.notes)
+        return posterior(data, lambda alpha: self.predict(alpha, level), level)
 
     def _shown(self) -> pd.DataFrame:
         shown = super()._shown()

@@ -61,9 +61,7 @@ class BasisSearch(Displayed):
 
     def plot(self) -> "Figure":
         """The ensemble's functions, against those of H,G or of the trigonometric system."""
-        from pyfh.plots.phase import bases
-
-        return bases(self.ensemble)
+        return self.ensemble[0].plot(self.ensemble[1:])
 
     def _heading(self) -> str:
         return (

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, listing
+from pyfh.io.columns import find_column, plain
 from pyfh.phase.models import Model
 from pyfh.phase.observations import Observations, name_rows, numbers
 
@@ -43,13 +44,9 @@ _DISTANCES = {
 }
 
 
-def _plain(name: object) -> str:
-    return "".join(filter(str.isalnum, str(name).casefold()))
-
-
 def _matches(table: pd.DataFrame, names: list[str]) -> list[Hashable]:
-    wanted = {_plain(name) for name in names}
-    return [column for column in table.columns if _plain(column) in wanted]
+    wanted = {plain(name) for name in names}
+    return [column for column in table.columns if plain(column) in wanted]
 
 
 def _option(role: str) -> str:
@@ -72,10 +69,7 @@ def find_columns(
         if role not in named:
             matches = [c for c in _matches(table, usual[role].split()) if c not in found.values()]
         else:
-            exact: list[Hashable] = [column for column in table.columns if column == named[role]]
-            matches = exact or _matches(table, [str(named[role])])
-            if not matches:
-                raise InputError(f"There is no column {named[role]!r}; the table has {headers}.")
+            matches = [find_column(table, str(named[role]))]
         if len(matches) > 1:
             raise InputError(
                 f"The {role} could be in {listing(map(repr, matches))}. "

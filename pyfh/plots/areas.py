@@ -11,9 +11,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from pyfh.errors import InputError, listing
 from pyfh.plots import literal, panels
-from pyfh.plots.maps import GeoJSON, choropleth, scale_for
-from pyfh.sae.checks import area_checks
-from pyfh.sae.results import AreaResult
+from pyfh.plots.maps import scale_for
 
 MOST_NAMED = 60
 # More intervals than these are narrower than a pixel.
@@ -22,34 +20,15 @@ _MOST_LABELLED = 5
 _GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 0}
 
 
-def plot(fit: AreaResult, kind: str | None = None) -> Figure:
+def plot(table: pd.DataFrame, kind: str | None = None) -> Figure:
     """One of the `KINDS`, or by default all four in one figure."""
     if kind is not None and kind not in KINDS:
         raise InputError(f"kind must be one of {listing(map(repr, KINDS))}, not {kind!r}.")
     kinds = list(KINDS) if kind is None else [kind]
-    table = area_table(fit)
     figure, grid = panels(len(kinds), columns=2, size=(7.0, 4.6))
     for name, axes in zip(kinds, grid, strict=True):
         KINDS[name](axes, table)
     return figure
-
-
-def plot_map(fit: AreaResult, geojson: GeoJSON, key: str | None, column: str) -> Figure:
-    """A column of `area_table` on the areas' shapes."""
-    table = area_table(fit)
-    if column not in table:
-        raise InputError(f"column must be one of {listing(table, 20)}, not {column!r}.")
-    return choropleth(table[column], geojson, key)
-
-
-def area_table(fit: AreaResult, level: float = 0.95) -> pd.DataFrame:
-    """The estimates, with each area's checks and its ``lower`` and ``upper`` bounds."""
-    estimates = fit.estimates(level)
-    table = estimates.join(area_checks(fit, estimates).drop(columns="cv"))
-    for side in ("lower", "upper"):
-        given = getattr(fit.model.constraints, side, None)
-        table[side] = np.nan if given is None else np.where(np.isfinite(given), given, np.nan)
-    return table
 
 
 def direct(axes: Axes, table: pd.DataFrame) -> None:

@@ -1,6 +1,5 @@
 """Values by area, drawn on the shapes of a GeoJSON file."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,12 +14,13 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.path import Path as Outline
 
-from pyfh.errors import InputError, TooLargeError, listing, warn
+from pyfh.errors import InputError, listing, warn
+from pyfh.io.documents import read_json
 from pyfh.plots import literal, panels
 
 GeoJSON = str | os.PathLike[str] | Mapping[str, Any]
 
-MOST_BYTES = 500_000_000
+MOST_MB = 500
 
 
 def choropleth(values: pd.Series, geojson: GeoJSON, key: str | None = None) -> Figure:
@@ -81,15 +81,7 @@ def scale_for(values: np.ndarray) -> str:
 def _features(geojson: GeoJSON) -> list[dict[str, Any]]:
     content: Any = getattr(geojson, "__geo_interface__", geojson)
     if isinstance(content, str | os.PathLike):
-        path = Path(content).expanduser()
-        try:
-            if path.stat().st_size > MOST_BYTES:
-                raise TooLargeError(f"{path} is over {MOST_BYTES // 10**6} MB: simplify its shapes")
-            content = json.loads(path.read_bytes())
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is not GeoJSON saved as UTF-8: {error}") from error
+        content = read_json(Path(content).expanduser(), "GeoJSON", MOST_MB, "simplify its shapes")
     features = content.get("features") if isinstance(content, Mapping) else None
     if not isinstance(features, list | tuple) or not all(
         isinstance(feature, Mapping) and isinstance(feature.get("properties") or {}, Mapping)

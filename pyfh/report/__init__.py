@@ -1,23 +1,21 @@
 """One self-contained HTML page about a small area fit."""
 
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from io import BytesIO
 from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from matplotlib.figure import Figure
 
-from pyfh import __version__
-from pyfh.errors import TooLargeError, listing
+from pyfh.errors import TooLargeError
 from pyfh.io.writing import PathLike, atomic_write, check_destination
-from pyfh.plots.areas import KINDS, area_table
+from pyfh.plots.areas import KINDS
 from pyfh.plots.maps import GeoJSON, draw_map
-from pyfh.sae.checks import check
-from pyfh.sae.results import AreaResult
 
 MOST_AREAS = 100_000
 
@@ -32,40 +30,50 @@ _CAPTIONS = {
 _DRAWING = Lock()
 
 
-def write_report(
-    fit: AreaResult,
-    path: PathLike,
-    title: str | None,
-    geojson: GeoJSON | None,
-    key: str | None,
-    level: float,
-) -> None:
-    """See ``AreaResult.report``."""
+class Contents(NamedTuple):
+    """Each of the ``findings`` has a ``check``, a ``verdict`` and a ``sentence``."""
+
+    title: str
+    model: str
+    notes: Sequence[str]
+    findings: Sequence[Any]
+    level: float
+    areas: pd.DataFrame
+    parameters: pd.DataFrame
+    settings: Mapping[str, str]
+
+
+def require_writable(path: PathLike, areas: int) -> None:
+    """Refuse a report before any work on its contents."""
     check_destination(path, (".html", ".htm"))
-    if len(fit.model.areas) > MOST_AREAS:
+    if areas > MOST_AREAS:
         raise TooLargeError(
-            f"A report holds at most {MOST_AREAS:,} areas, not {len(fit.model.areas):,}. Use "
-            "check() and plot(), and write estimates() as a table."
+            f"A report holds at most {MOST_AREAS:,} areas, not {areas:,}. Use check() and plot(), "
+            "and write estimates() as a table."
         )
-    table = area_table(fit, level)
+
+
+def write_report(
+    contents: Contents, path: PathLike, geojson: GeoJSON | None, key: str | None
+) -> None:
+    table, summary = contents.areas, contents.parameters
     figures = []
     if geojson is not None:
         for column, caption in (("estimate", "Estimates."), ("cv", "Their CV, in percent.")):
             image = _png(draw_map, table[column], geojson, key)
             figures.append((image, f"{caption} Grey shapes have no value."))
     figures += [(_png(KINDS[kind], table), _CAPTIONS[kind]) for kind in KINDS]
-    summary = fit.summary(level)
     page = _template().render(
-        title=title or "Small area estimates",
-        model=repr(fit.model),
-        notes=fit._notes(),
-        findings=check(fit).findings,
+        title=contents.title,
+        model=contents.model,
+        notes=contents.notes,
+        findings=contents.findings,
         figures=figures,
-        level=f"{100 * level:g}%",
+        level=f"{100 * contents.level:g}%",
         parameters=_cells(summary, {name: _parameter_format(name) for name in summary}),
         areas=_area_cells(table),
         outliers=table["outlier"].tolist(),
-        settings=_settings(fit),
+        settings=contents.settings,
     )
     with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
@@ -112,27 +120,3 @@ def _area_cells(table: pd.DataFrame) -> pd.DataFrame:
     formats = dict.fromkeys(["direct", "direct_se", "estimate", "sd", "ci_low", "ci_high"], spec)
     formats |= {side: spec for side in ("lower", "upper") if table[side].notna().any()}
     return _cells(table, formats | {"cv": ",.1f", "residual": "z.1f"})
-
-
-def _settings(fit: AreaResult) -> dict[str, object]:
-    """What was asked for, beyond what the model's one line says."""
-    model, info = fit.model, fit.info
-    areas, smooth = model.areas, model.arguments["smooth"]
-    totals = getattr(fit, "totals", None)
-    described = {
-        "Model": repr(model),
-        "Fit": fit._heading().rpartition("\n")[2],
-        "Seed": info.get("seed", "none: this fit uses no random numbers"),
-        "Prior on β": "flat" if model.flat_beta else model.beta_prior or "unit information",
-        "Districts": areas.districts and f"{len(areas.districts):,}, prior {model.tau_prior}",
-        "Effect scale": model.arguments["effect_scale"] is not None
-        and f"from {areas.effect_scale.min():,.6g} to {areas.effect_scale.max():,.6g}",
-        "Sampling variances": smooth is not None
-        and ("pooled" if isinstance(smooth, str) else "smoothed by regression"),
-        "Exact areas": int(areas.exact.sum()) or None,
-        "Totals": totals and listing(map(totals.name, range(len(totals.groups)))),
-        "Version": f"pyfh {__version__}",
-    }
-    return {
-        name: value for name, value in described.items() if value is not None and value is not False
-    }

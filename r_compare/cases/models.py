@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pyfh import datasets
-from pyfh.sae.constraints import Constraints
-from pyfh.sae.model import FayHerriot
-from pyfh.sae.priors import HalfCauchy, InverseGamma, Normal, Shrinkage
+from pyfh.sae.core.priors import HalfCauchy, InverseGamma, Normal, Shrinkage
+from pyfh.sae.models import FayHerriot
+from pyfh.sae.region.constraints import Constraints
 from r_compare import counties, reference
 from r_compare.counties import floors_and_total, illinois
 from r_compare.parity import Check

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from pyfh import datasets
-from pyfh.sae.model import FayHerriot
+from pyfh.sae.models import FayHerriot
 from r_compare import bridge, counties, peers, reference
 from r_compare.parity import Check, compare_values
 from r_compare.reference import Fresh, ess_in_r, sampler

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pyfh.sae.constraints import Constraints
-from pyfh.sae.model import FayHerriot
+from pyfh.sae.models import FayHerriot
+from pyfh.sae.region.constraints import Constraints
 from r_compare import counties, reference
 from r_compare.reference import Fresh, sampler
 from r_compare.registry import benchmark

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh import datasets
-from pyfh.sae.survey import direct_estimates
+from pyfh.sae.inputs.survey import direct_estimates
 from r_compare import bridge
 from r_compare.parity import Check, compare_values
 from r_compare.registry import parity

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pyfh._random import Stream
-from pyfh.sae.model import FayHerriot
-from pyfh.sae.sampling import Run
-from pyfh.sae.two_stage import Stages
+from pyfh._schedule import Schedule
+from pyfh.sae.engines.two_stage import Stages
+from pyfh.sae.models import FayHerriot
 from r_compare import bridge, counties, reference, talk
 from r_compare.parity import Check
 from r_compare.reference import Fresh, compare_fit, draws_of, ess_in_r
@@ -30,11 +30,8 @@ def talk_model(floors: str = "lower_loose") -> FayHerriot:
 
 
 def stages(model: FayHerriot, seed: int) -> Stages:
-    run = Run.checked(
-        model, chains=1, seed=seed, method=None, sweeps=SWEEPS, threads=1, progress=False,
-        **METROPOLIS,
-    )  # fmt: skip
-    return Stages(model, run)
+    run = Schedule.checked(chains=1, seed=seed, threads=1, progress=False, **METROPOLIS)
+    return Stages(model.spec, run, SWEEPS)
 
 
 @benchmark("mean")
@@ -115,8 +112,8 @@ def theta(quick: bool) -> Iterator[Race]:
     model = talk_model()
     ours, in_r = stages(model, 1), reference.talk_model(model)
     points = ours.parameters()[0]
-    beta = model.scaled.coefficients(points[0, :, :-1])
-    delta2 = np.exp(points[0, :, -1]) * model.scaled.scale**2
+    beta = model.spec.scaled.coefficients(points[0, :, :-1])
+    delta2 = np.exp(points[0, :, -1]) * model.spec.scaled.scale**2
 
     def baseline(name: str, file: str, function: str, work: float) -> Contender:
         rows = slice(round(len(beta) * work))

@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import pyfh
 from pyfh.cli import fit, main
+from pyfh.sae.registry import OPTIONS
 
 FILES = Path(__file__).parents[1] / "io" / "files"
 BASE = [FILES / "n01_base.csv", "--formula", "y ~ x1 + x2", "--se", "se"]
@@ -46,8 +47,9 @@ def test_every_argument_is_an_option():
     options = set(inspect.signature(fit).parameters)
     calls = (pyfh.FayHerriot, pyfh.FayHerriot.sample, pyfh.read_table, pyfh.fit_many)
     wanted = {name for call in calls for name in inspect.signature(call).parameters}
+    wanted |= set(OPTIONS)
     wanted |= {field.name for field in fields(pyfh.Constraints)}
-    assert wanted - options == {"self", "data", "path", "constraints", "arguments"}
+    assert wanted - options == {"self", "data", "path", "constraints", "arguments", "options"}
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_two_properties_that_match_differently_are_not_guessed_between():
         (collection(_01=[]), None, "no Polygon"),
         ({"type": "Topology"}, None, "FeatureCollection"),
         (collection(), None, "no feature"),
-        ("absent.geojson", None, "cannot read"),
+        ("absent.geojson", None, "Cannot read"),
         (__file__, None, "not GeoJSON"),
     ],
 )

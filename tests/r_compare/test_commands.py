@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pyfh
-from pyfh.sae import smoothing
+from pyfh.sae.assembly import smoothing
 from r_compare import bridge, cli, registry, report
 from r_compare.parity import compare_draws
 from r_compare.timing import Python, Race, Target

@@ -44,7 +44,7 @@ def assert_moments(draws, mean, sd, mcse=0.0, sd_error=0.0):
 
 
 def assert_publishable(fit):
-    moving = np.append(np.ones(len(fit.model.parameter_names), bool), ~fit.model.region.fixed)
+    moving = np.append(np.ones(len(fit.spec.parameter_names), bool), ~fit.spec.region.fixed)
     rhat, ess = diagnostics.rhat_ess(stacked(fit)[..., moving])
     assert rhat.max() <= 1.01
     assert ess.min() >= 400

@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pyfh
-from pyfh.sae.recipe import Recipe
+from pyfh.sae.batch.recipe import Recipe
 
 DATA = pyfh.datasets.illinois().assign(year=2022)
 DATA["total"] = DATA.groupby("district").truth.transform("sum").round()

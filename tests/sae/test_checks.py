@@ -5,7 +5,7 @@ from scipy import stats
 
 import pyfh
 from pyfh import Constraints, FayHerriot
-from pyfh.sae.checks import _with_estimated_variance
+from pyfh.sae.core.part import student_scores
 
 ILLINOIS = pyfh.datasets.illinois()
 
@@ -37,10 +37,10 @@ def test_residuals_equal_those_from_dropping_each_area():
 def test_a_residual_with_an_estimated_variance_is_a_normal_score():
     z, df = np.array([-30.0, -2, 0.5, 6, 3]), np.array([1, 2, 5, 30, np.inf])
     expected = np.sign(z) * stats.norm.isf(stats.t.sf(np.abs(z), df))
-    np.testing.assert_allclose(_with_estimated_variance(z, np.ones(5), df), expected, atol=2e-3)
+    np.testing.assert_allclose(student_scores(z, np.ones(5), df), expected, atol=2e-3)
     rng = np.random.default_rng(1)
     mixed = np.sqrt(0.6) * rng.standard_t(3, 5000) + np.sqrt(0.4) * rng.normal(size=5000)
-    scores = _with_estimated_variance(mixed, np.full(5000, 0.6), np.full(5000, 3.0))
+    scores = student_scores(mixed, np.full(5000, 0.6), np.full(5000, 3.0))
     assert stats.kstest(scores, "norm").pvalue > 0.01
 
 
@@ -48,7 +48,7 @@ def test_a_residual_with_an_estimated_variance_is_a_normal_score():
 def test_predictive_p_values_equal_those_from_simulated_surveys(options):
     fit = model(ILLINOIS[:30], **options).sample(250, seed=1)
     areas = fit.model.areas
-    seen = (areas.y - areas.transform.forward(fit.arrays["theta"].reshape(-1, 30))) / areas.se
+    seen = (areas.y - areas.link.forward(fit.arrays["theta"].reshape(-1, 30))) / areas.se
     again = np.random.default_rng(1).normal(size=(40, *seen.shape))
     spread = np.mean(np.square(again).sum(axis=-1) > np.square(seen).sum(axis=-1))
     extreme = np.mean(np.abs(again).max(axis=-1) > np.abs(seen).max(axis=-1))
@@ -58,12 +58,9 @@ def test_predictive_p_values_equal_those_from_simulated_surveys(options):
     assert integrated == pytest.approx([spread, extreme], abs=0.05)
 
 
-def test_the_brown_test_and_the_gain_follow_their_definitions():
+def test_the_gain_follows_its_definition():
     fit = model().eblup()
     table, found = fit.estimates(), fit.check().table
-    wald = ((table.direct - table.estimate) ** 2 / (table.direct_se**2 + table.sd**2)).sum()
-    assert found.statistic["Brown test"] == pytest.approx(wald)
-    assert found.p["Brown test"] == pytest.approx(stats.chi2.sf(wald, 102))
     gain = 100 - table.cv / (table.direct_se / table.direct)
     assert found.statistic["CV gain"] == pytest.approx(gain.median())
     assert found.ok["Predictive spread"] is pd.NA
@@ -87,7 +84,7 @@ def test_each_fault_trips_its_check():
 
     assert "Predictive spread" in flagged(model(ILLINOIS.assign(se=4 * ILLINOIS.se)).integrate())
     biased = model().sample(seed=1).benchmark(1.2 * 11_799)
-    assert {"Brown test", "Predictive spread", "Predictive extreme"} <= flagged(biased)
+    assert {"Predictive spread", "Predictive extreme"} <= flagged(biased)
     with pytest.warns(pyfh.ConflictWarning):
         assert "Constraints" in flagged(model(constraints=Constraints(total=14_000)).sample(seed=1))
     with pytest.warns(pyfh.ConvergenceWarning):

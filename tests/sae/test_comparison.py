@@ -19,7 +19,9 @@ def model(data=FEW, formula="acres ~ corn", **options):
 
 def refitted(data, i, **options):
     """The density of area i's estimate under a model that has never seen it."""
-    blind = model(data.assign(acres=data.acres.mask(data.index == i)), **options).integrate()
+    blind = (
+        model(data.assign(acres=data.acres.mask(data.index == i)), **options).integrate().quadrature
+    )
     ((_, means, sds),) = blind.conditionals()
     full = model(data, **options).areas
     variance = sds[i] ** 2 + full.se[i] ** 2

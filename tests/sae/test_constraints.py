@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import pyfh
 from pyfh import Constraints
+from pyfh.sae.tails import moment_orders
 from tests.sae.common import (
     QUIET,
     TOTAL,
@@ -155,8 +156,8 @@ def test_one_total_for_each_group():
 def test_an_area_alone_in_its_total_is_fixed():
     groups = np.minimum(np.arange(len(read("n01"))), 1)
     fit = case("n01", constraints=Constraints(total={0: 120, 1: 3300}, by=groups))
-    assert fit.region.fixed.tolist() == (groups == 0).tolist()
-    assert fit.region.lower[0] == 120
+    assert fit.spec.region.fixed.tolist() == (groups == 0).tolist()
+    assert fit.spec.region.lower[0] == 120
 
 
 def test_many_counties_with_state_totals():
@@ -240,7 +241,7 @@ def test_bounded_unsampled_areas_have_moments():
     data = read("n01").head(7)
     data.loc[:1, "y"] = np.nan
     sds = [
-        case(data, constraints=Constraints(**limits)).orders.theta[0] > 2
+        moment_orders(case(data, constraints=Constraints(**limits)).spec).theta[0] > 2
         for limits in ({"lower": 0}, {"lower": 0, "upper": 500}, {"lower": 0, "max_total": 900})
     ]
     assert sds == [False, True, True]

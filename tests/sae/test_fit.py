@@ -13,7 +13,8 @@ import pytest
 
 import pyfh
 from pyfh import Constraints, _random
-from pyfh.sae.fit import Fit
+from pyfh.sae.engines.draws import Draws
+from pyfh.sae.fit.sampled import Fit
 from tests.sae.common import QUIET, TOTAL, case, illinois, read
 
 MODELS = {
@@ -120,7 +121,9 @@ def test_one_bad_area_is_noticed(fault):
     theta[0, :, 40] = theta[0, :, 40] + 5 if fault == "apart" else theta[..., 40].mean()
     assert (
         "area C041"
-        in Fit(good.model, good.arrays | {"theta": theta}, good.info).convergence_problem
+        in Fit(
+            Draws(good.spec, good.arrays | {"theta": theta}, good.info), None
+        ).convergence_problem
     )
 
 

@@ -7,7 +7,8 @@ import pytest
 from scipy import optimize, special
 
 import pyfh
-from pyfh.sae.transforms import Log
+from pyfh.sae.parts.links import Log
+from pyfh.sae.tails import moment_orders
 from tests.reference import fay_herriot as reference
 from tests.sae.common import TOTAL, assert_moments, assert_publishable, case, illinois, read
 
@@ -61,7 +62,10 @@ def test_flat_tau_needs_enough_districts():
     data = pyfh.datasets.illinois()
     data["level"] = data.district.factorize()[0] % 3
     options = {"se": "se", "nested_in": "level"}
-    assert pyfh.FayHerriot("acres ~ corn", data, **options).orders.tau2 == 0.5
+    assert (
+        moment_orders(pyfh.FayHerriot("acres ~ corn", data, **options).spec).variables["tau2"]
+        == 0.5
+    )
     with pytest.raises(pyfh.InputError, match=r"needs 4 .* there are 3.*tau_prior"):
         pyfh.FayHerriot("acres ~ corn + level", data, **options)
     fit = pyfh.FayHerriot("acres ~ corn", data, **options).sample(seed=1)

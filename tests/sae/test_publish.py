@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pyfh
-from pyfh.sae.rounding import round_to_total
+from pyfh.sae.fit.rounding import round_to_total
 
 DATA = pyfh.datasets.illinois()
 

@@ -73,7 +73,7 @@ def test_files_of_format_1_still_open():
     sampled = pyfh.load(STORED / "sampled-1.pyfh")
     assert sampled.estimates().estimate["C001"] == pytest.approx(156.9666, abs=1e-4)
     np.testing.assert_allclose(sampled.aggregate().estimate, 1650)
-    assert sampled.model.prior == pyfh.HalfCauchy(10)
+    assert sampled.model.arguments["prior"] == pyfh.HalfCauchy(10)
     integrated = pyfh.load(STORED / "integrated-1.pyfh")
     assert integrated.estimates().estimate["C001"] == pytest.approx(130.2353, abs=1e-4)
 
@@ -93,7 +93,10 @@ def test_a_stored_formula_is_never_evaluated(tmp_path):
     def set_to(**values):
         return lambda document: document["model"]["dict"].update(values)
 
-    assert pyfh.load(edited(tmp_path, set_to(formula="y ~ I(1/0)"))).model.formula == "y ~ I(1/0)"
+    assert (
+        pyfh.load(edited(tmp_path, set_to(formula="y ~ I(1/0)"))).model.arguments["formula"]
+        == "y ~ I(1/0)"
+    )
     with pytest.raises(pyfh.InputError, match="formula in place of a matrix"):
         pyfh.load(edited(tmp_path, set_to(smooth="~ log(se)")))
 

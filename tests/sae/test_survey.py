@@ -134,7 +134,7 @@ def test_records_outside_the_subset_count_as_zeros_of_a_total(records):
         (None, {"areas": list("ABCDE")}, "records has 'area' 'F'"),
         (None, {"areas": list("ABCDEFF")}, "F more than once"),
         (None, {"areas": pd.DataFrame({"area": list("ABCDEF"), "se": 1})}, "column name se"),
-        (None, {"cluster": "village"}, "one column named 'village'"),
+        (None, {"cluster": "village"}, "no column 'village'; records has"),
         (None, {"cluster": ["psu", "x"], "fpc": "units"}, "1 column.* for 2 stage"),
         (None, {"statistic": "median"}, "statistic must be"),
         (None, {"statistic": "ratio"}, "go together"),

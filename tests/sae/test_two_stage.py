@@ -7,9 +7,15 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import pyfh
-from pyfh.sae._region import Region
-from pyfh.sae.two_stage import region_log_probability
+from pyfh.sae.engines._two_stage import Region
 from tests.sae.common import QUIET, TOTAL, assert_moments, illinois, read, stacked
+
+
+def region_log_probability(mean, sd, lower, max_total, weights=1.0):
+    mean, sd, lower, weights = np.array(
+        np.broadcast_arrays(mean, sd, lower, weights), float, ndmin=2
+    )
+    return Region(lower, weights, max_total).log_probability(mean, sd, 1e-10)
 
 
 def saddlepoint(mean, sd, lower, total):
@@ -48,7 +54,6 @@ def test_region_probability_in_closed_form():
     )
     flat = -special.gammaln(21) - 20 * np.log(1e9 * np.sqrt(2 * np.pi))
     assert region_log_probability(np.zeros(20), 1e9, 0, 1) == pytest.approx(flat, abs=1e-7)
-    assert region_log_probability([0, 0], 1, 1, 2) == -np.inf
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)

@@ -1,0 +1,1 @@
+"""From a model's keywords to its Spec."""

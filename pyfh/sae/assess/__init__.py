@@ -1,0 +1,1 @@
+"""Checks and scores of a fitted Spec."""

@@ -1,0 +1,245 @@
+"""Is the model any good? Residuals, tests of fit and the gain in precision, in plain sentences."""
+
+from dataclasses import dataclass
+from html import escape
+from statistics import NormalDist
+from textwrap import fill
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyfh._schedule import Schedule
+from pyfh.errors import listing
+from pyfh.posterior import Array, column_blocks
+from pyfh.sae.assess.conflict import conflicts
+from pyfh.sae.assess.predictive import Predictor
+from pyfh.sae.engines.draws import Draws
+from pyfh.sae.engines.gibbs import sample_exactly
+from pyfh.sae.spec import Spec
+
+# How often each test may flag a model that is right.
+FALSE_ALARMS = 0.05
+_DRAWS = 1000
+# An integrated fit keeps no draws, so the predictive checks make their own: at most this many.
+_MOST_VALUES = 20_000_000
+
+
+class Evidence(NamedTuple):
+    """A fit, as the checks see it. ``fitted`` is a point estimate of each parameter."""
+
+    spec: Spec
+    estimates: pd.DataFrame
+    fitted: pd.Series
+    bayesian: bool
+    draws: Draws | None = None
+
+
+class Finding(NamedTuple):
+    """One check. ``ok`` is None where it could not be made."""
+
+    check: str
+    ok: bool | None
+    statistic: float
+    p: float
+    sentence: str
+
+    @property
+    def verdict(self) -> str:
+        return {True: "ok", False: "look", None: "not made"}[self.ok]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checks:
+    """The ``findings``, and by area the figures behind them (see `area_checks`)."""
+
+    findings: tuple[Finding, ...]
+    areas: pd.DataFrame
+
+    @property
+    def ok(self) -> bool:
+        """Whether no check found a problem."""
+        return all(finding.ok is not False for finding in self.findings)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each check: ``ok``, ``statistic``, ``p`` and ``sentence``."""
+        return pd.DataFrame(self.findings).astype({"ok": "boolean"}).set_index("check")
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            fill(f"{f.verdict:<9}{f.check}: {f.sentence}", 100, subsequent_indent=" " * 9)
+            for f in self.findings
+        )
+
+    def _repr_html_(self) -> str:
+        items = (
+            f"<li><b>{f.check} ({f.verdict}).</b> {escape(f.sentence)}</li>" for f in self.findings
+        )
+        return f"<ul>{''.join(items)}</ul>"
+
+
+def check(fit: Evidence) -> Checks:
+    """Run every check that applies to the fit."""
+    areas = area_checks(fit)
+    findings = [_outliers(areas), *_predictive(fit), _gain(areas)]
+    if fit.spec.constrained:
+        findings.append(_constraints(fit))
+    if fit.draws and fit.draws.info["method"] != "exact":
+        sentence = fit.draws.problem or "The chains agree, and have enough effective draws."
+        findings.append(Finding("Convergence", not fit.draws.problem, np.nan, np.nan, sentence))
+    return Checks(tuple(findings), areas)
+
+
+def area_checks(fit: Evidence) -> pd.DataFrame:
+    """By area: ``synthetic`` (x'β), ``residual``, ``outlier``, ``direct_cv``, ``cv``, ``cv_gain``.
+
+    The residual is the error of predicting the area's direct estimate from the other areas, over
+    that error's sd, at the fitted variances and without constraints: N(0, 1) if the model is right.
+    """
+    areas, estimates, fitted = fit.spec.areas, fit.estimates, fit.fitted
+    residual = _residuals(fit.spec, fitted)
+    limit = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(np.isfinite(residual).sum(), 1))
+    direct_cv = 100 * _direct_se(fit) / estimates["direct"].abs()
+    gain = 100 * (1 - estimates["cv"] / direct_cv)
+    return pd.DataFrame(
+        {
+            "synthetic": areas.link.inverse(areas.X @ fitted[areas.coefficients].to_numpy()),
+            "residual": residual,
+            "outlier": np.abs(residual) > limit,
+            "direct_cv": direct_cv,
+            "cv": estimates["cv"],
+            "cv_gain": gain.where(np.isfinite(gain) & np.isfinite(direct_cv)),
+        }
+    )
+
+
+def _direct_se(fit: Evidence) -> Array:
+    """The standard errors that the model used, smoothed if need be, on the original scale."""
+    areas = fit.spec.areas
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return areas.se / areas.link.slope(areas.direct)
+
+
+def _residuals(spec: Spec, fitted: pd.Series) -> Array:
+    scaled, sampled = spec.scaled, spec.areas.sampled
+    spread = np.full(len(sampled), fitted["delta2"] / scaled.scale**2)
+    for part in spec.parts:
+        spread = part.spread(spread, scaled, fitted)
+    variances = [effect.variables(scaled)[-1] for effect in spec.effects]
+    predict = Predictor(spec)
+    prediction = predict(spread[sampled], *(fitted[v.name] / v.unit for v in variances))
+    z, share = np.full((2, len(sampled)), np.nan)
+    z[sampled] = np.where(predict.unpredictable, np.nan, prediction.residual)
+    share[sampled] = np.minimum(predict.variance * prediction.precision, 1)
+    for part in spec.parts:
+        z = part.scores(z, share, fitted)
+    return z
+
+
+def _not_made(name: str, reason: str) -> Finding:
+    return Finding(name, None, np.nan, np.nan, reason)
+
+
+def _p(value: float) -> str:
+    return (
+        "p < 0.001" if value < 0.001 else f"p = {value:.2g}" if value < 0.1 else f"p = {value:.2f}"
+    )
+
+
+def _outliers(areas: pd.DataFrame) -> Finding:
+    residual = areas["residual"].dropna().sort_values(key=np.abs, ascending=False)
+    if residual.empty:
+        return _not_made("Outliers", "No area can be predicted from the others.")
+    largest, found = abs(residual.iloc[0]), int(areas["outlier"].sum())
+    p = min(1.0, 2 * len(residual) * NormalDist().cdf(-largest))
+    named = listing(f"{area} ({z:+.1f})" for area, z in residual.iloc[: max(found, 1)].items())
+    sentence = (
+        f"The standardised residual is too large in area{'s' * (found > 1)} {named}. Check "
+        "the direct estimate and its standard error there, or look for a covariate to explain it."
+        if found
+        else f"The largest standardised residual, in area {named}, is not unusual among "
+        f"{len(residual):,} areas."
+    )
+    return Finding("Outliers", not found, largest, p, sentence)
+
+
+def _theta_draws(fit: Evidence) -> Array | None:
+    """Up to about a thousand draws, as (draw, area), on the original scale."""
+    draws = fit.draws
+    if draws is None:
+        if not fit.bayesian or len(fit.spec.areas) * _DRAWS > _MOST_VALUES:
+            return None
+        draws = sample_exactly(fit.spec, Schedule.checked(_DRAWS, 1, 0, None, None, 1, False))
+    theta = draws.arrays["theta"].reshape(-1, len(fit.spec.areas))
+    return theta[:: max(1, len(theta) // _DRAWS)]
+
+
+def _predictive(fit: Evidence) -> list[Finding]:
+    """Posterior predictive p-values. Given θ, a replicate's statistics have known distributions."""
+    from scipy.special import chdtrc, ndtr
+
+    names, areas = ("Predictive spread", "Predictive extreme"), fit.spec.areas
+    noisy = np.flatnonzero(areas.se > 0)
+    theta = _theta_draws(fit) if noisy.size else None
+    if theta is None:
+        reason = "This needs draws from sample()." if noisy.size else "Every area is exact."
+        return [_not_made(name, reason) for name in names]
+    squares, largest = np.zeros(len(theta)), np.zeros(len(theta))
+    for block in column_blocks(len(theta), len(noisy)):
+        i = noisy[block]
+        z = np.abs(areas.y[i] - areas.link.forward(theta[:, i])) / areas.se[i]
+        # Benchmarking can push a draw out of a transform's domain.
+        z[np.isnan(z)] = np.inf
+        for part in fit.spec.parts:
+            z = part.data_scores(z, i)
+        squares += np.square(z).sum(axis=1)
+        largest = np.maximum(largest, z.max(axis=1))
+    spread = float(chdtrc(len(noisy), squares).mean())
+    extreme = float(1 - np.mean((1 - 2 * ndtr(-largest)) ** len(noisy)))
+
+    if spread < FALSE_ALARMS / 2:
+        verdict = (
+            "more than their standard errors allow: these are too small, or the model is wrong"
+        )
+    elif spread > 1 - FALSE_ALARMS / 2:
+        verdict = "less than their standard errors imply: these are probably too large"
+    else:
+        verdict = "about as much as in surveys simulated from the fit"
+    usual = extreme >= FALSE_ALARMS
+    return [
+        Finding(
+            names[0],
+            FALSE_ALARMS / 2 <= spread <= 1 - FALSE_ALARMS / 2,
+            float(squares.mean()),
+            spread,
+            f"The direct estimates stray from the fit {verdict} ({_p(spread)}).",
+        ),
+        Finding(
+            names[1],
+            usual,
+            float(largest.mean()),
+            extreme,
+            f"The widest gap between a direct estimate and the fit is "
+            f"{'usual' if usual else 'rare'} in surveys simulated from the fit ({_p(extreme)}).",
+        ),
+    ]
+
+
+def _gain(areas: pd.DataFrame) -> Finding:
+    used = areas.dropna(subset="cv_gain")
+    if used.empty:
+        return _not_made("CV gain", "No area has both a direct and a model CV.")
+    gain, lower = float(used["cv_gain"].median()), int((used["cv_gain"] > 0).sum())
+    sentence = (
+        f"The median CV is {used['cv'].median():.1f}%, against {used['direct_cv'].median():.1f}% "
+        f"for the direct estimates, and the model's is lower in {lower:,} of {len(used):,} areas. "
+        + ("The gain is real only if the model holds." if gain > 0 else "It adds no precision.")
+    )
+    return Finding("CV gain", gain > 0, gain, np.nan, sentence)
+
+
+def _constraints(fit: Evidence) -> Finding:
+    table, message = conflicts(fit.spec).table(), conflicts(fit.spec).message
+    sentence = message or "The model without its constraints finds none of them surprising."
+    return Finding("Constraints", not message, table["z"].max(), np.nan, sentence)

@@ -1,0 +1,93 @@
+"""The steps from a table to results, written down once to be run on one table or on many."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pyfh._chains import whole_number
+from pyfh.errors import InputError, listing
+from pyfh.posterior import tail_probabilities
+from pyfh.sae.engines.choice import SAMPLERS
+from pyfh.sae.fit import publish
+from pyfh.sae.fit.result import AreaResult
+from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.inputs.columns import find
+from pyfh.sae.models import FayHerriot
+
+SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps")
+_EBLUPS = {"eblup": "reml", "reml": "reml", "ml": "ml", "fh": "fh"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Each mapping holds the keyword arguments of the call that it is named after."""
+
+    formula: str
+    model: Mapping[str, Any]
+    method: str | None = None
+    sample: Mapping[str, Any] = field(default_factory=dict)
+    benchmark: Mapping[str, Any] | None = None
+    aggregate: Mapping[str, Any] | None = None
+    above: str | float | None = None
+    level: float = 0.95
+    max_cv: float | None = None
+    round_to: float | None = None
+    keep: Sequence[str] = ()
+    report: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        methods = (*SAMPLERS, "integrate", *_EBLUPS)
+        if self.method not in (None, *methods):
+            raise InputError(f"method must be one of {', '.join(methods)}, not {self.method!r}.")
+        afterwards = {"benchmark": self.benchmark, "aggregate": self.aggregate, "above": self.above}
+        need_draws = [*self.sample, *(name for name in afterwards if afterwards[name] is not None)]
+        if need_draws and self.method not in (None, *SAMPLERS):
+            raise InputError(
+                f"method {self.method!r} makes no draws, so it cannot take {listing(need_draws)}."
+            )
+        for name, count in self.sample.items():
+            whole_number(name, count, least=int(name != "burn"))
+        tail_probabilities(self.level)
+        publish.check_arguments(self._max_cv, self.round_to)
+
+    @property
+    def _max_cv(self) -> float:
+        return publish.MAX_CV if self.max_cv is None else self.max_cv
+
+    def fit(
+        self, data: pd.DataFrame, seed: int | None, threads: int | None, progress: bool | None
+    ) -> AreaResult:
+        model = FayHerriot(self.formula, data, **self.model)
+        if self.method == "integrate":
+            return model.integrate()
+        if self.method in _EBLUPS:
+            return model.eblup(_EBLUPS[self.method])
+        fit = model.sample(
+            seed=seed, method=self.method, threads=threads, progress=progress, **self.sample
+        )
+        return fit.benchmark(**self.benchmark) if self.benchmark else fit
+
+    def write_report(self, fit: AreaResult, path: Path, group: str = "") -> None:
+        title = ": ".join(filter(None, [self.report.get("title"), group])) or None
+        fit.report(path, level=self.level, **{**self.report, "title": title})
+
+    def tables(self, fit: AreaResult) -> dict[str, pd.DataFrame]:
+        """The ``estimates`` and the ``summary``, and the ``aggregates`` if they are asked for."""
+        if self.max_cv is None and self.round_to is None:
+            estimates = fit.estimates(self.level)
+        else:
+            estimates = fit.publish(self._max_cv, self.round_to, self.level)
+        summary = fit.summary(self.level).rename_axis("parameter")
+        tables = {"estimates": estimates, "summary": summary}
+        if isinstance(fit, Fit) and self.above is not None:
+            estimates["probability_above"] = fit.probability_above(self.above).to_numpy()
+        if isinstance(fit, Fit) and self.aggregate:
+            tables["aggregates"] = fit.aggregate(**self.aggregate, level=self.level)
+        for name in self.keep:
+            if name in estimates or name == estimates.index.name:
+                raise InputError(f"Cannot keep {name!r}: the results have a column of that name.")
+            estimates[name] = find(fit.spec.columns.data, name).to_numpy()
+        return tables

@@ -1,0 +1,116 @@
+"""What a batch returns: how each group fared, and its tables, read from disk when asked for."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyfh.errors import InputError
+from pyfh.io.writing import write_table
+from pyfh.sae.batch.folder import Folder, Key
+
+_ROWS_AT_ONCE = 10_000
+
+
+@dataclass
+class Group:
+    """``values`` is the key as in the table, and ``rows`` its rows in the order of their names."""
+
+    values: tuple[Any, ...]
+    key: Key
+    rows: NDArray[np.intp]
+    seed: int = 0
+    fingerprint: str = ""
+    status: str = "failed"
+    reason: str = ""
+    resumed: bool = False
+
+
+class Batch:
+    """The fits of `fit_many`.
+
+    ``status`` has a row for each group: ``"ok"``, ``"unconverged"`` or ``"failed"``, the
+    ``reason`` or any warnings, the group's own ``seed``, and whether it was ``resumed``.
+    """
+
+    def __init__(self, each: list[str], groups: list[Group], folder: Folder, seed: int) -> None:
+        self.seed, self._each, self._groups, self._folder = seed, each, groups, folder
+        keys = pd.MultiIndex.from_tuples([group.values for group in groups], names=each)
+        self.status = pd.DataFrame(
+            [(g.status, g.reason, len(g.rows), g.seed, g.resumed) for g in groups],
+            keys if len(each) > 1 else keys.get_level_values(0),
+            ["status", "reason", "areas", "seed", "resumed"],
+        )
+
+    @property
+    def ok(self) -> bool:
+        """Whether every group was fitted and converged."""
+        return bool((self.status["status"] == "ok").all())
+
+    def estimates(self) -> pd.DataFrame:
+        """The estimates of the groups that did not fail, by group and area, with their status."""
+        return self._table("estimates")
+
+    def summary(self) -> pd.DataFrame:
+        """Their coefficients and variances."""
+        return self._table("summary")
+
+    def aggregates(self) -> pd.DataFrame:
+        """The sums or averages that ``aggregate=`` asked for."""
+        return self._table("aggregates")
+
+    def write(self, path: str | os.PathLike[str], table: str = "estimates") -> None:
+        """Write one of the three tables as CSV or Excel, a few groups at a time."""
+        write_table(self._parts(table), path)
+
+    def _table(self, name: str) -> pd.DataFrame:
+        return pd.concat(self._parts(name))
+
+    def _parts(self, name: str) -> Iterator[pd.DataFrame]:
+        fitted = [group for group in self._groups if group.status != "failed"]
+        if not fitted:
+            raise InputError(f"Every group failed. The first: {self._groups[0].reason}")
+        rows: list[list[Any]] = []
+        for group in fitted:
+            record = self._folder.read(group.key)
+            if record.get("fingerprint") != group.fingerprint:
+                raise InputError(
+                    f"{self._folder.path} no longer holds this run's results for "
+                    f"{', '.join(group.key)}. Give each batch a folder of its own."
+                )
+            if name not in record["tables"]:
+                raise InputError(f"This batch has no {name}, only {', '.join(record['tables'])}.")
+            table = record["tables"][name]
+            order = np.argsort(group.rows) if name == "estimates" else range(len(table["rows"]))
+            rows += ([*group.values, *table["rows"][i], group.status] for i in order)
+            if len(rows) >= _ROWS_AT_ONCE or group is fitted[-1]:
+                part = pd.DataFrame(rows)
+                names = [*self._each, *table["columns"], "status"]
+                keys = len(self._each) + 1
+                index = pd.MultiIndex.from_frame(part.iloc[:, :keys], names=names[:keys])
+                yield part.iloc[:, keys:].set_axis(names[keys:], axis=1).set_axis(index)
+                rows = []
+
+    def problems(self) -> list[str]:
+        """A line for each group that failed, did not converge or gave a warning."""
+        return [
+            f"{', '.join(g.key)} ({'warning' if g.status == 'ok' else g.status}): {g.reason}"
+            for g in self._groups
+            if g.reason
+        ]
+
+    def heading(self) -> str:
+        counts = self.status["status"].value_counts()
+        parts = [f"{count:,} {status}" for status, count in counts.items()]
+        if resumed := self.status["resumed"].sum():
+            parts.append(f"{resumed:,} kept from an earlier run")
+        return f"{len(self.status):,} groups, seed {self.seed}: {', '.join(parts)}"
+
+    def __repr__(self) -> str:
+        problems = self.problems()
+        more = [f"and {len(problems) - 10:,} more: see .status"] * (len(problems) > 10)
+        return "\n".join([self.heading(), *problems[:10], *more])

@@ -1,0 +1,226 @@
+"""Fit one model to each group of a long table, on local cores or a dask cluster."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from pyfh import __version__
+from pyfh._batches import run_each
+from pyfh._chains import whole_number
+from pyfh.errors import InputError, listing, warn
+from pyfh.io.writing import PathLike
+from pyfh.sae.batch.folder import Folder, digest
+from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
+from pyfh.sae.batch.result import Batch, Group
+from pyfh.sae.inputs.columns import find
+from pyfh.sae.registry import OPTIONS, Kind
+
+
+def fit_many(
+    formula: str,
+    data: pd.DataFrame,
+    each: str | Sequence[str],
+    *,
+    seed: int | None = None,
+    method: str | None = None,
+    benchmark: str | float | Mapping[str, Any] | None = None,
+    aggregate: str | Mapping[str, Any] | None = None,
+    above: str | float | None = None,
+    level: float = 0.95,
+    max_cv: float | None = None,
+    round_to: float | None = None,
+    keep: Sequence[str] = (),
+    folder: PathLike | None = None,
+    save: PathLike | None = None,
+    report: PathLike | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    progress: bool | None = None,
+    **arguments: Any,
+) -> Batch:
+    """Fit ``formula`` to each group of rows that share their values of the ``each`` columns.
+
+    ``arguments`` are those of `FayHerriot` and of its ``sample``, with columns given by name. A
+    total is a column that repeats each group's amount. A group's result depends on its rows, its
+    key and ``seed``, and on nothing else. One that fails is listed, and the others go on.
+
+    Parameters
+    ----------
+    method
+        A sampler, ``"integrate"``, or an EBLUP: ``"reml"``, ``"ml"`` or ``"fh"``.
+    benchmark, aggregate
+        The first argument of the fit's method of that name, or a mapping of its arguments.
+    above, level, max_cv, round_to
+        As in a fit's ``probability_above`` and ``publish``.
+    keep
+        Columns to copy into the estimates.
+    folder
+        Where finished groups are kept. A second run there fits only the groups that are missing
+        or whose inputs have changed.
+    save, report
+        Folders for each group's saved fit and HTML report.
+    jobs, cluster
+        How many local processes to use, by default one a core; or a dask scheduler's address.
+    """
+    sample = {name: arguments.pop(name, None) for name in SAMPLE_ARGUMENTS}
+    recipe = Recipe(
+        formula,
+        arguments,
+        method,
+        {name: value for name, value in sample.items() if value is not None},
+        benchmark if isinstance(benchmark, Mapping | None) else {"total": benchmark},
+        aggregate if isinstance(aggregate, Mapping | None) else {"by": aggregate},
+        above,
+        level,
+        max_cv,
+        round_to,
+        [keep] if isinstance(keep, str) else keep,
+    )
+    batch = run_batch(recipe, data, each, seed, folder, save, report, jobs, cluster, progress)
+    if batch.problems():
+        warn(repr(batch))
+    return batch
+
+
+def run_batch(
+    recipe: Recipe,
+    data: pd.DataFrame,
+    each: str | Sequence[str],
+    seed: int | None,
+    folder: PathLike | None,
+    save: PathLike | None,
+    report: PathLike | None,
+    jobs: int | None,
+    cluster: str | None,
+    progress: bool | None,
+) -> Batch:
+    _check_arguments(recipe, data)
+    jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs)
+    each = [each] if isinstance(each, str) else list(each)
+    groups = _groups(data, each, recipe.model.get("area"))
+    wanted = {"save": save, "report": report}
+    extras = {kind: Path(path).expanduser() for kind, path in wanted.items() if path is not None}
+    store = Folder(None if folder is None else Path(folder).expanduser(), extras)
+    seed = store.seed(seed)
+
+    hashes = _row_hashes(data, by_index=recipe.model.get("area") is None)
+    places = {kind: str(path.resolve()) for kind, path in extras.items()}
+    if shapes := recipe.report.get("geojson"):
+        places["geojson"] = joblib.hash(Path(shapes).read_bytes())
+    shared = joblib.hash((__version__, recipe, list(data), places))
+    waiting = []
+    for group in groups:
+        # Short enough to survive a spreadsheet, like any seed that pyfh chooses.
+        group.seed = int(digest(seed, group.key), 16) % 10**15
+        group.fingerprint = digest(shared, group.seed, hashes[group.rows].tobytes().hex())
+        if kept := store.finished(group.key, group.fingerprint):
+            group.status, group.reason, group.resumed = kept["status"], kept["reason"], True
+        else:
+            waiting.append(group)
+
+    inputs = ((recipe, data.take(group.rows), group, list(extras)) for group in waiting)
+    outcomes = run_each(
+        _fit_group,
+        inputs,
+        len(waiting),
+        label="Fitting groups",
+        progress=progress,
+        jobs=jobs,
+        cluster=cluster,
+    )
+    with closing(outcomes):
+        for outcome in outcomes:
+            group = waiting[outcome.position]
+            record: dict[str, Any] = {"status": "failed", "reason": outcome.failed}
+            files = {}
+            if not outcome.failed:
+                tables, files, problem = outcome.value
+                reason = " ".join(dict.fromkeys(filter(None, [problem, *outcome.warnings])))
+                status = "unconverged" if problem else "ok"
+                record = {"status": status, "reason": reason, "tables": tables}
+            store.store(group.key, record | {"fingerprint": group.fingerprint}, files)
+            group.status, group.reason = record["status"], record["reason"]
+    return Batch(each, groups, store, seed)
+
+
+def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
+    """Refuse at once what would make every group fail, or pair values with the wrong rows."""
+    if not isinstance(data, pd.DataFrame) or data.empty:
+        raise InputError("data must be a pandas DataFrame with rows. For a file use read_table.")
+    if unknown := set(recipe.model) - {*OPTIONS, "constraints"}:
+        raise InputError(f"fit_many has no argument {listing(sorted(unknown))}.")
+    constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
+    parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
+    for part in parts:
+        for name, value in part.items():
+            by_group = isinstance(value, dict) and part.get("by") is not None
+            mapped = (
+                isinstance(value, dict) and name in OPTIONS and OPTIONS[name].kind is Kind.COLUMNS
+            )
+            values = value.values() if mapped else [value]
+            if any(map(pd.api.types.is_list_like, values)) and not by_group:
+                raise InputError(f"In a batch, give {name} as the name of a column, not as values.")
+
+
+def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group]:
+    if not each:
+        raise InputError("Name the columns that tell the tables apart, with each=.")
+    columns = [find(data, name).reset_index(drop=True) for name in each]
+    for name, column in zip(each, columns, strict=True):
+        if column.hasnans:
+            raise InputError(
+                f"Rows {listing(np.flatnonzero(column.isna()) + 1)} have no {name!r}, so they are "
+                "in no group: fill it in, or remove them."
+            )
+    # Fitted in the order of their names, areas get the same draws however the rows are sorted.
+    names = data.index.to_flat_index() if area is None else find(data, area)
+    rank = pd.factorize(names.astype(str), sort=True)[0]
+    groups = []
+    for key, found in columns[0].groupby(columns, observed=True, sort=False).indices.items():
+        values, rows = key if isinstance(key, tuple) else (key,), np.asarray(found)
+        text = tuple(f"{v:.15g}" if isinstance(v, float) else str(v) for v in values)
+        groups.append(Group(values, text, rows[np.argsort(rank[rows], kind="stable")]))
+    if len({group.key for group in groups}) < len(groups):
+        raise InputError(f"{listing(each)} mix numbers and text that read alike: use one type.")
+    return sorted(groups, key=lambda group: group.rows.min())
+
+
+def _row_hashes(data: pd.DataFrame, by_index: bool) -> np.ndarray:
+    # One gap turns a column of integers to floats, which must not count as a change elsewhere.
+    floats = dict.fromkeys(data.select_dtypes("integer").columns, float)
+    return pd.util.hash_pandas_object(data.astype(floats), index=by_index).to_numpy()
+
+
+def _fit_group(
+    recipe: Recipe, rows: pd.DataFrame, group: Group, extras: list[str]
+) -> tuple[dict[str, Any], dict[str, bytes], str | None]:
+    """A group's tables, its files and any problem of convergence.
+
+    It runs on a worker, which may not see the caller's disk, so files travel back as bytes.
+    """
+    fit = recipe.fit(rows, group.seed, threads=1, progress=False)
+    tables = {name: _plain(table) for name, table in recipe.tables(fit).items()}
+    files = {}
+    for kind in extras:
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "fit" + Folder.SUFFIXES[kind])
+            if kind == "save":
+                fit.save(path)
+            else:
+                recipe.write_report(fit, path, ", ".join(group.key))
+            files[kind] = path.read_bytes()
+    return tables, files, getattr(fit, "convergence_problem", None)
+
+
+def _plain(table: pd.DataFrame) -> dict[str, Any]:
+    values = zip(table.index.tolist(), table.to_numpy(object).tolist(), strict=True)
+    return {
+        "columns": [table.index.name or "group", *table.columns],
+        "rows": [[label, *(None if v is pd.NA else v for v in row)] for label, row in values],
+    }

@@ -1,0 +1,1 @@
+"""What every model is made of: areas, priors, scaling, and the contract of a part."""

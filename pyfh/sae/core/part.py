@@ -1,0 +1,123 @@
+"""The contract between a model's parts and everything that uses them.
+
+Given all else, an area has a prior N(mean, spread) and a data term N(direct, variance). A part
+writes some of those four arrays. Only the step that draws θ knows of bounds and totals, so these
+combine with every part. Each method here has the default of a part that does not need it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyfh._kernels import Step, Workspace
+from pyfh.posterior import Array
+from pyfh.sae.core.priors import VariancePrior
+from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.inputs.columns import Codes, Groups, Mask
+
+#: Makes one chain's step, given its workspace and the memory of the part's variables.
+Maker = Callable[[Workspace, Array], Step]
+
+
+class Variable(NamedTuple):
+    """Something that a part draws and keeps. One with no ``labels`` is a row of the summary."""
+
+    name: str
+    # What turns the standardised value into the user's units.
+    unit: float = 1.0
+    # The name of its dimension, and a label for each entry.
+    labels: tuple[str, pd.Index] | None = None
+
+    @property
+    def size(self) -> int:
+        return 1 if self.labels is None else len(self.labels[1])
+
+
+@dataclass(frozen=True)
+class Orders:
+    """Each quantity's moments below its order are finite; ``variables`` are by name.
+
+    ``theta`` is the order of an area that nothing holds, and ``data`` that of its likelihood.
+    """
+
+    theta: Array
+    data: Array
+    beta: Array
+    variables: dict[str, float]
+
+
+class Part:
+    """A part of one model, bound to its areas."""
+
+    #: The keyword that asked for it, for messages.
+    keyword = ""
+    #: Whether it writes mean or spread. Otherwise it writes the data term.
+    in_prior = True
+
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that bind it again without a table."""
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, str]:
+        """Its lines in the report."""
+        return {}
+
+    def variables(self, scaled: Scaled) -> list[Variable]:
+        return []
+
+    def step(self, scaled: Scaled) -> Maker:
+        """Its compiled update: a `Term` if it is in the prior."""
+        raise NotImplementedError
+
+    def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
+        """The orders with this part, from those without. ``known`` areas are held on both sides."""
+        return orders
+
+    def spread(self, spread: Array, scaled: Scaled, fitted: pd.Series) -> Array:
+        """The areas' standardised prior variances with this part, at the fitted parameters."""
+        return spread
+
+    def scores(self, z: Array, data_share: Array, fitted: pd.Series) -> Array:
+        """Normal scores of the errors z; ``data_share`` of each one's variance is the survey's."""
+        return z
+
+    def data_scores(self, z: Array, areas: Codes) -> Array:
+        """Normal scores of these areas' |y - θ|/se, with the areas along the last axis."""
+        return z
+
+
+class Effect(Part):
+    """A part that adds an independent N(0, variance) effect for each group to the mean.
+
+    Its variables are the effects, and then their variance.
+    """
+
+    groups: Groups
+    prior: VariancePrior
+
+    def fused(self, scaled: Scaled, delta2_prior: VariancePrior) -> Maker:
+        """One step for β, δ² and this part, for when nothing else is in the prior."""
+        raise NotImplementedError
+
+    def require_proper(self, scaled: Scaled, sampled: Mask) -> None:
+        """Refuse a posterior whose mass escapes to an infinite variance."""
+
+
+def student_scores(z: Array, share: Array, df: Array) -> Array:
+    """The normal score of z when this ``share`` of its variance is that of a Student t."""
+    from scipy.special import gammainccinv, log_ndtr, logsumexp, ndtr, ndtri_exp
+
+    score, uncertain = z.copy(), np.isfinite(df) & (df > 0) & ~np.isnan(z)
+    z, share = z[uncertain, None], share[uncertain, None]
+    # Average over the χ² behind the t, at quantiles that are dense in its tails.
+    grid = np.linspace(-7, 7, 57)
+    levels, level = np.unique(df[uncertain], return_inverse=True)
+    precision = (gammainccinv(levels[:, None] / 2, ndtr(grid)) / levels[:, None] * 2)[level]
+    sd = np.sqrt(1 - share + share / np.maximum(precision, 1e-300))
+    log_weights = -(grid**2) / 2 - logsumexp(-(grid**2) / 2)
+    tail = logsumexp(log_ndtr(-np.abs(z) / sd) + log_weights, axis=1)
+    score[uncertain] = -np.sign(z[:, 0]) * ndtri_exp(tail)
+    return score

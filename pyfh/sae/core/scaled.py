@@ -1,0 +1,180 @@
+"""The model on a scale where its numbers are near 1 and its design is orthonormal.
+
+θ = offset + unit·θ', β = origin + basis·β' and δ = scale·δ'. The offset is a rough fit, so the
+kernels see residuals, and results follow any change of units or shift to rounding error.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
+
+import numpy as np
+
+from pyfh._kernels import ROW
+from pyfh.errors import InputError, listing
+from pyfh.posterior import Array
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.priors import Normal
+from pyfh.sae.inputs.columns import Groups, Mask
+
+# The sampling variance of an area with no direct estimate.
+UNSAMPLED = 1e100
+# That of an exact area: with any less, rounding in its residual would pass for data.
+EXACT = 1e-24
+# Below this ratio of singular values, coefficients would keep under half of their digits.
+COLLINEAR = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """``active`` areas inform the parameters: they are sampled or constrained."""
+
+    y: Array
+    variance: Array
+    X: Array
+    active: Mask
+    offset: Array
+    unit: Array
+    origin: Array
+    basis: Array
+    scale: float
+    # The unit of an effect that several areas share.
+    effect_unit: float
+    # A normal prior on β', as its mean and its precision.
+    beta_mean: Array | None
+    beta_precision: Array | None
+
+    @property
+    def flat_beta(self) -> bool:
+        return self.beta_precision is None
+
+    @cached_property
+    def sampled(self) -> Mask:
+        return self.variance < UNSAMPLED
+
+    @cached_property
+    def loading(self) -> Array:
+        """How much of a shared effect each standardised area has."""
+        return self.effect_unit / self.unit
+
+    @property
+    def size(self) -> int:
+        """The number of areas with padding."""
+        return -(-len(self.y) // ROW) * ROW
+
+    def pad(self, values: Array | Mask, fill: float = 0.0) -> Array:
+        padded = np.full((self.size, *values.shape[1:]), fill, float)
+        padded[: len(values)] = values
+        return padded
+
+    @cached_property
+    def padded(self) -> SimpleNamespace:
+        """The arrays of a kernel's state (see ``areas.h``)."""
+        mean, precision = self.beta_mean, self.beta_precision
+        return SimpleNamespace(
+            design=self.pad(self.X).reshape(-1, ROW, self.X.shape[1]).swapaxes(1, 2).ravel(),
+            direct=self.pad(self.y),
+            variance=self.pad(self.variance, UNSAMPLED),
+            active=self.pad(self.active),
+            beta_precision=None if precision is None else precision.ravel(),
+            beta_pull=None if precision is None or mean is None else precision @ mean,
+        )
+
+    def standardise(self, theta: Array) -> Array:
+        return (theta - self.offset) / self.unit
+
+    def coefficients(self, beta: Array) -> Array:
+        return self.origin + beta @ self.basis.T
+
+
+def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
+    """X/b made orthonormal over the sampled areas, and the matrix that does so."""
+    X, b, sampled, p = areas.X, areas.effect_scale, areas.sampled, areas.X.shape[1]
+    centring = np.eye(p)
+    sizes = np.abs(X).max(axis=0)
+    # Centring first keeps a covariate with a large mean from passing for the intercept.
+    for j in np.flatnonzero((X[0] == X).all(axis=0) & (X[0] != 0))[:1]:
+        means = np.average(X[sampled], axis=0, weights=b[sampled] ** -2.0)
+        means[j] = 0
+        centring[j] -= means / X[0, j]
+        X = X - means
+    flat = np.abs(X[sampled]).max(axis=0) <= 1e-14 * sizes
+    X = X / b[:, None]
+    norms = np.where(flat, np.inf, np.linalg.norm(X[sampled], axis=0))
+    _, singular, rotation = np.linalg.svd(np.linalg.qr(X[sampled] / norms, mode="r"))
+    if (null := rotation[singular <= COLLINEAR * singular[0]]).size:
+        involved = np.abs(null).max(axis=0) > 1e-4
+        names = [name for name, used in zip(areas.coefficients, involved, strict=True) if used]
+        among = "" if sampled.all() else " among the sampled areas"
+        problem = "is constant" if len(names) == 1 else "are collinear, or nearly so,"
+        raise InputError(
+            f"{listing(names, 20)} {problem}{among or ' here'}, so the data cannot determine every "
+            "coefficient. Leave a covariate out, or merge categories."
+        )
+    basis = rotation.T / singular / norms[:, None]
+    return X @ basis, centring @ basis
+
+
+def split_by_group(groups: Groups, loading: Array, X: Array) -> tuple[Array, Array, Array]:
+    """Each group's Σ loading², its fit of X on the loadings, and what is left of X.
+
+    An area with no loading takes no part.
+    """
+    mass = groups.sums(loading**2)
+    centres = np.column_stack([groups.sums(loading * x) for x in X.T])
+    centres /= np.where(mass > 0, mass, 1)[:, None]
+    return mass, centres, (X - loading[:, None] * centres[groups.codes])[loading > 0]
+
+
+def standardise(
+    areas: Areas, restricted: Mask, beta_prior: Normal | None, groups: Groups | None
+) -> Scaled:
+    """``groups`` are those of a shared effect, if the model has one."""
+    sampled, b = areas.sampled, areas.effect_scale
+    X, basis = _orthonormal_basis(areas)
+    y, variance = areas.y[sampled] / b[sampled], (areas.se[sampled] / b[sampled]) ** 2
+    typical = float(np.median(variance[variance > 0])) if variance.any() else 0.0
+
+    root = 1 / np.sqrt(1 + variance / (typical or 1))
+    weighted = X[sampled] * root[:, None]
+    rough = np.linalg.lstsq(weighted, y * root)[0]
+    residual = y - X[sampled] @ rough
+    scale = float(np.sqrt(typical + np.median(residual**2))) or np.abs(residual).max() or 1.0
+    offset, variance = X @ rough * b, np.clip(variance / scale**2, EXACT, UNSAMPLED / 2)
+    origin = basis @ rough
+
+    # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
+    # What grows without limit then keeps to its own axes, and Cholesky factors stay accurate.
+    active = sampled | restricted
+    change = np.linalg.inv(np.linalg.qr(X[active], mode="r"))
+    weighted = X[sampled] @ change / np.sqrt(variance)[:, None]
+    if groups:
+        weighted = split_by_group(groups, active / b, X @ change)[2]
+    change = change @ np.linalg.svd(np.linalg.qr(weighted, mode="r"))[2].T
+    basis = basis @ change * scale
+
+    beta_mean = beta_precision = None
+    if beta_prior is not None:
+        mean, root = beta_prior.moments(areas.coefficients)
+        beta_mean = np.linalg.solve(basis, mean - origin)
+        beta_precision = (root @ basis).T @ (root @ basis)
+    all_variances = np.full(len(b), UNSAMPLED)
+    all_variances[sampled] = variance
+    return Scaled(
+        np.where(sampled, (areas.y - offset) / (scale * b), 0), all_variances, X @ change, active,
+        offset, scale * b, origin, basis, scale, scale * float(np.median(b)), beta_mean,
+        beta_precision,
+    )  # fmt: skip
+
+
+def with_unit_information_prior(scaled: Scaled) -> Scaled:
+    """β ~ N(least squares fit, n·s²(X'X)⁻¹): as much information as one area holds."""
+    X, y = scaled.X[scaled.sampled], scaled.y[scaled.sampled]
+    fit = np.linalg.lstsq(X, y)[0].astype(float)
+    squares, (n, p) = np.sum((y - X @ fit) ** 2), X.shape
+    if n == p or squares < 1e-20:
+        raise InputError(
+            "The direct estimates lie exactly on the regression, so restrict='prior' has no "
+            "default prior for β. Give beta_prior=pyfh.Normal(mean, sd)."
+        )
+    return replace(scaled, beta_mean=fit, beta_precision=X.T @ X * (n - p) / (n * squares))

@@ -1,0 +1,1 @@
+"""The ways to fit a Spec. Each says what it refuses."""

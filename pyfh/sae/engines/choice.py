@@ -1,0 +1,64 @@
+"""Every way to fit a Spec, and what each refuses. One refuses any part that it does not know."""
+
+from collections.abc import Callable
+from time import perf_counter
+
+from pyfh._chains import require_memory, whole_number
+from pyfh._schedule import Schedule
+from pyfh.errors import InputError, listing
+from pyfh.sae.engines import gibbs
+from pyfh.sae.engines.draws import Draws
+from pyfh.sae.spec import Spec
+
+
+def _eblup_refuses(spec: Spec) -> list[str]:
+    return spec.features + [name for name in ("transform", "beta_prior") if spec.arguments[name]]
+
+
+#: What a Spec has that each engine cannot fit. The samplers come first, with the best first.
+REFUSES: dict[str, Callable[[Spec], list[str]]] = {
+    "exact": lambda spec: spec.features,
+    "gibbs": lambda spec: ["restrict='prior'"] if spec.restricts_prior else [],
+    "metropolis": lambda spec: [] if spec.restricts_prior else ["anything but restrict='prior'"],
+    "integrate": lambda spec: spec.features,
+    "eblup": _eblup_refuses,
+}
+SAMPLERS = ("exact", "gibbs", "metropolis")
+
+
+def require(engine: str, spec: Spec) -> None:
+    if refused := REFUSES[engine](spec):
+        raise InputError(f"{engine}() is not defined with {listing(refused)}. Use sample().")
+
+
+def sampler_for(spec: Spec, method: str | None) -> str:
+    methods = [name for name in SAMPLERS if not REFUSES[name](spec)]
+    if method is not None and method not in methods:
+        raise InputError(
+            f"method={method!r} does not fit this model, which takes "
+            f"{listing(map(repr, methods))}. 'exact' is for the plain model, and 'metropolis' for "
+            "restrict='prior'."
+        )
+    return method or methods[0]
+
+
+def sample(spec: Spec, schedule: Schedule, method: str | None, sweeps: int | None) -> Draws:
+    method = sampler_for(spec, method)
+    if sweeps is not None and method != "metropolis":
+        raise InputError("sweeps= is for method='metropolis'; Gibbs sampling takes thin=.")
+    require_memory(
+        schedule.kept * (len(spec.areas) + 2 * (1 + spec.width)),
+        "Ask for fewer draws or chains, or use integrate(), which keeps none.",
+    )
+    began = perf_counter()
+    if method == "metropolis":
+        from pyfh.sae.engines.two_stage import sample_two_stages
+
+        sweeps = None if sweeps is None else whole_number("sweeps", sweeps)
+        draws = sample_two_stages(spec, schedule, sweeps)
+    elif method == "exact":
+        draws = gibbs.sample_exactly(spec, schedule)
+    else:
+        draws = gibbs.sample_by_gibbs(spec, schedule)
+    draws.info["seconds"] = perf_counter() - began
+    return draws

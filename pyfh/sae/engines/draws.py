@@ -1,0 +1,69 @@
+"""What a sampler returns, and whether it is fit to publish."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyfh._kernels import screen
+from pyfh._schedule import MAX_RHAT, MIN_ESS
+from pyfh.posterior import Array, convergence_problem
+from pyfh.sae.spec import Spec
+
+# R-hat and ESS are computed in full for the areas that look worst on each of three measures.
+_SUSPECTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """``arrays`` are (chain, draw, ...), by name and in the user's units."""
+
+    spec: Spec
+    arrays: dict[str, Array]
+    info: dict[str, Any]
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The rows of the summary, as (chain, draw) arrays."""
+        beta, names = self.arrays["beta"], self.spec.parameter_names
+        coefficients = {names[j]: beta[..., j] for j in range(beta.shape[-1])}
+        return coefficients | {name: self.arrays[name] for name in names[len(coefficients) :]}
+
+    @cached_property
+    def problem(self) -> str | None:
+        """Which quantities have not converged, if any."""
+        if self.info["method"] == "exact":
+            return None
+        theta, series = self.arrays["theta"], self.parameters
+        if theta.shape[1] > 1:
+            # Each limit is about half of what would fail: ESS 400, R-hat 1.01, or a stuck chain.
+            share = min(1, 2 * MIN_ESS / theta[..., 0].size)
+            limits = (1 - share) / (1 + share), MAX_RHAT - 1, 0.3
+            for measure, limit in zip(screen(theta), limits, strict=True):
+                # NaN is an area that never moves, which the constraints or a transform can cause.
+                suspects = np.flatnonzero((measure > limit) & ~self.spec.region.fixed)
+                for i in suspects[np.argsort(measure[suspects])[-_SUSPECTS:]]:
+                    if np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
+                        series[f"area {self.spec.areas.labels[i]}"] = theta[..., i]
+        return convergence_problem(series)
+
+
+def in_user_units(spec: Spec, theta: Array, rows: Array) -> dict[str, Array]:
+    """Name the draws of θ, on the model's scale, and the standardised rows of δ² and values."""
+    scaled, link, p = spec.scaled, spec.areas.link, len(spec.areas.coefficients)
+    link.inverse(theta)
+    if not link.linear and spec.region.restricted.any():
+        # Only rounding in the transformation can have crossed a bound.
+        np.clip(theta, spec.region.lower, spec.region.upper, out=theta)
+    arrays = {
+        "theta": theta,
+        "beta": scaled.coefficients(rows[..., 1 : 1 + p]),
+        "delta2": rows[..., 0] * scaled.scale**2,
+    }
+    start = 1 + p
+    for variable in spec.variables:
+        place = start if variable.labels is None else slice(start, start + variable.size)
+        arrays[variable.name] = rows[..., place] * variable.unit
+        start += variable.size
+    return arrays

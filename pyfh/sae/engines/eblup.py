@@ -1,0 +1,125 @@
+"""The empirical best linear unbiased predictor, and its second-order mean squared error."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtri
+
+from pyfh.errors import InputError, warn
+from pyfh.posterior import Array, tail_probabilities
+from pyfh.sae.engines.grid import cover
+from pyfh.sae.engines.marginal import regress, search_range
+from pyfh.sae.spec import Spec
+
+
+class Eblup:
+    """``sd`` is the root of the MSE, and intervals are normal."""
+
+    def __init__(self, spec: Spec, method: str) -> None:
+        self.spec, self.method = spec, str(method).lower()
+        areas, scaled = spec.areas, spec.scaled
+        if self.method not in ("reml", "ml", "fh"):
+            raise InputError(f"method must be 'reml', 'ml' or 'fh', not {method!r}.")
+        if areas.sampled.sum() <= areas.X.shape[1]:
+            raise InputError(f"An EBLUP needs at least {areas.X.shape[1] + 1} sampled areas here.")
+        if self.method == "ml" and 0 < areas.exact.sum() <= areas.X.shape[1]:
+            raise InputError(
+                f"With exact {spec.columns.named(areas.exact)} the likelihood grows without limit "
+                "as δ² nears 0. Use method='reml'."
+            )
+        self._delta2 = delta2 = self._estimate()
+        self._beta, self._covariance, weight, leverage = self._regression(delta2)
+
+        w = weight[areas.sampled]
+        n, first, second = len(w), w.sum(), w @ w
+        self._delta2_variance = 2 * n / first**2 if self.method == "fh" else 2 / second
+        bias = {
+            "reml": 0,
+            "ml": -(weight**2 @ leverage) / second,
+            "fh": 2 * (n * second - first**2) / first**3,
+        }[self.method]
+        shrinkage = scaled.variance * weight
+        plain = shrinkage * delta2 + shrinkage**2 * (leverage + 2 * self._delta2_variance * weight)
+        mse = plain - shrinkage**2 * bias * areas.sampled
+
+        self.notes = []
+        if (negative := mse < 0).any():
+            mse = plain
+            self.notes.append(
+                f"The MSE's bias correction would make it negative for "
+                f"{spec.columns.named(negative)}, so it is left out for all areas."
+            )
+        if delta2 == 0:
+            self.notes.append(
+                f"{self.method.upper()} estimates δ² = 0: the estimates are the regression alone, "
+                "with no weight on an area's own direct estimate, and their MSE may be too small. "
+                "sample() and integrate() allow for the uncertainty in δ²."
+            )
+        if self.notes:
+            warn(" ".join(self.notes))
+        theta = shrinkage * (scaled.X @ self._beta) + delta2 * weight * scaled.y
+        self._theta = np.where(areas.exact, areas.direct, scaled.offset + scaled.unit * theta)
+        self._rmse = scaled.unit * np.sqrt(mse) * ~areas.exact
+
+    def _regression(self, delta2: float) -> tuple[Array, Array, Array, Array]:
+        """β̂, its covariance Q, the weights 1/v and each area's x'Qx."""
+        scaled = self.spec.scaled
+        fit = regress(scaled, np.array([delta2]))
+        root = np.linalg.inv(np.linalg.cholesky(fit.precision[0]))
+        leverage = np.square(scaled.X @ root.T).sum(axis=1)
+        return fit.beta[0], root.T @ root, 1 / (scaled.variance + delta2), leverage
+
+    def _equation(self, log_delta2: float) -> float:
+        """The estimating equation, which is positive below a solution."""
+        scaled, areas = self.spec.scaled, self.spec.areas
+        beta, _, weight, leverage = self._regression(np.exp(log_delta2))
+        squares = weight * (scaled.y - scaled.X @ beta) ** 2
+        if self.method == "fh":
+            return float(squares.sum() - areas.sampled.sum() + len(beta))
+        return float(weight @ (squares - 1 + (self.method == "reml") * weight * leverage))
+
+    def _objective(self, delta2: Array) -> Array:
+        fits = regress(self.spec.scaled, delta2)
+        return fits.log_likelihood + (self.method == "ml") * fits.log_determinant / 2
+
+    def _estimate(self) -> float:
+        low, high = search_range(self.spec.scaled)
+        if self.method == "fh":
+            brackets = [(low, high)]
+        else:
+            # The likelihood can have several peaks: refine each one that rounding cannot explain.
+            grid, _, (values,) = cover(
+                lambda nodes: self._objective(np.exp(nodes))[None], low, high, limits=(low, high)
+            )
+            rise, fall = values[1:-1] - values[:-2], values[1:-1] - values[2:]
+            noise = 1e-14 * np.abs(values[1:-1])
+            peaks = np.flatnonzero((rise >= 0) & (fall >= 0) & (rise + fall > noise))
+            brackets = list(zip(grid[peaks], grid[peaks + 2], strict=True))
+        roots = [
+            np.exp(brentq(self._equation, a, b, xtol=1e-13))
+            for a, b in brackets
+            if self._equation(a) > 0 > self._equation(b)
+        ]
+        candidates = np.array([0.0, *roots])
+        return float(
+            candidates[-1 if self.method == "fh" else self._objective(candidates).argmax()]
+        )
+
+    @staticmethod
+    def _normal_table(mean: Array, sd: Array, level: float) -> dict[str, Array]:
+        low, high = mean + np.outer(ndtri(tail_probabilities(level)), sd)
+        return {"mean": mean, "sd": sd, "ci_low": low, "ci_high": high}
+
+    def areas(self, level: float) -> dict[str, Array]:
+        return self._normal_table(self._theta, self._rmse, level) | {"median": self._theta}
+
+    def parameters(self, level: float) -> dict[str, Array]:
+        scaled = self.spec.scaled
+        delta2 = self._delta2 * scaled.scale**2
+        variances = np.append(
+            np.einsum("ij,jk,ik->i", scaled.basis, self._covariance, scaled.basis),
+            self._delta2_variance * scaled.scale**4,
+        )
+        mean = np.append(scaled.coefficients(self._beta), delta2)
+        table = self._normal_table(mean, np.sqrt(np.abs(variances)), level)
+        table["ci_low"][-1] = max(table["ci_low"][-1], 0)
+        return table

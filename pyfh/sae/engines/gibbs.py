@@ -1,0 +1,141 @@
+"""Run a Spec's chains: burn in, choose the thinning, and keep the draws."""
+
+import numpy as np
+
+from pyfh import diagnostics
+from pyfh._chains import Advance, run_chains
+from pyfh._kernels import Chain, screen
+from pyfh._schedule import Schedule
+from pyfh.errors import SamplingError
+from pyfh.posterior import Array
+from pyfh.sae.engines.chains import exact_chains, gibbs_chains, interweave
+from pyfh.sae.engines.draws import Draws, in_user_units
+from pyfh.sae.spec import Spec
+
+BURN = 100
+# Gibbs steps alone mix well while δ² stays above this multiple of most sampling variances.
+WEAK = 0.5
+# Draws in one round of warm-up, over all chains.
+PILOT = 800
+# Left to itself, thinning stops where one more run would update this many areas.
+MOST_UPDATES = 2e9
+
+
+def sample_exactly(spec: Spec, schedule: Schedule) -> Draws:
+    n, p = spec.scaled.X.shape
+    chains = exact_chains(spec, schedule.seeds.spawn(schedule.chains))
+    sampler = Sampler(spec, schedule, chains, "exact", n * (p + 8) * (1 + p / 8))
+    sampler.advance(schedule.burn or 0, "Warming up")
+    return sampler.draws(schedule.thin or 1)
+
+
+def sample_by_gibbs(spec: Spec, schedule: Schedule) -> Draws:
+    sampler, thin = warmed_up(spec, schedule)
+    draws = sampler.draws(thin)
+    for retry in schedule.retries(thin, sampler.most_thin):
+        if not draws.problem:
+            break
+        # In place, so that the draws never take much more memory than was checked.
+        kept = schedule.draws - retry.draws
+        fresh = in_user_units(spec, *sampler.keep(retry.draws, retry.thin, "Sampling"))
+        for name, values in draws.arrays.items():
+            for chain, more in zip(values, fresh[name], strict=True):
+                chain[:kept], chain[kept:] = chain[retry.first :: 2], more
+        changed = {"burn": draws.info["burn"] + retry.burnt, "thin": retry.thin}
+        draws = Draws(spec, draws.arrays, draws.info | changed)
+    return draws
+
+
+def warmed_up(spec: Spec, schedule: Schedule) -> tuple["Sampler", int]:
+    """Markov chains that are ready to be kept, and the thin that they need."""
+    n, p = spec.scaled.X.shape
+    chains = gibbs_chains(spec, schedule.seeds.spawn(schedule.chains))
+    sampler = Sampler(spec, schedule, chains, "gibbs", n * (p + 8))
+    sampler.burn_in(BURN if schedule.burn is None else schedule.burn)
+    if schedule.thin is not None and schedule.burn is not None:
+        return sampler, schedule.thin
+    return sampler, sampler.pilot()
+
+
+def advance(schedule: Schedule, chains: list[Advance], steps: int, work: float, label: str) -> None:
+    """``work`` is roughly the operations in one step."""
+    # Starting threads costs more than they save on a millisecond's job.
+    threads = 1 if work * steps * len(chains) < 2e6 else schedule.threads
+    progress = None if schedule.progress and label != "Sampling" else schedule.progress
+    first = int(2e7 / work)
+    run_chains(chains, steps, threads=threads, progress=progress, label=label, first_chunk=first)
+
+
+class Sampler:
+    def __init__(
+        self, spec: Spec, schedule: Schedule, chains: list[Chain], method: str, work: float
+    ) -> None:
+        self.spec, self.schedule, self.chains = spec, schedule, chains
+        self.method, self.work = method, work
+        self.iterations = 0
+
+    @property
+    def most_thin(self) -> int:
+        updates = len(self.spec.areas) * max(self.schedule.kept, PILOT)
+        return int(np.clip(MOST_UPDATES / updates, 10, 2000))
+
+    def advance(self, iterations: int, label: str) -> None:
+        chains: list[Advance] = [chain.advance for chain in self.chains]
+        advance(self.schedule, chains, iterations, self.work, label)
+        self.iterations += iterations
+
+    def burn_in(self, iterations: int) -> None:
+        # The plain model's Gibbs sampler stays the classic one, to compare with others.
+        if self.spec.features:
+            scaled, weak = self.spec.scaled, True
+            if iterations >= BURN:
+                delta2 = self.keep(10, BURN // 10, "Warming up")[1][:, 3:, 0]
+                variances = np.sort(scaled.variance[scaled.active])
+                weak = not delta2.min() > WEAK * variances[3 * len(variances) // 4]
+            if weak:
+                interweave(self.spec, self.chains)
+        self.advance(iterations - self.iterations, "Warming up")
+        for chain in self.chains:
+            chain.settle()
+
+    def keep(self, draws: int, thin: int, label: str) -> tuple[Array, Array]:
+        """θ on the model's scale, and standardised rows of δ² and the chain's values."""
+        shape = len(self.chains), draws
+        theta = np.empty((*shape, len(self.spec.areas)))
+        rows = np.empty((*shape, 1 + self.spec.width))
+        for k, chain in enumerate(self.chains):
+            chain.record(theta[k], rows[k], thin)
+        self.advance(draws * thin, label)
+        if not np.isfinite(rows).all():
+            raise SamplingError(
+                "A chain ran off to infinity or collapsed to δ² = 0. The data hardly determine "
+                "this model: choose a prior on their scale, such as pyfh.Shrinkage()."
+            )
+        return theta, rows
+
+    def pilot(self) -> int:
+        """Run ever longer rounds until one is long enough to show the thinning that is needed."""
+        spec, schedule, thin = self.spec, self.schedule, 1
+        draws = max(20, min(PILOT // schedule.chains, int(2e7 / len(spec.areas))))
+        count = draws * schedule.chains
+        shown = [variable.labels is None for variable in spec.variables]
+        sizes = [1 + len(spec.areas.coefficients), *(variable.size for variable in spec.variables)]
+        watched = np.repeat([True, *shown], sizes)
+        while True:
+            theta, rows = self.keep(draws, thin, "Warming up")
+            share = np.nan_to_num(diagnostics.ess_bulk(rows[..., watched]), nan=1).min() / count
+            # The largest of many noisy correlations overstates the largest true one.
+            noise = np.sqrt(np.log(theta.shape[2]) / count)
+            slowest = np.fmax.reduce(screen(theta)[0][~spec.region.fixed], initial=0)
+            correlation = max(slowest - noise * (1 - slowest), (1 - share) / (1 + share))
+            each = np.clip(correlation, 0.01, 0.99) ** (1 / thin)
+            needed = schedule.spacing((1 + each) / (1 - each), theta.shape[2])
+            if schedule.thin or needed <= 6 * thin or thin == self.most_thin:
+                return schedule.thin or min(needed, self.most_thin)
+            thin = min(needed, 20 * thin, self.most_thin)
+
+    def draws(self, thin: int) -> Draws:
+        seed = self.schedule.seeds.entropy
+        info = {"method": self.method, "seed": seed, "burn": self.iterations, "thin": thin}
+        kept = self.keep(self.schedule.draws, thin, "Sampling")
+        return Draws(self.spec, in_user_units(self.spec, *kept), info)

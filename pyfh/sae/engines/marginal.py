@@ -1,0 +1,117 @@
+"""The plain model's posterior of log δ², with θ and β integrated out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from pyfh._kernels import Table, Workspace, log_prior_density
+from pyfh.posterior import Array
+from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.engines.grid import HIGHEST, NEGLIGIBLE, cover
+from pyfh.sae.spec import Spec, once
+from pyfh.sae.tails import moment_orders
+
+_SUBDIVISIONS = 32
+# Lagrange's weights of the nodes -2 ... 3 at the points that divide [0, 1).
+_INTERPOLATION = np.linalg.solve(
+    np.vander(np.arange(-2.0, 4)).T, np.vander(np.arange(_SUBDIVISIONS) / _SUBDIVISIONS, 6).T
+)
+
+
+@dataclass(frozen=True)
+class Regressions:
+    """Weighted least squares at some values of δ², all standardised."""
+
+    beta: Array
+    precision: Array
+    log_variances: Array
+    log_determinant: Array
+    squares: Array
+
+    @property
+    def log_likelihood(self) -> Array:
+        """Of δ², with β integrated out, up to a constant."""
+        return -0.5 * (self.log_variances + self.log_determinant + self.squares)
+
+
+def _terms(scaled: Scaled, work: Workspace, delta2: Array, fits: Array | None) -> Array:
+    terms = np.empty((len(delta2), 3))
+    # In batches, between which Python sees Ctrl-C.
+    size = max(1, 10**8 // (scaled.X.size * (scaled.X.shape[1] + 8)))
+    for k in (slice(i, i + size) for i in range(0, len(delta2), size)):
+        work.regressions(delta2[k], terms[k], None if fits is None else fits[k])
+    return terms
+
+
+def regress(scaled: Scaled, delta2: Array, work: Workspace | None = None) -> Regressions:
+    p = scaled.X.shape[1]
+    fits = np.empty((len(delta2), p + 1, p))
+    terms = _terms(scaled, work or Workspace(scaled.padded), delta2, fits)
+    beta, lower = fits[:, p], fits[:, :p]
+    if scaled.beta_precision is not None:
+        gap = beta - scaled.beta_mean
+        terms[:, 2] += np.einsum("ki,ij,kj->k", gap, scaled.beta_precision, gap)
+    precision = np.where(np.tri(p, dtype=bool), lower, lower.swapaxes(1, 2))
+    return Regressions(beta, precision, *terms.T)
+
+
+def search_range(scaled: Scaled) -> tuple[float, float]:
+    """An interval of log δ² outside which the likelihood has no peak."""
+    variance = scaled.variance[scaled.sampled]
+    low = np.log(variance.min()) - 12
+    return float(min(low, -12)), float(np.log(1 + scaled.y @ scaled.y) + 8)
+
+
+class Marginal:
+    """Evenly spaced ``nodes`` of log δ² that cover its posterior, and the ``log_density`` there.
+
+    With ``moments`` the nodes reach far enough for those of δ²'s first two moments that exist.
+    """
+
+    def __init__(self, spec: Spec, moments: bool = False) -> None:
+        scaled, prior = spec.scaled, spec.prior.standardised(spec.scaled.scale)
+        self.order = moment_orders(spec).variables["delta2"]
+        work = Workspace(scaled.padded)
+        powers = np.array([0, *(k for k in (1, 2) if moments and k < self.order)])[:, None]
+
+        def evaluate(nodes: Array) -> Array:
+            if scaled.flat_beta:
+                likelihood = -0.5 * _terms(scaled, work, np.exp(nodes), None).sum(axis=1)
+            else:
+                likelihood = regress(scaled, np.exp(nodes), work).log_likelihood
+            return np.fmax(likelihood + log_prior_density(prior, nodes), -1e300) + powers * nodes
+
+        low, high = search_range(scaled)
+        # On a small table, spare nodes cost less than another round.
+        grid = cover(evaluate, low - 30 if scaled.X.size < 2000 else low, high)
+        grid.require_cover()
+        self.nodes, self.step = grid.nodes, grid.step
+        self.log_density = grid.values[0] - grid.values[0].max()
+
+    def weights(self, power: int = 0) -> Array:
+        """Weights for the mean of something that grows like δ² to this ``power``."""
+        weights = np.exp(self.log_density)
+        weights /= weights.sum()
+        if self.nodes[-1] == HIGHEST and power < self.order:
+            # The terms beyond the last node form a geometric series.
+            weights[-1] /= -np.expm1(self.step * (power - self.order))
+        return weights
+
+    @cached_property
+    def table(self) -> Table:
+        """The density between the nodes too, for continuous draws and quantiles."""
+        fine = (sliding_window_view(self.log_density, 6) @ _INTERPOLATION).ravel()
+        keep = np.flatnonzero(fine > -NEGLIGIBLE)
+        spacing = self.step / _SUBDIVISIONS
+        return Table(
+            self.nodes[2] + keep[0] * spacing,
+            spacing,
+            np.exp(np.maximum(fine[keep[0] : keep[-1] + 1], -100)),
+        )
+
+
+@once
+def marginal(spec: Spec) -> Marginal:
+    return Marginal(spec)

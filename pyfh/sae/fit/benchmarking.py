@@ -1,0 +1,64 @@
+"""Adjust every draw, after sampling, so that the areas add up to given totals."""
+
+import numpy as np
+
+from pyfh.errors import InfeasibleError, InputError, listing
+from pyfh.posterior import Array
+from pyfh.sae.region.constraints import Totals
+from pyfh.sae.spec import Spec
+
+
+def adjust(spec: Spec, theta: Array, totals: Totals, method: str) -> Array:
+    """New draws that meet the totals. Exact areas, and those with no weight, stay as they are."""
+    if method not in ("ratio", "difference"):
+        raise InputError(f"method must be 'ratio' or 'difference', not {method!r}.")
+    areas, groups = spec.areas, totals.groups
+    moves = (totals.weights > 0) & ~areas.exact
+    weights = totals.weights * moves
+    amounts = totals.amounts - totals.sums(np.where(areas.exact, areas.direct, 0))
+    sums, mass = groups.weighted_sums(theta, weights), groups.sums(weights)
+    stuck = mass == 0
+    if (unmet := stuck & (np.abs(amounts) > 1e-9 * np.abs(totals.amounts))).any():
+        raise InfeasibleError(
+            f"No area can move to meet {listing(map(totals.name, np.flatnonzero(unmet)))}: each is "
+            "exact or has no weight."
+        )
+    if method == "difference":
+        adjusted = ((amounts - sums) / np.where(stuck, 1, mass)).take(groups.codes, axis=-1)
+        adjusted *= moves
+        adjusted += theta
+    else:
+        if (crossing := ~stuck & ~(sums * amounts > 0).all(axis=(0, 1))).any():
+            raise InputError(
+                f"The areas' sum is zero or of the other sign than "
+                f"{listing(map(totals.name, np.flatnonzero(crossing)))} in some draws, so a ratio "
+                "makes no sense. Use method='difference', or give the total as a constraint."
+            )
+        adjusted = (amounts / np.where(stuck, 1, sums)).take(groups.codes, axis=-1)
+        adjusted[..., ~moves] = 1
+        adjusted *= theta
+    return _within_region(spec, adjusted)
+
+
+def _within_region(spec: Spec, theta: Array) -> Array:
+    region, link = spec.region, spec.areas.link
+    lower, upper = np.maximum(region.lower, link.low), np.minimum(region.upper, link.high)
+    least, most = theta.min(axis=(0, 1)), theta.max(axis=(0, 1))
+    rounding = 1e-12 * np.maximum(np.abs(least), np.abs(most))
+    if (outside := (least < lower - rounding) | (most > upper + rounding)).any():
+        remedy = (
+            "Instead" if link.linear else "Try the other method, or fit without a transform and"
+        )
+        raise InfeasibleError(
+            f"Benchmarking would break the bounds of {spec.columns.named(outside)}. {remedy} give "
+            "the total as a constraint, with Constraints(total=)."
+        )
+    if totals := region.totals:
+        excess = totals.groups.weighted_sums(theta, totals.weights) - totals.amounts
+        excess = (np.abs(excess) if totals.exact else excess).max(axis=(0, 1))
+        if (broken := excess > 1e3 * totals.sums(rounding)).any():
+            raise InfeasibleError(
+                f"Benchmarking would break {listing(map(totals.name, np.flatnonzero(broken)))}, "
+                "which the model has as a constraint. Fit again with the totals that should hold."
+            )
+    return np.clip(theta, lower, upper, out=theta)

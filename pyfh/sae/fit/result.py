@@ -1,0 +1,163 @@
+"""What the results of all three ways of fitting have in common."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+from pyfh.io.writing import PathLike
+from pyfh.posterior import Array, Displayed
+from pyfh.sae.assess.checks import Checks, Evidence, area_checks, check
+from pyfh.sae.fit import archive
+from pyfh.sae.fit.publish import MAX_CV, publication_table
+from pyfh.sae.fit.settings import settings
+from pyfh.sae.region.constraints import Totals
+from pyfh.sae.spec import Spec
+from pyfh.sae.tails import blank_moments, moment_orders
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from pyfh.plots.maps import GeoJSON
+
+
+def estimate_columns(table: dict[str, Array], order: Array) -> dict[str, Array]:
+    """The published columns. Where a posterior has no mean, the estimate is its median."""
+    blank_moments(table, order)
+    estimate = np.where(order > 1, table["mean"], table["median"])
+    with np.errstate(all="ignore"):
+        cv = np.where(table["sd"] == 0, 0, 100 * table["sd"] / np.abs(estimate))
+    limits = {name: table[name] for name in ("ci_low", "ci_high")}
+    return {"estimate": estimate, "sd": table["sd"], "cv": cv, **limits}
+
+
+class AreaResult(Displayed):
+    """Estimates for a model's areas. ``info`` records how they were made."""
+
+    spec: Spec
+    #: What made this result, for the user; nothing here reads it.
+    model: Any
+    info: dict[str, Any]
+
+    @property
+    def converged(self) -> bool:
+        return True
+
+    @property
+    def totals(self) -> Totals | None:
+        """The totals that the estimates meet."""
+        return None
+
+    def _evidence(self) -> Evidence:
+        raise NotImplementedError
+
+    def _method(self) -> str:
+        raise NotImplementedError
+
+    def _heading(self) -> str:
+        return f"{self.spec}\n{self._method()}"
+
+    def _area_columns(self, level: float) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def estimates(self, level: float = 0.95) -> pd.DataFrame:
+        """By area, in input order: direct, direct_se, estimate, sd, cv (%), ci_low and ci_high."""
+        areas = self.spec.areas
+        given = {"direct": areas.direct, "direct_se": areas.direct_se}
+        return pd.DataFrame(given | self._area_columns(level), index=areas.labels)
+
+    def check(self) -> Checks:
+        """Outliers, tests of fit, the gain in CV and conflict with constraints, in sentences."""
+        return check(self._evidence())
+
+    def _area_table(self, level: float = 0.95) -> pd.DataFrame:
+        """The estimates, with each area's checks and its ``lower`` and ``upper`` bounds."""
+        table = self.estimates(level).join(area_checks(self._evidence()).drop(columns="cv"))
+        for side in ("lower", "upper"):
+            given = getattr(self.spec.constraints, side)
+            table[side] = np.nan if given is None else np.where(np.isfinite(given), given, np.nan)
+        return table
+
+    def plot(self, kind: str | None = None) -> "Figure":
+        """``"direct"``, ``"intervals"``, ``"cv"`` or ``"residuals"``; by default all four."""
+        from pyfh.plots.areas import plot
+
+        return plot(self._area_table(), kind)
+
+    def plot_map(
+        self, geojson: "GeoJSON", key: str | None = None, column: str = "estimate"
+    ) -> "Figure":
+        """Map a column of ``estimates()`` or ``check().areas``; ``key`` is the areas' property."""
+        from pyfh.plots.maps import choropleth
+
+        table = self._area_table()
+        if column not in table:
+            raise InputError(f"column must be one of {listing(table, 20)}, not {column!r}.")
+        return choropleth(table[column], geojson, key)
+
+    def report(
+        self,
+        path: PathLike,
+        *,
+        title: str | None = None,
+        geojson: "GeoJSON | None" = None,
+        key: str | None = None,
+        level: float = 0.95,
+    ) -> None:
+        """Write one self-contained HTML page: checks, plots, estimates and how they were made."""
+        from pyfh.report import Contents, require_writable, write_report
+
+        require_writable(path, len(self.spec.areas))
+        contents = Contents(
+            title=title or "Small area estimates",
+            model=str(self.spec),
+            notes=self._notes(),
+            findings=self.check().findings,
+            level=level,
+            areas=self._area_table(level),
+            parameters=self.summary(level),
+            settings=settings(self.spec, self._method(), self.info, self.totals),
+        )
+        write_report(contents, path, geojson, key)
+
+    def publish(
+        self, max_cv: float = MAX_CV, round_to: float | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """``estimates`` with a flag, ``publish``: the CV is at most ``max_cv`` and all converged.
+
+        ``round_to`` is a unit such as 100 or 0.1. Rounded estimates keep their bounds and totals.
+        """
+        table = self.estimates(level)
+        return publication_table(self.spec, table, self.totals, self.converged, max_cv, round_to)
+
+    def save(self, path: PathLike, data: bool = True) -> None:
+        """Write a file for `pyfh.load`. With ``data`` it holds the model's whole table."""
+        contents = {
+            "info": self.info,
+            "model": self.spec.arguments,
+            "data": self.spec.columns.data if data else None,
+            "estimates": self.estimates(),
+            "draws": getattr(self, "arrays", None),
+        }
+        archive.write(path, contents)
+
+    def _parameter_table(self, table: dict[str, Array]) -> pd.DataFrame:
+        """The summary of a posterior, without the moments that do not exist."""
+        orders, names = moment_orders(self.spec), self.spec.parameter_names
+        others = [orders.variables.get(name, np.inf) for name in names[len(orders.beta) :]]
+        order = np.append(orders.beta, others)
+        blank_moments(table, order, positive=np.arange(len(names)) >= len(orders.beta))
+        return pd.DataFrame(table, index=names)
+
+    def _moment_notes(self) -> list[str]:
+        orders = moment_orders(self.spec)
+        if min(*orders.variables.values(), orders.beta.min(), orders.theta.min()) > 2:
+            return []
+        return [
+            "A mean or sd shown as inf or NaN does not exist in this model: use the median and "
+            "the interval. An area without a mean has its median as its estimate."
+        ]

@@ -1,0 +1,1 @@
+"""Columns, formulas and survey designs, checked once, at the door."""

@@ -1,0 +1,242 @@
+"""Turn an argument that stands for a column into one checked value for each area."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from pyfh.errors import InputError, listing
+from pyfh.io.columns import find_column
+from pyfh.posterior import Array
+
+Column = str | float | ArrayLike
+Mask = NDArray[np.bool_]
+Codes = NDArray[np.intp]
+
+
+def find(data: pd.DataFrame | None, name: str) -> pd.Series:
+    """The column that this name means."""
+    if data is None:
+        raise InputError(f"There is no table to find {name!r} in: pass its values as an array.")
+    return data[find_column(data, name)]
+
+
+def title(value: object, argument: str) -> str:
+    """What to call an argument at the start of a message."""
+    return f"Column {value!r}" if isinstance(value, str) else argument
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each area's group, as a position in ``labels``, which are in order of appearance."""
+
+    codes: Codes
+    labels: pd.Index
+
+    @classmethod
+    def single(cls, areas: int) -> "Groups":
+        return cls(np.zeros(areas, np.intp), pd.Index(["all"]))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def sums(self, values: ArrayLike) -> Array:
+        return np.bincount(self.codes, np.asarray(values, float), len(self)).astype(float)
+
+    def weighted_sums(self, draws: Array, weights: Array) -> Array:
+        """Σ weights·draws over each group, along the last axis."""
+        if len(self) == 1:
+            return draws @ weights[:, None]
+        return np.stack([draws[..., k] @ weights[k] for k in self.members()], axis=-1)
+
+    def members(self) -> list[Codes]:
+        ends = np.cumsum(np.bincount(self.codes, minlength=len(self)))
+        return np.split(np.argsort(self.codes, kind="stable"), ends[:-1])
+
+    def by_area(self) -> NDArray[Any]:
+        return self.labels.to_numpy()[self.codes]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Reads column names, arrays, Series and single numbers against one list of areas."""
+
+    labels: pd.Index
+    rows: pd.Index | None = None
+    data: pd.DataFrame | None = None
+
+    @classmethod
+    def of(
+        cls, count: int, rows: pd.Index | None, data: pd.DataFrame | None, area: Column | None
+    ) -> "Columns":
+        """Name the areas by ``area``, or else by the rows' index or position."""
+        if count == 0:
+            raise InputError("The table has no rows.")
+        labels = pd.RangeIndex(count) if rows is None else rows
+        if area is not None:
+            name = area if isinstance(area, str) else getattr(area, "name", None)
+            labels = pd.Index(cls(labels, rows, data).values(area, "area"), name=name)
+        if isinstance(labels, pd.MultiIndex):
+            labels = pd.Index([" ".join(map(str, key)) for key in labels])
+        where = f"column {area!r}" if isinstance(area, str) else "the areas' names"
+        if labels.hasnans:
+            raise InputError(
+                f"Rows {listing(np.flatnonzero(labels.isna()) + 1)} have no name in {where}: "
+                "name those areas, or remove the rows."
+            )
+        if not labels.is_unique:
+            raise InputError(
+                f"Area {listing(labels[labels.duplicated()].unique())} appears more than once in "
+                f"{where}. Give each area one row and its own name (area=), and fit different "
+                "years or crops separately."
+            )
+        return cls(labels.rename(labels.name or "area"), rows, data)
+
+    def named(self, where: Mask | Codes) -> str:
+        """The areas picked out by ``where``, for a message."""
+        labels = self.labels[where]
+        return f"area{'s' * (len(labels) > 1)} {listing(labels)}"
+
+    def refuse(self, where: Mask, problem: str, remedy: str) -> None:
+        """Raise "<problem> for <areas>. <remedy>" if any area is picked out."""
+        if where.any():
+            self.fail(where, problem, remedy)
+
+    def fail(self, where: Mask, problem: str, remedy: str) -> NoReturn:
+        raise InputError(f"{problem} for {self.named(where)}. {remedy}")
+
+    def positions(self, index: pd.Index, argument: str) -> Codes | slice:
+        """Where each area is in a pandas object, which is never paired by position alone."""
+        by_area = index.name is not None and index.name == self.labels.name
+        keys = [self.labels] if by_area or self.rows is None else [self.rows, self.labels]
+        # Row numbers can pass for area codes in another order, unless they are the table's own.
+        if index.is_(keys[0]) or (index.equals(keys[0]) and not self.labels.isin(index).all()):
+            return slice(None)
+        if index.is_unique:
+            found = [index.get_indexer(key) for key in keys if key.is_unique]
+            found = [where for where in found if (where >= 0).all()]
+            if found and np.array_equal(found[0], found[-1]):
+                return found[0]
+        absent = ~self.labels.isin(index)
+        raise InputError(
+            f"The index of {argument} does not tell which value is whose"
+            + (f": it lacks {self.named(absent)}" if absent.any() else "")
+            + f". Index it by {self.labels.name!r}, each area once, or pass a plain array in the "
+            "table's order."
+        )
+
+    def values(self, value: Any, argument: str) -> NDArray[Any]:
+        """One value of any kind for each area."""
+        if isinstance(value, str):
+            return find(self.data, value).to_numpy()
+        if isinstance(value, dict):
+            value = pd.Series(list(value.values()), pd.Index(list(value), name=self.labels.name))
+        if isinstance(value, pd.Series):
+            return value.to_numpy()[self.positions(value.index, argument)]
+        if np.ma.isMaskedArray(value):
+            value = np.ma.filled(value.astype(float), np.nan)
+        values = np.asarray(value)
+        if values.shape not in ((), (len(self.labels),)):
+            raise InputError(
+                f"{argument} has shape {values.shape}, but there are {len(self.labels):,} areas: "
+                "give one value for each."
+            )
+        return np.broadcast_to(values, len(self.labels))
+
+    def numbers(self, value: Any, argument: str, infinite: bool = False) -> Array:
+        """A new array of one number for each area, NaN where it is missing."""
+        values, name = self.values(value, argument), title(value, argument)
+        if values.dtype.kind not in "biuf":
+            missing = pd.isna(values)
+            text = ~missing & [not isinstance(v, Real | Decimal | np.bool_) for v in values]
+            if text.any():
+                unreadable = text & pd.isna(pd.to_numeric(values.astype(str), errors="coerce"))
+                shown = unreadable if unreadable.any() else text
+                self.fail(
+                    shown,
+                    f"{name} holds text, such as {str(values[shown][0])!r}, in place of a number",
+                    "Correct it, or read the file with pyfh.read_table.",
+                )
+            values = np.where(missing, np.nan, values)
+        numbers = values.astype(float)
+        if not infinite:
+            self.refuse(np.isinf(numbers), f"{name} is infinite", "Correct the value.")
+        return numbers
+
+    def positive(self, value: Any, argument: str, needed: Mask | bool = True) -> Array:
+        """Numbers that must be there, and above zero, wherever they are ``needed``."""
+        numbers = self.numbers(value, argument, infinite=argument == "df")
+        self.refuse(
+            needed & ~(numbers > 0),
+            f"{title(value, argument)} is missing, zero or negative",
+            f"{argument} must be above zero.",
+        )
+        return numbers
+
+    def weights(self, value: Any) -> Array:
+        """The weights of a total: 1 unless given."""
+        if value is None:
+            return np.ones(len(self.labels))
+        weights = self.numbers(value, "weights")
+        self.refuse(
+            ~(weights >= 0),
+            f"{title(value, 'weights')} is missing or negative",
+            "Every area needs a weight; one of 0 leaves it out of the total.",
+        )
+        return weights
+
+    def groups(self, value: Any, argument: str) -> Groups:
+        """The groups of a column, or one group of all the areas for None."""
+        if value is None:
+            return Groups.single(len(self.labels))
+        codes, labels = pd.factorize(self.values(value, argument))
+        self.refuse(codes < 0, f"{title(value, argument)} is missing", "Give every area a group.")
+        name = value if isinstance(value, str) else getattr(value, "name", None)
+        return Groups(codes, pd.Index(labels, name=name))
+
+    def totals(self, value: Any, groups: Groups, argument: str) -> Array:
+        """One amount for each group: from a mapping, from a column that repeats it, or as given."""
+        if isinstance(value, pd.Series) and len(value) == len(self.labels) != len(groups):
+            value = self.values(value, argument)
+        if isinstance(value, dict | pd.Series):
+            amounts = _by_group(pd.Series(value), groups, argument)
+        elif np.ndim(value) == 0 and not isinstance(value, str) and len(groups) > 1:
+            raise InputError(
+                f"{argument} is one number, but there are {len(groups)} groups. Give a mapping "
+                "from group to amount, or a column that repeats each group's amount."
+            )
+        elif np.shape(value) == (len(groups),) and len(groups) != len(self.labels):
+            raise InputError(
+                f"{argument} is a bare list, which does not say whose amount is whose. Give a "
+                "mapping from group to amount."
+            )
+        else:
+            repeated = self.numbers(value, argument)
+            amounts = np.full(len(groups), np.nan)
+            given = np.flatnonzero(~np.isnan(repeated))[::-1]
+            amounts[groups.codes[given]] = repeated[given]
+            self.refuse(
+                ~np.isnan(repeated) & (repeated != amounts[groups.codes]),
+                f"{title(value, argument)} differs from the first value in its group",
+                "It must repeat one amount for each group (by=).",
+            )
+        if not np.isfinite(amounts).all():
+            raise InputError(
+                f"{title(value, argument)} gives no finite amount for "
+                f"{listing(groups.labels[~np.isfinite(amounts)])}: every group needs one."
+            )
+        return amounts
+
+
+def _by_group(amounts: pd.Series, groups: Groups, argument: str) -> Array:
+    unknown = amounts.index[~amounts.index.isin(groups.labels)]
+    if len(unknown) or not amounts.index.is_unique:
+        raise InputError(
+            f"{argument} must name each group once, and no others ({listing(map(repr, unknown))}). "
+            f"The groups (by=) are {listing(map(repr, groups.labels))}."
+        )
+    return Columns(groups.labels).numbers(amounts.reindex(groups.labels).to_numpy(), argument)

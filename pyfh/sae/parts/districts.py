@@ -1,0 +1,92 @@
+"""``nested_in=``: an effect u ~ N(0, τ²) that the areas of a district share."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pyfh.errors import InputError
+from pyfh.posterior import Array
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.part import Effect, Maker, Orders, Part, Variable
+from pyfh.sae.core.priors import PROPER, Prior, VariancePrior
+from pyfh.sae.core.scaled import Scaled, split_by_group
+from pyfh.sae.inputs.columns import Columns, Groups, Mask
+from pyfh.sae.parts._districts import Fused
+from pyfh.sae.registry import Options
+
+
+def bind(options: Options, columns: Columns, areas: Areas) -> Part:
+    if options["nested_in"] is None:
+        raise InputError("tau_prior= is for district effects: give nested_in= too.")
+    given = options["tau_prior"] or "flat_sd"
+    prior = VariancePrior.of(given, areas.se[areas.sampled] ** 2, "tau_prior")
+    return Districts(columns.groups(options["nested_in"], "nested_in"), prior, given)
+
+
+@dataclass(frozen=True, eq=False)
+class Districts(Effect):
+    groups: Groups
+    prior: VariancePrior
+    given: Prior
+    keyword = "nested_in"
+
+    def arguments(self) -> dict[str, Any]:
+        return {"nested_in": self.groups.by_area(), "tau_prior": self.given}
+
+    def settings(self) -> dict[str, str]:
+        return {"Districts": f"{len(self.groups):,}, prior {self.given}"}
+
+    def variables(self, scaled: Scaled) -> list[Variable]:
+        unit = scaled.effect_unit
+        return [Variable("u", unit, ("district", self.groups.labels)), Variable("tau2", unit**2)]
+
+    def fused(self, scaled: Scaled, delta2_prior: VariancePrior) -> Maker:
+        loading = scaled.loading
+        mass, centres, within = split_by_group(self.groups, loading * scaled.active, scaled.X)
+        return partial(
+            Fused,
+            prior=delta2_prior.standardised(scaled.scale),
+            tau_prior=self.prior.standardised(scaled.effect_unit),
+            district=self.groups.codes.astype(np.intc),
+            loading=loading,
+            mass=mass,
+            centres=centres,
+            within=within.T @ within,
+        )
+
+    def _between(self, scaled: Scaled, known: Mask) -> tuple[int, Array]:
+        """The districts with a known area, and the directions of β that are constant in them."""
+        X = scaled.X[known] / scaled.loading[known, None]
+        _, first, place = np.unique(
+            self.groups.codes[known], return_index=True, return_inverse=True
+        )
+        _, singular, rotation = np.linalg.svd(np.linalg.qr(X - X[first][place], mode="r"))
+        return len(first), rotation[singular < 1e-9 * np.linalg.norm(X)]
+
+    def require_proper(self, scaled: Scaled, sampled: Mask) -> None:
+        count, constant = self._between(scaled, sampled)
+        needed = int(len(constant) * scaled.flat_beta - 2 * self.prior.shape) + 1
+        if not self.prior.proper and count < needed:
+            raise InputError(
+                f"Too few districts for a flat prior on τ: it needs {needed} with a sampled area, "
+                f"and there are {count}. Set tau_prior= to {PROPER}, or leave nested_in= out."
+            )
+
+    def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
+        count, constant = self._between(scaled, known)
+        constant = constant if scaled.flat_beta else constant[:0]
+        both = orders.variables["delta2"] + self.prior.shape
+        delta2 = min(orders.variables["delta2"], both)
+        tau2 = min((count - len(constant)) / 2 + self.prior.shape, both)
+        seen = (self.groups.sums(known) > 0)[self.groups.codes]
+        basis = scaled.basis
+        moved = np.linalg.norm(basis @ constant.T, axis=1) > 1e-7 * np.linalg.norm(basis, axis=1)
+        within, between = 2 * delta2, 2 * min(delta2, tau2)
+        return replace(
+            orders,
+            theta=np.minimum(orders.theta, np.where(seen, within, between)),
+            beta=np.minimum(orders.beta, np.where(moved, between, within)),
+            variables=orders.variables | {"delta2": delta2, "tau2": tau2},
+        )

@@ -1,0 +1,1 @@
+"""Bounds and totals, and the steps that draw θ within them."""

@@ -1,0 +1,200 @@
+"""Bounds and totals: what the user asks for, and the region of θ that results."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyfh.errors import InfeasibleError, InputError, listing
+from pyfh.posterior import Array
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.inputs.columns import Column, Columns, Groups, Mask
+
+# Sums that agree to this share of their terms are equal but for rounding.
+ROUNDING = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """What is known for certain about the areas' true values.
+
+    ``lower`` and ``upper`` are a column name, an array or one number; a missing bound means none.
+    Σ weights·θ equals ``total``, or is at most ``max_total``. With ``by`` there is one for each
+    group: give a mapping from group to amount, or a column that repeats each group's amount.
+
+    ``restrict="posterior"`` conditions the plain posterior on all this. ``restrict="prior"``
+    normalises the prior of θ over the region, as Chen, Nandram and Cruze (2019) do.
+    """
+
+    _: KW_ONLY
+    lower: Column | None = None
+    upper: Column | None = None
+    total: Any = None
+    max_total: Any = None
+    weights: Column | None = None
+    by: Column | None = None
+    restrict: str = "posterior"
+
+    def __post_init__(self) -> None:
+        if self.restrict not in ("posterior", "prior"):
+            raise InputError(f"restrict must be 'posterior' or 'prior', not {self.restrict!r}.")
+        if self.total is not None and self.max_total is not None:
+            raise InputError("Give either an exact total or a max_total, not both.")
+        no_total = self.total is None and self.max_total is None
+        if no_total and (self.weights is not None or self.by is not None):
+            raise InputError("weights= and by= describe a total: give total= or max_total= too.")
+        if self.restrict == "prior" and (
+            self.max_total is None or self.upper is not None or self.by is not None
+        ):
+            raise InputError(
+                "restrict='prior' takes lower bounds with one max_total. For upper bounds, an "
+                "exact total, groups or bounds alone, use restrict='posterior'."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """Σ weights·θ over each group equals its amount (``exact``) or is at most that."""
+
+    groups: Groups
+    weights: Array
+    amounts: Array
+    exact: bool
+
+    @classmethod
+    def read(
+        cls, columns: Columns, amounts: Any, weights: Any, by: Any, exact: bool = True
+    ) -> "Totals":
+        groups = columns.groups(by, "by")
+        amounts = columns.totals(amounts, groups, "total" if exact else "max_total")
+        return cls(groups, columns.weights(weights), amounts, exact)
+
+    def sums(self, values: Array) -> Array:
+        """Each group's weighted sum; the values of areas with no weight may be infinite."""
+        return self.groups.sums(self.weights * np.where(self.weights > 0, values, 0))
+
+    def name(self, group: int | np.integer) -> str:
+        kind = "total" if self.exact else "max_total"
+        where = f" of group {self.groups.labels[int(group)]}" if len(self.groups) > 1 else ""
+        return f"the {kind}{where} ({self.amounts[group]:,.12g})"
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The values that θ may take, on the original scale; it is never empty.
+
+    An area that is known exactly, or that the constraints leave no room, has equal bounds.
+    """
+
+    lower: Array
+    upper: Array
+    totals: Totals | None = None
+
+    def fixing(self, where: Mask, values: Array) -> "Region":
+        lower, upper = np.where(where, values, [self.lower, self.upper])
+        return Region(lower, upper, self.totals)
+
+    @cached_property
+    def fixed(self) -> Mask:
+        return self.lower == self.upper
+
+    @cached_property
+    def counted(self) -> Mask:
+        """The areas that can move and that count towards a total."""
+        return ~self.fixed & (self.totals.weights > 0 if self.totals else False)
+
+    @cached_property
+    def restricted(self) -> Mask:
+        return np.isfinite(self.lower) | np.isfinite(self.upper) | self.counted
+
+
+def read_region(
+    constraints: Constraints | None, columns: Columns, areas: Areas
+) -> tuple[Region, Constraints | None]:
+    """The region, and the constraints with every column name made an array."""
+    if constraints is not None and not isinstance(constraints, Constraints):
+        raise InputError(f"constraints must be a pyfh.Constraints, not {constraints!r}.")
+    given = constraints or Constraints()
+    lower = _bound(columns, given.lower, "lower", -np.inf)
+    upper = _bound(columns, given.upper, "upper", np.inf)
+    resolved: dict[str, Any] = {
+        "lower": None if given.lower is None else lower,
+        "upper": None if given.upper is None else upper,
+    }
+    totals = None
+    if given.total is not None or given.max_total is not None:
+        if not areas.link.linear:
+            raise InputError(
+                f"A total is not linear under transform={areas.link.name!r}, so it cannot be "
+                "a constraint. Keep the bounds, and meet the total with fit.benchmark(total)."
+            )
+        exact = given.total is not None
+        amounts = given.total if exact else given.max_total
+        totals = Totals.read(columns, amounts, given.weights, given.by, exact)
+        grouped = given.by is not None
+        resolved |= {
+            "total" if exact else "max_total": (
+                totals.amounts[totals.groups.codes] if grouped else float(totals.amounts[0])
+            ),
+            "weights": None if given.weights is None else totals.weights,
+            "by": totals.groups.by_area() if grouped else None,
+        }
+
+    def refuse(where: Mask, gap: Array, problem: str) -> None:
+        if where.any():
+            raise InfeasibleError(
+                f"{problem} for {columns.named(where)}, by up to {gap[where].max():,.6g}. "
+                "Correct the bounds, or blank those that do not apply."
+            )
+
+    with np.errstate(invalid="ignore"):
+        refuse(lower > upper, lower - upper, "The lower bound is above the upper bound")
+        outside = np.maximum(lower - areas.direct, areas.direct - upper)
+        refuse(areas.exact & (outside > 0), outside, "The exact estimate is outside its bounds")
+        low, high = areas.link.bounds(lower, upper)
+        beyond = np.fmax(lower - areas.link.high, areas.link.low - upper)
+    refuse(
+        (low == np.inf) | (high == -np.inf) | (beyond > 0),
+        np.nan_to_num(beyond, posinf=np.inf),
+        "A bound excludes every value that the model allows",
+    )
+    region = Region(lower, upper, totals).fixing(areas.exact, areas.direct)
+    return _tighten(region), constraints and replace(constraints, **resolved)
+
+
+def _bound(columns: Columns, value: Column | None, argument: str, none: float) -> Array:
+    bound = columns.numbers(none if value is None else value, argument, infinite=True)
+    return np.where(np.isnan(bound), none, bound)
+
+
+def _tighten(region: Region) -> Region:
+    """Refuse totals that the bounds cannot meet, and fix the areas that they leave no room."""
+    totals = region.totals
+    if totals is None:
+        return region
+    lower, upper, codes = region.lower, region.upper, totals.groups.codes
+    sides = [(region.lower, 1, "lower", "above"), (region.upper, -1, "upper", "below")]
+    for bound, sign, kind, direction in sides[: 1 + totals.exact]:
+        sums = totals.sums(bound)
+        shortfall = sign * (sums - totals.amounts)
+        slack = ROUNDING * totals.sums(np.where(np.isfinite(bound), np.abs(bound), 0))
+        if len(failing := np.flatnonzero(shortfall > slack)):
+            reasons = [
+                f"the {kind} bounds add up to {sums[g]:,.12g}, a shortfall of {shortfall[g]:,.8g} "
+                f"{direction} {totals.name(g)}"
+                for g in failing
+            ]
+            raise InfeasibleError(
+                f"No estimates can meet the constraints: {listing(reasons, 4)}. Check that bounds, "
+                "weights and totals are in the same units, or relax them."
+            )
+        pinned = (shortfall >= -slack)[codes] & (totals.weights > 0)
+        lower, upper = np.where(pinned, bound, [lower, upper])
+    region = Region(lower, upper, totals)
+    if totals.exact:
+        alone = region.counted & (totals.groups.sums(region.counted) == 1)[codes]
+        left = totals.amounts - totals.sums(np.where(region.fixed, lower, 0))
+        value = np.clip(left[codes] / np.where(alone, totals.weights, 1), lower, upper)
+        region = region.fixing(alone, value)
+    return region

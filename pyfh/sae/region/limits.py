@@ -1,0 +1,127 @@
+"""The region on the standardised scale, laid out for the kernels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyfh._kernels import ROW
+from pyfh.posterior import Array
+from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.inputs.columns import Codes, Mask
+from pyfh.sae.region.constraints import Region
+
+Indices = NDArray[np.intc]
+
+# How widely each round of pairs strays from the order of the areas' sizes, in log units. Like
+# sizes trade most; the two rounds with no noise link every area to every other.
+# Their number is odd, so that each serves in turn for draws and for reflections.
+_PAIR_NOISE = np.array([0, 0.2, 0.1, 0.3, 3, 0.1, 0.2, 0, 0.1, 0.3, 0.2, 30, 0.1, 0.2, 0.5])
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """An entry for each padded area, and then one for the room left under each maximum.
+
+    With those, every total is exact: Σ weight·θ over the entries whose ``total`` is g equals
+    ``amounts[g]``. Fixed areas count in none; their ``total``, like that of a free area, is -1.
+    """
+
+    lower: Array
+    upper: Array
+    weight: Array
+    total: Codes
+    amounts: Array
+    areas: int
+    rooms: int
+
+    @classmethod
+    def of(cls, region: Region, bounds: Array, scaled: Scaled) -> "Limits":
+        """``bounds`` are the region's, on the model's scale."""
+        lower, upper = (scaled.pad(side) for side in scaled.standardise(bounds))
+        weight, total, amounts, rooms = (
+            np.ones(scaled.size),
+            np.full(scaled.size, -1),
+            np.empty(0),
+            0,
+        )
+        totals, counted = region.totals, np.flatnonzero(region.counted)
+        if totals and counted.size:
+            used, total[counted] = np.unique(totals.groups.codes[counted], return_inverse=True)
+            known = totals.sums(np.where(region.fixed, region.lower, scaled.offset))
+            weights = (totals.weights * scaled.unit)[counted]
+            weight[counted] = weights / weights.max()
+            amounts = (totals.amounts - known)[used] / weights.max()
+            rooms = 0 if totals.exact else len(used)
+        return cls(
+            np.append(lower, np.zeros(rooms)),
+            np.append(upper, np.full(rooms, np.inf)),
+            np.append(weight, np.ones(rooms)),
+            np.append(total, np.arange(rooms)),
+            amounts,
+            len(scaled.y),
+            rooms,
+        )
+
+    @property
+    def free(self) -> Mask:
+        return self.lower < self.upper
+
+    @property
+    def is_area(self) -> Mask:
+        return np.arange(len(self.lower)) < self.areas
+
+    def rows(self) -> Array:
+        return np.array([self.lower, self.upper, self.weight, 1 / self.weight])
+
+    def sums(self, values: Array | Mask) -> Array:
+        return np.bincount(self.total + 1, values, len(self.amounts) + 1)[1:].astype(float)
+
+    def enter(self, theta: Array, spread: Array) -> None:
+        """Move θ into the region, each entry by about its share of the variance ``spread``²."""
+        np.clip(theta, self.lower, self.upper, out=theta)
+        if not self.amounts.size:
+            return
+        variance = (self.weight * spread) ** 2
+        for share in (variance / self.sums(variance)[self.total], 1.0):
+            gap = (self.amounts - self.sums(self.weight * theta))[self.total] * (self.total >= 0)
+            room = self.weight * np.where(gap > 0, self.upper - theta, theta - self.lower)
+            room = np.clip(room, 0, np.abs(gap) * share)
+            offered = np.maximum(self.sums(room)[self.total], np.abs(gap))
+            theta += gap * room / np.where(offered > 0, offered, 1) / self.weight
+
+    def spread(self, scaled: Scaled) -> Array:
+        """Roughly the posterior sd of each entry; it only guides the start and the pairing."""
+        padded, n = scaled.padded, scaled.size
+        keep = 1 / (1 + padded.variance)
+        centre, spread = keep * padded.direct, np.sqrt(keep * padded.variance)
+        beyond = np.maximum(self.lower[:n] - centre, centre - self.upper[:n]) / spread
+        spread = np.append(spread / np.maximum(1, 1.7 + 0.6 * beyond), np.zeros(self.rooms))
+        spread[n:] = (self.sums(self.weight * spread) / self.sums(self.is_area))[: self.rooms]
+        return spread
+
+    def singles(self) -> tuple[Indices, Indices]:
+        """The areas that can move alone, by maximum, and where each maximum's areas start."""
+        alone = np.flatnonzero(self.free & self.is_area & ((self.total < 0) | (self.rooms > 0)))
+        alone = alone[np.argsort(self.total[alone], kind="stable")]
+        starts = np.searchsorted(self.total[alone], np.arange(self.rooms + 1))
+        return alone.astype(np.intc), starts.astype(np.intc)
+
+    def matchings(self, spread: Array, rng: np.random.Generator) -> Indices:
+        """Rounds of disjoint pairs within the totals, as (round, 2, pair)."""
+        entries = np.flatnonzero(self.total >= 0)
+        total = self.total[entries]
+        size = np.log(self.weight * np.minimum(spread, self.upper - self.lower + 1e-300))[entries]
+        keys = size + _PAIR_NOISE[:, None] * rng.standard_normal((len(_PAIR_NOISE), len(entries)))
+        order = entries[np.argsort(total + keys / (4 * np.abs(keys).max(initial=1)), axis=1)]
+        counts = np.bincount(total)
+        start, count = np.repeat([np.cumsum(counts) - counts, counts], counts, axis=1)
+        place = np.arange(len(entries)) - start
+        # The second half of the rounds pairs each entry with its other neighbour.
+        half = len(order) // 2
+        order[half:] = order[half:, start + (place + 1) % np.maximum(count, 1)]
+        first = np.flatnonzero((place % 2 == 0) & (place + 1 < count))
+        # The padding pairs an area with itself, which changes nothing.
+        pairs = np.full((len(order), 2, -(-len(first) // ROW) * ROW), entries[:1].sum(), np.intc)
+        pairs[..., : len(first)] = np.stack([order[:, first], order[:, first + 1]], axis=1)
+        return pairs

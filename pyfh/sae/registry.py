@@ -1,0 +1,80 @@
+"""Every option of a model, listed once. Models, saving, batches and the command line read this.
+
+It imports nothing heavy, which keeps `pyfh --help` quick.
+"""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Kind(Enum):
+    NUMBERS = auto()  # a column's name, an array or one number
+    LABELS = auto()  # a column's name or an array
+    COLUMNS = auto()  # a mapping whose values are NUMBERS
+    VALUE = auto()  # one of VALUES, or a word
+    TEXT = auto()
+    NUMBER = auto()
+
+
+class Option(NamedTuple):
+    """``part`` names a module of `pyfh.sae.parts`, whose ``bind`` runs if the option is given."""
+
+    kind: Kind
+    help: str
+    metavar: str = "COLUMN"
+    part: str | None = None
+    default: Any = None
+
+
+OPTIONS = {
+    "area": Option(Kind.LABELS, "The areas' names."),
+    "se": Option(Kind.NUMBERS, "Standard errors of the direct estimates."),
+    "variance": Option(Kind.NUMBERS, "Or their variances."),
+    "cv": Option(Kind.NUMBERS, "Or their CVs, in percent."),
+    "moe": Option(Kind.NUMBERS, "Or their margins of error."),
+    "moe_level": Option(Kind.NUMBER, "The margins' confidence level.", "LEVEL", default=0.90),
+    "zero_se": Option(Kind.TEXT, "What a standard error of zero means.", "refuse|exact|unsampled"),
+    "size": Option(Kind.NUMBERS, "Sample sizes."),
+    "smooth": Option(Kind.TEXT, 'Smooth the variances: "pooled", or as in "~ log(n)".', "HOW"),
+    "transform": Option(Kind.TEXT, "The scale to fit on.", "log|logit|arcsine"),
+    "effect_scale": Option(Kind.NUMBERS, "How far each area strays, relative to the others."),
+    "prior": Option(
+        Kind.VALUE,
+        "The prior on delta2: flat_sd, flat_variance, shrinkage[:SCALE], half_cauchy:SCALE or "
+        "inverse_gamma:SHAPE,RATE.",
+        "PRIOR",
+    ),
+    "beta_prior": Option(
+        Kind.VALUE,
+        "The prior on the coefficients: normal:MEAN,SD, each a number or a [list].",
+        "PRIOR",
+    ),
+    "nested_in": Option(Kind.LABELS, "Each area's district.", part="districts"),
+    "tau_prior": Option(Kind.VALUE, "The prior on the districts' variance.", "PRIOR", "districts"),
+    "df": Option(Kind.NUMBERS, "Degrees of freedom of the variances.", part="variances"),
+}
+
+#: The classes that an option's value may have, and their modules. They are all that a saved fit
+#: can build, so their names and fields are part of its format.
+VALUES = {
+    "Constraints": "pyfh.sae.region.constraints",
+    "HalfCauchy": "pyfh.sae.core.priors",
+    "InverseGamma": "pyfh.sae.core.priors",
+    "Normal": "pyfh.sae.core.priors",
+    "Shrinkage": "pyfh.sae.core.priors",
+}
+
+Options = Mapping[str, Any]
+
+
+def value_class(name: str) -> type:
+    return getattr(import_module(VALUES[name]), name)
+
+
+def with_defaults(given: Options) -> dict[str, Any]:
+    """Every option's value."""
+    if unknown := sorted(set(given) - set(OPTIONS)):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    return {name: given.get(name, option.default) for name, option in OPTIONS.items()}

@@ -1,0 +1,125 @@
+"""A whole model, as arrays and parts. Engines, checks and results see this, and never a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pyfh.posterior import Array
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.part import Effect, Part, Variable
+from pyfh.sae.core.priors import VariancePrior
+from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.region.constraints import Constraints, Region
+from pyfh.sae.region.limits import Limits
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """``arguments`` are those with which ``FayHerriot.from_arrays`` builds the model again."""
+
+    columns: Columns
+    areas: Areas
+    parts: tuple[Part, ...]
+    region: Region
+    scaled: Scaled
+    prior: VariancePrior
+    arguments: dict[str, Any]
+    cache: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def constraints(self) -> Constraints:
+        """As the user gave them, with every column made an array."""
+        return self.arguments["constraints"] or Constraints()
+
+    @cached_property
+    def constrained(self) -> bool:
+        return bool((self.region.restricted & ~self.areas.exact).any())
+
+    @property
+    def restricts_prior(self) -> bool:
+        return self.constraints.restrict == "prior"
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The region's lower and upper bounds, on the model's scale."""
+        return np.array(self.areas.link.bounds(self.region.lower, self.region.upper))
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits.of(self.region, self.bounds, self.scaled)
+
+    @cached_property
+    def unconstrained(self) -> "Spec":
+        """The same model and priors without bounds or totals. Exact areas stay fixed."""
+        everywhere = np.full(len(self.areas), np.inf)
+        region = Region(-everywhere, everywhere).fixing(self.areas.exact, self.areas.direct)
+        return replace(self, region=region, arguments=self.arguments | {"constraints": None})
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [part for part in self.parts if isinstance(part, Effect)]
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        """The parts' variables, in the order in which a chain holds them after β."""
+        return [variable for part in self.parts for variable in part.variables(self.scaled)]
+
+    @cached_property
+    def places(self) -> dict[Part, slice]:
+        """Where each part's variables are among a chain's values."""
+        places, start = {}, len(self.areas.coefficients)
+        for part in self.parts:
+            size = sum(variable.size for variable in part.variables(self.scaled))
+            places[part], start = slice(start, start + size), start + size
+        return places
+
+    @property
+    def width(self) -> int:
+        """The number of a chain's values."""
+        return len(self.areas.coefficients) + sum(variable.size for variable in self.variables)
+
+    @cached_property
+    def parameter_names(self) -> list[str]:
+        """The rows of the summary."""
+        scalars = [variable.name for variable in self.variables if variable.labels is None]
+        return [*self.areas.coefficients, "delta2", *scalars]
+
+    @property
+    def features(self) -> list[str]:
+        """What this model has that the plain one lacks, by keyword. Engines refuse by these."""
+        names = ["constraints"] if self.constrained else []
+        return names + [part.keyword for part in self.parts]
+
+    def __str__(self) -> str:
+        areas = self.areas
+        count = f"{len(areas):,} areas"
+        if unsampled := len(areas) - int(areas.sampled.sum()):
+            count += f" ({unsampled:,} unsampled)"
+        words = [count, f"prior {self.arguments['prior']}", *self.features]
+        if self.restricts_prior:
+            words.append("restrict='prior'")
+        if not areas.link.linear:
+            words.append(f"{areas.link.name} scale")
+        return f"Fay-Herriot {self.arguments['formula'] or 'model'}: {', '.join(words)}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The cache may hold compiled objects, which do not pickle.
+        return self.__dict__ | {"cache": {}}
+
+
+def once(function: Callable[[Spec], T]) -> Callable[[Spec], T]:
+    """Keep a function's result for as long as its Spec lives."""
+
+    @wraps(function)
+    def cached(spec: Spec) -> T:
+        if function not in spec.cache:
+            spec.cache[function] = function(spec)
+        return spec.cache[function]
+
+    return cached
