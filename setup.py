@@ -12,11 +12,16 @@ KERNELS = [
     "pyfh._random",
     # sae
     "pyfh._kernels",
+    "pyfh.sae.core._cells",
+    "pyfh.sae.engines._centred",
+    "pyfh.sae.engines._collapsed",
+    "pyfh.sae.engines._guide",
     "pyfh.sae.engines._interweaving",
     "pyfh.sae.engines._two_stage",
     "pyfh.sae.parts._districts",
     "pyfh.sae.parts._variances",
     "pyfh.sae.region._constrained",
+    "pyfh.sae.region._curved",
     # diagnostics
     "pyfh.diagnostics._loops",
     # mcmc

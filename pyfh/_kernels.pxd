@@ -1,4 +1,4 @@
-from libc.math cimport exp, log
+from libc.math cimport exp, log, sqrt
 
 from pyfh._random cimport Rng, gamma
 
@@ -60,6 +60,42 @@ cdef inline double draw_variance(
     if prior.scale:
         rate = gamma(rng, 2 * prior.shape) / (1 / prior.scale + 1 / current)
     return (rate + 0.5 * squares) / gamma(rng, prior.shape + 0.5 * count)
+
+
+cdef inline void factorise(double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
+    """Overwrite a lower triangle with its Cholesky factor L, and the vector b with L⁻¹b.
+
+    The diagonal is left as its reciprocal.
+    """
+    cdef Py_ssize_t i, j, k
+    cdef double total
+    for i in range(p):
+        for j in range(i + 1):
+            total = matrix[i * p + j]
+            for k in range(j):
+                total -= matrix[i * p + k] * matrix[j * p + k]
+            matrix[i * p + j] = total * matrix[j * p + j] if j < i else 1 / sqrt(total)
+        total = vector[i]
+        for k in range(i):
+            total -= matrix[i * p + k] * vector[k]
+        vector[i] = total * matrix[i * p + i]
+
+
+cdef inline void back_substitute(const double *factor, double *vector, Py_ssize_t p) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(p - 1, -1, -1):
+        vector[i] *= factor[i * p + i]
+        for k in range(i):
+            vector[k] -= factor[i * p + k] * vector[i]
+
+
+cdef inline void times_factor(const double *factor, double *vector, Py_ssize_t p) noexcept nogil:
+    """Overwrite x with L'x, which undoes `back_substitute`."""
+    cdef Py_ssize_t i, k
+    for i in range(p):
+        vector[i] /= factor[i * p + i]
+        for k in range(i + 1, p):
+            vector[i] += factor[k * p + i] * vector[k]
 
 
 cdef void add_beta_prior(

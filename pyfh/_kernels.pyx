@@ -6,7 +6,7 @@ Everything is on the standardised scale of `pyfh.sae.core.scaled`.
 """
 
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.math cimport M_PI, erfc, fabs
 from libc.string cimport memcpy
 
 from pyfh._random cimport Stream, fill_normal, normal, uniform
@@ -20,39 +20,15 @@ cdef extern from "screen.h" nogil:
         double *total, double *squares, double *jumps,
     )
 
-cdef extern from "exp.h" nogil:
+cdef extern from "tails.h" nogil:
+    enum:
+        PYFH_TERMS
+    const double PYFH_PIVOT
     void pyfh_exponentiate(double *x, Py_ssize_t n)
 
 
 choose_level()
 ROW = LANES
-
-
-cdef inline void factorise(double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
-    """Overwrite a lower triangle with its Cholesky factor L, and the vector b with L⁻¹b.
-
-    The diagonal is left as its reciprocal.
-    """
-    cdef Py_ssize_t i, j, k
-    cdef double total
-    for i in range(p):
-        for j in range(i + 1):
-            total = matrix[i * p + j]
-            for k in range(j):
-                total -= matrix[i * p + k] * matrix[j * p + k]
-            matrix[i * p + j] = total * matrix[j * p + j] if j < i else 1 / sqrt(total)
-        total = vector[i]
-        for k in range(i):
-            total -= matrix[i * p + k] * vector[k]
-        vector[i] = total * matrix[i * p + i]
-
-
-cdef inline void back_substitute(const double *factor, double *vector, Py_ssize_t p) noexcept nogil:
-    cdef Py_ssize_t i, k
-    for i in range(p - 1, -1, -1):
-        vector[i] *= factor[i * p + i]
-        for k in range(i):
-            vector[k] -= factor[i * p + k] * vector[i]
 
 
 cdef void draw_gaussian(Rng *rng, double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
@@ -160,6 +136,25 @@ cdef class Workspace:
 def exponentiate(double[::1] x):
     """exp, in place. NumPy's is vectorised only on AVX-512, and would cost half of the draws."""
     pyfh_exponentiate(&x[0], x.shape[0])
+
+
+def tail_terms():
+    """The polynomial of `tails.h`, interpolated at Chebyshev points: accurate to about 1e-15."""
+    points = np.polynomial.chebyshev.chebpts1(PYFH_TERMS)
+    shifted = 2 * PYFH_PIVOT / (1 - points)
+    values = [x * scaled_tail(x - PYFH_PIVOT) for x in shifted]
+    return np.linalg.solve(np.vander(points, increasing=True), values)
+
+
+cdef double scaled_tail(double x) noexcept:
+    """(1 - Φ(x)) exp(x²/2); far out by Laplace's continued fraction."""
+    cdef double fraction = x
+    cdef int k
+    if x < 3:
+        return 0.5 * erfc(x / sqrt(2)) * exp(0.5 * x * x)
+    for k in range(200, 0, -1):
+        fraction = x + k / fraction
+    return 1 / (fraction * sqrt(2 * M_PI))
 
 
 def log_prior_density(VariancePrior prior, const double[::1] log_v):
@@ -282,7 +277,7 @@ cdef class Regression(Step):
 cdef class Chain:
     """Applies the steps in turn. They end with the one that draws θ."""
 
-    cdef Workspace work
+    cdef readonly Workspace work
     cdef list steps
     cdef void *pointers[16]
     cdef const double[:, ::1] units

@@ -51,13 +51,15 @@ enum {
     PYFH_PREDICT = 1,     /* update `mean` */
     PYFH_CONDITIONAL = 2, /* write the mean and sd of theta given the parameters and the data */
     PYFH_DRAW = 4,        /* draw theta from that normal, using `noise` */
-    PYFH_CROSS = 8        /* update `cross` */
+    PYFH_CROSS = 8,       /* update `cross` */
+    PYFH_UNEQUAL = 16     /* the prior variances are `spread`, not delta2 */
 };
 
 PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *centre, double *sd,
                                   const int p) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;
-    const double *effect = s->effect, *active = s->active, *noise = s->noise, delta2 = s->delta2;
+    const double *effect = s->effect, *active = s->active, *noise = s->noise, *spread = s->spread;
+    const double common = s->delta2;
     double *theta = s->theta, *mean = s->mean;
     double beta[PYFH_NARROW], sums[PYFH_NARROW + 1][PYFH_LANES];
     for (int j = 0; j < p; j++) beta[j] = s->beta[j];
@@ -72,6 +74,7 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                 mean[i] = m;
             }
             if (work & (PYFH_CONDITIONAL | PYFH_DRAW)) {
+                const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
                 /* In this form the root does not wait for the division. */
                 double total = variance[i] + delta2, weight = 1.0 / total;
                 double root = sqrt(delta2 * variance[i] * total);
@@ -118,11 +121,17 @@ PYFH_VECTOR(pyfh_predict, (const pyfh_state *s), (s)) { pyfh_pass(s, PYFH_PREDIC
 PYFH_VECTOR(pyfh_cross, (const pyfh_state *s), (s)) { pyfh_pass(s, PYFH_CROSS, NULL, NULL); }
 
 PYFH_VECTOR(pyfh_conditionals, (const pyfh_state *s, double *centre, double *sd), (s, centre, sd)) {
-    pyfh_pass(s, PYFH_PREDICT | PYFH_CONDITIONAL, centre, sd);
+    if (!s->spread) {
+        pyfh_pass(s, PYFH_PREDICT | PYFH_CONDITIONAL, centre, sd);
+        return;
+    }
+    /* Whatever writes `spread` keeps `mean` up to date too. */
+    pyfh_pass_narrow(s, PYFH_UNEQUAL | PYFH_CONDITIONAL, centre, sd, 0);
 }
 
 PYFH_VECTOR(pyfh_draw_areas, (const pyfh_state *s), (s)) {
-    pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_CROSS, NULL, NULL);
+    if (s->spread) pyfh_pass_narrow(s, PYFH_UNEQUAL | PYFH_DRAW, NULL, NULL, 0);
+    else pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_CROSS, NULL, NULL);
 }
 
 /* For each column j, `sums` gets its products with columns 0 ... j and then with the data. */

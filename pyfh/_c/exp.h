@@ -1,4 +1,4 @@
-/* The exponential function without branches, so that loops over it vectorise. */
+/* exp and log without branches, so that loops over them vectorise. */
 #ifndef PYFH_EXP_H
 #define PYFH_EXP_H
 
@@ -30,6 +30,26 @@ PYFH_INLINE double pyfh_exp(double x) {
     bits = (bits + 1023) << 52;
     memcpy(&power, &bits, sizeof bits);
     return power * pyfh_polynomial(taylor, 12, rest);
+}
+
+/* log(x), to 1e-15; NaN unless x is positive */
+PYFH_INLINE double pyfh_ln(double x) {
+    static const double odd[12] = {2.0,      2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11,
+                                   2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19, 2.0 / 21, 2.0 / 23};
+    const uint64_t root_half = 0x3FE6A09E667F3BCDULL, one = 0x3FF0000000000000ULL;
+    uint64_t bits;
+    double power, rest;
+    memcpy(&bits, &x, sizeof bits);
+    /* x = rest * 2^power, with rest within a factor of root two of 1 */
+    bits += one - root_half;
+    uint64_t high = (bits >> 52) | 0x4330000000000000ULL;
+    uint64_t low = (bits & 0x000FFFFFFFFFFFFFULL) + root_half;
+    memcpy(&power, &high, sizeof power);
+    memcpy(&rest, &low, sizeof rest);
+    double s = (rest - 1.0) / (rest + 1.0);
+    double found = (power - (4503599627370496.0 + 1023.0)) * 0.6931471805599453 +
+                   s * pyfh_polynomial(odd, 12, s * s);
+    return pyfh_choose(pyfh_less(0.0, x), found, NAN);
 }
 
 PYFH_VECTOR(pyfh_exponentiate, (double *x, ptrdiff_t n), (x, n)) {

@@ -11,7 +11,7 @@
 #define PYFH_PIVOT 5.0
 
 /* (x + PIVOT) (1 - Phi(x)) exp(x^2 / 2) in powers of (x - PIVOT) / (x + PIVOT), for x >= 0.
-   The module that includes this file fits them. */
+   The module that includes this file copies them from _kernels.tail_terms. */
 static double pyfh_tail_terms[PYFH_TERMS];
 
 /* (1 - Phi(x)) exp(x^2 / 2) for x >= 0 */

@@ -18,6 +18,10 @@ class Kind(Enum):
     NUMBER = auto()
 
 
+#: The ``part`` of an option whose value, such as ``StudentT()``, has its own ``bind``.
+OWN = "own"
+
+
 class Option(NamedTuple):
     """``part`` names a module of `pyfh.sae.parts`, whose ``bind`` runs if the option is given."""
 

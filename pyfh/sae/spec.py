@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pyfh.posterior import Array
+from pyfh.sae.core._cells import Curve
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Effect, Part, Variable
+from pyfh.sae.core.part import Effect, Likelihood, Part, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Columns
@@ -52,7 +53,29 @@ class Spec:
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits.of(self.region, self.bounds, self.scaled)
+        return Limits.of(self.region, self.bounds, self.scaled, self.areas.link.linear)
+
+    @cached_property
+    def prior_bounds(self) -> Array:
+        """The standardised bounds over which each area's prior is normalised."""
+        return np.array([[-np.inf], [np.inf]]) * np.ones(self.scaled.size)
+
+    @cached_property
+    def curve(self) -> Curve | None:
+        """How the areas enter totals that are not linear on the model's scale."""
+        return None
+
+    @property
+    def likelihood(self) -> Likelihood | None:
+        """The likelihood, unless it is Gaussian."""
+        return next((part for part in self.parts if isinstance(part, Likelihood)), None)
+
+    @cached_property
+    def conjugate(self) -> bool:
+        """Whether every conditional is standard, which the fused steps need."""
+        in_prior = [part for part in self.parts if part.in_prior]
+        plain = not (self.likelihood or self.curve or np.isfinite(self.prior_bounds).any())
+        return plain and in_prior == self.effects[:1]
 
     @cached_property
     def unconstrained(self) -> "Spec":

@@ -1,6 +1,7 @@
 """Keywords → Spec: the one place where options become parts."""
 
 from importlib import import_module
+from typing import Any
 
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
@@ -13,7 +14,7 @@ from pyfh.sae.core.scaled import standardise, with_unit_information_prior
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.region.constraints import Constraints, read_region
-from pyfh.sae.registry import OPTIONS, Options, with_defaults
+from pyfh.sae.registry import OPTIONS, OWN, Options, with_defaults
 from pyfh.sae.spec import Spec
 
 
@@ -70,6 +71,14 @@ def assemble(
 
 
 def _bind_parts(options: Options, columns: Columns, areas: Areas) -> tuple[Part, ...]:
-    asked = [option.part for name, option in OPTIONS.items() if options[name] is not None]
-    modules = [import_module(f"pyfh.sae.parts.{name}") for name in dict.fromkeys(asked) if name]
-    return tuple(module.bind(options, columns, areas) for module in modules)
+    binders: list[Any] = []
+    for name, option in OPTIONS.items():
+        if option.part is None or (value := options[name]) is None:
+            continue
+        if option.part != OWN:
+            value = import_module(f"pyfh.sae.parts.{option.part}")
+        elif not hasattr(value, "bind"):
+            raise InputError(f"{name}={value!r} is not understood. {option.help}")
+        if value not in binders:
+            binders.append(value)
+    return tuple(binder.bind(options, columns, areas) for binder in binders)

@@ -10,7 +10,7 @@ import pandas as pd
 from pyfh._chains import run_chains
 from pyfh.errors import listing
 from pyfh.posterior import Array, column_blocks
-from pyfh.sae.engines.chains import exact_chains, gibbs_chains, interweave
+from pyfh.sae.engines.chains import Markov, exact_chains
 from pyfh.sae.spec import Spec, once
 
 # How often a model that is right may be flagged by its bounds, and again by its totals.
@@ -28,9 +28,13 @@ def _unconstrained_draws(spec: Spec) -> Array:
     """(draw, area) on the model's scale, from a fixed seed so that the verdict is repeatable."""
     spec = spec.unconstrained
     exact = not spec.features
-    (chain,) = (exact_chains if exact else gibbs_chains)(spec, [np.random.SeedSequence(0)])
-    if not exact:
-        interweave(spec, [chain])
+    seeds = [np.random.SeedSequence(0)]
+    if exact:
+        (chain,) = exact_chains(spec, seeds)
+    else:
+        markov = Markov(spec, seeds)
+        markov.interweave()
+        (chain,) = markov.chains
     draws = int(np.clip(4e6 / len(spec.areas), 200, DRAWS))
     theta, chunk = np.empty((draws, len(spec.areas))), int(2e6 / spec.scaled.X.size)
     advance = partial(run_chains, [chain.advance], progress=False, first_chunk=chunk)

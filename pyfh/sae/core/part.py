@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyfh._kernels import Step, Workspace
+from pyfh._kernels import Workspace
 from pyfh.posterior import Array
+from pyfh.sae.core._cells import Density
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Groups, Mask
 
 #: Makes one chain's step, given its workspace and the memory of the part's variables.
-Maker = Callable[[Workspace, Array], Step]
+Maker = Callable[[Workspace, Array], Any]
 
 
 class Variable(NamedTuple):
@@ -69,7 +70,7 @@ class Part:
         return []
 
     def step(self, scaled: Scaled) -> Maker:
-        """Its compiled update: a `Term` if it is in the prior."""
+        """Its compiled half: a `Term` if it is in the prior, and otherwise a `Step`."""
         raise NotImplementedError
 
     def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
@@ -104,6 +105,15 @@ class Effect(Part):
 
     def require_proper(self, scaled: Scaled, sampled: Mask) -> None:
         """Refuse a posterior whose mass escapes to an infinite variance."""
+
+
+class Likelihood(Part):
+    """A likelihood that is not Gaussian. The areas' ``y`` and ``se`` are then a guide to it."""
+
+    in_prior = False
+
+    def density(self, scaled: Scaled) -> Density:
+        raise NotImplementedError
 
 
 def student_scores(z: Array, share: Array, df: Array) -> Array:

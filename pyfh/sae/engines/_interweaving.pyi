@@ -4,6 +4,7 @@ from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
 
 from pyfh._kernels import Step
+from pyfh.sae.core._cells import Cells
 
 @disjoint_base
 class Directions:
@@ -11,4 +12,4 @@ class Directions:
 
 @disjoint_base
 class Interweaving(Step):
-    def __init__(self, plan: object) -> None: ...
+    def __init__(self, plan: object, cells: Cells | None) -> None: ...

@@ -9,6 +9,7 @@ from libc.math cimport INFINITY, log, sqrt
 
 from pyfh._kernels cimport LANES, State, Step, VariancePrior, choose_level, log_prior, predict
 from pyfh._random cimport accept, truncated
+from pyfh.sae.core._cells cimport Cells
 
 import numpy as np
 
@@ -53,19 +54,24 @@ cdef inline void shift(double *target, Sparse direction, double distance) noexce
 
 
 cdef class Interweaving(Step):
-    """Shifts the coefficients, and rescales δ and an effect's sd, τ. `plan` is an `interweaving.Plan`."""
+    """Shifts the coefficients, and rescales δ and an effect's sd, τ. `plan` is an `interweaving.Plan`.
+
+    With `cells` the Gaussian on a line is only a proposal.
+    """
 
     cdef VariancePrior prior, tau_prior
     cdef Directions area_shifts, coefficient_shifts
     cdef const double[:, ::1] limits, correction
-    cdef const double[::1] loading
+    cdef Cells cells
+    cdef const double[::1] loading, firmness
     cdef const int[::1] group, row, maximum, moving, every
     cdef double[::1] residual, imbalance, area_step, coefficient_step, room_step
     cdef bint scale_delta, scale_tau
     # Where the effect's values, and its variance, are among the chain's.
     cdef Py_ssize_t first, last
 
-    def __init__(self, plan):
+    def __init__(self, plan, Cells cells):
+        self.cells, self.firmness = cells, plan.firmness
         self.prior, self.tau_prior = plan.prior, plan.tau_prior
         self.first, self.last = plan.first, plan.last
         self.area_shifts, self.coefficient_shifts = plan.area_shifts, plan.coefficient_shifts
@@ -82,6 +88,7 @@ cdef class Interweaving(Step):
         cdef Py_ssize_t k, i
         cdef Sparse areas, coefficients
         cdef Line line
+        cdef double t
         if self.scale_delta:
             predict(s)
             for i in range(self.row.shape[0]):
@@ -95,9 +102,28 @@ cdef class Interweaving(Step):
             areas, coefficients = self.area_shifts.get(k), self.coefficient_shifts.get(k)
             line = self.line(s, areas, coefficients)
             if line.curvature > 1e-50:
-                self.move(s, areas, coefficients, self.draw(s, line))
+                t = self.draw(s, line)
+                if self.cells is None or accept(s.rng, self.surplus(s, areas, t)):
+                    self.move(s, areas, coefficients, t)
+        if self.cells is not None:
+            self.cells.refresh(s)
+            return
         for i in range(self.group.shape[0]):
             s.effect[i] = self.loading[i] * s.beta[self.first + self.group[i]]
+
+    cdef double surplus(self, const State *s, Sparse areas, double t) noexcept nogil:
+        """What a move changes beyond the line's Gaussian: likelihoods, and priors' normalisers."""
+        cdef double total = 0, step, theta, mean, excess, mass
+        cdef Py_ssize_t k, i, after
+        for k in range(areas.count):
+            i = areas.index[k]
+            for after in range(2 if i < s.n else 0):
+                step = after * t * areas.value[k]
+                theta, mean = s.theta[i] + step, s.mean[i] + step
+                self.cells.excess(s, i, 1, &theta, &excess)
+                self.cells.bounds.log_masses(i, 1, &mean, &self.cells.sd[i], &mass)
+                total += excess - mass if after else mass - excess
+        return total
 
     cdef Line line(self, const State *s, Sparse areas, Sparse coefficients) noexcept nogil:
         """The density of a move by t times these directions, which leaves θ - mean's prior out."""
@@ -108,6 +134,10 @@ cdef class Interweaving(Step):
             if i < s.n:
                 w = v / s.variance[i]
                 slope += w * (s.direct[i] - s.theta[i])
+                curvature += w * v
+            else:
+                w = v * self.firmness[i - s.n]
+                slope -= w * s.theta[i]
                 curvature += w * v
             if v:
                 w = 1 / v
@@ -135,6 +165,10 @@ cdef class Interweaving(Step):
     cdef void move(self, State *s, Sparse areas, Sparse coefficients, double t) noexcept nogil:
         shift(s.theta, areas, t)
         shift(s.beta, coefficients, t)
+        cdef Py_ssize_t k
+        for k in range(areas.count if self.cells is not None else 0):
+            if areas.index[k] < s.n:
+                s.mean[areas.index[k]] += t * areas.value[k]
 
     cdef double rescale(
         self, State *s, double variance, const VariancePrior *prior, bint with_u

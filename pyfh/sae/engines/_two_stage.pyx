@@ -10,7 +10,7 @@ cimport cython
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY, M_PI, M_SQRT1_2, cos, exp, fabs, log, sin, sqrt
 from libc.stdlib cimport free, malloc
-from scipy.special.cython_special cimport erfcx, log_ndtr, wofz
+from scipy.special.cython_special cimport log_ndtr, wofz
 
 from pyfh._kernels cimport VariancePrior, log_prior
 from pyfh._random cimport Stream, accept, fill_truncated
@@ -18,29 +18,21 @@ from pyfh._random cimport Stream, accept, fill_truncated
 import numpy as np
 from scipy import LowLevelCallable
 
+from pyfh._kernels import tail_terms
+
 
 cdef extern from "tails.h" nogil:
     enum:
         PYFH_LANES
-        PYFH_TERMS
-    const double PYFH_PIVOT
     double pyfh_tail_terms[]
     int pyfh_choose_level()
     double upper_tail "pyfh_upper_tail"(double x)
     void pyfh_cumulants(const double *z, const double *s, Py_ssize_t n, double t, double *out)
 
 
-cdef void fit_tail_terms():
-    """Interpolate at Chebyshev points, which is accurate to about 1e-15."""
-    points = np.polynomial.chebyshev.chebpts1(PYFH_TERMS)
-    shifted = 2 * PYFH_PIVOT / (1 - points)
-    values = [0.5 * x * erfcx(<double> (x - PYFH_PIVOT) * M_SQRT1_2) for x in shifted]
-    for j, term in enumerate(np.linalg.solve(np.vander(points, increasing=True), values)):
-        pyfh_tail_terms[j] = term
-
-
 pyfh_choose_level()
-fit_tail_terms()
+for _power, _term in enumerate(tail_terms()):
+    pyfh_tail_terms[_power] = _term
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:

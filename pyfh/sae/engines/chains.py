@@ -1,6 +1,7 @@
 """Put a Spec's chains together from compiled steps."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from pyfh._random import Stream
 from pyfh.posterior import Array
 from pyfh.sae.core.part import Maker, Part
 from pyfh.sae.engines._interweaving import Interweaving
+from pyfh.sae.engines.general import General
 from pyfh.sae.engines.interweaving import Plan
 from pyfh.sae.engines.marginal import marginal
 from pyfh.sae.region._constrained import ConstrainedAreas
+from pyfh.sae.region._curved import CurvedAreas
 from pyfh.sae.spec import Spec
 
 Seeds = list[np.random.SeedSequence]
@@ -25,25 +28,34 @@ def exact_chains(spec: Spec, seeds: Seeds) -> list[Chain]:
     return _chains(spec, seeds, [lambda work: Marginal(work, table)])
 
 
-def gibbs_chains(spec: Spec, seeds: Seeds) -> list[Chain]:
+class Markov:
     """A Markov chain for each seed, started apart."""
-    scaled = spec.scaled
-    steps = [_placed(spec, part, part.step(scaled)) for part in spec.parts if not part.in_prior]
-    if spec.effects:
-        (effect,) = spec.effects
-        return _chains(
-            spec, seeds, [_placed(spec, effect, effect.fused(scaled, spec.prior)), *steps]
-        )
-    prior, count = spec.prior.standardised(scaled.scale), float(scaled.active.sum())
-    return _chains(spec, seeds, [lambda work: Regression(work, prior, count), *steps])
 
+    def __init__(self, spec: Spec, seeds: Seeds) -> None:
+        self.spec, scaled = spec, spec.scaled
+        self.general = None if spec.conjugate else General(spec)
+        first: StepFor
+        if self.general:
+            first = self.general.step
+        elif spec.effects:
+            first = _placed(spec, spec.effects[0], spec.effects[0].fused(scaled, spec.prior))
+        else:
+            prior, count = spec.prior.standardised(scaled.scale), float(scaled.active.sum())
+            first = partial(Regression, prior=prior, count=count)
+        on_data = [part for part in spec.parts if not part.in_prior and part is not spec.likelihood]
+        others = [_placed(spec, part, part.step(scaled)) for part in on_data]
+        self.chains = _chains(spec, seeds, [first, *others], self.general)
+        if self.general:
+            self.general.survey(restart=True)
 
-def interweave(spec: Spec, chains: list[Chain]) -> None:
-    """Add the moves that a chain needs where δ² is small beside the sampling variances."""
-    for hold_maxima in (True, False) if spec.limits.rooms else (True,):
-        plan = Plan(spec, hold_maxima)
-        for chain in chains:
-            chain.insert(1, Interweaving(plan))
+    def interweave(self) -> None:
+        """Add the moves that a chain needs where δ² is small beside the sampling variances."""
+        spec, general = self.spec, self.general
+        for effect in spec.effects or ([] if general else [None]):
+            for hold_maxima in (True, False) if spec.limits.rooms else (True,):
+                plan = Plan(spec, effect, hold_maxima)
+                for chain in self.chains:
+                    chain.insert(1, Interweaving(plan, general and general.cells[chain.work]))
 
 
 def user_units(spec: Spec) -> Array:
@@ -55,9 +67,11 @@ def _placed(spec: Spec, part: Part, make: Maker) -> StepFor:
     return lambda work: make(work, work.values[spec.places[part]])
 
 
-def _chains(spec: Spec, seeds: Seeds, steps: list[StepFor]) -> list[Chain]:
+def _chains(
+    spec: Spec, seeds: Seeds, steps: list[StepFor], general: General | None = None
+) -> list[Chain]:
     """Each chain takes these steps, and then the one that draws θ."""
-    steps, units = [*steps, _area_step(spec, seeds[0])], user_units(spec)
+    steps, units = [*steps, _area_step(spec, seeds[0], general)], user_units(spec)
     variables = spec.width - len(spec.areas.coefficients)
     rooms = spec.limits.rooms if spec.constrained else 0
 
@@ -69,8 +83,8 @@ def _chains(spec: Spec, seeds: Seeds, steps: list[StepFor]) -> list[Chain]:
     return [chain(seed) for seed in seeds]
 
 
-def _area_step(spec: Spec, seed: np.random.SeedSequence) -> StepFor:
-    if not spec.constrained:
+def _area_step(spec: Spec, seed: np.random.SeedSequence, general: General | None) -> StepFor:
+    if not spec.constrained and not spec.likelihood:
         return lambda work: Areas()
     limits = spec.limits
     spread, rows, singles = limits.spread(spec.scaled), limits.rows(), limits.singles()
@@ -78,6 +92,8 @@ def _area_step(spec: Spec, seed: np.random.SeedSequence) -> StepFor:
 
     def make(work: Workspace) -> Step:
         limits.enter(work.theta, spread)
-        return ConstrainedAreas(work, rows, *singles, matchings)
+        if general and (spec.likelihood or spec.curve):
+            return CurvedAreas(general.cells[work], spec.curve, limits, matchings)
+        return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings)
 
     return make

@@ -8,7 +8,7 @@ from pyfh._kernels import Chain, screen
 from pyfh._schedule import Schedule
 from pyfh.errors import SamplingError
 from pyfh.posterior import Array
-from pyfh.sae.engines.chains import exact_chains, gibbs_chains, interweave
+from pyfh.sae.engines.chains import Markov, exact_chains
 from pyfh.sae.engines.draws import Draws, in_user_units
 from pyfh.sae.spec import Spec
 
@@ -49,9 +49,10 @@ def sample_by_gibbs(spec: Spec, schedule: Schedule) -> Draws:
 def warmed_up(spec: Spec, schedule: Schedule) -> tuple["Sampler", int]:
     """Markov chains that are ready to be kept, and the thin that they need."""
     n, p = spec.scaled.X.shape
-    chains = gibbs_chains(spec, schedule.seeds.spawn(schedule.chains))
-    sampler = Sampler(spec, schedule, chains, "gibbs", n * (p + 8))
-    sampler.burn_in(BURN if schedule.burn is None else schedule.burn)
+    markov = Markov(spec, schedule.seeds.spawn(schedule.chains))
+    work = n * (p + 8) * (1 if spec.conjugate else 10 + p / 4)
+    sampler = Sampler(spec, schedule, markov.chains, "gibbs", work)
+    sampler.burn_in(markov, BURN if schedule.burn is None else schedule.burn)
     if schedule.thin is not None and schedule.burn is not None:
         return sampler, schedule.thin
     return sampler, sampler.pilot()
@@ -84,16 +85,21 @@ class Sampler:
         advance(self.schedule, chains, iterations, self.work, label)
         self.iterations += iterations
 
-    def burn_in(self, iterations: int) -> None:
+    def burn_in(self, markov: Markov, iterations: int) -> None:
         # The plain model's Gibbs sampler stays the classic one, to compare with others.
-        if self.spec.features:
+        if self.spec.effects if markov.general else self.spec.features:
             scaled, weak = self.spec.scaled, True
             if iterations >= BURN:
                 delta2 = self.keep(10, BURN // 10, "Warming up")[1][:, 3:, 0]
                 variances = np.sort(scaled.variance[scaled.active])
                 weak = not delta2.min() > WEAK * variances[3 * len(variances) // 4]
             if weak:
-                interweave(self.spec, self.chains)
+                markov.interweave()
+        if markov.general and self.spec.parts:
+            # The parts have moved since the first survey, and the steps tune to the new one.
+            iterations *= 3 if self.schedule.burn is None else 1
+            self.advance(max(iterations // 2 - self.iterations, 0), "Warming up")
+            markov.general.survey(restart=False)
         self.advance(iterations - self.iterations, "Warming up")
         for chain in self.chains:
             chain.settle()

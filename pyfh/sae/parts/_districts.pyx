@@ -6,11 +6,116 @@ from pyfh._kernels cimport (
     State, Step, VariancePrior, Workspace, add_beta_prior, address, choose_level, cross,
     draw_gaussian, draw_variance, log_prior,
 )
-from pyfh._random cimport exponential, normal, uniform
+from pyfh._random cimport accept, exponential, normal, uniform
+from pyfh.sae.core._cells cimport Cells, Term
 
 import numpy as np
 
 choose_level()
+
+
+cdef class DistrictTerm(Term):
+    """Area i has `loading[i]` times the effect of `district[i]`. A change of τ rescales the effects.
+
+    Each row of `directions` changes β only as much as that row of `levels` would change u.
+    """
+
+    cdef VariancePrior prior
+    cdef const int[::1] district
+    cdef const double[::1] loading
+    cdef const double[:, ::1] directions, levels
+    cdef double[::1] u
+    cdef double[:, ::1] by_district, by_area
+    cdef double tau2
+
+    def __init__(
+        self, Workspace work, values, VariancePrior prior, district, loading, directions, levels
+    ):
+        self.prior, self.district, self.loading = prior, district, loading
+        self.directions, self.levels = np.ascontiguousarray(directions), levels
+        self.u, self.free = values[:len(values) - 1], values[len(values) - 1:]
+        self.free[0] = self.tau2 = work.dispersal
+        self.by_district, self.by_area = np.zeros((4, len(self.u))), np.zeros((3, work.state.n))
+
+    cdef void contribute(self, State *s) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double growth = sqrt(self.free[0] / self.tau2)
+        self.tau2 = self.free[0]
+        for i in range(self.u.shape[0]):
+            self.u[i] *= growth
+        for i in range(self.district.shape[0]):
+            s.effect[i] += self.loading[i] * self.u[self.district[i]]
+
+    cdef double log_prior(self) noexcept nogil:
+        return log_prior(&self.prior, log(self.free[0]))
+
+    cdef void update(self, State *s, Cells cells) noexcept nogil:
+        cdef double squares = 0
+        cdef Py_ssize_t g
+        self.move_effects(s, cells, False)
+        if cells.bounds.sides:
+            self.move_effects(s, cells, True)
+        for g in range(self.directions.shape[0]):
+            self.move_level(s, cells, g)
+        for g in range(self.u.shape[0]):
+            squares += self.u[g] * self.u[g]
+        self.tau2 = draw_variance(s.rng, &self.prior, self.tau2, self.u.shape[0], squares)
+        self.free[0] = self.tau2
+
+    cdef void move_effects(self, State *s, Cells cells, bint walk) noexcept nogil:
+        """Propose each effect from its conditional without bounds, or else by a random walk."""
+        cdef double *precision = &self.by_district[0, 0]
+        cdef double *pull = &self.by_district[1, 0]
+        cdef double *change = &self.by_district[2, 0]
+        cdef double *log_ratio = &self.by_district[3, 0]
+        cdef Py_ssize_t i, g
+        cdef double weight
+        for g in range(self.u.shape[0]):
+            precision[g], pull[g] = 1 / self.tau2, -self.u[g] / self.tau2
+        for i in range(self.district.shape[0]):
+            g, weight = self.district[i], s.active[i] * self.loading[i] / s.spread[i]
+            precision[g] += weight * self.loading[i]
+            pull[g] += weight * (s.theta[i] - s.mean[i])
+        for g in range(self.u.shape[0]):
+            change[g], log_ratio[g] = normal(s.rng) / sqrt(precision[g]), 0
+            if walk:
+                # Bounds widen the conditional, at most to the prior.
+                change[g] *= 2 * (self.tau2 * precision[g]) ** (0.5 * uniform(s.rng))
+            else:
+                change[g] += pull[g] / precision[g]
+                log_ratio[g] = change[g] * (0.5 * precision[g] * change[g] - pull[g])
+            log_ratio[g] -= change[g] * (self.u[g] + 0.5 * change[g]) / self.tau2
+        if cells.bounds.sides:
+            for i in range(self.district.shape[0]):
+                self.by_area[0, i] = s.mean[i] + self.loading[i] * change[self.district[i]]
+            cells.log_densities(s, &self.by_area[0, 0], s.spread, &self.by_area[1, 0])
+            cells.log_densities(s, s.mean, s.spread, &self.by_area[2, 0])
+            for i in range(self.district.shape[0]):
+                log_ratio[self.district[i]] += self.by_area[1, i] - self.by_area[2, i]
+        for g in range(self.u.shape[0]):
+            if not cells.bounds.sides or accept(s.rng, log_ratio[g]):
+                self.u[g] += change[g]
+        cells.refresh(s)
+
+    cdef void move_level(self, State *s, Cells cells, Py_ssize_t k) noexcept nogil:
+        """Trade a coefficient against the effects, by a draw from the effects' prior."""
+        cdef double mass = 0, pull = 0, before = cells.log_joint(s)
+        cdef Py_ssize_t g
+        for g in range(self.u.shape[0]):
+            mass += self.levels[k, g] * self.levels[k, g]
+            pull += self.levels[k, g] * self.u[g]
+        cdef double distance = (pull + sqrt(mass * self.tau2) * normal(s.rng)) / mass
+        self.shift(s, cells, k, distance)
+        if not accept(s.rng, cells.log_joint(s) - before):
+            self.shift(s, cells, k, -distance)
+
+    cdef void shift(self, State *s, Cells cells, Py_ssize_t k, double distance) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(s.p):
+            s.beta[j] += distance * self.directions[k, j]
+        for j in range(self.u.shape[0]):
+            self.u[j] -= distance * self.levels[k, j]
+        cells.refresh(s)
 
 
 cdef class Fused(Step):

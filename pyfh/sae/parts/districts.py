@@ -13,7 +13,7 @@ from pyfh.sae.core.part import Effect, Maker, Orders, Part, Variable
 from pyfh.sae.core.priors import PROPER, Prior, VariancePrior
 from pyfh.sae.core.scaled import Scaled, split_by_group
 from pyfh.sae.inputs.columns import Columns, Groups, Mask
-from pyfh.sae.parts._districts import Fused
+from pyfh.sae.parts._districts import DistrictTerm, Fused
 from pyfh.sae.registry import Options
 
 
@@ -41,6 +41,15 @@ class Districts(Effect):
     def variables(self, scaled: Scaled) -> list[Variable]:
         unit = scaled.effect_unit
         return [Variable("u", unit, ("district", self.groups.labels)), Variable("tau2", unit**2)]
+
+    def step(self, scaled: Scaled) -> Maker:
+        centres = split_by_group(self.groups, scaled.loading * scaled.active, scaled.X)[1]
+        constant = self._between(scaled, scaled.active)[1]
+        prior = self.prior.standardised(scaled.effect_unit)
+        codes = self.groups.codes.astype(np.intc)
+        return lambda work, values: DistrictTerm(
+            work, values, prior, codes, scaled.loading, constant, constant @ centres.T
+        )
 
     def fused(self, scaled: Scaled, delta2_prior: VariancePrior) -> Maker:
         loading = scaled.loading

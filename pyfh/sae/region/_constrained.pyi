@@ -11,6 +11,7 @@ class ConstrainedAreas(Step):
         self,
         work: Workspace,
         limits: Array,
+        firmness: Array,
         singles: NDArray[np.intc],
         starts: NDArray[np.intc],
         matchings: NDArray[np.intc],

@@ -1,11 +1,12 @@
 """θ given the parameters, held to bounds and totals.
 
 The room left under a `max_total` is one more entry of θ: a non-negative area of weight 1 about
-which nothing is known. Every total is then exact.
+which nothing is known. Under `total_se` it is the total's error, with precision `firmness`.
+Every total is then exact.
 """
 
 from pyfh._kernels cimport State, Step, Workspace, choose_level, conditionals, cross, predict
-from pyfh._random cimport fill_exponential, fill_truncated
+from pyfh._random cimport accept, fill_exponential, fill_truncated
 
 import numpy as np
 
@@ -33,6 +34,7 @@ cdef class ConstrainedAreas(Step):
     """
 
     cdef const double[:, ::1] limits
+    cdef const double[::1] firmness
     cdef const int[::1] singles, starts
     cdef const int[:, :, ::1] matchings
     cdef double[:, ::1] terms, batch, single_limits
@@ -40,7 +42,8 @@ cdef class ConstrainedAreas(Step):
     cdef double offered, taken
     cdef bint move_capped, move_pairs
 
-    def __init__(self, Workspace work, limits, singles, starts, matchings):
+    def __init__(self, Workspace work, limits, firmness, singles, starts, matchings):
+        self.firmness = firmness
         self.limits, self.singles, self.starts, self.matchings = limits, singles, starts, matchings
         self.single_limits = np.ascontiguousarray(limits[:3, singles])
         self.terms, self.batch = np.zeros((4, limits.shape[1])), np.zeros((5, limits.shape[1]))
@@ -58,13 +61,14 @@ cdef class ConstrainedAreas(Step):
         cdef Py_ssize_t count = self.singles.shape[0] if self.move_capped else self.starts[0]
         if count:
             self.single_moves(s, count)
-        else:
+        elif s.spread == NULL:
             predict(s)
         if self.move_pairs:
             self.pair_moves(s, False)
             if not self.move_capped:
                 self.pair_moves(s, True)
-        cross(s)
+        if s.spread == NULL:
+            cross(s)
 
     cdef void single_moves(self, State *s, Py_ssize_t count) noexcept nogil:
         """Propose each area within its own bounds, and accept if its total has the room."""
@@ -75,7 +79,7 @@ cdef class ConstrainedAreas(Step):
         cdef double *proposal = &self.batch[2, 0]
         cdef double *all_centres = &self.batch[3, 0]
         cdef double *theta = s.theta
-        cdef double room, need
+        cdef double room, need, firmness
         cdef Py_ssize_t k, g, taken = 0
         conditionals(s, all_centres, s.noise)
         for k in range(count):
@@ -88,10 +92,10 @@ cdef class ConstrainedAreas(Step):
         if not self.move_capped:
             return
         for g in range(self.starts.shape[0] - 1):
-            room = theta[s.n + g]
+            room, firmness = theta[s.n + g], self.firmness[g]
             for k in range(self.starts[g], self.starts[g + 1]):
                 need = weight[k] * (proposal[k] - theta[area[k]])
-                if need <= room:
+                if accept(s.rng, firmness * need * (room - need / 2)) if firmness else need <= room:
                     theta[area[k]] = proposal[k]
                     room -= need
                     taken += 1
@@ -110,6 +114,9 @@ cdef class ConstrainedAreas(Step):
         cdef double *theta = s.theta
         self.round = (self.round + 1) % self.matchings.shape[0]
         pyfh_pair_terms(s, &self.limits[0, 0], size, &self.terms[0, 0])
+        for k in range(self.firmness.shape[0]):
+            self.terms[0, s.n + k] = -self.firmness[k] * theta[s.n + k]
+            self.terms[1, s.n + k] = self.firmness[k]
         pyfh_pair_conditionals(&self.terms[0, 0], size, first, second, count, batch)
         if reflect:
             fill_exponential(s.rng, amount, count)

@@ -61,6 +61,7 @@ class Totals:
     weights: Array
     amounts: Array
     exact: bool
+    se: Array | None = None
 
     @classmethod
     def read(

@@ -32,36 +32,45 @@ class Limits:
     weight: Array
     total: Codes
     amounts: Array
+    # For each room, one over the variance of its total; 0 under a maximum.
+    firmness: Array
     areas: int
-    rooms: int
 
     @classmethod
-    def of(cls, region: Region, bounds: Array, scaled: Scaled) -> "Limits":
-        """``bounds`` are the region's, on the model's scale."""
+    def of(cls, region: Region, bounds: Array, scaled: Scaled, linear: bool) -> "Limits":
+        """``bounds`` are the region's, on the model's scale.
+
+        Unless the link is ``linear``, the weights are for the values on its curve.
+        """
         lower, upper = (scaled.pad(side) for side in scaled.standardise(bounds))
-        weight, total, amounts, rooms = (
-            np.ones(scaled.size),
-            np.full(scaled.size, -1),
-            np.empty(0),
-            0,
-        )
+        weight, total = np.ones(scaled.size), np.full(scaled.size, -1)
+        amounts = firmness = np.empty(0)
         totals, counted = region.totals, np.flatnonzero(region.counted)
         if totals and counted.size:
             used, total[counted] = np.unique(totals.groups.codes[counted], return_inverse=True)
-            known = totals.sums(np.where(region.fixed, region.lower, scaled.offset))
-            weights = (totals.weights * scaled.unit)[counted]
+            offset, unit = (scaled.offset, scaled.unit) if linear else (0.0, 1.0)
+            known = totals.sums(np.where(region.fixed, region.lower, offset))
+            weights = (totals.weights * unit)[counted]
             weight[counted] = weights / weights.max()
             amounts = (totals.amounts - known)[used] / weights.max()
-            rooms = 0 if totals.exact else len(used)
+            if totals.se is not None:
+                firmness = (weights.max() / totals.se[used]) ** 2
+            elif not totals.exact:
+                firmness = np.zeros(len(used))
+        rooms = len(firmness)
         return cls(
-            np.append(lower, np.zeros(rooms)),
-            np.append(upper, np.full(rooms, np.inf)),
-            np.append(weight, np.ones(rooms)),
-            np.append(total, np.arange(rooms)),
-            amounts,
-            len(scaled.y),
-            rooms,
+            lower=np.append(lower, np.where(firmness > 0, -np.inf, 0)),
+            upper=np.append(upper, np.full(rooms, np.inf)),
+            weight=np.append(weight, np.ones(rooms)),
+            total=np.append(total, np.arange(rooms)),
+            amounts=amounts,
+            firmness=firmness,
+            areas=len(scaled.y),
         )
+
+    @property
+    def rooms(self) -> int:
+        return len(self.firmness)
 
     @property
     def free(self) -> Mask:

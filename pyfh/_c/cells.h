@@ -1,0 +1,106 @@
+/* Loops for models whose areas differ in their priors: normals that are cut off by bounds. */
+#ifndef PYFH_CELLS_H
+#define PYFH_CELLS_H
+
+#include "tails.h"
+
+/* A normal cut to an interval. Its unnormalised mass is factor * exp(-depth). */
+typedef struct {
+    double factor, depth, mean, variance;
+} pyfh_cut;
+
+/* `sides` is the most bounds that any of the normals has; a constant lets the rest fold away. */
+PYFH_INLINE pyfh_cut pyfh_cut_normal(double mean, double sd, double lower, double upper,
+                                     const int sides) {
+    const double peak = 0.3989422804014327;
+    pyfh_cut cut = {sd, 0.0, mean, sd * sd};
+    if (!sides) return cut;
+    /* Work from the bound that cuts off more, a sds beyond the mean; the other is at b. */
+    double per_sd = 1.0 / sd, below = lower - mean, above = mean - upper;
+    double a = pyfh_max(pyfh_max(below, above) * per_sd, -30.0), beyond = pyfh_max(a, 0.0);
+    double at_a = pyfh_exp(0.5 * (beyond - a) * (beyond + a)), tail = pyfh_upper_tail(fabs(a));
+    double mass = pyfh_choose(pyfh_less(0.0, a), tail, 1.0 - at_a * tail);
+    double first = at_a, second = a * at_a, width = INFINITY;
+    if (sides == 2) {
+        width = (upper - lower) * per_sd;
+        double b = pyfh_min(-pyfh_min(below, above) * per_sd, beyond + 30.0);
+        double at_b = pyfh_exp(pyfh_max(0.5 * (beyond - b) * (beyond + b), -450.0));
+        mass = pyfh_choose(pyfh_less(width * (1.0 + fabs(a)), 1e-4),
+                           0.5 * peak * width * (at_a + at_b), mass - at_b * pyfh_upper_tail(b));
+        first -= at_b, second -= b * at_b;
+    }
+    double per_mass = peak / mass, shift = first * per_mass;
+    double variance = 1.0 + second * per_mass - shift * shift;
+    /* Far out or on a narrow interval those cancel, and the normal is all but exponential or flat. */
+    pyfh_mask rough = pyfh_less(300.0, a) | pyfh_less(width, 1e-3);
+    double reach = pyfh_min(mass / peak, 0.5 * width);
+    shift = pyfh_choose(rough, a + reach, shift);
+    variance = pyfh_choose(rough, pyfh_min(reach * reach, width * width * (1.0 / 12)), variance);
+    cut.factor *= mass, cut.depth = 0.5 * beyond * beyond;
+    cut.mean += sd * pyfh_choose(pyfh_less(below, above), -shift, shift);
+    cut.variance *= pyfh_max(variance, 1e-30);
+    return cut;
+}
+
+#define PYFH_BY_SIDES(loop, ...)         \
+    if (sides == 2) loop(__VA_ARGS__, 2); \
+    else if (sides) loop(__VA_ARGS__, 1); \
+    else loop(__VA_ARGS__, 0);
+
+PYFH_INLINE void pyfh_masses_loop(const double *mean, const double *sd, const double *lower,
+                                  const double *upper, ptrdiff_t n, double *__restrict out,
+                                  const int sides) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        pyfh_cut cut = pyfh_cut_normal(mean[i], sd[i], lower[i], upper[i], sides);
+        out[i] = pyfh_ln(cut.factor) - cut.depth;
+    }
+}
+
+/* Each normal's log(sd Z), where Z is its probability between the bounds. */
+PYFH_VECTOR(pyfh_log_masses,
+            (const double *mean, const double *sd, const double *lower, const double *upper,
+             ptrdiff_t n, int sides, double *out),
+            (mean, sd, lower, upper, n, sides, out)) {
+    PYFH_BY_SIDES(pyfh_masses_loop, mean, sd, lower, upper, n, out)
+}
+
+PYFH_INLINE void pyfh_cuts_loop(const double *mean, const double *sd, const double *lower,
+                                const double *upper, const double *counts, ptrdiff_t n,
+                                double *__restrict m, double *__restrict v, double *total,
+                                const int sides) {
+    double depths[PYFH_LANES] = {0};
+    pyfh_product product = PYFH_ONE;
+    for (ptrdiff_t start = 0; start < n; start += 128) {
+        /* A short loop, so that the processor can overlap its long chains of operations. */
+        const int count = n - start < 128 ? n - start : 128;
+        double factor[128], depth[128];
+        for (int k = 0; k < count; k++) {
+            const ptrdiff_t i = start + k;
+            pyfh_cut cut = pyfh_cut_normal(mean[i], sd[i], lower[i], upper[i], sides);
+            pyfh_mask counted = pyfh_less(0.0, counts[i]);
+            factor[k] = pyfh_choose(counted, cut.factor, 1.0);
+            depth[k] = pyfh_choose(counted, cut.depth, 0.0);
+            m[i] = cut.mean, v[i] = cut.variance;
+        }
+        for (int row = 0; row < count; row += PYFH_LANES) PYFH_EACH_LANE(k) {
+            pyfh_multiply(&product, k, factor[row + k]);
+            depths[k] += depth[row + k];
+        }
+    }
+    *total = pyfh_log(&product) - pyfh_total(depths);
+}
+
+/* The means and variances between the bounds, and the sum of log(sd Z) over those that count.
+   n is whole rows of lanes. */
+PYFH_VECTOR(pyfh_cut_normals,
+            (const double *mean, const double *sd, const double *lower, const double *upper,
+             const double *counts, ptrdiff_t n, int sides, double *m, double *v, double *total),
+            (mean, sd, lower, upper, counts, n, sides, m, v, total)) {
+    PYFH_BY_SIDES(pyfh_cuts_loop, mean, sd, lower, upper, counts, n, m, v, total)
+}
+
+PYFH_VECTOR(pyfh_roots, (const double *x, ptrdiff_t n, double *__restrict out), (x, n, out)) {
+    for (ptrdiff_t i = 0; i < n; i++) out[i] = sqrt(x[i]);
+}
+
+#endif

@@ -1,0 +1,93 @@
+/* The loops of the guide in _guide.pyx. n is whole rows of lanes.
+
+   An area's speed is rate * (a + b x + c x^2), with x = theta - anchor. `shape` is rows of n:
+   anchor, a, b and c. */
+#ifndef PYFH_GUIDE_H
+#define PYFH_GUIDE_H
+
+#include "areas.h"
+
+PYFH_VECTOR(pyfh_dot, (const double *a, const double *b, ptrdiff_t n, double *out), (a, b, n, out)) {
+    double sum[PYFH_LANES] = {0};
+    for (ptrdiff_t row = 0; row < n; row += PYFH_LANES)
+        PYFH_EACH_LANE(k) sum[k] += a[row + k] * b[row + k];
+    *out = pyfh_total(sum);
+}
+
+/* Each moving area's conditional normal, and the squared errors of the data about the prior. An
+   area that does not move is its own datum, and has no precision. */
+PYFH_VECTOR(pyfh_condition,
+            (const pyfh_state *s, const double *moves, double *base, double *sd, double *precision,
+             double *squares),
+            (s, moves, base, sd, precision, squares)) {
+    const double *mean = s->mean, *spread = s->spread, *direct = s->direct, *theta = s->theta;
+    const double *variance = s->variance, *active = s->active;
+    double sum[PYFH_LANES] = {0};
+    PYFH_EACH_ROW(row, s) PYFH_EACH_LANE(k) {
+        const ptrdiff_t i = row + k;
+        pyfh_mask moving = pyfh_less(0.0, moves[i]);
+        double noise = variance[i] * moves[i], weight = 1.0 / (spread[i] + noise);
+        double gap = pyfh_choose(moving, direct[i], theta[i]) - mean[i];
+        double own = pyfh_choose(moving, spread[i] * noise * weight, 1.0);
+        sum[k] += active[i] * gap * gap * weight;
+        base[i] = mean[i] + spread[i] * weight * gap;
+        sd[i] = sqrt(own), precision[i] = moves[i] / own;
+    }
+    *squares = pyfh_total(sum);
+}
+
+PYFH_INLINE double pyfh_shape(const double *shape, ptrdiff_t n, ptrdiff_t i, double x) {
+    return shape[n + i] + x * (shape[2 * n + i] + x * shape[3 * n + i]);
+}
+
+PYFH_VECTOR(pyfh_speeds,
+            (const double *shape, const double *rate, const double *theta, ptrdiff_t n,
+             double *__restrict out),
+            (shape, rate, theta, n, out)) {
+    for (ptrdiff_t i = 0; i < n; i++) out[i] = rate[i] * pyfh_shape(shape, n, i, theta[i] - shape[i]);
+}
+
+/* The rates at which a unit of distance moves each mean as a unit of tilt would. */
+PYFH_VECTOR(pyfh_rates,
+            (const double *shape, const double *m, const double *v, const double *slope, ptrdiff_t n,
+             double *__restrict rate),
+            (shape, m, v, slope, n, rate)) {
+    for (ptrdiff_t i = 0; i < n; i++)
+        rate[i] = slope[i] * v[i] / (pyfh_shape(shape, n, i, m[i] - shape[i]) + v[i] * shape[3 * n + i]);
+}
+
+/* Solves theta = drawn + push * shape(drawn), on the branch where that rises. */
+PYFH_VECTOR(pyfh_move_back,
+            (const double *shape, const double *push, const double *theta, ptrdiff_t n,
+             double *__restrict drawn),
+            (shape, push, theta, n, drawn)) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double y = theta[i] - shape[i] - push[i] * shape[n + i], b = 1.0 + push[i] * shape[2 * n + i];
+        double x = 2.0 * y / (b + sqrt(b * b + 4.0 * push[i] * shape[3 * n + i] * y));
+        drawn[i] = theta[i] - push[i] * pyfh_shape(shape, n, i, x);
+    }
+}
+
+/* The log of the conditionals at theta, over the tilted ones at drawn, times the move's Jacobian.
+   It is NaN unless both lie within the bounds, and the move keeps their order. */
+PYFH_VECTOR(pyfh_move_weight,
+            (const double *shape, const double *push, const double *base, const double *centre,
+             const double *precision, const double *lower, const double *upper, const double *theta,
+             const double *drawn, ptrdiff_t n, double *out),
+            (shape, push, base, centre, precision, lower, upper, theta, drawn, n, out)) {
+    double sum[PYFH_LANES] = {0};
+    pyfh_product product = PYFH_ONE;
+    for (ptrdiff_t row = 0; row < n; row += PYFH_LANES) PYFH_EACH_LANE(k) {
+        const ptrdiff_t i = row + k;
+        double from = drawn[i] - centre[i], to = theta[i] - base[i], x = drawn[i] - shape[i];
+        double stretch = 1.0 + push[i] * (shape[2 * n + i] + 2.0 * x * shape[3 * n + i]);
+        pyfh_mask outside = pyfh_less(pyfh_min(theta[i], drawn[i]), lower[i]) |
+                            pyfh_less(upper[i], pyfh_max(theta[i], drawn[i]));
+        pyfh_mask sound = pyfh_less(0.0, stretch) & ~outside;
+        sum[k] += pyfh_choose(sound, (from - to) * (from + to) * precision[i], NAN);
+        pyfh_multiply(&product, k, stretch);
+    }
+    *out = 0.5 * pyfh_total(sum) + pyfh_log(&product);
+}
+
+#endif

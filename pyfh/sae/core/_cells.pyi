@@ -1,0 +1,31 @@
+from collections.abc import Iterable
+
+from typing_extensions import disjoint_base
+
+from pyfh._kernels import Workspace
+from pyfh.posterior import Array
+
+@disjoint_base
+class Bounds:
+    def __init__(self, lower: Array, upper: Array) -> None: ...
+    def moments(self, mean: Array, sd: Array) -> Array: ...
+
+@disjoint_base
+class Density: ...
+
+@disjoint_base
+class Curve: ...
+
+@disjoint_base
+class Term: ...
+
+@disjoint_base
+class Cells:
+    def __init__(
+        self,
+        work: Workspace,
+        prior: dict[str, float],
+        terms: Iterable[Term],
+        bounds: Bounds,
+        density: Density | None,
+    ) -> None: ...

@@ -1,0 +1,386 @@
+"""A close, cheap stand-in for the distribution of θ given the parameters, and its exact weight.
+
+Each area's conditional normal is cut to its bounds, and tilted until the totals hold on average.
+A draw is then moved onto the totals, by one `distance` for each, at a speed that is zero on the
+bounds. That distance is an auxiliary variable with a normal density of its own, which makes the
+move one to one. The weight is the posterior's density over the guide's, Jacobian included, so a
+Metropolis-Hastings step that uses it is exact however rough the guide.
+"""
+
+from libc.math cimport INFINITY, NAN, fabs, log, sqrt
+from libc.string cimport memcpy
+
+from pyfh._kernels cimport LANES, add_beta_prior, back_substitute, choose_level, factorise, Workspace
+from pyfh._random cimport fill_truncated, normal, truncated
+
+import numpy as np
+
+
+cdef extern from "guide.h" nogil:
+    void pyfh_dot(const double *a, const double *b, Py_ssize_t n, double *out)
+    void pyfh_condition(
+        const State *s, const double *moves, double *base, double *sd, double *precision,
+        double *squares,
+    )
+    void pyfh_speeds(
+        const double *shape, const double *rate, const double *theta, Py_ssize_t n, double *out
+    )
+    void pyfh_rates(
+        const double *shape, const double *m, const double *v, const double *slope, Py_ssize_t n,
+        double *rate,
+    )
+    void pyfh_move_back(
+        const double *shape, const double *push, const double *theta, Py_ssize_t n, double *drawn
+    )
+    void pyfh_move_weight(
+        const double *shape, const double *push, const double *base, const double *centre,
+        const double *precision, const double *lower, const double *upper, const double *theta,
+        const double *drawn, Py_ssize_t n, double *out,
+    )
+
+
+choose_level()
+
+
+cdef class Guide:
+    """For one chain. `plan` is a `general.GuidePlan`."""
+
+    def __init__(self, Cells cells, plan):
+        self.cells, self.bounds, self.room_bounds = cells, plan.bounds, plan.room_bounds
+        self.curve, self.linear = plan.curve or Curve(), plan.curve is None
+        self.moves, self.weight, self.shape = plan.moves, plan.weight, plan.shape
+        self.total, self.amounts, self.firmness = plan.total, plan.amounts, plan.firmness
+        self.n, self.totals, self.rooms = len(plan.moves), len(plan.amounts), len(plan.firmness)
+        self.first_tilt = np.zeros(self.totals + 1)
+        self.scratch, self.sums = np.zeros((5, self.n)), np.zeros((2, self.totals + 1))
+        self.storage = []
+
+    cdef double *allocate(self, Py_ssize_t size) except NULL:
+        cdef double[::1] values = np.zeros(size)
+        self.storage.append(values)
+        return &values[0]
+
+    cdef Frame new_frame(self) except *:
+        cdef Py_ssize_t n = self.n, g = self.totals + 1
+        cdef double *x = self.allocate(8 * n + 3 * g)
+        return Frame(
+            x, x + n, x + 2 * n, x + 3 * n, x + 4 * n, x + 5 * n, x + 6 * n, x + 7 * n,
+            x + 8 * n, x + 8 * n + g, x + 8 * n + 2 * g, 0,
+        )
+
+    cdef Point new_point(self) except *:
+        cdef Py_ssize_t size = self.n + self.rooms
+        cdef double *x = self.allocate(2 * size + self.totals + 1)
+        return Point(x, x + size, x + 2 * size)
+
+    cdef void add_up(self, const double *a, const double *b, double *out) noexcept nogil:
+        """Σ a·b over each total. The entry after the last is for the areas in none."""
+        cdef Py_ssize_t i
+        if self.totals == 1:
+            pyfh_dot(a, b, self.n, out)
+            return
+        for i in range(self.totals + 1):
+            out[i] = 0
+        for i in range(self.n):
+            out[self.total[i]] += a[i] * b[i]
+
+    cdef void measure(self, Frame *f) noexcept nogil:
+        """The mean and variance of each sum, from the areas' moments."""
+        cdef double *high = &self.scratch[0, 0]
+        cdef double *low = &self.scratch[1, 0]
+        cdef double *at = &self.scratch[2, 0]
+        cdef double *spread = &self.scratch[3, 0]
+        cdef const double *weight = &self.weight[0]
+        cdef Py_ssize_t i
+        if self.linear:
+            high = f.m
+        else:
+            # From the curve's values one sd to each side.
+            for i in range(self.n):
+                spread[i] = sqrt(f.v[i])
+                at[i] = f.m[i] + spread[i]
+            self.curve.inverse(self.n, at, high, f.slope)
+            for i in range(self.n):
+                at[i] = f.m[i] - spread[i]
+            self.curve.inverse(self.n, at, low, f.slope)
+            for i in range(self.n):
+                f.slope[i] = weight[i] * (high[i] - low[i]) / (2 * spread[i])
+                high[i] = 0.5 * (high[i] + low[i])
+        self.add_up(weight, high, f.mean)
+        for i in range(self.n):
+            at[i] = f.slope[i] * f.v[i]
+        self.add_up(f.slope, at, f.variance)
+
+    cdef void prepare(self, const State *s, Frame *f, double tolerance) noexcept nogil:
+        """Fit a frame to the parameters, with each sum's mean within `tolerance` sds of its aim."""
+        cdef Py_ssize_t i, g, attempt
+        cdef double squares, mass = 0, gap, slack, tilt
+        cdef bint settled
+        pyfh_condition(s, &self.moves[0], f.base, f.sd, f.precision, &squares)
+        memcpy(f.tilt, &self.first_tilt[0], self.totals * sizeof(double))
+        if self.linear:
+            memcpy(f.slope, &self.weight[0], self.n * sizeof(double))
+        else:
+            self.bounds.cut(f.base, f.sd, &self.moves[0], f.m, f.v)
+            self.measure(f)
+        for attempt in range(40):
+            for i in range(self.n):
+                f.centre[i] = f.base[i] + f.tilt[self.total[i]] * f.slope[i] * f.sd[i] * f.sd[i]
+            mass = self.bounds.cut(f.centre, f.sd, &self.moves[0], f.m, f.v)
+            if not self.totals:
+                break
+            self.measure(f)
+            settled = True
+            for g in range(self.totals if attempt < 39 else 0):
+                slack = 1 / self.firmness[g] if self.rooms and self.firmness[g] else 0
+                gap = self.amounts[g] - f.mean[g] - f.tilt[g] * slack
+                tilt = f.tilt[g] + gap / (f.variance[g] + slack)
+                if self.rooms and not slack:
+                    tilt = min(tilt, 0.0)
+                if fabs(tilt - f.tilt[g]) * sqrt(f.variance[g]) > tolerance:
+                    f.tilt[g], settled = tilt, False
+            if settled:
+                break
+        if self.totals:
+            pyfh_rates(&self.shape[0, 0], f.m, f.v, f.slope, self.n, f.rate)
+        f.constant = self.cells.log_prior(s) - self.cells.log_normaliser(s) - 0.5 * squares + mass
+
+    cdef void room_normal(
+        self, const Frame *f, Py_ssize_t g, double *mean, double *sd
+    ) noexcept nogil:
+        """The guide for what a total's areas leave of it, before that is cut to its bounds."""
+        cdef double keep = 1 / (1 + self.firmness[g] * f.variance[g])
+        mean[0] = keep * (self.amounts[g] - f.mean[g] + f.tilt[g] * f.variance[g])
+        sd[0] = sqrt(keep * f.variance[g])
+
+    cdef void lift(self, const State *s, const Frame *f, Point *point) noexcept nogil:
+        """The chain's θ as a point: draw its distances, and find the draw that it came from."""
+        cdef Py_ssize_t i, g
+        cdef double gap
+        cdef double *push = &self.scratch[0, 0]
+        memcpy(point.theta, s.theta, (self.n + self.rooms) * sizeof(double))
+        if not self.totals:
+            memcpy(point.drawn, s.theta, self.n * sizeof(double))
+            return
+        for g in range(self.totals):
+            gap = self.amounts[g] - f.mean[g] - (s.theta[self.n + g] if self.rooms else 0)
+            point.distance[g] = (gap + sqrt(f.variance[g]) * normal(s.rng)) / f.variance[g]
+        for i in range(self.n):
+            push[i] = point.distance[self.total[i]] * f.rate[i]
+        pyfh_move_back(&self.shape[0, 0], push, s.theta, self.n, point.drawn)
+
+    cdef bint carry(
+        self, const State *s, const Frame *old, const Point *start, const Frame *f, Point *point
+    ) noexcept nogil:
+        """A point for a new frame; false if it cannot be put on the totals.
+
+        An area with bounds is drawn afresh. One without keeps its standardised residual, so that
+        small moves succeed even where the likelihood is far from Gaussian.
+        """
+        cdef Py_ssize_t n = self.n, i, g
+        cdef const double *lower = &self.bounds.lower[0]
+        cdef const double *upper = &self.bounds.upper[0]
+        cdef const double *unbounded = &self.shape[1, 0]
+        cdef const double *moves = &self.moves[0]
+        cdef double *speed = &self.scratch[0, 0]
+        cdef double *value = &self.scratch[1, 0]
+        cdef double *slope = &self.scratch[2, 0]
+        cdef double mean, sd, change, largest
+        if self.bounds.sides:
+            fill_truncated(s.rng, f.centre, f.sd, lower, upper, point.drawn, n)
+        for i in range(n):
+            if unbounded[i]:
+                point.drawn[i] = start.drawn[i]
+                if moves[i]:
+                    change = (start.drawn[i] - old.centre[i]) * old.sd[i] * old.precision[i]
+                    point.drawn[i] = f.centre[i] + f.sd[i] * change
+        memcpy(point.theta, point.drawn, n * sizeof(double))
+        if not self.totals:
+            return True
+        for g in range(self.rooms):
+            self.room_normal(f, g, &mean, &sd)
+            point.theta[n + g] = truncated(s.rng, mean, sd, self.room_bounds.lower[g], INFINITY)
+        for g in range(self.totals):
+            point.distance[g] = 0
+        pyfh_speeds(&self.shape[0, 0], f.rate, point.drawn, n, speed)
+        # Newton's method, which is exact at once on a straight line.
+        for _ in range(30):
+            self.curve.inverse(n, point.theta, value, slope)
+            for i in range(n):
+                slope[i] *= speed[i]
+            self.add_up(&self.weight[0], value, &self.sums[0, 0])
+            self.add_up(&self.weight[0], slope, &self.sums[1, 0])
+            largest = 0
+            for g in range(self.totals):
+                change = self.amounts[g] - (point.theta[n + g] if self.rooms else 0)
+                change = (change - self.sums[0, g]) / self.sums[1, g]
+                point.distance[g] += change
+                largest += change * change * f.variance[g]
+            for i in range(n):
+                point.theta[i] = point.drawn[i] + point.distance[self.total[i]] * speed[i]
+            if self.linear or not largest > 1e-14:
+                return largest == largest
+        return False
+
+    cdef double log_weight(self, const State *s, const Frame *f, const Point *point) noexcept nogil:
+        """NaN for a point that the guide cannot give."""
+        cdef Py_ssize_t n = self.n, i, g
+        cdef double *push = &self.scratch[0, 0]
+        cdef double *value = &self.scratch[1, 0]
+        cdef double *slope = &self.scratch[2, 0]
+        cdef double total, term, room, gap, mean, sd
+        for i in range(n):
+            push[i] = point.distance[self.total[i]] * f.rate[i]
+        pyfh_move_weight(
+            &self.shape[0, 0], push, f.base, f.centre, f.precision, &self.bounds.lower[0],
+            &self.bounds.upper[0], point.theta, point.drawn, n, &total,
+        )
+        if self.cells.density is not None:
+            self.cells.excess(s, 0, n, point.theta, value)
+            pyfh_dot(value, &self.moves[0], n, &term)
+            total += term
+        if not self.totals:
+            return total + f.constant
+        pyfh_speeds(&self.shape[0, 0], f.rate, point.drawn, n, push)
+        if not self.linear:
+            self.curve.inverse(n, point.theta, value, slope)
+            for i in range(n):
+                push[i] *= slope[i]
+        self.add_up(&self.weight[0], push, &self.sums[0, 0])
+        for g in range(self.totals):
+            room = point.theta[n + g] if self.rooms else 0
+            gap = point.distance[g] * f.variance[g] - (self.amounts[g] - room - f.mean[g])
+            total += log(sqrt(f.variance[g]) / self.sums[0, g]) - 0.5 * gap * gap / f.variance[g]
+            if self.rooms:
+                self.room_normal(f, g, &mean, &sd)
+                self.room_bounds.log_masses(g, 1, &mean, &sd, &term)
+                gap = (room - mean) / sd
+                total += term + 0.5 * (gap * gap - self.firmness[g] * room * room)
+        return total + f.constant
+
+
+cdef class Laplace:
+    """Laplace's approximation to the posterior of β at any δ², with θ roughly integrated out."""
+
+    cdef Guide guide
+    cdef Workspace work
+    cdef Frame frame
+    cdef Point point
+    cdef double[:, ::1] pulls
+    cdef double[::1] step
+
+    def __init__(self, Workspace work, Guide guide):
+        self.work, self.guide = work, guide
+        self.frame, self.point = guide.new_frame(), guide.new_point()
+        self.pulls, self.step = np.zeros((guide.totals + 1, work.state.p)), np.zeros(work.state.p)
+
+    def tilts(self):
+        """The tilts at the last δ² that was fitted."""
+        return np.array(<double[:self.guide.totals + 1]> self.frame.tilt)
+
+    def fit(self, const double[::1] delta2, double[:, ::1] beta, double[:, :, ::1] factor):
+        """The log marginal density of each log δ², in turn. `beta[0]` is the first one's start.
+
+        It writes each mode, and the factor of its precision. The chain's state is put back.
+        """
+        cdef State *s = &self.work.state
+        cdef Py_ssize_t k, j
+        cdef double[::1] out = np.empty(delta2.shape[0])
+        saved = s.delta2, self.work.values.copy()
+        with nogil:
+            memcpy(s.beta, &beta[0, 0], s.p * sizeof(double))
+            for k in range(delta2.shape[0]):
+                s.delta2 = delta2[k]
+                out[k] = self.climb(s, &factor[k, 0, 0])
+                for j in range(s.p):
+                    out[k] += log(factor[k, j, j])
+                    beta[k, j] = s.beta[j]
+        s.delta2, self.work.values[:] = saved
+        self.guide.cells.refresh(s)
+        return out.base
+
+    cdef double height(self, State *s) noexcept nogil:
+        """The weight at the guide's mean."""
+        cdef Frame *f = &self.frame
+        cdef Py_ssize_t g
+        self.guide.cells.refresh(s)
+        self.guide.prepare(s, f, 0.01)
+        memcpy(self.point.theta, f.m, s.n * sizeof(double))
+        memcpy(self.point.drawn, f.m, s.n * sizeof(double))
+        cdef double left, total = 0
+        for g in range(self.guide.totals):
+            left = self.guide.amounts[g] - f.mean[g]
+            if self.guide.rooms:
+                self.point.theta[s.n + g] = max(left, self.guide.room_bounds.lower[g])
+                left -= self.point.theta[s.n + g]
+            total -= f.tilt[g] * left
+        return total + self.guide.log_weight(s, f, &self.point)
+
+    cdef double climb(self, State *s, double *matrix) noexcept nogil:
+        """Newton's steps to the mode, each halved until it rises."""
+        cdef double *step = &self.step[0]
+        cdef double level = self.height(s), gain, found = NAN
+        cdef Py_ssize_t j
+        for _ in range(30):
+            if not self.curvature(s, matrix, False):
+                self.curvature(s, matrix, True)
+            gain = 0
+            for j in range(s.p):
+                gain += step[j] * step[j]
+            if not gain > 0.02:
+                break
+            back_substitute(matrix, step, s.p)
+            for j in range(s.p):
+                s.beta[j] += step[j]
+            for _ in range(12):
+                found = self.height(s)
+                if found > level:
+                    break
+                for j in range(s.p):
+                    step[j] /= 2
+                    s.beta[j] -= step[j]
+            if not found > level:
+                for j in range(s.p):
+                    s.beta[j] -= step[j]
+                break
+            level = found
+        return level
+
+    cdef bint curvature(self, State *s, double *matrix, bint cautious) noexcept nogil:
+        """Factor the precision as LL', and put L⁻¹ of the gradient in `step`; false if it fails.
+
+        `cautious` counts every area as curving downwards.
+        """
+        cdef Frame *f = &self.frame
+        cdef Py_ssize_t p = s.p, i, j, k, g
+        cdef const double *x
+        cdef double precision, slope, bend, moves
+        for j in range(p * p):
+            matrix[j] = 0
+        self.step[:] = 0
+        self.pulls[:, :] = 0
+        for i in range(s.n):
+            x, precision = s.design + (i - i % LANES) * p + i % LANES, s.active[i] / s.spread[i]
+            moves = self.guide.moves[i]
+            slope = ((f.m[i] if moves else s.theta[i]) - self.guide.cells.moments[0, i]) * precision
+            bend = (self.guide.cells.moments[1, i] - moves * f.v[i]) * precision * precision
+            bend = fabs(bend) + 1e-12 * precision if cautious else bend
+            for j in range(p):
+                self.step[j] += slope * x[j * LANES]
+                self.pulls[self.guide.total[i], j] += f.slope[i] * f.v[i] * precision * x[j * LANES]
+                for k in range(j + 1):
+                    matrix[j * p + k] += bend * x[j * LANES] * x[k * LANES]
+        for g in range(self.guide.totals):
+            bend = 1 / f.variance[g]
+            if self.guide.rooms and self.guide.firmness[g]:
+                bend = 1 / (f.variance[g] + 1 / self.guide.firmness[g])
+            elif self.guide.rooms:
+                # A maximum holds the sum less and less as it leaves more room.
+                slope = (self.guide.amounts[g] - f.mean[g]) * sqrt(bend)
+                bend *= 1 if f.tilt[g] else 0.6 / (1 + slope * slope * slope * slope)
+            for j in range(p):
+                for k in range(j + 1):
+                    matrix[j * p + k] += bend * self.pulls[g, j] * self.pulls[g, k]
+        add_beta_prior(s, s.beta, matrix, &self.step[0])
+        factorise(matrix, &self.step[0], p)
+        return matrix[p * p - 1] > 0

@@ -1,0 +1,107 @@
+"""The steps for any model: whatever its parts write, and whatever its likelihood."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyfh._kernels import Workspace
+from pyfh.posterior import Array
+from pyfh.sae.core._cells import Bounds, Cells
+from pyfh.sae.engines._centred import Centred
+from pyfh.sae.engines._collapsed import Collapsed, Outline
+from pyfh.sae.engines._guide import Guide, Laplace
+from pyfh.sae.engines.grid import cover
+from pyfh.sae.spec import Spec
+
+# The outline is a proposal, so it need not reach far; but it must be wider than the posterior.
+_NEGLIGIBLE, _FLATTENING, _LIMITS = 9.0, 0.85, (-24.0, 16.0)
+
+
+class GuidePlan:
+    """The region, as a `Guide` takes it. An area *moves* if it is active and not fixed."""
+
+    def __init__(self, spec: Spec) -> None:
+        limits, n = spec.limits, spec.scaled.size
+        moves = limits.free[:n] & (spec.scaled.padded.active > 0)
+        lower = np.where(moves, limits.lower[:n], -np.inf)
+        upper = np.where(moves, limits.upper[:n], np.inf)
+        self.moves, self.bounds = moves.astype(float), Bounds(lower, upper)
+        self.room_bounds = Bounds(limits.lower[n:], limits.upper[n:])
+        self.curve, self.amounts, self.firmness = spec.curve, limits.amounts, limits.firmness
+        counted = limits.total[:n] >= 0
+        self.weight = limits.weight[:n] * counted
+        self.total = np.where(counted, limits.total[:n], len(limits.amounts)).astype(np.intc)
+        # The speed is a polynomial that is zero on each bound (see guide.h).
+        below, above = np.isfinite(lower), np.isfinite(upper)
+        self.shape = np.array(
+            [
+                np.select([below, above], [lower, upper], 0),
+                ~below & ~above,
+                np.select([below, above], [1, -1], 0),
+                -1 / (upper - lower),
+            ]
+        )
+
+
+class General:
+    """Makes each chain's step for the parameters, and keeps their shared outline up to date."""
+
+    def __init__(self, spec: Spec) -> None:
+        scaled = spec.scaled
+        self.spec, self.plan = spec, GuidePlan(spec)
+        self.bounds = Bounds(*spec.prior_bounds)
+        self.terms = {part: part.step(scaled) for part in spec.parts if part.in_prior}
+        self.density = spec.likelihood and spec.likelihood.density(scaled)
+        self.cells: dict[Workspace, Cells] = {}
+        self.steps: list[Collapsed] = []
+        self._laplace: Laplace | None = None
+
+    def step(self, work: Workspace) -> Collapsed:
+        spec, scaled = self.spec, self.spec.scaled
+        terms = [make(work, work.values[spec.places[part]]) for part, make in self.terms.items()]
+        prior = spec.prior.standardised(scaled.scale)
+        self.cells[work] = cells = Cells(work, prior, terms, self.bounds, self.density)
+        guide = Guide(cells, self.plan)
+        self._laplace = self._laplace or Laplace(work, guide)
+        centred = Centred(cells, scaled.X.shape[1], float(scaled.active.sum()))
+        steady = all(part is spec.likelihood for part in spec.parts)
+        self.steps.append(Collapsed(work, guide, centred, steady))
+        return self.steps[-1]
+
+    def survey(self, restart: bool) -> None:
+        """Outline the posterior, given the first chain's parts as they now stand."""
+        assert self._laplace is not None
+        outline = _outline(self._laplace, self.spec.scaled.X.shape[1])
+        for step in self.steps:
+            step.follow(outline, restart)
+
+
+def _outline(laplace: Laplace, p: int) -> Outline:
+    modes, factors = {0.0: np.zeros(p)}, {}
+
+    def climb(nodes: Sequence[float], start: Array) -> Array:
+        beta, factor = np.tile(start, (len(nodes), 1)), np.empty((len(nodes), p, p))
+        values = laplace.fit(np.exp(nodes), beta, factor)
+        modes.update(zip(nodes, beta, strict=True))
+        factors.update(zip(nodes, factor, strict=True))
+        return np.fmax(values, -1e300)
+
+    def evaluate(nodes: Array) -> Array:
+        # Outwards from δ² = 1, each node starting from its neighbour's mode.
+        values = np.empty(len(nodes))
+        for side in (np.flatnonzero(nodes < 0)[::-1], np.flatnonzero(nodes >= 0)):
+            if side.size:
+                known = np.array(list(modes))
+                nearest = known[np.abs(known - nodes[side[0]]).argmin()]
+                values[side] = climb(nodes[side].tolist(), modes[nearest])
+        return values[None]
+
+    nodes, _, (values,) = cover(
+        evaluate, -9, 6, widest=0.5, bend=0.5, negligible=_NEGLIGIBLE, limits=_LIMITS
+    )
+    fine = np.interp((np.arange(4 * len(nodes) - 4) + 0.5) / 4, np.arange(len(nodes)), values)
+    chances = np.exp(np.maximum(_FLATTENING * (fine - fine.max()), -30))
+    beta, factor = (np.array([table[x] for x in nodes]) for table in (modes, factors))
+    climb([nodes[values.argmax()]], beta[values.argmax()])
+    tilts = np.nan_to_num(laplace.tilts())
+    return Outline(nodes, beta, factor, chances / chances.sum(), tilts)
