@@ -58,6 +58,15 @@ OPTIONS = {
     "nested_in": Option(Kind.LABELS, "Each area's district.", part="districts"),
     "tau_prior": Option(Kind.VALUE, "The prior on the districts' variance.", "PRIOR", "districts"),
     "df": Option(Kind.NUMBERS, "Degrees of freedom of the variances.", part="variances"),
+    "residual": Option(
+        Kind.VALUE, "Heavy-tailed area effects: pyfh.StudentT(), or student_t[:DF].", "KIND", OWN
+    ),
+    "covariate_se": Option(
+        Kind.COLUMNS,
+        "Standard errors of covariates, by their names.",
+        "NAME=COLUMN",
+        "covariate_error",
+    ),
 }
 
 #: The classes that an option's value may have, and their modules. They are all that a saved fit
@@ -68,6 +77,7 @@ VALUES = {
     "InverseGamma": "pyfh.sae.core.priors",
     "Normal": "pyfh.sae.core.priors",
     "Shrinkage": "pyfh.sae.core.priors",
+    "StudentT": "pyfh.sae.parts.student",
 }
 
 Options = Mapping[str, Any]

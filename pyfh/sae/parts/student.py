@@ -1,0 +1,55 @@
+"""``residual=StudentT()``: area effects with heavy tails."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError
+from pyfh.posterior import Array
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.part import Maker, Orders, Part, Variable, student_scores
+from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.inputs.columns import Columns, Mask
+from pyfh.sae.parts._student import StudentTerm
+from pyfh.sae.registry import Options
+
+
+@dataclass(frozen=True)
+class StudentT(Part):
+    """Each area's effect is δ times a Student t, so that a few odd areas do not inflate δ.
+
+    Unless ``df`` is given it is learned, with df - 2 ~ Gamma(2, rate 0.1), and is a row of the
+    summary.
+    """
+
+    df: float | None = None
+    keyword = "residual"
+
+    def __post_init__(self) -> None:
+        if self.df is not None and not (isinstance(self.df, Real) and 1 <= self.df < np.inf):
+            raise InputError(f"StudentT's df must be a number of at least 1, not {self.df!r}.")
+
+    def bind(self, options: Options, columns: Columns, areas: Areas) -> Part:
+        return self
+
+    def arguments(self) -> dict[str, Any]:
+        return {"residual": self}
+
+    def settings(self) -> dict[str, str]:
+        return {"Area effects": f"Student t, with {self.df or 'learned'} degrees of freedom"}
+
+    def variables(self, scaled: Scaled) -> list[Variable]:
+        return [] if self.df else [Variable("df")]
+
+    def step(self, scaled: Scaled) -> Maker:
+        return lambda work, values: StudentTerm(work, values, len(scaled.y), self.df or 0)
+
+    def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
+        # A learned df is above 2, and its prior leaves the variance finite.
+        return replace(orders, theta=np.minimum(orders.theta, self.df or 2.5))
+
+    def scores(self, z: Array, data_share: Array, fitted: pd.Series) -> Array:
+        return student_scores(z, 1 - data_share, np.full(len(z), self.df or fitted["df"]))

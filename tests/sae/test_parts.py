@@ -1,0 +1,112 @@
+"""The general engine with every part: against brute force, and calibrated by simulation."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import pyfh
+from tests.reference import generative as world
+from tests.sae.common import QUIET, assert_moments
+
+pytestmark = pytest.mark.filterwarnings(QUIET)
+
+MODELS = [
+    "t",
+    "t3 conditioned max",
+    "t nested conditioned total",
+    "noisy",
+    "noisy nested conditioned total halves",
+    "noisy t df",
+]
+
+
+def build(words, y, amounts):
+    options = {
+        "effect_scale": world.SCALE,
+        "prior": pyfh.InverseGamma(3, 1),
+        "beta_prior": pyfh.Normal(world.BETA_MEAN, world.BETA_SD),
+        "se": world.SE,
+    }
+    extras = {
+        "t": {"residual": pyfh.StudentT()},
+        "t3": {"residual": pyfh.StudentT(3)},
+        "noisy": {"covariate_se": {"x1": world.X1_SE}},
+        "nested": {"nested_in": world.DISTRICTS, "tau_prior": pyfh.InverseGamma(3, 0.5)},
+        "df": {"df": 4},
+    }
+    for word in words & set(extras):
+        options |= extras[word]
+    limits = {}
+    if words & {"bounds", "conditioned"}:
+        limits["lower"], limits["upper"] = world.to_user(
+            words, np.array([world.LOWER, world.UPPER])
+        )
+    if "conditioned" in words:
+        limits["restrict"] = "posterior"
+    if words & {"total", "max", "soft"}:
+        by = world.HALVES if "halves" in words else np.zeros(world.N, int)
+        limits["max_total" if "max" in words else "total"] = amounts[by]
+        limits |= {"weights": world.WEIGHTS, "by": by}
+    X = np.column_stack([np.ones(world.N), world.X1])
+    constraints = pyfh.Constraints(**limits) if limits else None
+    return pyfh.FayHerriot.from_arrays(y, X, constraints=constraints, **options)
+
+
+def stacked(words, fit):
+    """(chain, draw, quantity), in the order of the reference's rows."""
+    names = fit.spec.parameter_names[2:]
+    logs = [np.log(fit.arrays[name])[..., None] for name in names]
+    return np.concatenate(
+        [fit.arrays["beta"], *logs, world.to_model(words, fit.arrays["theta"])], 2
+    )
+
+
+def simulate(words, rng):
+    """The truth, the survey and the totals, which are data unless they are maxima."""
+    rows = world.summing(words)
+    maximum = rows @ world.to_user(words, np.full(world.N, 0.5))
+    while True:
+        prior = world.from_prior(words, 200, rng)
+        sums = world.to_user(words, prior.eta) @ rows.T
+        under = (sums <= maximum).all(axis=1) | ("max" not in words)
+        for k in np.flatnonzero(under & world.allowed(words, prior.eta))[:1]:
+            amounts = maximum if "max" in words else sums[k]
+            if "soft" in words:
+                amounts = rng.normal(amounts, world.TOTAL_SE)
+            truth = np.append(prior.parameters[k], prior.eta[k])
+            return truth, world.survey(words, prior.eta[k], rng), amounts
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_against_brute_force(name):
+    words, rng = set(name.split()), np.random.default_rng(3)
+    _, y, amounts = simulate(words, rng)
+    count = 3_000_000 if "conditioned" in words else 400_000
+    draws, log_weights = world.weighted_prior(words, amounts, count, rng)
+    log_weights += world.log_likelihoods(words, y, draws[:, -world.N :]).sum(axis=1)
+    weights = special.softmax(log_weights)
+    assert 1 / (weights @ weights) > 2000
+    fit = build(words, y, amounts).sample(8000, seed=1, thin=2, burn=500)
+    if "total" in words:
+        np.testing.assert_allclose(fit.arrays["theta"] @ world.summing(words).T / amounts, 1, 1e-9)
+
+    # A bounded function of each quantity has every moment, so its errors can be judged.
+    centre = weights @ draws
+    spread = np.sqrt(weights @ (draws - centre) ** 2)
+    theirs, ours = (np.tanh((x - centre) / (2 * spread)) for x in (draws, stacked(words, fit)))
+    mean = weights @ theirs
+    squares = (theirs - mean) ** 2
+    sd = np.sqrt(weights @ squares)
+    sd_error = np.sqrt(weights**2 @ (squares - sd**2) ** 2) / (2 * sd)
+    assert_moments(ours, mean, sd, np.sqrt(weights**2 @ squares), sd_error)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_simulation_based_calibration(name):
+    words, rng, ranks = set(name.split()), np.random.default_rng(1), []
+    for seed in range(240):
+        truth, y, amounts = simulate(words, rng)
+        fit = build(words, y, amounts).sample(39, 1, seed, burn=100, thin=8)
+        ranks.append((stacked(words, fit)[0] < truth).sum(axis=0))
+    p = [stats.chisquare(np.bincount(r // 5, minlength=8)).pvalue for r in np.transpose(ranks)]
+    assert min(p) > 0.002 / len(p)
