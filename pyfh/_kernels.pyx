@@ -104,6 +104,12 @@ cdef class Workspace:
         fill_normal(s.rng, s.noise, s.n)
         draw_areas(s)
 
+    def priors(self):
+        """Views of the areas' prior means and variances; None for the latter if all are δ²."""
+        cdef State *s = &self.state
+        spread = None if s.spread == NULL else np.asarray(<double[:s.n]> s.spread)
+        return np.asarray(<double[:s.n]> s.mean), spread
+
     def regressions(self, const double[::1] delta2, double[:, ::1] terms, double[:, :, ::1] fits):
         """Weighted least squares at each δ², under β's prior.
 

@@ -35,14 +35,17 @@ def column_blocks(rows: int, columns: int) -> Iterator[slice]:
     return (slice(start, start + width) for start in range(0, columns, width))
 
 
-def describe(draws: Array, level: float = 0.95) -> dict[str, Array]:
-    """Mean, sd, median and central interval of each quantity in (chain, draw, quantity)."""
+def describe(draws: Array, level: float = 0.95, bounds: Array | None = None) -> dict[str, Array]:
+    """Mean, sd, median and central interval of each quantity in (chain, draw, quantity).
+
+    Given rows of lower and upper ``bounds``, an interval starts at one if that makes it shorter.
+    """
     flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
     count, quantities = flat.shape
-    position = np.array([0.5, *tail_probabilities(level)]) * (count - 1)
+    position = np.array([0.5, *tail_probabilities(level), 1 - level, level]) * (count - 1)
     under = position.astype(int)
     over = np.minimum(under + 1, count - 1)
-    out = np.full((5, quantities), np.nan)
+    out = np.full((7, quantities), np.nan)
     for columns in column_blocks(count, quantities):
         block = flat[:, columns].T.copy()
         # NumPy's vectorised sort is quicker than selecting three quantiles.
@@ -56,7 +59,11 @@ def describe(draws: Array, level: float = 0.95) -> dict[str, Array]:
         if count > 1:
             squares = np.einsum("ij,ij->i", block, block) - count * shift**2
             out[1, columns] = np.sqrt(squares / (count - 1))
-    return dict(zip(("mean", "sd", "median", "ci_low", "ci_high"), out, strict=True))
+    if bounds is not None:
+        choices = np.array([out[3:5], [bounds[0], out[6]], [out[5], bounds[1]]])
+        shortest = (choices[:, 1] - choices[:, 0]).argmin(axis=0)
+        out[3:5] = choices[shortest, :, np.arange(quantities)].T
+    return dict(zip(("mean", "sd", "median", "ci_low", "ci_high"), out[:5], strict=True))
 
 
 def summarise(series: Mapping[str, Array], level: float = 0.95) -> pd.DataFrame:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from pyfh.sae.batch.recipe import Recipe
 
-#: The exit status when some of a batch's groups failed or did not converge.
+#: The exit status when a fit did not converge, or some of a batch's groups failed.
 INCOMPLETE = 3
 
 Count = int | None
@@ -43,6 +43,7 @@ class FitOptions:
     benchmark: Annotated[
         Text, option("Adjust the draws afterwards to this total, given as --total is.", "VALUE")
     ] = None
+    benchmark_se: Annotated[Text, option("That total's standard error.", "VALUE")] = None
     benchmark_method: Annotated[str, option("How to adjust them.", "ratio|difference")] = "ratio"
 
 
@@ -89,7 +90,8 @@ def fit(model: ModelOptions, how: FitOptions, output: OutputOptions, batch: Batc
     each = names(batch.each)
     _check(model, how, output, batch)
     table = model.read(
-        [*each, *filter(None, [output.aggregate])], [*filter(None, [how.benchmark, output.above])]
+        [*each, *filter(None, [output.aggregate])],
+        [*filter(None, [how.benchmark, how.benchmark_se, output.above])],
     )
     recipe = _recipe(table, model, how, output)
     if each:
@@ -109,6 +111,7 @@ def _check(
         ("--by", model.by, "--total, --max-total or --benchmark", summed),
         ("--weights", model.weights, "a total or --aggregate", summed or output.aggregate),
         ("--benchmark-method", how.benchmark_method != "ratio", "--benchmark", how.benchmark),
+        ("--benchmark-se", how.benchmark_se, "--benchmark", how.benchmark),
         ("--average", output.average, "--aggregate", output.aggregate),
         ("--aggregate-out", output.aggregate_out, "--aggregate", output.aggregate),
         ("--geojson", output.geojson, "--report", output.report),
@@ -148,6 +151,7 @@ def _recipe(
     if how.benchmark:
         total = column(table, amount(how.benchmark))
         benchmark = {"total": total, "method": how.benchmark_method, **sums}
+        benchmark["se"] = column(table, amount(how.benchmark_se))
     if output.aggregate:
         aggregate = sums | {"by": column(table, output.aggregate), "average": output.average}
     keep = [*(column(table, name) for name in names(output.keep)), model.companion(table, "flag")]
@@ -174,6 +178,8 @@ def _fit_one(
 
     result = recipe.fit(table, how.seed, how.threads, how.progress)
     tables = recipe.tables(result)
+    if not result.converged:
+        tables = {name: table.assign(status="unconverged") for name, table in tables.items()}
     for name, path in output.tables.items():
         write_table(tables[name], path)
     if output.save:
@@ -184,6 +190,8 @@ def _fit_one(
     for name in ("estimates", "aggregates"):
         if name in tables and name not in output.tables:
             print(f"\n{tables[name].to_string(float_format='{:.8g}'.format)}")
+    if not result.converged:
+        raise Exit(INCOMPLETE)
 
 
 def _fit_each(

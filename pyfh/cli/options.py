@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pyfh.sae.models import FayHerriot
 
 _UNCERTAINTY = ("se", "variance", "cv", "moe")
-_BOUNDS = ("lower", "upper", "total", "max_total")
+_BOUNDS = ("lower", "upper", "total", "total_se", "max_total")
 
 
 def option(help: str, metavar: str | None = None) -> Any:
@@ -134,11 +134,12 @@ class ModelOptions(_registered()):  # type: ignore[misc]
     total: Annotated[
         Text, option("The areas' sum: a number, a column, or GROUP=NUMBER,... with --by.", "VALUE")
     ] = None
+    total_se: Annotated[Text, option("Its standard error, if it has one.", "VALUE")] = None
     max_total: Annotated[Text, option("The most that they may sum to.", "VALUE")] = None
     weights: Annotated[Text, option("Weights in every sum.", "COLUMN")] = None
     by: Annotated[Text, option("Groups that each have a total.", "COLUMN")] = None
-    restrict: Annotated[str, option("What the constraints restrict.", "posterior|prior")] = (
-        "posterior"
+    restrict: Annotated[str, option("What the constraints restrict.", "bounds|posterior|prior")] = (
+        "bounds"
     )
 
     join: Annotated[list[Path] | None, option("Join this file by area; repeatable.", "FILE")] = None
@@ -217,7 +218,7 @@ class ModelOptions(_registered()):  # type: ignore[misc]
         if bounds["total"] is not None or bounds["max_total"] is not None:
             bounds |= self.sums(table)
         constrained = any(value is not None for value in bounds.values())
-        if constrained or self.restrict != "posterior":
+        if constrained or self.restrict != "bounds":
             arguments["constraints"] = pyfh.Constraints(**bounds, restrict=self.restrict)
         return arguments | {"area": arguments["area"] or _likely_area(table)}
 
@@ -237,7 +238,8 @@ class ModelOptions(_registered()):  # type: ignore[misc]
             given = {"se": companion}
         columns = [name for name in given.values() if isinstance(name, str)]
         empty = [repr(name) for name in columns if table[name].isna().all()]
-        if (empty or not given) and self.transform != "arcsine":
+        by_size = self.transform == "arcsine" or self.statistic == "proportion"
+        if (empty or not given) and not by_size and self.likelihood in (None, "normal"):
             raise InputError(
                 f"the fit needs standard errors{f', and {listing(empty)} is empty' * bool(empty)}: "
                 "give a column of them with --se, --variance, --cv or --moe, from another file "

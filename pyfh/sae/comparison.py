@@ -10,6 +10,7 @@ from pyfh.errors import InputError, listing
 from pyfh.sae.assess.leave_out import log_predictive_densities
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.models import FayHerriot
+from pyfh.sae.spec import Spec
 
 Candidate = FayHerriot | AreaResult
 
@@ -28,12 +29,12 @@ def compare(*models: Candidate | Mapping[Any, Candidate]) -> pd.DataFrame:
         named = {f"model {i}": model for i, model in enumerate(models, 1)}
     if len(named) < 2:
         raise InputError("Give two or more models or fits, as in compare({'a': a, 'b': b}).")
-    named = {name: _model(candidate) for name, candidate in named.items()}
+    named = {name: _spec(candidate) for name, candidate in named.items()}
     _require_same_data(named)
     terms = {}
-    for name, model in named.items():
+    for name, spec in named.items():
         try:
-            terms[name] = leave_one_out(model)
+            terms[name] = log_predictive_densities(spec)
         except InputError as error:
             raise InputError(f"Cannot score {name!r}. {error}") from None
     table = pd.DataFrame(terms)
@@ -52,32 +53,35 @@ def compare(*models: Candidate | Mapping[Any, Candidate]) -> pd.DataFrame:
 def leave_one_out(model: Candidate) -> pd.Series:
     """log p(yᵢ | y₋ᵢ) for each sampled area, on the scale of the model's transform.
 
-    θ, β and district effects are integrated out exactly, and the variances by quadrature. Priors
-    and smoothed sampling variances stay as the full data set them.
+    It is exact for a Gaussian model with at most districts. Any other is sampled again without
+    each area, from fixed seeds. Priors and sampling variances stay as the full data set them.
     """
-    return log_predictive_densities(_model(model).spec)
+    return log_predictive_densities(_spec(model))
 
 
-def _model(candidate: object) -> FayHerriot:
-    model = getattr(candidate, "model", candidate)
-    if not isinstance(model, FayHerriot):
-        raise InputError(f"Expected a FayHerriot model or fit, not a {type(candidate).__name__}.")
-    return model
+def _spec(candidate: object) -> Spec:
+    if isinstance(candidate, FayHerriot):
+        return candidate.vetted()
+    if isinstance(candidate, AreaResult):
+        return candidate.spec
+    raise InputError(f"Expected a FayHerriot model or fit, not a {type(candidate).__name__}.")
 
 
-def _require_same_data(models: dict[Any, Any]) -> None:
-    def observed(model: FayHerriot) -> pd.Series:
-        return pd.Series(model.areas.direct, model.areas.labels)[model.areas.sampled]
+def _require_same_data(specs: dict[Any, Spec]) -> None:
+    def observed(spec: Spec) -> pd.Series:
+        return pd.Series(spec.areas.survey, spec.areas.labels)[spec.areas.sampled]
 
-    (first, base), *others = models.items()
-    for name, model in others:
-        if model.areas.link.name != base.areas.link.name:
+    def scale(spec: Spec) -> tuple[str | None, type]:
+        return spec.areas.link.name, type(spec.likelihood)
+
+    (first, base), *others = specs.items()
+    for name, spec in others:
+        if scale(spec) != scale(base):
             raise InputError(
-                f"{first!r} and {name!r} have different transforms. Each takes a different "
-                "function of the data as its known variance, so their densities do not compare. "
-                "Judge them by fit.check()."
+                f"{first!r} and {name!r} have different transforms or likelihoods, so their "
+                "densities are of different things and do not compare. Judge them by fit.check()."
             )
-        ours, theirs = observed(base).align(observed(model))
+        ours, theirs = observed(base).align(observed(spec))
         if (differ := ~np.isclose(ours, theirs, rtol=1e-12, atol=0)).any():
             raise InputError(
                 f"{first!r} and {name!r} do not use the same direct estimates: see "

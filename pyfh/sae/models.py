@@ -1,7 +1,7 @@
 """The models that users build: keywords → Spec → engine → fit."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,19 +10,26 @@ from numpy.typing import ArrayLike
 from pyfh._chains import Seed
 from pyfh._schedule import Schedule
 from pyfh.errors import ConflictWarning, InputError, warn
-from pyfh.sae.assembly.areas import with_controlled_zeros
+from pyfh.posterior import Array
 from pyfh.sae.assembly.spec import assemble
+from pyfh.sae.assembly.table import with_controlled_zeros
+from pyfh.sae.assembly.vetting import vet
 from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.engines import choice
+from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.region.constraints import Constraints
-from pyfh.sae.registry import with_defaults
+from pyfh.sae.registry import Options, with_defaults
+from pyfh.sae.spec import Spec
 
 if TYPE_CHECKING:
     from pyfh.sae.fit.computed import EblupFit, IntegratedFit
+
+Result = TypeVar("Result", bound=AreaResult)
 
 
 class FayHerriot:
@@ -56,7 +63,7 @@ class FayHerriot:
         direct = formulas.response(formula, columns, relative_errors=options["cv"] is not None)
         design = formulas.covariates(formulas.split(formula)[1], columns)
         settled = with_controlled_zeros(options, columns, response)
-        self.spec = assemble(formula, columns, direct, design, constraints, settled)
+        self._build(formula, columns, direct, design, constraints, settled)
 
     @classmethod
     def from_arrays(
@@ -87,8 +94,33 @@ class FayHerriot:
         columns = Columns.of(count, rows, data, options["area"])
         direct, design = columns.numbers(y, "y"), formulas.from_matrix(X, names, columns, "X")
         model = cls.__new__(cls)
-        model.spec = assemble(formula, columns, direct, design, constraints, options)
+        model._build(formula, columns, direct, design, constraints, options)
         return model
+
+    def _build(
+        self,
+        formula: str | None,
+        columns: Columns,
+        direct: Array,
+        design: Design,
+        constraints: Constraints | None,
+        options: Options,
+    ) -> None:
+        def build(given: Options) -> Spec:
+            return assemble(formula, columns, direct, design, constraints, given)
+
+        self.written, self.spec, self._repaired, self._refusal = vet(build, options, columns)
+
+    def vetted(self) -> Spec:
+        """The Spec that has a posterior worth reporting; an error if the table rules that out."""
+        if self._refusal:
+            raise InputError(self._refusal)
+        return self.spec
+
+    def _recorded(self, fit: Result) -> Result:
+        if self._repaired:
+            fit.info["repaired"] = self._repaired
+        return fit
 
     @property
     def data(self) -> pd.DataFrame | None:
@@ -126,29 +158,34 @@ class FayHerriot:
         publish. ``sweeps`` has ``"metropolis"`` draw θ by that many Gibbs sweeps, not exactly.
         The same seed gives the same draws on one machine, whatever the number of ``threads``.
         """
-        spec = self.spec
+        spec = self.vetted()
         schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress)
         fit = Fit(choice.sample(spec, schedule, method, sweeps), self)
-        if spec.constrained:
+        if spec.constrained and spec.arguments["constraints"]:
             found = conflicts(spec)
             for message in filter(None, [found.message, found.drift(fit.arrays["theta"])]):
                 warn(message, ConflictWarning)
         fit.warn_unless_converged()
-        return fit
+        return self._recorded(fit)
 
     def integrate(self) -> "IntegratedFit":
         """The posterior by quadrature: no Monte Carlo error, and no draws to keep."""
         from pyfh.sae.fit.computed import IntegratedFit
 
-        choice.require("integrate", self.spec)
-        return IntegratedFit(self.spec, self)
+        choice.require("integrate", self.vetted())
+        return self._recorded(IntegratedFit(self.spec, self))
 
     def eblup(self, method: str = "reml") -> "EblupFit":
-        """The EBLUP and its MSE, with δ² by ``"reml"``, ``"ml"`` or moments (``"fh"``)."""
+        """The EBLUP and its MSE, with δ² by ``"reml"``, ``"ml"`` or moments (``"fh"``).
+
+        It is always the textbook one, to reproduce other software: nothing is repaired.
+        """
         from pyfh.sae.fit.computed import EblupFit
 
-        choice.require("eblup", self.spec)
-        return EblupFit(self.spec, self, method)
+        if isinstance(self.written, InputError):
+            raise self.written
+        choice.require("eblup", self.written)
+        return EblupFit(self.written, self, method)
 
     def conflict(self) -> pd.DataFrame:
         """How surprising each bound and total is to the model without its constraints.
@@ -156,7 +193,7 @@ class FayHerriot:
         A row for each gives its ``value``, the unconstrained ``estimate``, how many sds apart
         they are (``z``), the tail probability ``p``, and whether that is a ``conflict``.
         """
-        return conflicts(self.spec).table()
+        return conflicts(self.vetted()).table()
 
     def __repr__(self) -> str:
         return str(self.spec)

@@ -40,7 +40,15 @@ OPTIONS = {
     "moe": Option(Kind.NUMBERS, "Or their margins of error."),
     "moe_level": Option(Kind.NUMBER, "The margins' confidence level.", "LEVEL", default=0.90),
     "zero_se": Option(Kind.TEXT, "What a standard error of zero means.", "refuse|exact|unsampled"),
+    "statistic": Option(
+        Kind.TEXT, "What is estimated, which sets up the model.", "mean|proportion|total"
+    ),
     "size": Option(Kind.NUMBERS, "Sample sizes."),
+    "population": Option(Kind.NUMBERS, "The number of units in each area."),
+    "exposure": Option(Kind.NUMBERS, "A known size to which a total or a count is proportional."),
+    "likelihood": Option(
+        Kind.TEXT, "The sampling model, exactly as written.", "normal|binomial|poisson"
+    ),
     "smooth": Option(Kind.TEXT, 'Smooth the variances: "pooled", or as in "~ log(n)".', "HOW"),
     "transform": Option(Kind.TEXT, "The scale to fit on.", "log|logit|arcsine"),
     "effect_scale": Option(Kind.NUMBERS, "How far each area strays, relative to the others."),

@@ -14,7 +14,7 @@ from pyfh.sae.core.part import Effect, Likelihood, Part, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Columns
-from pyfh.sae.region.constraints import Constraints, Region
+from pyfh.sae.region.constraints import Constraints, Region, normalising_bounds
 from pyfh.sae.region.limits import Limits
 
 T = TypeVar("T")
@@ -31,6 +31,8 @@ class Spec:
     scaled: Scaled
     prior: VariancePrior
     arguments: dict[str, Any]
+    # The columns of the user's table that the model read.
+    used: tuple[Any, ...]
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -49,21 +51,32 @@ class Spec:
     @cached_property
     def bounds(self) -> Array:
         """The region's lower and upper bounds, on the model's scale."""
-        return np.array(self.areas.link.bounds(self.region.lower, self.region.upper))
+        return self.areas.bounds(self.region.lower, self.region.upper)
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits.of(self.region, self.bounds, self.scaled, self.areas.link.linear)
+        return Limits.of(self.region, self.bounds, self.scaled, self.areas)
 
     @cached_property
     def prior_bounds(self) -> Array:
         """The standardised bounds over which each area's prior is normalised."""
-        return np.array([[-np.inf], [np.inf]]) * np.ones(self.scaled.size)
+        lower, upper = self.scaled.standardise(normalising_bounds(self.constraints, self.areas))
+        # Equal bounds say nothing of the parameters, and nor does a very narrow interval.
+        narrow = upper - lower < 1e-9
+        upper[narrow] = lower[narrow] + 1e-9 * (1 + np.abs(lower[narrow]))
+        return np.array([self.scaled.pad(lower, -np.inf), self.scaled.pad(upper, np.inf)])
+
+    @cached_property
+    def normalised(self) -> bool:
+        return bool(np.isfinite(self.prior_bounds).any())
 
     @cached_property
     def curve(self) -> Curve | None:
         """How the areas enter totals that are not linear on the model's scale."""
-        return None
+        scaled = self.scaled
+        if not self.region.counted.any():
+            return None
+        return self.areas.link.curve(scaled.pad(scaled.offset), scaled.pad(scaled.unit, 1))
 
     @property
     def likelihood(self) -> Likelihood | None:
@@ -74,7 +87,7 @@ class Spec:
     def conjugate(self) -> bool:
         """Whether every conditional is standard, which the fused steps need."""
         in_prior = [part for part in self.parts if part.in_prior]
-        plain = not (self.likelihood or self.curve or np.isfinite(self.prior_bounds).any())
+        plain = not (self.likelihood or self.curve or self.normalised)
         return plain and in_prior == self.effects[:1]
 
     @cached_property
@@ -82,7 +95,11 @@ class Spec:
         """The same model and priors without bounds or totals. Exact areas stay fixed."""
         everywhere = np.full(len(self.areas), np.inf)
         region = Region(-everywhere, everywhere).fixing(self.areas.exact, self.areas.direct)
-        return replace(self, region=region, arguments=self.arguments | {"constraints": None})
+        areas, arguments = (
+            replace(self.areas, least=-np.inf),
+            self.arguments | {"constraints": None},
+        )
+        return replace(self, areas=areas, region=region, arguments=arguments)
 
     @property
     def effects(self) -> list[Effect]:
@@ -116,7 +133,9 @@ class Spec:
     @property
     def features(self) -> list[str]:
         """What this model has that the plain one lacks, by keyword. Engines refuse by these."""
-        names = ["constraints"] if self.constrained else []
+        names = []
+        if self.constrained:
+            names.append("constraints" if self.arguments["constraints"] else "a floor of zero")
         return names + [part.keyword for part in self.parts]
 
     def __str__(self) -> str:
@@ -125,8 +144,10 @@ class Spec:
         if unsampled := len(areas) - int(areas.sampled.sum()):
             count += f" ({unsampled:,} unsampled)"
         words = [count, f"prior {self.arguments['prior']}", *self.features]
-        if self.restricts_prior:
-            words.append("restrict='prior'")
+        if self.arguments["statistic"]:
+            words.insert(0, f"a {self.arguments['statistic']}")
+        if self.constrained and self.constraints.restrict != "bounds":
+            words.append(f"restrict={self.constraints.restrict!r}")
         if not areas.link.linear:
             words.append(f"{areas.link.name} scale")
         return f"Fay-Herriot {self.arguments['formula'] or 'model'}: {', '.join(words)}"

@@ -1,6 +1,7 @@
 """Open a saved fit."""
 
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from pyfh import __version__
 from pyfh.errors import InputError, PyfhError, collected_warnings, warn
 from pyfh.io.writing import PathLike
+from pyfh.sae.assembly.table import ROUNDING_NOISE
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import archive
 from pyfh.sae.fit.result import AreaResult
@@ -32,13 +34,25 @@ def _rebuild(stored: dict[str, Any]) -> AreaResult:
     # The one argument that would be evaluated as a formula; `save` stores its matrix.
     if isinstance(arguments["smooth"], str) and arguments["smooth"] != "pooled":
         raise ValueError("it holds a formula in place of a matrix")
+    if stored["version"] == 1:
+        # Format 1 had no notion of rounding noise: any standard error above zero counted.
+        least = 2 * ROUNDING_NOISE * np.abs(arguments["y"])
+        arguments["se"] = np.where(
+            arguments["se"] > 0, np.fmax(arguments["se"], least), arguments["se"]
+        )
+    if not arguments.get("statistic"):
+        # What was saved is the model that was fitted, so there is nothing to repair or refuse.
+        arguments["likelihood"] = arguments.get("likelihood") or "normal"
     with collected_warnings():
         model = FayHerriot.from_arrays(**arguments, data=stored["data"])
+        if stored["data"] is not None:
+            model.spec = model.written = replace(model.spec, used=tuple(stored["data"].columns))
         if stored["draws"] is not None:
             if stored["draws"]["theta"].shape[2:] != (len(model.areas),):
                 raise ValueError("its draws do not match its areas")
             return Fit(Draws(model.spec, stored["draws"], info), model)
         fit = model.integrate() if info["method"] == "integrate" else model.eblup(info["method"])
+    fit.info |= info
     then, now = stored["estimates"]["estimate"].to_numpy(), fit.estimates()["estimate"].to_numpy()
     if not np.allclose(then, now, rtol=1e-6, atol=1e-6 * np.ptp(then)):
         warn(

@@ -11,7 +11,6 @@ import numpy as np
 
 from pyfh.errors import InputError
 from pyfh.posterior import Array
-from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Orders
 from pyfh.sae.core.priors import PROPER, VariancePrior
 from pyfh.sae.inputs.columns import Groups, Mask
@@ -24,8 +23,7 @@ def blank_moments(table: dict[str, Array], order: Array, positive: Mask | bool =
     table["sd"] = np.where(order > 2, table["sd"], np.inf)
 
 
-def require_enough_areas(areas: Areas, priors: list[VariancePrior], flat_beta: bool) -> None:
-    n, p = int(areas.sampled.sum()), areas.X.shape[1]
+def require_enough_areas(n: int, p: int, priors: list[VariancePrior], flat_beta: bool) -> None:
     flatness = sum(min(prior.shape, 0) for prior in priors)
     needed = max(p, int(p * flat_beta - 2 * flatness) + (flatness < 0))
     if n < needed:
@@ -36,12 +34,16 @@ def require_enough_areas(areas: Areas, priors: list[VariancePrior], flat_beta: b
         )
 
 
+@once
 def require_proper(spec: Spec) -> None:
     """Refuse a posterior whose mass escapes to an infinite variance, or to δ² = 0."""
     region, scaled = spec.region, spec.scaled
+    priors = [spec.prior, *(effect.prior for effect in spec.effects)]
+    require_enough_areas(int(spec.areas.sampled.sum()), scaled.X.shape[1], priors, scaled.flat_beta)
     for effect in spec.effects:
         effect.require_proper(scaled, spec.areas.sampled)
-    if not region.fixed.any() and not (region.totals and region.totals.exact):
+    exact_totals = region.totals and region.totals.exact and region.totals.binding
+    if not (_pinned(spec).any() or exact_totals):
         return
     designs = [(scaled.X, spec.prior.rise + sum(effect.prior.rise for effect in spec.effects))]
     for effect in spec.effects:
@@ -55,22 +57,30 @@ def require_proper(spec: Spec) -> None:
             raise InputError(
                 f"The exactly known values ({subject}) lie exactly on a regression, which drives "
                 "δ² to 0 and makes the posterior improper. If these are zeros from tiny samples, "
-                "use zero_se='unsampled' or smooth=; otherwise use an InverseGamma prior."
+                "use statistic=; otherwise use an InverseGamma prior."
             )
+
+
+def _pinned(spec: Spec) -> Mask:
+    """The areas whose θ is known on the model's scale."""
+    return spec.bounds[0] == spec.bounds[1]
 
 
 def _surplus_on_regression(spec: Spec, design: Array) -> int:
     """By how many the known values outnumber their design's rank, if they fit it exactly."""
     region, scaled, totals = spec.region, spec.scaled, spec.region.totals
-    value = np.where(region.fixed, spec.bounds[0], 0)
+    fixed = _pinned(spec)
+    value = np.where(fixed, spec.bounds[0], 0)
     columns = np.column_stack([design * scaled.unit[:, None], value - scaled.offset, scaled.unit])
-    rows, sizes = columns[region.fixed], np.abs(value[region.fixed])
-    if totals and totals.exact:
+    rows, sizes = columns[fixed], np.abs(value[fixed])
+    if totals and totals.exact and totals.binding and not spec.curve:
         sums = np.column_stack([totals.sums(np.where(region.counted, x, 0)) for x in columns.T])
         sums[:, -2] += totals.amounts - totals.sums(value)
         open_groups = totals.groups.sums(region.counted) > 0
         rows = np.vstack([rows, sums[open_groups]])
         sizes = np.concatenate([sizes, np.abs(totals.amounts[open_groups])])
+    if not len(rows):
+        return 0
     matrix, target = rows[:, :-2] / rows[:, -1:], rows[:, -2] / rows[:, -1]
     solution, _, rank, _ = np.linalg.lstsq(matrix, target, rcond=1e-10)
     rounding = 1e-12 * (1 + np.abs(target).max() + (sizes / rows[:, -1]).max())
@@ -103,7 +113,9 @@ def moment_orders(spec: Spec) -> Orders:
     areas, scaled, p = spec.areas, spec.scaled, spec.areas.X.shape[1]
     below, above, sums = _held(spec)
     known = below & above
-    spare = (known.sum() + sums - p * scaled.flat_beta) / 2
+    # Between two bounds a normalised prior tends to a uniform one, which says nothing of δ.
+    informative = known & ~np.isfinite(spec.prior_bounds[:, : len(areas)]).all(axis=0)
+    spare = (informative.sum() + sums - p * scaled.flat_beta) / 2
     # Normalising the prior over the region cancels the likelihood's decay.
     delta2 = (0 if spec.restricts_prior else spare) + spec.prior.shape
     orders = Orders(
@@ -118,7 +130,10 @@ def moment_orders(spec: Spec) -> Orders:
     return replace(
         orders,
         theta=areas.link.orders(
-            theta, areas.se, orders.data + orders.theta, np.isfinite(spec.bounds[1])
+            theta,
+            areas.se,
+            orders.data + orders.theta,
+            np.isfinite(spec.bounds[1]) | spec.region.counted,
         ),
         beta=orders.beta if scaled.flat_beta else np.full(p, np.inf),
     )

@@ -6,11 +6,11 @@ from typing import Any
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae import tails
-from pyfh.sae.assembly.areas import read_areas
+from pyfh.sae.assembly.priors import choose_priors
+from pyfh.sae.assembly.statistics import sampling_model
+from pyfh.sae.assembly.table import Table
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Effect, Part
-from pyfh.sae.core.priors import Normal, Shrinkage, VariancePrior
-from pyfh.sae.core.scaled import standardise, with_unit_information_prior
+from pyfh.sae.core.part import Part
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.region.constraints import Constraints, read_region
@@ -26,30 +26,20 @@ def assemble(
     constraints: Constraints | None,
     options: Options,
 ) -> Spec:
-    areas, resolved = read_areas(columns, direct, design, options)
-    parts = _bind_parts(options, columns, areas)
+    table = Table.read(columns, direct, design, options)
+    tails.require_enough_areas(int(table.sampled.sum()), len(design.names), [], flat_beta=True)
+    areas, parts, resolved = sampling_model(table, options)
+    parts += _bind_parts(options, columns, areas)
     region, constraints = read_region(constraints, columns, areas)
-    restricts_prior = constraints is not None and constraints.restrict == "prior"
-
-    beta_prior = options["beta_prior"]
-    if beta_prior is not None and not isinstance(beta_prior, Normal):
-        raise InputError(
-            f"beta_prior must be a pyfh.Normal, not {beta_prior!r}. Left out, it is flat, "
-            "except under restrict='prior', where a flat β makes the posterior improper."
-        )
-    default = Shrinkage() if restricts_prior else "flat_sd"
-    given = default if options["prior"] is None else options["prior"]
-    prior = VariancePrior.of(given, (areas.se / areas.effect_scale)[areas.sampled] ** 2)
-    effects = [part for part in parts if isinstance(part, Effect)]
-    tails.require_enough_areas(
-        areas, [prior, *(e.prior for e in effects)], beta_prior is None and not restricts_prior
+    scaled, prior, given, parts = choose_priors(
+        areas, parts, region, constraints or Constraints(), options
     )
-    groups = effects[0].groups if effects else None
-    scaled = standardise(areas, region.restricted, beta_prior, groups)
-    if restricts_prior and beta_prior is None:
-        scaled = with_unit_information_prior(scaled)
 
-    resolved |= {"area": columns.labels, "prior": given, "beta_prior": beta_prior}
+    words = ("zero_se", "statistic", "likelihood", "transform", "beta_prior")
+    resolved |= {name: options[name] for name in words}
+    resolved |= {"area": columns.labels, "prior": given, "se": table.se if table.source else None}
+    if options["effect_scale"] is not None:
+        resolved["effect_scale"] = table.effect_scale
     for part in parts:
         resolved |= part.arguments()
     arguments = with_defaults(resolved) | {
@@ -59,14 +49,16 @@ def assemble(
         "formula": formula,
         "constraints": constraints,
     }
-    spec = Spec(columns, areas, parts, region, scaled, prior, arguments)
+    spec = Spec(columns, areas, parts, region, scaled, prior, arguments, tuple(columns.read))
     if taken := set(design.names) & set(spec.parameter_names[len(design.names) :]):
         raise InputError(f"A covariate shares its name with {listing(taken)}: rename it.")
-    if restricts_prior:
+    if spec.restricts_prior:
         from pyfh.sae.engines.two_stage import require_suitable
 
         require_suitable(spec)
-    tails.require_proper(spec)
+    if areas.sampled.sum() == len(design.names) or spec.features:
+        # Otherwise it may be an EBLUP that is wanted, which has no prior.
+        tails.require_proper(spec)
     return spec
 
 

@@ -20,6 +20,8 @@ from pyfh.sae.spec import Spec
 
 # How often each test may flag a model that is right.
 FALSE_ALARMS = 0.05
+# A gap in level below this many posterior sds of an area leaves its interval near its coverage.
+_SMALL_GAP = 0.5
 _DRAWS = 1000
 # An integrated fit keeps no draws, so the predictive checks make their own: at most this many.
 _MOST_VALUES = 20_000_000
@@ -82,8 +84,8 @@ class Checks:
 def check(fit: Evidence) -> Checks:
     """Run every check that applies to the fit."""
     areas = area_checks(fit)
-    findings = [_outliers(areas), *_predictive(fit), _gain(areas)]
-    if fit.spec.constrained:
+    findings = [_level(fit), _outliers(areas), *_predictive(fit), _gain(areas)]
+    if fit.spec.constrained and fit.spec.arguments["constraints"]:
         findings.append(_constraints(fit))
     if fit.draws and fit.draws.info["method"] != "exact":
         sentence = fit.draws.problem or "The chains agree, and have enough effective draws."
@@ -98,13 +100,17 @@ def area_checks(fit: Evidence) -> pd.DataFrame:
     that error's sd, at the fitted variances and without constraints: N(0, 1) if the model is right.
     """
     areas, estimates, fitted = fit.spec.areas, fit.estimates, fit.fitted
+    if fit.spec.normalised and fit.spec.constrained:
+        # Under close bounds the parameters describe the slack, and not the direct estimates.
+        fitted = conflicts(fit.spec).fitted()
     residual = _residuals(fit.spec, fitted)
+    regression = areas.X @ fitted[areas.coefficients].to_numpy()
     limit = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(np.isfinite(residual).sum(), 1))
-    direct_cv = 100 * _direct_se(fit) / estimates["direct"].abs()
+    direct_cv = 100 * pd.Series(areas.survey_se, areas.labels).div(np.abs(areas.survey))
     gain = 100 * (1 - estimates["cv"] / direct_cv)
     return pd.DataFrame(
         {
-            "synthetic": areas.link.inverse(areas.X @ fitted[areas.coefficients].to_numpy()),
+            "synthetic": areas.link.inverse(areas.offset + areas.gain * regression),
             "residual": residual,
             "outlier": np.abs(residual) > limit,
             "direct_cv": direct_cv,
@@ -112,13 +118,6 @@ def area_checks(fit: Evidence) -> pd.DataFrame:
             "cv_gain": gain.where(np.isfinite(gain) & np.isfinite(direct_cv)),
         }
     )
-
-
-def _direct_se(fit: Evidence) -> Array:
-    """The standard errors that the model used, smoothed if need be, on the original scale."""
-    areas = fit.spec.areas
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return areas.se / areas.link.slope(areas.direct)
 
 
 def _residuals(spec: Spec, fitted: pd.Series) -> Array:
@@ -134,6 +133,15 @@ def _residuals(spec: Spec, fitted: pd.Series) -> Array:
     share[sampled] = np.minimum(predict.variance * prediction.precision, 1)
     for part in spec.parts:
         z = part.scores(z, share, fitted)
+    if spec.likelihood:
+        # Few events are far from Gaussian, so their tail is averaged over the prediction.
+        few = np.flatnonzero(share > 0.1)
+        total = spec.areas.se[few] / np.sqrt(share[few])
+        centre, sd = spec.areas.y[few] - z[few] * total, total * np.sqrt(1 - share[few])
+        grid = np.linspace(-6, 6, 49)
+        tails = spec.likelihood.tail(centre + sd * grid[:, None], few)
+        tail = np.average(tails, axis=0, weights=np.exp(-(grid**2) / 2))
+        z[few] = [NormalDist().inv_cdf(p) if p == p else p for p in np.clip(tail, 1e-15, 1 - 1e-15)]
     return z
 
 
@@ -145,6 +153,34 @@ def _p(value: float) -> str:
     return (
         "p < 0.001" if value < 0.001 else f"p = {value:.2g}" if value < 0.1 else f"p = {value:.2f}"
     )
+
+
+def _level(fit: Evidence) -> Finding:
+    """The sampled areas' sum, by the model and by the survey."""
+    areas, totals = fit.spec.areas, fit.spec.region.totals
+    weights = np.where(areas.sampled & ~areas.exact, totals.weights if totals else 1, 0)
+    used = weights > 0
+    if not used.any():
+        return _not_made("Level", "Every sampled area is exact.")
+    weights, table = weights[used], fit.estimates[used]
+    ours, theirs = weights @ table["estimate"].to_numpy(), weights @ areas.survey[used]
+    se = float(np.linalg.norm(weights * np.fmax(areas.survey_se, 0)[used]))
+    z = (ours - theirs) / se
+    p = 2 * NormalDist().cdf(-abs(z))
+    # Among thousands of areas, a gap can be certain and yet too small to matter to any interval.
+    ok = bool(
+        p >= FALSE_ALARMS or abs(ours - theirs) < _SMALL_GAP * (weights @ table["sd"].to_numpy())
+    )
+    sentence = (
+        f"The sampled areas' estimates add up to {ours:,.6g}, and the survey's to {theirs:,.6g} "
+        f"with a standard error of {se:,.3g} ({_p(p)})."
+    )
+    if not ok:
+        sentence += (
+            f" The fit is too {'high' if z > 0 else 'low'}: check any total or benchmark, and say "
+            "what is estimated with statistic=."
+        )
+    return Finding("Level", ok, z, p, sentence)
 
 
 def _outliers(areas: pd.DataFrame) -> Finding:
@@ -180,6 +216,8 @@ def _predictive(fit: Evidence) -> list[Finding]:
     from scipy.special import chdtrc, ndtr
 
     names, areas = ("Predictive spread", "Predictive extreme"), fit.spec.areas
+    if fit.spec.likelihood:
+        return []
     noisy = np.flatnonzero(areas.se > 0)
     theta = _theta_draws(fit) if noisy.size else None
     if theta is None:

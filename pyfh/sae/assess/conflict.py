@@ -11,6 +11,7 @@ from pyfh._chains import run_chains
 from pyfh.errors import listing
 from pyfh.posterior import Array, column_blocks
 from pyfh.sae.engines.chains import Markov, exact_chains
+from pyfh.sae.engines.draws import named_parameters
 from pyfh.sae.spec import Spec, once
 
 # How often a model that is right may be flagged by its bounds, and again by its totals.
@@ -19,13 +20,13 @@ DRAWS, BURN = 400, 100
 
 _REMEDIES = (
     "Estimates forced to meet them can look precise and be wrong. Check that the constraints are "
-    "in the units and the year of the estimates. For totals of very unequal areas, drop the "
-    "intercept and set effect_scale. model.conflict() gives the figures."
+    "in the units and the year of the estimates. For totals, give statistic='total' with "
+    "exposure=. model.conflict() gives the figures."
 )
 
 
-def _unconstrained_draws(spec: Spec) -> Array:
-    """(draw, area) on the model's scale, from a fixed seed so that the verdict is repeatable."""
+def _unconstrained_draws(spec: Spec) -> tuple[Array, Array]:
+    """θ on the model's scale and the parameters, from a fixed seed so that the verdict repeats."""
     spec = spec.unconstrained
     exact = not spec.features
     seeds = [np.random.SeedSequence(0)]
@@ -39,9 +40,9 @@ def _unconstrained_draws(spec: Spec) -> Array:
     theta, chunk = np.empty((draws, len(spec.areas))), int(2e6 / spec.scaled.X.size)
     advance = partial(run_chains, [chain.advance], progress=False, first_chunk=chunk)
     advance(0 if exact else BURN)
-    chain.record(theta, np.empty((draws, 1)), 1)
+    chain.record(theta, rows := np.empty((draws, 1 + spec.width)), 1)
     advance(draws)
-    return theta
+    return theta, rows
 
 
 class Conflicts:
@@ -54,10 +55,10 @@ class Conflicts:
         self._findings: list[str] = []
         region = spec.region
         one_sided = np.isfinite(spec.bounds).sum(axis=0) == 1
-        self._loose = one_sided & ~spec.areas.sampled & ~region.counted
+        self._loose = one_sided & ~spec.areas.sampled & ~region.counted & (not spec.normalised)
         if spec.constrained:
-            theta = _unconstrained_draws(spec)
-            self._loose_sums = spec.areas.link.inverse(theta[:, self._loose]).sum(axis=1)
+            theta, self._rows = _unconstrained_draws(spec)
+            self._loose_sums = spec.areas.to_user(theta[:, self._loose], self._loose).sum(axis=1)
             self._totals(theta)
             self._bounds(theta)
 
@@ -66,6 +67,14 @@ class Conflicts:
         if not self._findings:
             return None
         return f"The constraints conflict with the model: {'; '.join(self._findings)}. {_REMEDIES}"
+
+    def fitted(self) -> pd.Series:
+        """The parameters' medians without the constraints."""
+        arrays = named_parameters(self.spec, np.median(self._rows, axis=0))
+        names = self.spec.parameter_names
+        return pd.Series(
+            [*arrays["beta"], *(float(arrays[k]) for k in names[len(arrays["beta"]) :])], names
+        )
 
     def drift(self, theta: Array) -> str | None:
         """Say if bounds on one side have carried the unsampled areas of these draws away."""
@@ -85,8 +94,18 @@ class Conflicts:
         region = self.spec.region
         if (totals := region.totals) is None:
             return
-        sums = totals.groups.weighted_sums(theta, totals.weights)
-        mean, sd = sums.mean(axis=0), sums.std(axis=0)
+        if self.spec.areas.link.linear:
+            sums = totals.groups.weighted_sums(theta, totals.weights)
+            mean, sd = sums.mean(axis=0), sums.std(axis=0)
+        else:
+            # Such a sum can be very skewed, so its spread is taken on the side of its total.
+            sums = totals.groups.weighted_sums(
+                self.spec.areas.to_user(theta.copy()), totals.weights
+            )
+            low, mean, high = np.quantile(sums, [0.025, 0.5, 0.975], axis=0)
+            sd = np.where(totals.amounts < mean, mean - low, high - mean) / 1.96
+        if totals.se is not None:
+            sd = np.hypot(sd, totals.se)
         varies = totals.groups.sums(totals.weights * ~self.spec.areas.exact) > 0
         z = np.divide(mean - totals.amounts, sd, out=np.zeros_like(sd), where=varies & (sd > 0))
         z, sides = (np.abs(z), 2) if totals.exact else (z, 1)
@@ -108,13 +127,13 @@ class Conflicts:
         for kind, sign in (("lower", 1), ("upper", -1)):
             if (given := getattr(spec.constraints, kind)) is None:
                 continue
-            bound = areas.link.bounds(given, given)[sign < 0]
+            bound = areas.bounds(given, given)[int(sign < 0)]
             where = np.flatnonzero(np.isfinite(bound) & ~areas.exact)
             if not where.size:
                 continue
             z = (sign * (bound - mean))[where] / sd[where]
             found = z > -NormalDist().inv_cdf(FALSE_ALARMS / 2 / len(z))
-            estimate = areas.link.inverse(mean[where])
+            estimate = areas.to_user(mean[where], where)
             self._add(kind, areas.labels[where], given[where], estimate, z, found)
 
             # Many bounds may each be a little too tight. True bounds overshoot the estimates by

@@ -8,6 +8,7 @@ from pyfh._kernels import log_prior_density
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.assess.predictive import Predictor
+from pyfh.sae.assess.refitting import by_refitting
 from pyfh.sae.engines.grid import cover
 from pyfh.sae.engines.marginal import search_range
 from pyfh.sae.spec import Spec
@@ -18,8 +19,6 @@ _LIMITS = -96.0, 48.0
 
 def log_predictive_densities(spec: Spec) -> pd.Series:
     areas, scaled = spec.areas, spec.scaled
-    if others := [name for name in spec.features if name != "nested_in"]:
-        raise InputError(f"Compare the same models without {listing(n + '=' for n in others)}.")
     predict = Predictor(spec)
     labels = areas.labels[areas.sampled]
     if predict.unpredictable.any():
@@ -27,8 +26,10 @@ def log_predictive_densities(spec: Spec) -> pd.Series:
             f"The other areas cannot predict {listing(labels[predict.unpredictable])}, which alone "
             "determines a coefficient. Merge its category with another, or give a beta_prior."
         )
-    densities = _by_quadrature(spec, predict)
-    return pd.Series(densities - np.log(scaled.unit[areas.sampled]), labels, name="elpd")
+    if spec.constrained or list(spec.parts) != spec.effects[:1]:
+        return pd.Series(by_refitting(spec), labels, name="elpd")
+    densities = _by_quadrature(spec, predict) - np.log(scaled.unit[areas.sampled])
+    return pd.Series(densities, labels, name="elpd")
 
 
 def _by_quadrature(spec: Spec, predict: Predictor) -> Array:

@@ -82,6 +82,11 @@ cdef class Curve:
         for i in range(n):
             value[i], slope[i] = theta[i], 1
 
+    def values(self, const double[::1] theta):
+        cdef double[:, ::1] out = np.empty((2, theta.shape[0]))
+        self.inverse(theta.shape[0], &theta[0], &out[0, 0], &out[1, 0])
+        return out.base[0]
+
     cdef void forward(self, Py_ssize_t n, const double *value, double *theta) noexcept nogil:
         """NaN for a value that no θ gives."""
         memcpy(theta, value, n * sizeof(double))

@@ -60,7 +60,7 @@ class Part:
 
     def arguments(self) -> dict[str, Any]:
         """The keywords that bind it again without a table."""
-        raise NotImplementedError
+        return {}
 
     def settings(self) -> dict[str, str]:
         """Its lines in the report."""
@@ -86,10 +86,15 @@ class Part:
         return z
 
     def data_scores(self, z: Array, areas: Codes) -> Array:
-        """Normal scores of these areas' |y - θ|/se, with the areas along the last axis."""
+        """Normal scores of these areas' z = |y - θ|/se, which lie along the last axis."""
         return z
 
+    def draw_variances(self, variances: Array, area: int, rng: np.random.Generator) -> Array:
+        """Draws of the sampling variance of an area that the fit has not seen."""
+        return variances
 
+
+@dataclass(frozen=True, eq=False)
 class Effect(Part):
     """A part that adds an independent N(0, variance) effect for each group to the mean.
 
@@ -113,6 +118,14 @@ class Likelihood(Part):
     in_prior = False
 
     def density(self, scaled: Scaled) -> Density:
+        raise NotImplementedError
+
+    def log_density(self, eta: Array, area: int) -> Array:
+        """Of one area's data, at these values of its θ on the model's scale."""
+        raise NotImplementedError
+
+    def tail(self, eta: Array, areas: Codes) -> Array:
+        """P(Y < y) + P(Y = y)/2 for these areas, which lie along the last axis."""
         raise NotImplementedError
 
 

@@ -31,6 +31,9 @@ class Shrinkage:
         if self.scale is not None:
             _require_positive(self, scale=self.scale)
 
+    def __str__(self) -> str:
+        return "Shrinkage()" if self.scale is None else f"Shrinkage({self.scale:.4g})"
+
 
 @dataclass(frozen=True)
 class HalfCauchy:
@@ -40,6 +43,9 @@ class HalfCauchy:
 
     def __post_init__(self) -> None:
         _require_positive(self, scale=self.scale)
+
+    def __str__(self) -> str:
+        return f"HalfCauchy({self.scale:.4g})"
 
 
 @dataclass(frozen=True)
@@ -147,6 +153,10 @@ class VariancePrior:
     def rise(self) -> float:
         """The density of log δ² grows as exp(rise · log δ²) from δ² = 0."""
         return np.inf if self.rate else abs(self.shape)
+
+    def tapered(self, sd: float) -> "VariancePrior":
+        """A flat prior made proper, by falling away beyond this standard deviation."""
+        return self if self.proper else VariancePrior(-self.shape, scale=sd**2)
 
     def standardised(self, unit: float) -> dict[str, float]:
         """For the kernels, which measure δ in multiples of ``unit``."""

@@ -40,6 +40,8 @@ class Scaled:
     scale: float
     # The unit of an effect that several areas share.
     effect_unit: float
+    # How much of such an effect each standardised area has.
+    loading: Array
     # A normal prior on β', as its mean and its precision.
     beta_mean: Array | None
     beta_precision: Array | None
@@ -51,11 +53,6 @@ class Scaled:
     @cached_property
     def sampled(self) -> Mask:
         return self.variance < UNSAMPLED
-
-    @cached_property
-    def loading(self) -> Array:
-        """How much of a shared effect each standardised area has."""
-        return self.effect_unit / self.unit
 
     @property
     def size(self) -> int:
@@ -132,7 +129,7 @@ def standardise(
     """``groups`` are those of a shared effect, if the model has one."""
     sampled, b = areas.sampled, areas.effect_scale
     X, basis = _orthonormal_basis(areas)
-    y, variance = areas.y[sampled] / b[sampled], (areas.se[sampled] / b[sampled]) ** 2
+    y, variance = ((areas.y - areas.offset) / (areas.gain * b))[sampled], areas.variances
     typical = float(np.median(variance[variance > 0])) if variance.any() else 0.0
 
     root = 1 / np.sqrt(1 + variance / (typical or 1))
@@ -140,7 +137,8 @@ def standardise(
     rough = np.linalg.lstsq(weighted, y * root)[0]
     residual = y - X[sampled] @ rough
     scale = float(np.sqrt(typical + np.median(residual**2))) or np.abs(residual).max() or 1.0
-    offset, variance = X @ rough * b, np.clip(variance / scale**2, EXACT, UNSAMPLED / 2)
+    offset, unit = areas.offset + X @ rough * b * areas.gain, scale * b * areas.gain
+    variance = np.clip(variance / scale**2, EXACT, UNSAMPLED / 2)
     origin = basis @ rough
 
     # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
@@ -160,21 +158,32 @@ def standardise(
         beta_precision = (root @ basis).T @ (root @ basis)
     all_variances = np.full(len(b), UNSAMPLED)
     all_variances[sampled] = variance
+    effect_unit = scale * float(np.median(b))
     return Scaled(
-        np.where(sampled, (areas.y - offset) / (scale * b), 0), all_variances, X @ change, active,
-        offset, scale * b, origin, basis, scale, scale * float(np.median(b)), beta_mean,
-        beta_precision,
-    )  # fmt: skip
+        y=np.where(sampled, (areas.y - offset) / unit, 0),
+        variance=all_variances,
+        X=X @ change,
+        active=active,
+        offset=offset,
+        unit=unit,
+        origin=origin,
+        basis=basis,
+        scale=scale,
+        effect_unit=effect_unit,
+        loading=effect_unit / (scale * b),
+        beta_mean=beta_mean,
+        beta_precision=beta_precision,
+    )
 
 
-def with_unit_information_prior(scaled: Scaled) -> Scaled:
-    """β ~ N(least squares fit, n·s²(X'X)⁻¹): as much information as one area holds."""
+def least_squares(scaled: Scaled) -> tuple[Array, float]:
+    """The unweighted fit to the sampled areas, and its residual variance s²."""
     X, y = scaled.X[scaled.sampled], scaled.y[scaled.sampled]
     fit = np.linalg.lstsq(X, y)[0].astype(float)
-    squares, (n, p) = np.sum((y - X @ fit) ** 2), X.shape
-    if n == p or squares < 1e-20:
-        raise InputError(
-            "The direct estimates lie exactly on the regression, so restrict='prior' has no "
-            "default prior for β. Give beta_prior=pyfh.Normal(mean, sd)."
-        )
-    return replace(scaled, beta_mean=fit, beta_precision=X.T @ X * (n - p) / (n * squares))
+    return fit, float(np.sum((y - X @ fit) ** 2)) / max(len(y) - len(fit), 1)
+
+
+def with_unit_information_prior(scaled: Scaled, mean: Array, variance: float) -> Scaled:
+    """β ~ N(mean, n·variance·(X'X)⁻¹): as much information as one area holds."""
+    X = scaled.X[scaled.sampled]
+    return replace(scaled, beta_mean=mean, beta_precision=X.T @ X / (len(X) * variance))

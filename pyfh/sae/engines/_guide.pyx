@@ -314,7 +314,8 @@ cdef class Laplace:
                 self.point.theta[s.n + g] = max(left, self.guide.room_bounds.lower[g])
                 left -= self.point.theta[s.n + g]
             total -= f.tilt[g] * left
-        return total + self.guide.log_weight(s, f, &self.point)
+        total += self.guide.log_weight(s, f, &self.point)
+        return total if total < INFINITY else -INFINITY
 
     cdef double climb(self, State *s, double *matrix) noexcept nogil:
         """Newton's steps to the mode, each halved until it rises."""

@@ -1,6 +1,6 @@
 """Put a Spec's chains together from compiled steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from pyfh._kernels import Areas, Chain, Marginal, Regression, Step, Workspace
 from pyfh._random import Stream
 from pyfh.posterior import Array
-from pyfh.sae.core.part import Maker, Part
+from pyfh.sae.core.part import Effect, Maker, Part
 from pyfh.sae.engines._interweaving import Interweaving
 from pyfh.sae.engines.general import General
 from pyfh.sae.engines.interweaving import Plan
@@ -51,11 +51,16 @@ class Markov:
     def interweave(self) -> None:
         """Add the moves that a chain needs where δ² is small beside the sampling variances."""
         spec, general = self.spec, self.general
-        for effect in spec.effects or ([] if general else [None]):
+        if general and not spec.effects:
+            return
+        effects: Sequence[Effect | None] = spec.effects or (None,)
+        for effect in effects:
             for hold_maxima in (True, False) if spec.limits.rooms else (True,):
                 plan = Plan(spec, effect, hold_maxima)
                 for chain in self.chains:
-                    chain.insert(1, Interweaving(plan, general and general.cells[chain.work]))
+                    chain.insert(
+                        1, Interweaving(plan, general.cells[chain.work] if general else None)
+                    )
 
 
 def user_units(spec: Spec) -> Array:
@@ -91,7 +96,10 @@ def _area_step(spec: Spec, seed: np.random.SeedSequence, general: General | None
     matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
 
     def make(work: Workspace) -> Step:
-        limits.enter(work.theta, spread)
+        if spec.curve:
+            limits.enter_curved(work.theta, spec.curve.values)
+        else:
+            limits.enter(work.theta, spread)
         if general and (spec.likelihood or spec.curve):
             return CurvedAreas(general.cells[work], spec.curve, limits, matchings)
         return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings)

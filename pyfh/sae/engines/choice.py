@@ -9,6 +9,7 @@ from pyfh.errors import InputError, listing
 from pyfh.sae.engines import gibbs
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.spec import Spec
+from pyfh.sae.tails import require_proper
 
 
 def _eblup_refuses(spec: Spec) -> list[str]:
@@ -44,6 +45,7 @@ def sampler_for(spec: Spec, method: str | None) -> str:
 
 def sample(spec: Spec, schedule: Schedule, method: str | None, sweeps: int | None) -> Draws:
     method = sampler_for(spec, method)
+    require_proper(spec)
     if sweeps is not None and method != "metropolis":
         raise InputError("sweeps= is for method='metropolis'; Gibbs sampling takes thin=.")
     require_memory(

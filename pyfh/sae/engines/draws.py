@@ -51,13 +51,16 @@ class Draws:
 
 def in_user_units(spec: Spec, theta: Array, rows: Array) -> dict[str, Array]:
     """Name the draws of θ, on the model's scale, and the standardised rows of δ² and values."""
-    scaled, link, p = spec.scaled, spec.areas.link, len(spec.areas.coefficients)
-    link.inverse(theta)
-    if not link.linear and spec.region.restricted.any():
+    spec.areas.to_user(theta)
+    if not spec.areas.link.linear and spec.region.restricted.any():
         # Only rounding in the transformation can have crossed a bound.
         np.clip(theta, spec.region.lower, spec.region.upper, out=theta)
+    return {"theta": theta} | named_parameters(spec, rows)
+
+
+def named_parameters(spec: Spec, rows: Array) -> dict[str, Array]:
+    scaled, p = spec.scaled, len(spec.areas.coefficients)
     arrays = {
-        "theta": theta,
         "beta": scaled.coefficients(rows[..., 1 : 1 + p]),
         "delta2": rows[..., 0] * scaled.scale**2,
     }

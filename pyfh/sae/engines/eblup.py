@@ -39,7 +39,7 @@ class Eblup:
         }[self.method]
         shrinkage = scaled.variance * weight
         plain = shrinkage * delta2 + shrinkage**2 * (leverage + 2 * self._delta2_variance * weight)
-        mse = plain - shrinkage**2 * bias * areas.sampled
+        mse = plain - shrinkage**2 * bias
 
         self.notes = []
         if (negative := mse < 0).any():

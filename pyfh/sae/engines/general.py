@@ -51,7 +51,7 @@ class General:
         self.spec, self.plan = spec, GuidePlan(spec)
         self.bounds = Bounds(*spec.prior_bounds)
         self.terms = {part: part.step(scaled) for part in spec.parts if part.in_prior}
-        self.density = spec.likelihood and spec.likelihood.density(scaled)
+        self.density = spec.likelihood.density(scaled) if spec.likelihood else None
         self.cells: dict[Workspace, Cells] = {}
         self.steps: list[Collapsed] = []
         self._laplace: Laplace | None = None
@@ -77,14 +77,15 @@ class General:
 
 
 def _outline(laplace: Laplace, p: int) -> Outline:
-    modes, factors = {0.0: np.zeros(p)}, {}
+    modes: dict[float, Array] = {0.0: np.zeros(p)}
+    factors: dict[float, Array] = {}
 
     def climb(nodes: Sequence[float], start: Array) -> Array:
         beta, factor = np.tile(start, (len(nodes), 1)), np.empty((len(nodes), p, p))
         values = laplace.fit(np.exp(nodes), beta, factor)
         modes.update(zip(nodes, beta, strict=True))
         factors.update(zip(nodes, factor, strict=True))
-        return np.fmax(values, -1e300)
+        return np.where(np.isfinite(values), values, -1e300)
 
     def evaluate(nodes: Array) -> Array:
         # Outwards from δ² = 1, each node starting from its neighbour's mode.

@@ -10,6 +10,7 @@ from pyfh.errors import SamplingError
 from pyfh.posterior import Array
 from pyfh.sae.engines.chains import Markov, exact_chains
 from pyfh.sae.engines.draws import Draws, in_user_units
+from pyfh.sae.engines.unseen import draw_unseen
 from pyfh.sae.spec import Spec
 
 BURN = 100
@@ -37,7 +38,7 @@ def sample_by_gibbs(spec: Spec, schedule: Schedule) -> Draws:
             break
         # In place, so that the draws never take much more memory than was checked.
         kept = schedule.draws - retry.draws
-        fresh = in_user_units(spec, *sampler.keep(retry.draws, retry.thin, "Sampling"))
+        fresh = sampler.arrays(retry.draws, retry.thin)
         for name, values in draws.arrays.items():
             for chain, more in zip(values, fresh[name], strict=True):
                 chain[:kept], chain[kept:] = chain[retry.first :: 2], more
@@ -143,5 +144,11 @@ class Sampler:
     def draws(self, thin: int) -> Draws:
         seed = self.schedule.seeds.entropy
         info = {"method": self.method, "seed": seed, "burn": self.iterations, "thin": thin}
-        kept = self.keep(self.schedule.draws, thin, "Sampling")
-        return Draws(self.spec, in_user_units(self.spec, *kept), info)
+        return Draws(self.spec, self.arrays(self.schedule.draws, thin), info)
+
+    def arrays(self, draws: int, thin: int) -> dict[str, Array]:
+        arrays = in_user_units(self.spec, *self.keep(draws, thin, "Sampling"))
+        if self.spec.areas.units_left is not None:
+            rng = np.random.default_rng(self.schedule.seeds.spawn(1)[0])
+            draw_unseen(self.spec, arrays["theta"], rng)
+        return arrays

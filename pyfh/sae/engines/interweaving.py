@@ -24,7 +24,7 @@ class Plan:
 
     def __init__(self, spec: Spec, effect: Effect | None, hold_maxima: bool) -> None:
         scaled, limits, n = spec.scaled, spec.limits, len(spec.areas)
-        groups, loading = effect and effect.groups, scaled.loading
+        groups, loading = effect.groups if effect else None, scaled.loading
         self.prior = spec.prior.standardised(scaled.scale)
         self.tau_prior = (effect or spec).prior.standardised(scaled.effect_unit)
         place = spec.places[effect] if effect else slice(0, 0)

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from pyfh.posterior import Array, tail_probabilities
 from pyfh.sae.engines.marginal import Marginal, regress
 from pyfh.sae.spec import Spec
-from pyfh.sae.tails import moment_orders
+from pyfh.sae.tails import moment_orders, require_proper
 
 _COLUMNS = ("mean", "sd", "median", "ci_low", "ci_high")
 
@@ -42,6 +42,7 @@ class Quadrature:
     """The posterior with no Monte Carlo error: a mixture of normals over nodes of δ²."""
 
     def __init__(self, spec: Spec) -> None:
+        require_proper(spec)
         self.spec, self.marginal = spec, Marginal(spec, moments=True)
         self._delta2 = np.exp(self.marginal.nodes)
         fits = regress(spec.scaled, self._delta2)

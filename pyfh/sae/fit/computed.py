@@ -24,8 +24,8 @@ class IntegratedFit(AreaResult):
 
     def _area_columns(self, level: float) -> dict[str, Array]:
         if level not in self._tables:
-            table = self.quadrature.areas(level)
-            self._tables[level] = estimate_columns(table, moment_orders(self.spec).theta)
+            order, linear = moment_orders(self.spec).theta, self.spec.areas.link.linear
+            self._tables[level] = estimate_columns(self.quadrature.areas, level, order, linear)
         return self._tables[level]
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
@@ -39,7 +39,7 @@ class IntegratedFit(AreaResult):
         return "Posterior by quadrature"
 
     def _notes(self) -> list[str]:
-        return self._moment_notes()
+        return self._repairs() + self._moment_notes()
 
 
 class EblupFit(AreaResult):
@@ -50,7 +50,7 @@ class EblupFit(AreaResult):
         self.info = {"method": self._eblup.method}
 
     def _area_columns(self, level: float) -> dict[str, Array]:
-        return estimate_columns(self._eblup.areas(level), np.array(np.inf))
+        return estimate_columns(self._eblup.areas, level, np.array(np.inf), linear=True)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Estimate (``mean``), asymptotic standard error and interval of each parameter."""

@@ -56,7 +56,7 @@ def _rounded(spec: Spec, totals: Totals | None, values: Array, unit: float) -> A
     # Not the region's bounds, which close on any area that a total leaves no room.
     lower = np.full(len(areas), -np.inf) if given.lower is None else given.lower
     upper = np.full(len(areas), np.inf) if given.upper is None else given.upper
-    low = ceil(np.maximum(lower, areas.link.low) / unit)
+    low = ceil(np.maximum(lower, max(areas.link.low, areas.least)) / unit)
     high = floor(np.minimum(upper, areas.link.high) / unit)
     if (low > high).any():
         raise InfeasibleError(

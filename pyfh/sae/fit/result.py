@@ -1,11 +1,13 @@
 """What the results of all three ways of fitting have in common."""
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, listing
+from pyfh.io.columns import find_column
 from pyfh.io.writing import PathLike
 from pyfh.posterior import Array, Displayed
 from pyfh.sae.assess.checks import Checks, Evidence, area_checks, check
@@ -21,10 +23,22 @@ if TYPE_CHECKING:
 
     from pyfh.plots.maps import GeoJSON
 
+_ONE_SD = 0.682689492137
 
-def estimate_columns(table: dict[str, Array], order: Array) -> dict[str, Array]:
-    """The published columns. Where a posterior has no mean, the estimate is its median."""
+
+def estimate_columns(
+    describe: Callable[[float], dict[str, Array]], level: float, order: Array, linear: bool
+) -> dict[str, Array]:
+    """The published columns, from what ``describe`` gives for a level.
+
+    Where a posterior has no mean, the estimate is its median. Where only the link takes away its
+    sd, half the width of its central 68% stands in.
+    """
+    table = describe(level)
     blank_moments(table, order)
+    if not linear and (order <= 2).any():
+        central = describe(_ONE_SD)
+        table["sd"] = np.where(order > 2, table["sd"], (central["ci_high"] - central["ci_low"]) / 2)
     estimate = np.where(order > 1, table["mean"], table["median"])
     with np.errstate(all="ignore"):
         cv = np.where(table["sd"] == 0, 0, 100 * table["sd"] / np.abs(estimate))
@@ -54,6 +68,9 @@ class AreaResult(Displayed):
 
     def _method(self) -> str:
         raise NotImplementedError
+
+    def _repairs(self) -> list[str]:
+        return [self.info["repaired"]] if "repaired" in self.info else []
 
     def _heading(self) -> str:
         return f"{self.spec}\n{self._method()}"
@@ -134,12 +151,20 @@ class AreaResult(Displayed):
         table = self.estimates(level)
         return publication_table(self.spec, table, self.totals, self.converged, max_cv, round_to)
 
-    def save(self, path: PathLike, data: bool = True) -> None:
-        """Write a file for `pyfh.load`. With ``data`` it holds the model's whole table."""
+    def save(self, path: PathLike, data: bool | str | Sequence[str] = ()) -> None:
+        """Write a file for `pyfh.load`, with the columns of the table that the model used.
+
+        ``data`` names more columns to keep. True keeps them all, and False none.
+        """
+        table = None if data is False else self.spec.columns.data
+        if table is not None and not isinstance(data, bool):
+            names = [data] if isinstance(data, str) else data
+            wanted = [*self.spec.used, *(find_column(table, name) for name in names)]
+            table = table.loc[:, table.columns.isin(wanted)]
         contents = {
             "info": self.info,
             "model": self.spec.arguments,
-            "data": self.spec.columns.data if data else None,
+            "data": table,
             "estimates": self.estimates(),
             "draws": getattr(self, "arrays", None),
         }
@@ -155,7 +180,8 @@ class AreaResult(Displayed):
 
     def _moment_notes(self) -> list[str]:
         orders = moment_orders(self.spec)
-        if min(*orders.variables.values(), orders.beta.min(), orders.theta.min()) > 2:
+        least = orders.theta.min() if self.spec.areas.link.linear else np.inf
+        if min(*orders.variables.values(), orders.beta.min(), least) > 2:
             return []
         return [
             "A mean or sd shown as inf or NaN does not exist in this model: use the median and "

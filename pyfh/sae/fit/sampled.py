@@ -1,6 +1,7 @@
 """A sampled Fay-Herriot posterior, and what can be worked out from its draws."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import benchmarking
 from pyfh.sae.fit.result import AreaResult, estimate_columns
 from pyfh.sae.inputs.columns import Column, Groups
-from pyfh.sae.region.constraints import Totals
+from pyfh.sae.region.constraints import Totals, standard_errors
 from pyfh.sae.tails import moment_orders
 
 _METHODS = {"exact": "independent", "gibbs": "Gibbs", "metropolis": "Metropolis-Hastings"}
@@ -64,7 +65,12 @@ class Fit(AreaResult, Posterior):
 
     @property
     def totals(self) -> Totals | None:
-        """The totals that every draw meets: the latest benchmark's, or else the constraints'."""
+        """The totals that every draw meets."""
+        totals = self._latest_totals()
+        return totals if totals and totals.binding else None
+
+    def _latest_totals(self) -> Totals | None:
+        """The latest benchmark's, or else the constraints'."""
         if not (benchmarks := self.info.get("benchmarks")):
             return self.spec.region.totals
         return self._benchmark_totals(benchmarks[-1])
@@ -72,7 +78,8 @@ class Fit(AreaResult, Posterior):
     @staticmethod
     def _benchmark_totals(record: dict[str, Any]) -> Totals:
         groups = Groups(np.array(record["codes"]), pd.Index(record["groups"]))
-        return Totals(groups, np.array(record["weights"]), np.array(record["amounts"]), exact=True)
+        se = np.array(record["se"]) if record.get("se") else None
+        return Totals(groups, np.array(record["weights"]), np.array(record["amounts"]), True, se)
 
     def _orders(self) -> Array:
         """Below what order each area's moments are finite."""
@@ -87,7 +94,10 @@ class Fit(AreaResult, Posterior):
         return order
 
     def _area_columns(self, level: float) -> dict[str, Array]:
-        return estimate_columns(describe(self.arrays["theta"], level), self._orders())
+        region = self.spec.region
+        bounds = np.array([region.lower, region.upper]) if self.spec.normalised else None
+        described = partial(describe, self.arrays["theta"], bounds=bounds)
+        return estimate_columns(described, level, self._orders(), self.spec.areas.link.linear)
 
     def benchmark(
         self,
@@ -96,21 +106,27 @@ class Fit(AreaResult, Posterior):
         *,
         weights: Column | None = None,
         by: Column | None = None,
+        se: Any = None,
     ) -> "Fit":
         """A new fit in which Σ weights·θ equals ``total`` in every draw.
 
         ``"ratio"`` scales the areas and ``"difference"`` shifts them. With ``by``, ``total`` is a
-        mapping from group to amount, or a column that repeats each group's amount. An adjustment
-        that would break a constraint is an error.
+        mapping from group to amount, or a column that repeats each group's amount. With its
+        standard error ``se``, each draw moves to its own draw of the total. A total far from the
+        fit, or an adjustment that would break a constraint, is an error.
         """
         totals = Totals.read(self.spec.columns, total, weights, by)
-        theta = benchmarking.adjust(self.spec, self.arrays["theta"], totals, method)
+        if se is not None:
+            totals = replace(totals, se=standard_errors(self.spec.columns, se, totals, "se"))
+        rng = np.random.default_rng([self.info["seed"], 1 + len(self.info.get("benchmarks", []))])
+        theta = benchmarking.adjust(self.spec, self.arrays["theta"], totals, method, rng)
         record = {
             "method": method,
             "codes": totals.groups.codes.tolist(),
             "groups": [str(label) for label in totals.groups.labels],
             "weights": totals.weights.tolist(),
             "amounts": totals.amounts.tolist(),
+            "se": None if totals.se is None else totals.se.tolist(),
         }
         info = self.info | {"benchmarks": [*self.info.get("benchmarks", []), record]}
         return Fit(
@@ -127,20 +143,26 @@ class Fit(AreaResult, Posterior):
     ) -> pd.DataFrame:
         """Σ weights·θ over each group, or over all areas, with its sd, cv and interval.
 
-        With ``average`` it is divided by Σ weights, as a yield or a rate needs.
+        The ``weights`` are by default those of the fit's total, or else 1. With ``average`` it is
+        divided by Σ weights, as a yield or a rate needs.
         """
         groups = self.spec.columns.groups(by, "by")
-        shares = self.spec.columns.weights(weights)
+        totals = self._latest_totals()
+        shares = (
+            totals.weights if weights is None and totals else self.spec.columns.weights(weights)
+        )
         if average:
             mass = groups.sums(shares)[groups.codes]
             self.spec.columns.refuse(
                 mass == 0, "The group's weights are all zero", "An average needs a positive weight."
             )
             shares = shares / mass
-        table = describe(groups.weighted_sums(self.arrays["theta"], shares), level)
-        fixed = table["sd"] <= 1e-11 * np.abs(table["median"])
+        sums = groups.weighted_sums(self.arrays["theta"], shares)
+        fixed = np.ptp(sums, axis=(0, 1)) <= 1e-10 * np.abs(sums[0, 0])
         order = np.where(fixed, np.inf, _least(self._orders(), groups, shares))
-        columns = estimate_columns(table, order)
+        columns = estimate_columns(
+            partial(describe, sums), level, order, self.spec.areas.link.linear
+        )
         if (order <= 1).any():
             # The sum's own median would not agree with the areas' estimates.
             parts = groups.sums(shares * self._area_columns(level)["estimate"])
@@ -176,7 +198,7 @@ class Fit(AreaResult, Posterior):
         return ", ".join(parts)
 
     def _notes(self) -> list[str]:
-        return Posterior._notes(self) + self._moment_notes()
+        return Posterior._notes(self) + self._repairs() + self._moment_notes()
 
 
 def _least(values: Array, groups: Groups, weights: Array) -> Array:

@@ -12,13 +12,17 @@ def settings(
     spec: Spec, method: str, info: dict[str, Any], totals: Totals | None
 ) -> dict[str, str]:
     areas, given = spec.areas, spec.arguments
-    beta_prior = "flat" if spec.scaled.flat_beta else given["beta_prior"] or "unit information"
+    beta_prior = (
+        "flat" if spec.scaled.flat_beta else given["beta_prior"] or "proper, scaled by the data"
+    )
     lines = {
         "Model": str(spec),
         "Fit": method,
         "Seed": str(info.get("seed", "none: this fit uses no random numbers")),
         "Prior on β": str(beta_prior),
     }
+    if given["statistic"]:
+        lines["Statistic"] = f"a {given['statistic']}, with moderated sampling variances"
     for part in spec.parts:
         lines |= part.settings()
     if given["effect_scale"] is not None:

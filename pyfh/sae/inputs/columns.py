@@ -1,6 +1,6 @@
 """Turn an argument that stands for a column into one checked value for each area."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NoReturn
@@ -68,6 +68,8 @@ class Columns:
     labels: pd.Index
     rows: pd.Index | None = None
     data: pd.DataFrame | None = None
+    # The headers of the columns that have been looked up.
+    read: set[Any] = field(default_factory=set)
 
     @classmethod
     def of(
@@ -77,9 +79,10 @@ class Columns:
         if count == 0:
             raise InputError("The table has no rows.")
         labels = pd.RangeIndex(count) if rows is None else rows
+        unnamed = cls(labels, rows, data)
         if area is not None:
             name = area if isinstance(area, str) else getattr(area, "name", None)
-            labels = pd.Index(cls(labels, rows, data).values(area, "area"), name=name)
+            labels = pd.Index(unnamed.values(area, "area"), name=name)
         if isinstance(labels, pd.MultiIndex):
             labels = pd.Index([" ".join(map(str, key)) for key in labels])
         where = f"column {area!r}" if isinstance(area, str) else "the areas' names"
@@ -94,7 +97,12 @@ class Columns:
                 f"{where}. Give each area one row and its own name (area=), and fit different "
                 "years or crops separately."
             )
-        return cls(labels.rename(labels.name or "area"), rows, data)
+        return cls(labels.rename(labels.name or "area"), rows, data, unnamed.read)
+
+    def find(self, name: str) -> pd.Series:
+        column = find(self.data, name)
+        self.read.add(column.name)
+        return column
 
     def named(self, where: Mask | Codes) -> str:
         """The areas picked out by ``where``, for a message."""
@@ -132,7 +140,7 @@ class Columns:
     def values(self, value: Any, argument: str) -> NDArray[Any]:
         """One value of any kind for each area."""
         if isinstance(value, str):
-            return find(self.data, value).to_numpy()
+            return self.find(value).to_numpy()
         if isinstance(value, dict):
             value = pd.Series(list(value.values()), pd.Index(list(value), name=self.labels.name))
         if isinstance(value, pd.Series):

@@ -11,7 +11,7 @@ import pandas as pd
 from pyfh.errors import InputError, warn
 from pyfh.io.columns import match_column
 from pyfh.posterior import Array
-from pyfh.sae.inputs.columns import Columns, Mask, find
+from pyfh.sae.inputs.columns import Columns, Mask
 
 _NAME = r"[^\W\d]\w*"
 _TERM = rf"(?:{_NAME}|0|1)"
@@ -96,7 +96,7 @@ def _plain(side: str, columns: Columns) -> Design | None:
     if not match:
         return None
     terms = re.findall(_TERM, side[: match.start(1)] if match[1] else side)
-    found = {name: find(columns.data, name) for name in terms if name not in ("0", "1")}
+    found = {name: columns.find(name) for name in terms if name not in ("0", "1")}
     if any(column.dtype.kind not in "iuf" for column in found.values()):
         return None
     constants = [term for term in terms if term in ("0", "1")]
@@ -143,7 +143,7 @@ def _column_names(formula: Any, side: str, columns: Columns) -> set[str]:
 
 
 def _variable(name: str, side: str, columns: Columns, needed: Mask) -> Any:
-    column = find(columns.data, name).reset_index(drop=True)
+    column = columns.find(name).reset_index(drop=True)
     _require(needed & column.isna().to_numpy(), name, columns)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories()

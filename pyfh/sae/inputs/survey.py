@@ -13,7 +13,9 @@ from pyfh.sae.inputs.survey_design import Codes, Design, Floats, sum_by
 
 Columns = str | Sequence[str] | None
 
-_RESULTS = ("direct", "se", "sample_size", "df")
+_RESULTS = ("direct", "se", "sample_size", "df", "effective_size")
+#: The key in a table's ``attrs`` of the model arguments that suit it.
+ATTRIBUTE = "pyfh"
 # A standard error this far below the size of its terms is rounding error.
 _ROUNDING = 1e-13
 
@@ -66,9 +68,11 @@ def direct_estimates(
 
     Returns
     -------
-    The areas' table with ``direct``, ``se``, ``sample_size`` and ``df``. An unsampled area has no
+    The areas' table with ``direct``, ``se``, ``sample_size``, ``df`` and ``effective_size``. An
+    unsampled area has no
     ``direct``, ``se`` or ``df``. ``df`` is the area's first-stage units less its strata, and at
-    least 1 where ``se`` is positive.
+    least 1 where ``se`` is positive. ``effective_size`` is Kish's (Σw)²/Σw², divided by the design
+    effect of clustering.
     """
     auxiliary = (
         dict(auxiliary_means)
@@ -115,8 +119,33 @@ def direct_estimates(
         direct, se = units * direct, units * se
     df = np.maximum(design.degrees_of_freedom(rows, index, len(known)), se > 0)
 
-    results = pd.DataFrame({"direct": direct, "se": se, "df": df}, index=table.index[sampled])
-    return table.join(results.reindex(table.index).assign(sample_size=sizes)[list(_RESULTS)])
+    effective = sum_by(index, weights) ** 2 / sum_by(index, weights**2)
+    if cluster:
+        effective = _allow_for_clusters(effective, design, y, weights, rows, index)
+
+    results = {"direct": direct, "se": se, "df": df, "effective_size": effective}
+    found = pd.DataFrame(results, index=table.index[sampled]).reindex(table.index)
+    table = table.join(
+        found.assign(sample_size=sizes).fillna({"effective_size": 0})[list(_RESULTS)]
+    )
+    if statistic != "total":
+        binary = statistic == "mean" and not auxiliary and np.isin(y, (0, 1)).all()
+        kind = "proportion" if binary else "mean"
+        table.attrs[ATTRIBUTE] = {"statistic": kind, "size": "effective_size"}
+    return table
+
+
+def _allow_for_clusters(
+    effective: Floats, design: Design, y: Floats, weights: Floats, rows: Codes, index: Codes
+) -> Floats:
+    """Divide by 1 + ρ(b - 1), for an area's units per cluster b and the whole sample's ρ."""
+    sizes, clusters = np.bincount(index), design.clusters(rows, index, len(effective))
+    scores = weights * (y - np.average(y, weights=weights))
+    if not scores.any() or (sizes == clusters).all():
+        return effective
+    effect = design.variance(scores, rows, 0 * index, 1)[0] / (scores @ scores)
+    correlation = np.clip((effect - 1) / (sizes.sum() / clusters.sum() - 1), 0, 1)
+    return np.maximum(effective / (1 + correlation * (sizes / clusters - 1)), 1)
 
 
 def _names(columns: Columns) -> list[str]:

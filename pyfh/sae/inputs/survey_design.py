@@ -85,6 +85,10 @@ class Design:
         """The variance of each area's sum of `scores`, which belong to the rows `records`."""
         return np.sum([s.variance(scores, records, area, areas) for s in self._stages], axis=0)
 
+    def clusters(self, records: Codes, area: Codes, areas: int) -> Codes:
+        """The first-stage units with a record in each area."""
+        return np.bincount(_cross(self._stages[0].unit[records], area)[2], minlength=areas)
+
     def degrees_of_freedom(self, records: Codes, area: Codes, areas: int) -> Codes:
         """First-stage units less strata, counting those with a record in the area."""
         stage = self._stages[0]

@@ -94,14 +94,17 @@ class CovariateErrors(Part):
         slopes = np.column_stack([scaled.origin, scaled.basis])
         slopes = np.array([slopes[noisy.column] * noisy.sd for noisy in self.covariates])
         # The changes of β that add 1 to one of those, and nothing to the other covariates' fit.
-        own = np.column_stack([noisy.observed / scaled.unit for noisy in self.covariates])
+        per_unit = scaled.loading / scaled.effect_unit
+        own = np.column_stack([noisy.observed * per_unit for noisy in self.covariates])
         trades = np.linalg.lstsq(scaled.X, own)[0].T
         trades = trades / np.einsum("ij,ij->i", slopes[:, 1:], trades)[:, None]
-        return lambda work, values: CovariateTerm(self.covariates, slopes, trades, 1 / scaled.unit)
+        return lambda work, values: CovariateTerm(self.covariates, slopes, trades, per_unit)
 
     def spread(self, spread: Array, scaled: Scaled, fitted: pd.Series) -> Array:
         for name, noisy in zip(self.errors, self.covariates, strict=True):
             true = max(1 - noisy.error.mean(), 0.1)
             left = noisy.error * true / (noisy.error + true)
-            spread = spread + left * (fitted[name] * noisy.sd / scaled.unit) ** 2
+            spread = (
+                spread + left * (fitted[name] * noisy.sd * scaled.loading / scaled.effect_unit) ** 2
+            )
         return spread

@@ -12,7 +12,7 @@ from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect, Maker, Orders, Part, Variable
 from pyfh.sae.core.priors import PROPER, Prior, VariancePrior
 from pyfh.sae.core.scaled import Scaled, split_by_group
-from pyfh.sae.inputs.columns import Columns, Groups, Mask
+from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.parts._districts import DistrictTerm, Fused
 from pyfh.sae.registry import Options
 
@@ -21,14 +21,12 @@ def bind(options: Options, columns: Columns, areas: Areas) -> Part:
     if options["nested_in"] is None:
         raise InputError("tau_prior= is for district effects: give nested_in= too.")
     given = options["tau_prior"] or "flat_sd"
-    prior = VariancePrior.of(given, areas.se[areas.sampled] ** 2, "tau_prior")
+    prior = VariancePrior.of(given, (areas.se / areas.gain)[areas.sampled] ** 2, "tau_prior")
     return Districts(columns.groups(options["nested_in"], "nested_in"), prior, given)
 
 
 @dataclass(frozen=True, eq=False)
 class Districts(Effect):
-    groups: Groups
-    prior: VariancePrior
     given: Prior
     keyword = "nested_in"
 

@@ -5,12 +5,14 @@ import numpy as np
 from pyfh._kernels import exponentiate
 from pyfh.errors import InputError
 from pyfh.posterior import Array
+from pyfh.sae.core._cells import Curve
 from pyfh.sae.core.link import Link
+from pyfh.sae.parts._links import Exponential
 
 
 class Log(Link):
     name, low = "log", 0.0
-    domain = "needs estimates above 0. Fit without a transform and with Constraints(lower=0)"
+    domain = "needs estimates above 0. For totals use statistic='total', which takes zeros as data"
 
     def forward(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -24,6 +26,9 @@ class Log(Link):
 
     def slope(self, x: Array) -> Array:
         return 1 / x
+
+    def curve(self, offset: Array, unit: Array) -> Curve:
+        return Exponential(offset, unit, logit=False)
 
     def moments(self, means: Array, sds: Array) -> tuple[Array, Array]:
         # Overflow happens only for unsampled areas, whose moments are not reported.
@@ -42,7 +47,7 @@ class Logit(Link):
     name, low, high = "logit", 0.0, 1.0
     domain = (
         "needs proportions strictly between 0 and 1. Divide percentages by 100; for estimates of "
-        "exactly 0 or 1 use transform='arcsine'"
+        "exactly 0 or 1 use statistic='proportion'"
     )
 
     def forward(self, x: Array) -> Array:
@@ -56,6 +61,9 @@ class Logit(Link):
 
     def slope(self, x: Array) -> Array:
         return 1 / (x * (1 - x))
+
+    def curve(self, offset: Array, unit: Array) -> Curve:
+        return Exponential(offset, unit, logit=True)
 
 
 class Arcsine(Link):

@@ -55,3 +55,7 @@ class EstimatedVariances(Part):
         from scipy.special import ndtri, stdtr
 
         return -ndtri(stdtr(self.df[areas], -z))
+
+    def draw_variances(self, variances: Array, area: int, rng: np.random.Generator) -> Array:
+        df = min(self.df[area], _KNOWN)
+        return variances * df / rng.chisquare(df, len(variances))

@@ -23,24 +23,32 @@ class Constraints:
     Σ weights·θ equals ``total``, or is at most ``max_total``. With ``by`` there is one for each
     group: give a mapping from group to amount, or a column that repeats each group's amount.
 
-    ``restrict="posterior"`` conditions the plain posterior on all this. ``restrict="prior"``
-    normalises the prior of θ over the region, as Chen, Nandram and Cruze (2019) do.
+    A total that is itself an estimate, from another source, has the standard error ``total_se``.
+
+    ``restrict="bounds"`` normalises each area's prior over its own bounds, so that close bounds
+    do not pass for evidence that δ is small. ``"posterior"`` conditions the plain posterior on all
+    this, and ``"prior"`` normalises over the total too, as Chen, Nandram and Cruze (2019) do.
     """
 
     _: KW_ONLY
     lower: Column | None = None
     upper: Column | None = None
     total: Any = None
+    total_se: Any = None
     max_total: Any = None
     weights: Column | None = None
     by: Column | None = None
-    restrict: str = "posterior"
+    restrict: str = "bounds"
 
     def __post_init__(self) -> None:
-        if self.restrict not in ("posterior", "prior"):
-            raise InputError(f"restrict must be 'posterior' or 'prior', not {self.restrict!r}.")
+        if self.restrict not in ("bounds", "posterior", "prior"):
+            raise InputError(
+                f"restrict must be 'bounds', 'posterior' or 'prior', not {self.restrict!r}."
+            )
         if self.total is not None and self.max_total is not None:
             raise InputError("Give either an exact total or a max_total, not both.")
+        if self.total_se is not None and self.total is None:
+            raise InputError("total_se= is the standard error of a total: give total= too.")
         no_total = self.total is None and self.max_total is None
         if no_total and (self.weights is not None or self.by is not None):
             raise InputError("weights= and by= describe a total: give total= or max_total= too.")
@@ -49,13 +57,16 @@ class Constraints:
         ):
             raise InputError(
                 "restrict='prior' takes lower bounds with one max_total. For upper bounds, an "
-                "exact total, groups or bounds alone, use restrict='posterior'."
+                "exact total, groups or bounds alone, leave restrict= out."
             )
 
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Σ weights·θ over each group equals its amount (``exact``) or is at most that."""
+    """Σ weights·θ over each group equals its amount (``exact``), or is at most that.
+
+    With ``se``, an amount is a measurement of the sum and limits nothing.
+    """
 
     groups: Groups
     weights: Array
@@ -74,6 +85,10 @@ class Totals:
     def sums(self, values: Array) -> Array:
         """Each group's weighted sum; the values of areas with no weight may be infinite."""
         return self.groups.sums(self.weights * np.where(self.weights > 0, values, 0))
+
+    @property
+    def binding(self) -> bool:
+        return self.se is None
 
     def name(self, group: int | np.integer) -> str:
         kind = "total" if self.exact else "max_total"
@@ -125,19 +140,26 @@ def read_region(
     }
     totals = None
     if given.total is not None or given.max_total is not None:
-        if not areas.link.linear:
+        if not areas.link.linear and areas.link.curve(lower, lower) is None:
             raise InputError(
-                f"A total is not linear under transform={areas.link.name!r}, so it cannot be "
-                "a constraint. Keep the bounds, and meet the total with fit.benchmark(total)."
+                f"A total cannot be kept under transform={areas.link.name!r}. Use "
+                "statistic='proportion', or transform='logit'."
             )
         exact = given.total is not None
         amounts = given.total if exact else given.max_total
         totals = Totals.read(columns, amounts, given.weights, given.by, exact)
-        grouped = given.by is not None
+        if given.total_se is not None:
+            totals = replace(
+                totals, se=standard_errors(columns, given.total_se, totals, "total_se")
+            )
+        grouped, codes = given.by is not None, totals.groups.codes
+
+        def stored(values: Array) -> Array | float:
+            return values[codes] if grouped else float(values[0])
+
         resolved |= {
-            "total" if exact else "max_total": (
-                totals.amounts[totals.groups.codes] if grouped else float(totals.amounts[0])
-            ),
+            "total" if exact else "max_total": stored(totals.amounts),
+            "total_se": None if totals.se is None else stored(totals.se),
             "weights": None if given.weights is None else totals.weights,
             "by": totals.groups.by_area() if grouped else None,
         }
@@ -153,15 +175,39 @@ def read_region(
         refuse(lower > upper, lower - upper, "The lower bound is above the upper bound")
         outside = np.maximum(lower - areas.direct, areas.direct - upper)
         refuse(areas.exact & (outside > 0), outside, "The exact estimate is outside its bounds")
-        low, high = areas.link.bounds(lower, upper)
-        beyond = np.fmax(lower - areas.link.high, areas.link.low - upper)
+        (low, high), (least, most) = areas.bounds(lower, upper), areas.range
+        beyond = np.where(areas.exact, 0, np.fmax(lower - most, least - upper))
     refuse(
         (low == np.inf) | (high == -np.inf) | (beyond > 0),
         np.nan_to_num(beyond, posinf=np.inf),
         "A bound excludes every value that the model allows",
     )
-    region = Region(lower, upper, totals).fixing(areas.exact, areas.direct)
+    region = Region(np.maximum(lower, areas.least), upper, totals).fixing(areas.exact, areas.direct)
+    if totals and not areas.link.linear:
+        # The link's range limits the sums too, and no draw reaches its ends.
+        margin = (
+            1e-9
+            * areas.unseen
+            * (
+                1
+                if areas.link.high < np.inf
+                else np.nanmin(areas.direct[areas.direct > 0], initial=1)
+            )
+        )
+        inside = np.clip([region.lower, region.upper], least + margin, most - margin)
+        _tighten(Region(inside[0], inside[1], totals).fixing(areas.exact, areas.direct))
     return _tighten(region), constraints and replace(constraints, **resolved)
+
+
+def standard_errors(columns: Columns, value: Any, totals: Totals, argument: str) -> Array | None:
+    """One for each of the totals; None if they are all zero."""
+    se = columns.totals(value, totals.groups, argument)
+    if (se < 0).any():
+        raise InputError(f"{argument} is negative for {listing(totals.groups.labels[se < 0])}.")
+    # Among totals with errors, one without is as good as exact.
+    return (
+        np.maximum(se, 1e-11 * np.maximum(np.abs(totals.amounts), se.max())) if se.any() else None
+    )
 
 
 def _bound(columns: Columns, value: Column | None, argument: str, none: float) -> Array:
@@ -172,7 +218,7 @@ def _bound(columns: Columns, value: Column | None, argument: str, none: float) -
 def _tighten(region: Region) -> Region:
     """Refuse totals that the bounds cannot meet, and fix the areas that they leave no room."""
     totals = region.totals
-    if totals is None:
+    if totals is None or not totals.binding:
         return region
     lower, upper, codes = region.lower, region.upper, totals.groups.codes
     sides = [(region.lower, 1, "lower", "above"), (region.upper, -1, "upper", "below")]
@@ -199,3 +245,13 @@ def _tighten(region: Region) -> Region:
         value = np.clip(left[codes] / np.where(alone, totals.weights, 1), lower, upper)
         region = region.fixing(alone, value)
     return region
+
+
+def normalising_bounds(constraints: Constraints, areas: Areas) -> Array:
+    """The bounds over which each area's prior is normalised, on the model's scale."""
+    lower, upper = np.full(len(areas), areas.least), np.full(len(areas), np.inf)
+    if constraints.restrict == "bounds" and constraints.lower is not None:
+        lower = np.maximum(lower, constraints.lower)
+    if constraints.restrict == "bounds" and constraints.upper is not None:
+        upper = np.minimum(upper, constraints.upper)
+    return areas.bounds(lower, upper)

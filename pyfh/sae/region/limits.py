@@ -1,5 +1,6 @@
 """The region on the standardised scale, laid out for the kernels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from pyfh._kernels import ROW
 from pyfh.posterior import Array
+from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Mask
 from pyfh.sae.region.constraints import Region
@@ -37,10 +39,10 @@ class Limits:
     areas: int
 
     @classmethod
-    def of(cls, region: Region, bounds: Array, scaled: Scaled, linear: bool) -> "Limits":
+    def of(cls, region: Region, bounds: Array, scaled: Scaled, areas: Areas) -> "Limits":
         """``bounds`` are the region's, on the model's scale.
 
-        Unless the link is ``linear``, the weights are for the values on its curve.
+        Unless the link is linear, the weights are for the values on its curve.
         """
         lower, upper = (scaled.pad(side) for side in scaled.standardise(bounds))
         weight, total = np.ones(scaled.size), np.full(scaled.size, -1)
@@ -48,7 +50,9 @@ class Limits:
         totals, counted = region.totals, np.flatnonzero(region.counted)
         if totals and counted.size:
             used, total[counted] = np.unique(totals.groups.codes[counted], return_inverse=True)
-            offset, unit = (scaled.offset, scaled.unit) if linear else (0.0, 1.0)
+            offset, unit = (
+                (scaled.offset, scaled.unit) if areas.link.linear else (areas.seen, areas.unseen)
+            )
             known = totals.sums(np.where(region.fixed, region.lower, offset))
             weights = (totals.weights * unit)[counted]
             weight[counted] = weights / weights.max()
@@ -98,6 +102,29 @@ class Limits:
             room = np.clip(room, 0, np.abs(gap) * share)
             offered = np.maximum(self.sums(room)[self.total], np.abs(gap))
             theta += gap * room / np.where(offered > 0, offered, 1) / self.weight
+
+    def enter_curved(self, theta: Array, values: Callable[[Array], Array]) -> None:
+        """The same for totals of ``values(θ)``: each total's areas shift alike, by bisection."""
+        n = len(theta) - self.rooms
+        start, total = theta[:n].copy(), self.total[:n]
+
+        def gaps(shift: Array) -> Array:
+            np.clip(
+                start + shift[total] * (total >= 0), self.lower[:n], self.upper[:n], out=theta[:n]
+            )
+            theta[n:] = 0
+            return self.amounts - self.sums(self.weight * np.append(values(theta[:n]), theta[n:]))
+
+        low, high = np.full((2, len(self.amounts)), [[-20.0], [20.0]])
+        if self.rooms:
+            # A sum may start under its maximum, or wherever it is if its total has an error.
+            high[:] = 0
+            low[self.firmness > 0] = 0
+        for _ in range(64):
+            middle = (low + high) / 2
+            low, high = np.where(gaps(np.sinh(middle)) > 0, [middle, high], [low, middle])
+        left = gaps(np.sinh(low))
+        theta[n:] = left[: self.rooms]
 
     def spread(self, scaled: Scaled) -> Array:
         """Roughly the posterior sd of each entry; it only guides the start and the pairing."""

@@ -1,0 +1,67 @@
+"""Noisy variance estimates, each shrunk to a common level by as much as the table supports."""
+
+import numpy as np
+
+from pyfh.posterior import Array
+
+# With fewer degrees of freedom than this, a variance estimate is mostly an accident of the one or
+# two most extreme units, however much the areas' estimates seem to differ.
+_TRUSTED_DF = 30.0
+# Grids over the variance of the areas' true log variances, and over how much noisier than under
+# normality the estimates are.
+_BETWEEN = np.exp(np.linspace(-6, 3, 19))[:, None, None]
+_NOISIER = np.exp(np.linspace(0, 2.5, 6))[:, None]
+_MOST_AREAS = 2000
+
+
+def fitted_values(X: Array, y: Array, weights: Array) -> Array:
+    """Weighted least squares over the areas with a weight, predicting all."""
+    used = weights > 0
+    X, root = X / np.maximum(np.abs(X).max(axis=0), 1e-300), np.sqrt(weights[used])
+    return X @ np.linalg.lstsq(X[used] * root[:, None], y[used] * root)[0]
+
+
+def moderated(estimates: Array, df: Array, residuals: Array, per_unit: Array) -> Array:
+    """Each area's unit variance. Areas without degrees of freedom get the common one.
+
+    Times ``per_unit`` it is the sampling variance of the area's ``residuals`` from a regression.
+    With skewed data a variance estimate rises with its own sampling error, and weighting by it
+    would favour the low estimates. So that part of each is removed first.
+    """
+    from scipy.special import digamma, polygamma
+
+    estimates = np.where(df > 0, estimates, 0)
+    pooled = df @ estimates / df.sum()
+    known = estimates > 0
+    if known.sum() < 5:
+        return np.full(len(df), pooled)
+    half, residuals, sampling = df[known] / 2, residuals[known], pooled * per_unit[known]
+    logs, noise = np.log(estimates[known] / pooled * half) - digamma(half), polygamma(1, half)
+
+    weights = (sampling + np.median(sampling) + 1e-300) ** -1.0
+    weights = (weights / weights.max()) ** 2
+    total = sampling + max(np.average(residuals**2 - sampling, weights=weights), 0) + 1e-300
+    design = np.column_stack([np.ones(len(half)), residuals / np.sqrt(total)])
+    root = (noise + 0.5) ** -0.5
+    level, slope = np.linalg.lstsq(design * root[:, None], logs * root)[0]
+
+    some = slice(None, None, 1 + len(half) // _MOST_AREAS)
+    left, spread = (logs - design @ [level, slope])[some], _BETWEEN + _NOISIER * noise[some]
+    log_chances = -0.5 * (np.log(spread) + left**2 / spread).sum(axis=-1, keepdims=True)
+    chances = np.exp(log_chances - log_chances.max()) * np.sqrt(_BETWEEN)
+    ratio = np.exp(np.sum(chances * np.log(_NOISIER / _BETWEEN)) / chances.sum())
+
+    trust = df[known] / (df[known] + _TRUSTED_DF) / (1 + ratio * noise)
+    variances = np.ones(len(df))
+    variances[known] = np.exp(trust * (logs - level - slope * design[:, 1] * sampling / total))
+    return variances * pooled * df.sum() / (df @ variances)
+
+
+def sampled_share(size: Array, population: Array | None) -> Array:
+    """The sampling fraction that an area's standard error allows for.
+
+    It is the area's own if it has many units, and otherwise the whole survey's.
+    """
+    if population is None:
+        return np.zeros(len(size))
+    return np.minimum((size + 5) / (population + 5 * population.sum() / size.sum()), 0.99)

@@ -1,0 +1,160 @@
+"""A bare call is right or refused: find the tables on which the textbook model is biased.
+
+Where standard errors rise with their own estimates, that model trusts the low estimates most.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyfh.errors import InputError
+from pyfh.posterior import Array
+from pyfh.sae.assembly.spec import assemble
+from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.survey import ATTRIBUTE
+from pyfh.sae.registry import OPTIONS, Options
+from pyfh.sae.spec import Spec
+
+# Both signs must show. Errors that merely follow the true values give the first alone, and chance
+# gives the second. A shift of 0.7 sd takes the coverage of a 95% interval below 90%.
+_CORRELATION, _CORRELATION_Z, _SHIFT = 0.5, 2.5, 0.7
+# Dropping this share of the estimates because they are zero raises the level by as much.
+_DROPPED = 0.05
+_MOST_AREAS = 5000
+
+_REMEDY = (
+    "Say what is estimated: add statistic='total' (with exposure=), or statistic='proportion' or "
+    "'mean' (with size=). likelihood='normal' fits the model as written."
+)
+
+
+class Vetted(NamedTuple):
+    """The Spec to fit differs from the ``written`` one if it was ``repaired``.
+
+    ``written`` is an error if only the repair made the call possible.
+    """
+
+    written: Spec | InputError
+    spec: Spec
+    repaired: str | None = None
+    refusal: str | None = None
+
+
+def vet(build: Callable[[Options], Spec], options: Options, columns: Columns) -> Vetted:
+    known = _as_estimated(options, columns)
+    try:
+        vetted = _judge(build(options))
+    except InputError as error:
+        if not known:
+            raise
+        written: Spec | InputError = error
+    else:
+        if not (known and vetted.refusal):
+            return vetted
+        written = vetted.written
+    note = (
+        "The table's standard errors are too noisy to take as known. It comes from "
+        f"direct_estimates, so it was fitted with statistic={known['statistic']!r} and its sizes."
+    )
+    return Vetted(written, build({**options, **known}), note)
+
+
+def _as_estimated(options: Options, columns: Columns) -> dict[str, Any]:
+    """What `direct_estimates` noted on its table, if the call says nothing to the contrary."""
+    noted = {} if columns.data is None else columns.data.attrs.get(ATTRIBUTE, {})
+    settled = ("statistic", "likelihood", "smooth", "transform", "df", "zero_se", "size")
+    named = [name for key, name in noted.items() if key != "statistic"]
+    own = isinstance(options["se"], str) and options["se"] == "se" and "direct" in columns.read
+    usable = own and columns.data is not None and set(named) <= set(columns.data.columns)
+    return noted if usable and all(options[name] is None for name in settled) else {}
+
+
+def _judge(spec: Spec) -> Vetted:
+    given, areas = spec.arguments, spec.areas
+    if given["statistic"] or given["likelihood"]:
+        return Vetted(spec, spec)
+    dropped = (areas.direct == 0) & ~areas.sampled
+    if dropped.sum() > _DROPPED * (dropped.sum() + areas.sampled.sum()):
+        return Vetted(
+            spec,
+            spec,
+            refusal=f"zero_se='unsampled' drops the zeros of {spec.columns.named(dropped)}, which "
+            f"would make every estimate too high. {_REMEDY}",
+        )
+    if given["smooth"] is not None or not (fault := _fault(spec)):
+        return Vetted(spec, spec)
+    if not _is_ratio_model(spec):
+        return Vetted(spec, spec, refusal=f"{fault} {_REMEDY}")
+    options = {name: given[name] for name in OPTIONS}
+    options |= {"statistic": "total", "exposure": areas.effect_scale, "effect_scale": None}
+    design = Design(areas.X / areas.effect_scale[:, None], areas.coefficients)
+    repaired = assemble(
+        given["formula"], spec.columns, areas.direct, design, given["constraints"], options
+    )
+    remedy = "So they were fitted as totals (statistic='total'), with effect_scale as the exposure."
+    return Vetted(spec, replace(repaired, used=spec.used), f"{fault} {remedy}")
+
+
+def _fault(spec: Spec) -> str | None:
+    noisy = np.flatnonzero(spec.areas.se > 0)
+    noisy = noisy[:: 1 + len(noisy) // _MOST_AREAS]
+    areas, scaled, scale = spec.areas, spec.scaled, spec.areas.effect_scale[noisy, None]
+    spare = len(noisy) - areas.X.shape[1] - 1
+    if spare < _CORRELATION_Z**2:
+        return None
+    table = np.column_stack([areas.y[noisy], areas.se[noisy], areas.X[noisy]]) / scale
+    correlation = _partial_rank_correlation(table)
+    if not abs(correlation) > max(_CORRELATION, _CORRELATION_Z / np.sqrt(spare)):
+        return None
+    shift = _shift(scaled.X[noisy], scaled.y[noisy], scaled.variance[noisy])
+    if not shift * np.sign(correlation) < -_SHIFT:
+        return None
+    moves, side = ("rise", "low") if correlation > 0 else ("fall", "high")
+    return (
+        f"The standard errors {moves} with their own estimates (rank correlation "
+        f"{correlation:.2f}), so the model as written would trust the {side} ones most and come "
+        f"out too {side}, by {abs(shift):.1f} sd on average."
+    )
+
+
+def _partial_rank_correlation(table: Array) -> float:
+    """Of the first two columns, given the others."""
+    # Values that differ only by rounding are ties, and ties share a rank.
+    rows = table.astype(np.float32).T
+    ranks = np.array(
+        [np.sort(x).searchsorted([x, np.nextafter(x, np.inf)]).sum(axis=0) for x in rows]
+    )
+    ranks = (ranks - ranks.mean(axis=1, keepdims=True)).T
+    left = ranks[:, :2] - ranks[:, 2:] @ np.linalg.lstsq(ranks[:, 2:], ranks[:, :2])[0]
+    squares = left.T @ left
+    return float(squares[0, 1] / np.sqrt(squares[0, 0] * squares[1, 1] + 1e-6))
+
+
+def _shift(X: Array, y: Array, variance: Array) -> float:
+    """The mean of (estimate - y)/sd in a rough textbook fit."""
+    delta2 = 0.5
+    for _ in range(6):
+        weight = 1 / (variance + delta2)
+        covariance = np.linalg.pinv(X.T * weight @ X, hermitian=True)
+        residual = y - X @ (covariance @ (X.T @ (weight * y)))
+        information = float(weight @ weight)
+        step = float(np.square(weight * residual).sum() - weight.sum()) / information
+        # A posterior stays about one standard error clear of δ² = 0.
+        delta2 = max(delta2 + step, delta2 / 10, information**-0.5)
+    shrinkage = variance * weight
+    sd = np.sqrt(
+        shrinkage * (1 / weight - variance + shrinkage * np.sum(X @ covariance * X, axis=1))
+    )
+    return float(np.mean(-shrinkage * residual / sd))
+
+
+def _is_ratio_model(spec: Spec) -> bool:
+    """Whether the call says that each estimate is a total, in proportion to its effect_scale."""
+    areas = spec.areas
+    ratios = areas.X / areas.effect_scale[:, None]
+    proportional = (np.ptp(ratios, axis=0) <= 1e-9 * np.abs(ratios[0])).any()
+    plain = areas.link.linear and not spec.parts and not spec.restricts_prior
+    return bool(plain and proportional and np.ptp(areas.effect_scale) > 0)
