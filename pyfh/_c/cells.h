@@ -9,19 +9,25 @@ typedef struct {
     double factor, depth, mean, variance;
 } pyfh_cut;
 
+/* The bound that cuts off more lies `a` sds beyond the mean. `at_a` is the normal's height there,
+   over its greatest between the bounds, and `tail` is pyfh_upper_tail. */
+PYFH_INLINE double pyfh_nearer(double mean, double sd, double lower, double upper) {
+    return pyfh_max(pyfh_max(lower - mean, mean - upper) / sd, -30.0);
+}
+
+PYFH_INLINE double pyfh_height(double a) { return pyfh_exp(-0.25 * a * (a - fabs(a))); }
+
 /* `sides` is the most bounds that any of the normals has; a constant lets the rest fold away. */
-PYFH_INLINE pyfh_cut pyfh_cut_normal(double mean, double sd, double lower, double upper,
-                                     const int sides) {
+PYFH_INLINE pyfh_cut pyfh_cut_normal(double mean, double sd, double lower, double upper, double a,
+                                     double at_a, double tail, const int sides) {
     const double peak = 0.3989422804014327;
     pyfh_cut cut = {sd, 0.0, mean, sd * sd};
     if (!sides) return cut;
-    /* Work from the bound that cuts off more, a sds beyond the mean; the other is at b. */
-    double per_sd = 1.0 / sd, below = lower - mean, above = mean - upper;
-    double a = pyfh_max(pyfh_max(below, above) * per_sd, -30.0), beyond = pyfh_max(a, 0.0);
-    double at_a = pyfh_exp(0.5 * (beyond - a) * (beyond + a)), tail = pyfh_upper_tail(fabs(a));
+    double below = lower - mean, above = mean - upper, beyond = pyfh_max(a, 0.0);
     double mass = pyfh_choose(pyfh_less(0.0, a), tail, 1.0 - at_a * tail);
     double first = at_a, second = a * at_a, width = INFINITY;
     if (sides == 2) {
+        double per_sd = 1.0 / sd;
         width = (upper - lower) * per_sd;
         double b = pyfh_min(-pyfh_min(below, above) * per_sd, beyond + 30.0);
         double at_b = pyfh_exp(pyfh_max(0.5 * (beyond - b) * (beyond + b), -450.0));
@@ -33,7 +39,7 @@ PYFH_INLINE pyfh_cut pyfh_cut_normal(double mean, double sd, double lower, doubl
     double variance = 1.0 + second * per_mass - shift * shift;
     /* Far out or on a narrow interval those cancel, and the normal is all but exponential or flat. */
     pyfh_mask rough = pyfh_less(300.0, a) | pyfh_less(width, 1e-3);
-    double reach = pyfh_min(mass / peak, 0.5 * width);
+    double reach = pyfh_min(mass * (1.0 / peak), 0.5 * width);
     shift = pyfh_choose(rough, a + reach, shift);
     variance = pyfh_choose(rough, pyfh_min(reach * reach, width * width * (1.0 / 12)), variance);
     cut.factor *= mass, cut.depth = 0.5 * beyond * beyond;
@@ -51,7 +57,9 @@ PYFH_INLINE void pyfh_masses_loop(const double *mean, const double *sd, const do
                                   const double *upper, ptrdiff_t n, double *__restrict out,
                                   const int sides) {
     for (ptrdiff_t i = 0; i < n; i++) {
-        pyfh_cut cut = pyfh_cut_normal(mean[i], sd[i], lower[i], upper[i], sides);
+        double a = pyfh_nearer(mean[i], sd[i], lower[i], upper[i]);
+        pyfh_cut cut = pyfh_cut_normal(mean[i], sd[i], lower[i], upper[i], a, pyfh_height(a),
+                                       pyfh_upper_tail(fabs(a)), sides);
         out[i] = pyfh_ln(cut.factor) - cut.depth;
     }
 }
@@ -71,12 +79,17 @@ PYFH_INLINE void pyfh_cuts_loop(const double *mean, const double *sd, const doub
     double depths[PYFH_LANES] = {0};
     pyfh_product product = PYFH_ONE;
     for (ptrdiff_t start = 0; start < n; start += 128) {
-        /* A short loop, so that the processor can overlap its long chains of operations. */
+        /* Short loops, so that the processor can overlap their long chains of operations. */
         const int count = n - start < 128 ? n - start : 128;
-        double factor[128], depth[128];
+        double a[128], at_a[128], tail[128], factor[128], depth[128];
+        for (ptrdiff_t k = 0, i = start; sides && k < count; k++, i++)
+            a[k] = pyfh_nearer(mean[i], sd[i], lower[i], upper[i]);
+        for (int k = 0; sides && k < count; k++) at_a[k] = pyfh_height(a[k]);
+        for (int k = 0; sides && k < count; k++) tail[k] = pyfh_upper_tail(fabs(a[k]));
         for (int k = 0; k < count; k++) {
             const ptrdiff_t i = start + k;
-            pyfh_cut cut = pyfh_cut_normal(mean[i], sd[i], lower[i], upper[i], sides);
+            pyfh_cut cut = pyfh_cut_normal(mean[i], sd[i], lower[i], upper[i], sides ? a[k] : 0,
+                                           sides ? at_a[k] : 0, sides ? tail[k] : 0, sides);
             pyfh_mask counted = pyfh_less(0.0, counts[i]);
             factor[k] = pyfh_choose(counted, cut.factor, 1.0);
             depth[k] = pyfh_choose(counted, cut.depth, 0.0);

@@ -61,7 +61,8 @@ def choose_priors(
         sd = float(np.sqrt(variance) * scaled.scale)
         # Above a close floor the slack is proportional to δ², so a prior that is flat on δ near
         # zero would pile the areas onto their floors.
-        default = Shrinkage(sd**2) if normalised else HalfCauchy(sd)
+        bounded = constraints.lower is not None or constraints.upper is not None
+        default = Shrinkage(sd**2) if normalised and bounded else HalfCauchy(sd)
     given = default if given is None else given
     prior = VariancePrior.of(given, areas.variances)
     if constraints.restrict != "prior":

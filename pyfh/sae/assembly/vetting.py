@@ -19,8 +19,9 @@ from pyfh.sae.registry import OPTIONS, Options
 from pyfh.sae.spec import Spec
 
 # Both signs must show. Errors that merely follow the true values give the first alone, and chance
-# gives the second. A shift of 0.7 sd takes the coverage of a 95% interval below 90%.
-_CORRELATION, _CORRELATION_Z, _SHIFT = 0.5, 2.5, 0.7
+# gives the second. A shift of half an sd takes the coverage of a 95% interval to 92%.
+_CORRELATION, _CORRELATION_Z, _SHIFT = 0.4, 2.5, 0.5
+_CLOSE = 0.7
 # Dropping this share of the estimates because they are zero raises the level by as much.
 _DROPPED = 0.05
 _MOST_AREAS = 5000
@@ -110,13 +111,16 @@ def _fault(spec: Spec) -> str | None:
     if not abs(correlation) > max(_CORRELATION, _CORRELATION_Z / np.sqrt(spare)):
         return None
     shift = _shift(scaled.X[noisy], scaled.y[noisy], scaled.variance[noisy])
-    if not shift * np.sign(correlation) < -_SHIFT:
+    # An estimate that rests on one or two units is hardly more than its own standard error.
+    wild = areas.link.linear and correlation > _CLOSE and np.median(table[:, 0] / table[:, 1]) < 2
+    wild = wild and (table[:, 0] >= 0).all()
+    if not (shift * np.sign(correlation) < -_SHIFT or wild):
         return None
     moves, side = ("rise", "low") if correlation > 0 else ("fall", "high")
     return (
         f"The standard errors {moves} with their own estimates (rank correlation "
         f"{correlation:.2f}), so the model as written would trust the {side} ones most and come "
-        f"out too {side}, by {abs(shift):.1f} sd on average."
+        f"out too {side}."
     )
 
 

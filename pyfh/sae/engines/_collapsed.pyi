@@ -10,12 +10,10 @@ from pyfh.sae.engines._guide import Guide
 @final
 class Outline:
     def __init__(
-        self, nodes: Array, beta: Array, factor: Array, chances: Array, tilts: Array
+        self, nodes: Array, beta: Array, factor: Array, chances: Array, tilts: Array, rough: bool
     ) -> None: ...
 
 @disjoint_base
 class Collapsed(Step):
     def __init__(self, work: Workspace, guide: Guide, centred: Centred, steady: bool) -> None: ...
     def follow(self, outline: Outline, restart: bool) -> None: ...
-    @property
-    def leap_rate(self) -> float: ...

@@ -24,15 +24,19 @@ cdef double TOLERANCE = 0.7
 cdef class Outline:
     """The posterior's rough shape: at even nodes of log δ², β's mode and its precision's factor.
 
-    `chances` are those of equal cells of log δ² from the first node to the last.
+    `chances` are those of equal cells of log δ² from the first node to the last. A `rough`
+    outline proposes β with heavier tails, and has the other moves join in more often.
     """
 
     cdef const double[::1] delta2, cumulative, log_heights, tilts
     cdef const double[:, ::1] beta
     cdef const double[:, :, ::1] factor
-    cdef double start, step, cell, sd
+    cdef double start, step, cell, sd, df
+    cdef Py_ssize_t interval
 
-    def __init__(self, nodes, beta, factor, chances, tilts):
+    def __init__(self, nodes, beta, factor, chances, tilts, bint rough):
+        self.df = 2 + beta.shape[1] / 4.0 if rough else 5 + beta.shape[1]
+        self.interval = 12 if rough else 48
         self.delta2, self.beta, self.factor, self.tilts = np.exp(nodes), beta, factor, tilts
         self.start, self.step = nodes[0], nodes[1] - nodes[0]
         self.cell = self.step * (len(nodes) - 1) / len(chances)
@@ -99,12 +103,13 @@ cdef class Collapsed(Step):
         self.point, self.proposal = guide.new_point(), guide.new_point()
         self.factor, self.vectors = np.zeros(p * p), np.zeros((3, p))
         self.scales = np.append(2 / np.sqrt(p + 1), np.ones(self.cells.free_count - 1))
-        self.steady, self.df = steady, 4 + p
+        self.steady = steady
 
     def follow(self, Outline outline, bint restart):
         """Propose from this outline, and begin tuning. With `restart`, jump to a draw from it."""
         cdef State *s = &self.work.state
-        self.outline, self.leaping, self.alone, self.prepared = outline, True, False, False
+        self.outline, self.df = outline, outline.df
+        self.leaping, self.alone, self.prepared = True, False, False
         self.leaps, self.landed, self.tuning = 0, 0, 1
         self.guide.first_tilt[:] = outline.tilts
         for _ in range(20 if restart else 0):
@@ -114,28 +119,30 @@ cdef class Collapsed(Step):
                 break
 
     cdef void settle(self) noexcept:
-        if self.leaps >= 20:
-            self.leaping, self.alone = self.landed > 0.02 * self.leaps, self.landed > 0.3 * self.leaps
+        self.leaping = self.leaps < 20 or self.landed > 0.02 * self.leaps
         self.tuning = 0
 
     cdef void apply(self, State *s) noexcept nogil:
         cdef Py_ssize_t k
         self.turn += 1
         # Even where leaps suffice, the other moves guard against a part that the outline missed.
-        cdef bint thorough = not self.alone or self.turn % 16 == 0
+        cdef bint thorough = not self.alone or self.turn % self.outline.interval == 0
         self.cells.update_terms(s)
         if thorough:
             self.centred.apply(s)
         self.prepared &= self.steady and not thorough
         self.begin(s)
-        if self.leaping:
+        # Where leaps are all that moves the parameters, a second costs less than an iteration.
+        for _ in range(self.leaping + (self.alone and self.steady)):
             self.leaps += 1
             self.landed += self.move_regression(s, True)
         if thorough:
             self.tune(0, self.move_regression(s, False), 0.25)
         for k in range(1, self.cells.free_count):
             self.tune(k, self.move_free(s, k), 0.4)
-        self.tuning += self.tuning > 0
+        if self.tuning:
+            self.tuning += 1
+            self.alone = self.landed > 2 + 0.22 * self.leaps
 
     cdef void tune(self, Py_ssize_t k, bint accepted, double wanted) noexcept nogil:
         if self.tuning:
@@ -214,7 +221,3 @@ cdef class Collapsed(Step):
         value[0] = before
         self.cells.refresh(s)
         return False
-
-    @property
-    def leap_rate(self):
-        return self.landed / max(self.leaps, 1)

@@ -299,12 +299,27 @@ cdef class Laplace:
         self.guide.cells.refresh(s)
         return out.base
 
-    cdef double height(self, State *s) noexcept nogil:
+    def heights(self, const double[::1] delta2, const double[:, ::1] beta):
+        """The rough log posterior density of β and log δ² at these points."""
+        cdef State *s = &self.work.state
+        cdef Py_ssize_t k
+        cdef double[::1] out = np.empty(delta2.shape[0])
+        saved = s.delta2, self.work.values.copy()
+        with nogil:
+            for k in range(delta2.shape[0]):
+                s.delta2 = delta2[k]
+                memcpy(s.beta, &beta[k, 0], s.p * sizeof(double))
+                out[k] = self.height(s, 0.3)
+        s.delta2, self.work.values[:] = saved
+        self.guide.cells.refresh(s)
+        return out.base
+
+    cdef double height(self, State *s, double tolerance) noexcept nogil:
         """The weight at the guide's mean."""
         cdef Frame *f = &self.frame
         cdef Py_ssize_t g
         self.guide.cells.refresh(s)
-        self.guide.prepare(s, f, 0.01)
+        self.guide.prepare(s, f, tolerance)
         memcpy(self.point.theta, f.m, s.n * sizeof(double))
         memcpy(self.point.drawn, f.m, s.n * sizeof(double))
         cdef double left, total = 0
@@ -320,7 +335,7 @@ cdef class Laplace:
     cdef double climb(self, State *s, double *matrix) noexcept nogil:
         """Newton's steps to the mode, each halved until it rises."""
         cdef double *step = &self.step[0]
-        cdef double level = self.height(s), gain, found = NAN
+        cdef double level = self.height(s, 0.02), gain, found = NAN
         cdef Py_ssize_t j
         for _ in range(30):
             if not self.curvature(s, matrix, False):
@@ -334,7 +349,7 @@ cdef class Laplace:
             for j in range(s.p):
                 s.beta[j] += step[j]
             for _ in range(12):
-                found = self.height(s)
+                found = self.height(s, 0.02)
                 if found > level:
                     break
                 for j in range(s.p):

@@ -33,7 +33,7 @@ class Markov:
 
     def __init__(self, spec: Spec, seeds: Seeds) -> None:
         self.spec, scaled = spec, spec.scaled
-        self.general = None if spec.conjugate else General(spec)
+        self.general = None if spec.conjugate else General(spec, seeds[0].spawn(1)[0])
         first: StepFor
         if self.general:
             first = self.general.step

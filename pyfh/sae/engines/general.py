@@ -1,20 +1,14 @@
 """The steps for any model: whatever its parts write, and whatever its likelihood."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from pyfh._kernels import Workspace
-from pyfh.posterior import Array
 from pyfh.sae.core._cells import Bounds, Cells
 from pyfh.sae.engines._centred import Centred
-from pyfh.sae.engines._collapsed import Collapsed, Outline
+from pyfh.sae.engines._collapsed import Collapsed
 from pyfh.sae.engines._guide import Guide, Laplace
-from pyfh.sae.engines.grid import cover
+from pyfh.sae.engines.outline import find_outline
 from pyfh.sae.spec import Spec
-
-# The outline is a proposal, so it need not reach far; but it must be wider than the posterior.
-_NEGLIGIBLE, _FLATTENING, _LIMITS = 9.0, 0.85, (-24.0, 16.0)
 
 
 class GuidePlan:
@@ -46,8 +40,8 @@ class GuidePlan:
 class General:
     """Makes each chain's step for the parameters, and keeps their shared outline up to date."""
 
-    def __init__(self, spec: Spec) -> None:
-        scaled = spec.scaled
+    def __init__(self, spec: Spec, seed: np.random.SeedSequence) -> None:
+        scaled, self._rng = spec.scaled, np.random.default_rng(seed)
         self.spec, self.plan = spec, GuidePlan(spec)
         self.bounds = Bounds(*spec.prior_bounds)
         self.terms = {part: part.step(scaled) for part in spec.parts if part.in_prior}
@@ -71,38 +65,6 @@ class General:
     def survey(self, restart: bool) -> None:
         """Outline the posterior, given the first chain's parts as they now stand."""
         assert self._laplace is not None
-        outline = _outline(self._laplace, self.spec.scaled.X.shape[1])
+        outline = find_outline(self._laplace, *self.spec.scaled.X.shape, self._rng)
         for step in self.steps:
             step.follow(outline, restart)
-
-
-def _outline(laplace: Laplace, p: int) -> Outline:
-    modes: dict[float, Array] = {0.0: np.zeros(p)}
-    factors: dict[float, Array] = {}
-
-    def climb(nodes: Sequence[float], start: Array) -> Array:
-        beta, factor = np.tile(start, (len(nodes), 1)), np.empty((len(nodes), p, p))
-        values = laplace.fit(np.exp(nodes), beta, factor)
-        modes.update(zip(nodes, beta, strict=True))
-        factors.update(zip(nodes, factor, strict=True))
-        return np.where(np.isfinite(values), values, -1e300)
-
-    def evaluate(nodes: Array) -> Array:
-        # Outwards from δ² = 1, each node starting from its neighbour's mode.
-        values = np.empty(len(nodes))
-        for side in (np.flatnonzero(nodes < 0)[::-1], np.flatnonzero(nodes >= 0)):
-            if side.size:
-                known = np.array(list(modes))
-                nearest = known[np.abs(known - nodes[side[0]]).argmin()]
-                values[side] = climb(nodes[side].tolist(), modes[nearest])
-        return values[None]
-
-    nodes, _, (values,) = cover(
-        evaluate, -9, 6, widest=0.5, bend=0.5, negligible=_NEGLIGIBLE, limits=_LIMITS
-    )
-    fine = np.interp((np.arange(4 * len(nodes) - 4) + 0.5) / 4, np.arange(len(nodes)), values)
-    chances = np.exp(np.maximum(_FLATTENING * (fine - fine.max()), -30))
-    beta, factor = (np.array([table[x] for x in nodes]) for table in (modes, factors))
-    climb([nodes[values.argmax()]], beta[values.argmax()])
-    tilts = np.nan_to_num(laplace.tilts())
-    return Outline(nodes, beta, factor, chances / chances.sum(), tilts)

@@ -43,6 +43,7 @@ def cover(
     high: float,
     *,
     widest: float = 0.25,
+    finest: float = 1e-7,
     bend: float = 0.3,
     negligible: float = NEGLIGIBLE,
     limits: tuple[float, float] = (LOWEST, HIGHEST),
@@ -80,7 +81,7 @@ def cover(
         span = slice(max(keep[0] - 3, 0), keep[-1] + 4)
         nodes, values = nodes[span], values[:, span]
         sharpest = np.abs(np.diff(values[0], 2)) * np.exp(values[0, 1:-1] - values[0].max())
-        if (step <= widest and sharpest.max() < bend) or step < 1e-7 or len(nodes) > _MOST_NODES:
+        if (step <= widest and sharpest.max() < bend) or step < finest or len(nodes) > _MOST_NODES:
             return Grid(nodes, step, values)
         step /= 2
         between = nodes[:-1] + step

@@ -80,7 +80,7 @@ cdef class DistrictTerm(Term):
             change[g], log_ratio[g] = normal(s.rng) / sqrt(precision[g]), 0
             if walk:
                 # Bounds widen the conditional, at most to the prior.
-                change[g] *= 2 * (self.tau2 * precision[g]) ** (0.5 * uniform(s.rng))
+                change[g] *= 2 * exp(0.5 * uniform(s.rng) * log(self.tau2 * precision[g]))
             else:
                 change[g] += pull[g] / precision[g]
                 log_ratio[g] = change[g] * (0.5 * precision[g] * change[g] - pull[g])

@@ -63,8 +63,9 @@ class Counts(Likelihood):
             step = y - scale * residual * (1 - delta2 * weight) - eta
             eta, doubt = eta + np.clip(step, -1, 1), noise * delta2 * weight
             # One step of Fisher scoring, kept within reach of the last value.
-            score = (np.square(weight * residual).sum() - weight.sum()) / (weight @ weight)
-            least = 0.25 / np.sqrt(weight @ weight)
+            information = float(weight @ weight)
+            score = float(np.square(weight * residual).sum() - weight.sum()) / information
+            least = 0.25 / information**0.5
             delta2 = min(max(delta2 + score, delta2 / 4, least), 4 * delta2, 9 / typical)
         guide = np.full((2, len(used)), np.nan)
         guide[:, used] = y, np.sqrt(noise)
@@ -82,7 +83,7 @@ class Binomial(Counts):
 
     def _moments(self, eta: Array) -> tuple[Array, Array]:
         chance = np.asarray(expit(eta), float)
-        return chance, chance * expit(-eta)
+        return chance, chance * (1 - chance)
 
     def _at_most(self, events: Array, size: Array, eta: Array) -> Array:
         return betainc(np.maximum(size - events, 1e-300), events + 1, expit(-eta))
