@@ -4,6 +4,9 @@
 
 #include "tails.h"
 
+/* With a bound more sds beyond the mean than this, rounding would swamp a density. It is NaN. */
+#define PYFH_FARTHEST 1e6
+
 /* A normal cut to an interval. Its unnormalised mass is factor * exp(-depth). */
 typedef struct {
     double factor, depth, mean, variance;
@@ -42,7 +45,7 @@ PYFH_INLINE pyfh_cut pyfh_cut_normal(double mean, double sd, double lower, doubl
     double reach = pyfh_min(mass * (1.0 / peak), 0.5 * width);
     shift = pyfh_choose(rough, a + reach, shift);
     variance = pyfh_choose(rough, pyfh_min(reach * reach, width * width * (1.0 / 12)), variance);
-    cut.factor *= mass, cut.depth = 0.5 * beyond * beyond;
+    cut.factor *= mass, cut.depth = pyfh_choose(pyfh_less(beyond, PYFH_FARTHEST), 0.5 * beyond * beyond, NAN);
     cut.mean += sd * pyfh_choose(pyfh_less(below, above), -shift, shift);
     cut.variance *= pyfh_max(variance, 1e-30);
     return cut;

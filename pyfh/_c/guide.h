@@ -6,6 +6,7 @@
 #define PYFH_GUIDE_H
 
 #include "areas.h"
+#include "exp.h"
 
 PYFH_VECTOR(pyfh_dot, (const double *a, const double *b, ptrdiff_t n, double *out), (a, b, n, out)) {
     double sum[PYFH_LANES] = {0};
@@ -54,6 +55,33 @@ PYFH_VECTOR(pyfh_rates,
             (shape, m, v, slope, n, rate)) {
     for (ptrdiff_t i = 0; i < n; i++)
         rate[i] = slope[i] * v[i] / (pyfh_shape(shape, n, i, m[i] - shape[i]) + v[i] * shape[3 * n + i]);
+}
+
+/* Carries `from`, with mean m and variance v, to a like place under the new m and v. The map is a
+   straight line, on the log scale beside one bound and on the logit scale between two. Adds the
+   log of its Jacobian to *out. */
+PYFH_VECTOR(pyfh_transport,
+            (const double *shape, const double *moves, const double *from, const double *m,
+             const double *v, const double *new_m, const double *new_v, ptrdiff_t n, double *to,
+             double *out),
+            (shape, moves, from, m, v, new_m, new_v, n, to, out)) {
+    pyfh_product product = PYFH_ONE;
+    for (ptrdiff_t row = 0; row < n; row += PYFH_LANES) PYFH_EACH_LANE(k) {
+        const ptrdiff_t i = row + k;
+        pyfh_mask unbounded = pyfh_less(0.0, shape[n + i]), moving = pyfh_less(0.0, moves[i]);
+        double x = from[i] - shape[i], old = m[i] - shape[i], now = new_m[i] - shape[i];
+        double growth = sqrt(new_v[i] / v[i]), c = shape[3 * n + i];
+        double power = growth * pyfh_shape(shape, n, i, old) / pyfh_shape(shape, n, i, now);
+        double step = power * pyfh_ln(x * (1.0 + c * old) / (old * (1.0 + c * x)));
+        double odds = pyfh_exp(pyfh_max(pyfh_min(step, 300.0), -300.0)) * now / (1.0 + c * now);
+        double y = pyfh_choose(unbounded, now + growth * (x - old), odds / (1.0 - c * odds));
+        double stretch = power * pyfh_shape(shape, n, i, y) / pyfh_shape(shape, n, i, x);
+        pyfh_mask sound = pyfh_less(0.0, stretch) & pyfh_less(stretch, 1e100) &
+                          (unbounded | pyfh_less(fabs(step), 300.0));
+        to[i] = pyfh_choose(moving, pyfh_choose(sound, shape[i] + y, NAN), from[i]);
+        pyfh_multiply(&product, k, pyfh_choose(moving & sound, stretch, 1.0));
+    }
+    *out += pyfh_log(&product);
 }
 
 /* Solves theta = drawn + push * shape(drawn), on the branch where that rises. */

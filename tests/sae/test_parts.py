@@ -17,6 +17,22 @@ MODELS = [
     "noisy",
     "noisy nested conditioned total halves",
     "noisy t df",
+    "bounds",
+    "bounds total",
+    "bounds max halves",
+    "bounds soft",
+    "soft nested",
+    "bounds nested df total halves",
+    "bounds t noisy soft halves",
+    "log total",
+    "log bounds max nested",
+    "logit conditioned total halves",
+    "logit bounds soft t",
+    "binomial",
+    "binomial bounds nested total",
+    "poisson t",
+    "poisson bounds total halves",
+    "poisson nested max",
 ]
 
 
@@ -26,6 +42,7 @@ def build(words, y, amounts):
         "prior": pyfh.InverseGamma(3, 1),
         "beta_prior": pyfh.Normal(world.BETA_MEAN, world.BETA_SD),
         "se": world.SE,
+        "likelihood": "normal",
     }
     extras = {
         "t": {"residual": pyfh.StudentT()},
@@ -33,6 +50,10 @@ def build(words, y, amounts):
         "noisy": {"covariate_se": {"x1": world.X1_SE}},
         "nested": {"nested_in": world.DISTRICTS, "tau_prior": pyfh.InverseGamma(3, 0.5)},
         "df": {"df": 4},
+        "log": {"transform": "log", "se": world.SE * y},
+        "logit": {"transform": "logit", "se": world.SE * y * (1 - y)},
+        "binomial": {"likelihood": "binomial", "size": world.SIZE, "se": None},
+        "poisson": {"likelihood": "poisson", "exposure": world.EXPOSURE, "se": None},
     }
     for word in words & set(extras):
         options |= extras[word]
@@ -47,6 +68,8 @@ def build(words, y, amounts):
         by = world.HALVES if "halves" in words else np.zeros(world.N, int)
         limits["max_total" if "max" in words else "total"] = amounts[by]
         limits |= {"weights": world.WEIGHTS, "by": by}
+    if "soft" in words:
+        limits["total_se"] = np.full(world.N, world.TOTAL_SE)
     X = np.column_stack([np.ones(world.N), world.X1])
     constraints = pyfh.Constraints(**limits) if limits else None
     return pyfh.FayHerriot.from_arrays(y, X, constraints=constraints, **options)
@@ -74,17 +97,25 @@ def simulate(words, rng):
             if "soft" in words:
                 amounts = rng.normal(amounts, world.TOTAL_SE)
             truth = np.append(prior.parameters[k], prior.eta[k])
-            return truth, world.survey(words, prior.eta[k], rng), amounts
+            y = world.survey(words, prior.eta[k], rng)
+            # Counts that are all alike are refused. Choosing on the data alone biases nothing.
+            if np.nanmax(y) > np.nanmin(y):
+                return truth, y, amounts
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_against_brute_force(name):
     words, rng = set(name.split()), np.random.default_rng(3)
-    _, y, amounts = simulate(words, rng)
-    count = 3_000_000 if "conditioned" in words else 400_000
-    draws, log_weights = world.weighted_prior(words, amounts, count, rng)
-    log_weights += world.log_likelihoods(words, y, draws[:, -world.N :]).sum(axis=1)
-    weights = special.softmax(log_weights)
+
+    def brute_force(y, amounts, count):
+        draws, log_weights = world.weighted_prior(words, amounts, count, rng)
+        log_weights += world.log_likelihoods(words, y, draws[:, -world.N :]).sum(axis=1)
+        return draws, special.softmax(log_weights)
+
+    # Of a few surveys, the one on which brute force wastes least.
+    surveys = [simulate(words, rng)[1:] for _ in range(6)]
+    y, amounts = min(surveys, key=lambda data: np.square(brute_force(*data, 20_000)[1]).sum())
+    draws, weights = brute_force(y, amounts, 2_000_000 if "conditioned" in words else 400_000)
     assert 1 / (weights @ weights) > 2000
     fit = build(words, y, amounts).sample(8000, seed=1, thin=2, burn=500)
     if "total" in words:

@@ -67,9 +67,11 @@ def choose_priors(
     prior = VariancePrior.of(given, areas.variances)
     if constraints.restrict != "prior":
         prior = prior.tapered(_FAR * sd)
-        far = _FAR * sd * scaled.effect_unit / scaled.scale
+        shared = sd * scaled.effect_unit / scaled.scale
         parts = tuple(
-            replace(part, prior=part.prior.tapered(far)) if isinstance(part, Effect) else part
+            replace(part, prior=part.prior.tapered(shared * (_FAR if part.given else 1)))
+            if isinstance(part, Effect)
+            else part
             for part in parts
         )
     if beta_prior is None:

@@ -15,7 +15,7 @@ import pandas as pd
 from pyfh._kernels import Workspace
 from pyfh.posterior import Array
 from pyfh.sae.core._cells import Density
-from pyfh.sae.core.priors import VariancePrior
+from pyfh.sae.core.priors import Prior, VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Groups, Mask
 
@@ -103,6 +103,8 @@ class Effect(Part):
 
     groups: Groups
     prior: VariancePrior
+    # As the user wrote it; None for the default.
+    given: Prior | None
 
     def fused(self, scaled: Scaled, delta2_prior: VariancePrior) -> Maker:
         """One step for β, δ² and this part, for when nothing else is in the prior."""

@@ -16,9 +16,6 @@ from pyfh.sae.engines._guide cimport Frame, Guide, Point
 
 import numpy as np
 
-# How far, in sds, a guide's sums may miss their totals before it is tilted again.
-cdef double TOLERANCE = 0.7
-
 
 @cython.final
 cdef class Outline:
@@ -91,8 +88,13 @@ cdef class Collapsed(Step):
     cdef Point point, proposal
     cdef double[::1] scales, factor
     cdef double[:, ::1] vectors
-    cdef double weight, leaps, landed, tuning, df
-    cdef bint leaping, alone, steady, prepared
+    cdef double weight, tuning, df
+    # How far, in sds, a guide's sums may miss their totals before it is tilted again.
+    cdef double tolerance
+    # Leaps, and those that landed: with the areas transported, and with them redrawn.
+    cdef double leaps[2]
+    cdef double landed[2]
+    cdef bint leaping, alone, redrawing, steady, prepared
     cdef Py_ssize_t turn
 
     def __init__(self, Workspace work, Guide guide, Centred centred, bint steady):
@@ -103,27 +105,32 @@ cdef class Collapsed(Step):
         self.point, self.proposal = guide.new_point(), guide.new_point()
         self.factor, self.vectors = np.zeros(p * p), np.zeros((3, p))
         self.scales = np.append(2 / np.sqrt(p + 1), np.ones(self.cells.free_count - 1))
-        self.steady = steady
+        self.steady, self.tolerance = steady, max(0.7 / max(guide.totals, 1), 0.05)
 
     def follow(self, Outline outline, bint restart):
         """Propose from this outline, and begin tuning. With `restart`, jump to a draw from it."""
         cdef State *s = &self.work.state
         self.outline, self.df = outline, outline.df
         self.leaping, self.alone, self.prepared = True, False, False
-        self.leaps, self.landed, self.tuning = 0, 0, 1
+        self.leaps, self.landed, self.tuning = [0, 0], [0, 0], 1
         self.guide.first_tilt[:] = outline.tilts
         for _ in range(20 if restart else 0):
             self.begin(s)
             self.weight = -INFINITY
-            if self.move_regression(s, True):
+            if self.move_regression(s, True, True):
                 break
 
     cdef void settle(self) noexcept:
-        self.leaping = self.leaps < 20 or self.landed > 0.02 * self.leaps
+        self.leaping = self.leaps[0] < 10 or self.rate(self.redrawing) > 0.02
         self.tuning = 0
+
+    cdef double rate(self, bint redrawn) noexcept nogil:
+        """A low estimate of the share of such leaps that land."""
+        return self.landed[redrawn] / (self.leaps[redrawn] + 4)
 
     cdef void apply(self, State *s) noexcept nogil:
         cdef Py_ssize_t k
+        cdef bint redraw = self.redrawing
         self.turn += 1
         # Even where leaps suffice, the other moves guard against a part that the outline missed.
         cdef bint thorough = not self.alone or self.turn % self.outline.interval == 0
@@ -134,15 +141,19 @@ cdef class Collapsed(Step):
         self.begin(s)
         # Where leaps are all that moves the parameters, a second costs less than an iteration.
         for _ in range(self.leaping + (self.alone and self.steady)):
-            self.leaps += 1
-            self.landed += self.move_regression(s, True)
+            if self.tuning:
+                redraw = self.leaps[1] < self.leaps[0]
+            self.leaps[redraw] += 1
+            self.landed[redraw] += self.move_regression(s, True, redraw)
         if thorough:
-            self.tune(0, self.move_regression(s, False), 0.25)
+            self.tune(0, self.move_regression(s, False, False), 0.25)
         for k in range(1, self.cells.free_count):
             self.tune(k, self.move_free(s, k), 0.4)
         if self.tuning:
             self.tuning += 1
-            self.alone = self.landed > 2 + 0.22 * self.leaps
+            # A redraw mixes the areas too, so it wins a near tie.
+            self.redrawing = self.rate(True) > 0.8 * self.rate(False)
+            self.alone = self.rate(self.redrawing) > 0.22
 
     cdef void tune(self, Py_ssize_t k, bint accepted, double wanted) noexcept nogil:
         if self.tuning:
@@ -150,16 +161,20 @@ cdef class Collapsed(Step):
 
     cdef void begin(self, State *s) noexcept nogil:
         if not self.prepared:
-            self.guide.prepare(s, &self.frame, TOLERANCE)
+            self.guide.prepare(s, &self.frame, self.tolerance)
         self.prepared = True
         self.guide.lift(s, &self.frame, &self.point)
         self.weight = self.guide.log_weight(s, &self.frame, &self.point)
 
-    cdef bint attempt(self, State *s, double log_ratio) noexcept nogil:
+    cdef bint attempt(self, State *s, double log_ratio, bint redraw) noexcept nogil:
         """Whether to keep the parameters that are now in the state; if so, θ follows them."""
         self.cells.refresh(s)
-        self.guide.prepare(s, &self.other, TOLERANCE)
-        if not self.guide.carry(s, &self.frame, &self.point, &self.other, &self.proposal):
+        self.guide.prepare(s, &self.other, self.tolerance)
+        if redraw or not self.guide.bounds.sides and not self.guide.rooms:
+            self.guide.redraw(s, &self.frame, &self.point, &self.other, &self.proposal)
+        else:
+            log_ratio += self.guide.transport(&self.frame, &self.point, &self.other, &self.proposal)
+        if not self.guide.land(&self.other, &self.proposal):
             return False
         cdef double weight = self.guide.log_weight(s, &self.other, &self.proposal)
         if not (weight < INFINITY and accept(s.rng, weight - self.weight + log_ratio)):
@@ -177,7 +192,7 @@ cdef class Collapsed(Step):
             squares += z[j] * z[j]
         return self.outline.log_density(x) - 0.5 * (self.df + p) * log1p(squares / self.df)
 
-    cdef bint move_regression(self, State *s, bint leap) noexcept nogil:
+    cdef bint move_regression(self, State *s, bint leap, bint redraw) noexcept nogil:
         """Leap or walk in x = log δ² and z, which is β standardised by the outline at that δ²."""
         cdef Py_ssize_t p = s.p, j
         cdef double *z = &self.vectors[0, 0]
@@ -205,7 +220,7 @@ cdef class Collapsed(Step):
         back_substitute(factor, z, p)
         for j in range(p):
             s.beta[j] = mode[j] + z[j]
-        if self.attempt(s, log_ratio):
+        if self.attempt(s, log_ratio, redraw):
             return True
         s.delta2 = delta2
         memcpy(s.beta, before, p * sizeof(double))
@@ -216,7 +231,7 @@ cdef class Collapsed(Step):
         cdef double *value = self.cells.free[k]
         cdef double before = value[0]
         value[0] *= exp(self.scales[k] * normal(s.rng))
-        if self.attempt(s, 0):
+        if self.attempt(s, 0, self.redrawing and self.alone):
             return True
         value[0] = before
         self.cells.refresh(s)

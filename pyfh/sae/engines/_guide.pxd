@@ -18,8 +18,9 @@ cdef struct Frame:
     double *tilt
     double *mean
     double *variance
-    # The terms of the log weight that do not depend on θ.
+    # The terms of the log weight that do not depend on θ, and the guide's normaliser among them.
     double constant
+    double mass
 
 
 # A draw from the guide, and where it lands when it is moved by `distance` onto the totals.
@@ -52,7 +53,13 @@ cdef class Guide:
         self, const Frame *f, Py_ssize_t g, double *mean, double *sd
     ) noexcept nogil
     cdef void lift(self, const State *s, const Frame *f, Point *point) noexcept nogil
-    cdef bint carry(
+    cdef double log_room(self, const Frame *f, Py_ssize_t g, double room) noexcept nogil
+    cdef double log_guide(self, const Frame *f, const Point *point) noexcept nogil
+    cdef void redraw(
         self, const State *s, const Frame *old, const Point *start, const Frame *f, Point *point
     ) noexcept nogil
+    cdef double transport(
+        self, const Frame *old, const Point *start, const Frame *f, Point *point
+    ) noexcept nogil
+    cdef bint land(self, const Frame *f, Point *point) noexcept nogil
     cdef double log_weight(self, const State *s, const Frame *f, const Point *point) noexcept nogil

@@ -7,7 +7,7 @@ move one to one. The weight is the posterior's density over the guide's, Jacobia
 Metropolis-Hastings step that uses it is exact however rough the guide.
 """
 
-from libc.math cimport INFINITY, NAN, fabs, log, sqrt
+from libc.math cimport INFINITY, NAN, fabs, pow, log, sqrt
 from libc.string cimport memcpy
 
 from pyfh._kernels cimport LANES, add_beta_prior, back_substitute, choose_level, factorise, Workspace
@@ -28,6 +28,11 @@ cdef extern from "guide.h" nogil:
     void pyfh_rates(
         const double *shape, const double *m, const double *v, const double *slope, Py_ssize_t n,
         double *rate,
+    )
+    void pyfh_transport(
+        const double *shape, const double *moves, const double *start, const double *m,
+        const double *v, const double *new_m, const double *new_v, Py_ssize_t n, double *to,
+        double *out,
     )
     void pyfh_move_back(
         const double *shape, const double *push, const double *theta, Py_ssize_t n, double *drawn
@@ -65,7 +70,7 @@ cdef class Guide:
         cdef double *x = self.allocate(8 * n + 3 * g)
         return Frame(
             x, x + n, x + 2 * n, x + 3 * n, x + 4 * n, x + 5 * n, x + 6 * n, x + 7 * n,
-            x + 8 * n, x + 8 * n + g, x + 8 * n + 2 * g, 0,
+            x + 8 * n, x + 8 * n + g, x + 8 * n + 2 * g, 0, 0,
         )
 
     cdef Point new_point(self) except *:
@@ -112,10 +117,13 @@ cdef class Guide:
         self.add_up(f.slope, at, f.variance)
 
     cdef void prepare(self, const State *s, Frame *f, double tolerance) noexcept nogil:
-        """Fit a frame to the parameters, with each sum's mean within `tolerance` sds of its aim."""
-        cdef Py_ssize_t i, g, attempt
+        """Fit a frame to the parameters, with each sum's mean within `tolerance` sds of its aim.
+
+        If that fails its constant is NaN, and no move is made to or from these parameters.
+        """
+        cdef Py_ssize_t i, g
         cdef double squares, mass = 0, gap, slack, tilt
-        cdef bint settled
+        cdef bint settled = True
         pyfh_condition(s, &self.moves[0], f.base, f.sd, f.precision, &squares)
         memcpy(f.tilt, &self.first_tilt[0], self.totals * sizeof(double))
         if self.linear:
@@ -123,7 +131,7 @@ cdef class Guide:
         else:
             self.bounds.cut(f.base, f.sd, &self.moves[0], f.m, f.v)
             self.measure(f)
-        for attempt in range(40):
+        for _ in range(25):
             for i in range(self.n):
                 f.centre[i] = f.base[i] + f.tilt[self.total[i]] * f.slope[i] * f.sd[i] * f.sd[i]
             mass = self.bounds.cut(f.centre, f.sd, &self.moves[0], f.m, f.v)
@@ -131,19 +139,25 @@ cdef class Guide:
                 break
             self.measure(f)
             settled = True
-            for g in range(self.totals if attempt < 39 else 0):
+            for g in range(self.totals):
                 slack = 1 / self.firmness[g] if self.rooms and self.firmness[g] else 0
                 gap = self.amounts[g] - f.mean[g] - f.tilt[g] * slack
                 tilt = f.tilt[g] + gap / (f.variance[g] + slack)
                 if self.rooms and not slack:
                     tilt = min(tilt, 0.0)
-                if fabs(tilt - f.tilt[g]) * sqrt(f.variance[g]) > tolerance:
-                    f.tilt[g], settled = tilt, False
+                gap = (tilt - f.tilt[g]) * sqrt(f.variance[g])
+                if not fabs(gap) <= tolerance:
+                    # A curve can run away from a long step.
+                    f.tilt[g] += (tilt - f.tilt[g]) / (1 if self.linear else max(1.0, gap / 8))
+                    settled = False
             if settled:
                 break
         if self.totals:
             pyfh_rates(&self.shape[0, 0], f.m, f.v, f.slope, self.n, f.rate)
         f.constant = self.cells.log_prior(s) - self.cells.log_normaliser(s) - 0.5 * squares + mass
+        f.mass = mass
+        if not settled:
+            f.constant = NAN
 
     cdef void room_normal(
         self, const Frame *f, Py_ssize_t g, double *mean, double *sd
@@ -169,37 +183,84 @@ cdef class Guide:
             push[i] = point.distance[self.total[i]] * f.rate[i]
         pyfh_move_back(&self.shape[0, 0], push, s.theta, self.n, point.drawn)
 
-    cdef bint carry(
+    cdef double log_room(self, const Frame *f, Py_ssize_t g, double room) noexcept nogil:
+        cdef double mean, sd, mass
+        self.room_normal(f, g, &mean, &sd)
+        self.room_bounds.log_masses(g, 1, &mean, &sd, &mass)
+        return -0.5 * (room - mean) * (room - mean) / (sd * sd) - mass
+
+    cdef double log_guide(self, const Frame *f, const Point *point) noexcept nogil:
+        """The guide's log density at a point's draw."""
+        cdef double *squares = &self.scratch[0, 0]
+        cdef double total
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            squares[i] = (point.drawn[i] - f.centre[i]) * (point.drawn[i] - f.centre[i])
+        pyfh_dot(squares, f.precision, self.n, &total)
+        total = -0.5 * total - f.mass
+        for i in range(self.rooms):
+            total += self.log_room(f, i, point.theta[self.n + i])
+        return total
+
+    cdef void redraw(
         self, const State *s, const Frame *old, const Point *start, const Frame *f, Point *point
     ) noexcept nogil:
-        """A point for a new frame; false if it cannot be put on the totals.
-
-        An area with bounds is drawn afresh. One without keeps its standardised residual, so that
-        small moves succeed even where the likelihood is far from Gaussian.
-        """
-        cdef Py_ssize_t n = self.n, i, g
-        cdef const double *lower = &self.bounds.lower[0]
-        cdef const double *upper = &self.bounds.upper[0]
+        """Draw each area that has bounds afresh. One without keeps its standardised residual."""
         cdef const double *unbounded = &self.shape[1, 0]
-        cdef const double *moves = &self.moves[0]
+        cdef Py_ssize_t i
+        cdef double mean, sd, residual
+        if self.bounds.sides:
+            fill_truncated(
+                s.rng, f.centre, f.sd, &self.bounds.lower[0], &self.bounds.upper[0], point.drawn,
+                self.n,
+            )
+        for i in range(self.n):
+            if unbounded[i]:
+                residual = (start.drawn[i] - old.centre[i]) * old.sd[i] * old.precision[i]
+                point.drawn[i] = f.centre[i] + f.sd[i] * residual if self.moves[i] else s.theta[i]
+        for i in range(self.rooms):
+            self.room_normal(f, i, &mean, &sd)
+            point.theta[self.n + i] = truncated(s.rng, mean, sd, self.room_bounds.lower[i], INFINITY)
+
+    cdef double transport(
+        self, const Frame *old, const Point *start, const Frame *f, Point *point
+    ) noexcept nogil:
+        """Carry every area to a like place in the new frame; returns what the log ratio gains.
+
+        The guide's errors at the two points then mostly cancel, however many they are.
+        """
+        cdef double total = 0, mean, sd, new_mean, new_sd, middle, new_middle, power, room
+        cdef Py_ssize_t g
+        pyfh_transport(
+            &self.shape[0, 0], &self.moves[0], start.drawn, old.m, old.v, f.m, f.v, self.n,
+            point.drawn, &total,
+        )
+        for g in range(self.rooms):
+            self.room_normal(old, g, &mean, &sd)
+            self.room_normal(f, g, &new_mean, &new_sd)
+            room = start.theta[self.n + g]
+            if self.firmness[g]:
+                point.theta[self.n + g] = new_mean + new_sd / sd * (room - mean)
+                total += log(new_sd / sd)
+                continue
+            # Roughly the mean of a normal above zero, and then the ratio of two CVs.
+            middle = mean + sqrt(mean * mean + 3 * sd * sd)
+            new_middle = new_mean + sqrt(new_mean * new_mean + 3 * new_sd * new_sd)
+            power = sqrt((4 + pow(middle / sd, 2)) / (4 + pow(new_middle / new_sd, 2)))
+            point.theta[self.n + g] = new_middle / 2 * pow(2 * room / middle, power)
+            total += log(power * point.theta[self.n + g] / room)
+        return total + self.log_guide(f, point) - self.log_guide(old, start)
+
+    cdef bint land(self, const Frame *f, Point *point) noexcept nogil:
+        """Move a point's draw onto the totals; false if that fails."""
+        cdef Py_ssize_t n = self.n, i, g
         cdef double *speed = &self.scratch[0, 0]
         cdef double *value = &self.scratch[1, 0]
         cdef double *slope = &self.scratch[2, 0]
-        cdef double mean, sd, change, largest
-        if self.bounds.sides:
-            fill_truncated(s.rng, f.centre, f.sd, lower, upper, point.drawn, n)
-        for i in range(n):
-            if unbounded[i]:
-                point.drawn[i] = start.drawn[i]
-                if moves[i]:
-                    change = (start.drawn[i] - old.centre[i]) * old.sd[i] * old.precision[i]
-                    point.drawn[i] = f.centre[i] + f.sd[i] * change
+        cdef double change, largest
         memcpy(point.theta, point.drawn, n * sizeof(double))
         if not self.totals:
             return True
-        for g in range(self.rooms):
-            self.room_normal(f, g, &mean, &sd)
-            point.theta[n + g] = truncated(s.rng, mean, sd, self.room_bounds.lower[g], INFINITY)
         for g in range(self.totals):
             point.distance[g] = 0
         pyfh_speeds(&self.shape[0, 0], f.rate, point.drawn, n, speed)
@@ -228,7 +289,7 @@ cdef class Guide:
         cdef double *push = &self.scratch[0, 0]
         cdef double *value = &self.scratch[1, 0]
         cdef double *slope = &self.scratch[2, 0]
-        cdef double total, term, room, gap, mean, sd
+        cdef double total, term, room, gap
         for i in range(n):
             push[i] = point.distance[self.total[i]] * f.rate[i]
         pyfh_move_weight(
@@ -252,10 +313,7 @@ cdef class Guide:
             gap = point.distance[g] * f.variance[g] - (self.amounts[g] - room - f.mean[g])
             total += log(sqrt(f.variance[g]) / self.sums[0, g]) - 0.5 * gap * gap / f.variance[g]
             if self.rooms:
-                self.room_normal(f, g, &mean, &sd)
-                self.room_bounds.log_masses(g, 1, &mean, &sd, &term)
-                gap = (room - mean) / sd
-                total += term + 0.5 * (gap * gap - self.firmness[g] * room * room)
+                total -= self.log_room(f, g, room) + 0.5 * self.firmness[g] * room * room
         return total + f.constant
 
 

@@ -10,6 +10,9 @@ from pyfh.sae.engines._guide import Guide, Laplace
 from pyfh.sae.engines.outline import find_outline
 from pyfh.sae.spec import Spec
 
+# No draw comes near a standardised bound beyond this, and measuring from it would lose digits.
+_FAR = 1e8
+
 
 class GuidePlan:
     """The region, as a `Guide` takes it. An area *moves* if it is active and not fixed."""
@@ -17,8 +20,8 @@ class GuidePlan:
     def __init__(self, spec: Spec) -> None:
         limits, n = spec.limits, spec.scaled.size
         moves = limits.free[:n] & (spec.scaled.padded.active > 0)
-        lower = np.where(moves, limits.lower[:n], -np.inf)
-        upper = np.where(moves, limits.upper[:n], np.inf)
+        lower = np.where(moves & (limits.lower[:n] > -_FAR), limits.lower[:n], -np.inf)
+        upper = np.where(moves & (limits.upper[:n] < _FAR), limits.upper[:n], np.inf)
         self.moves, self.bounds = moves.astype(float), Bounds(lower, upper)
         self.room_bounds = Bounds(limits.lower[n:], limits.upper[n:])
         self.curve, self.amounts, self.firmness = spec.curve, limits.amounts, limits.firmness

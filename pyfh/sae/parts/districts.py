@@ -10,7 +10,7 @@ from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect, Maker, Orders, Part, Variable
-from pyfh.sae.core.priors import PROPER, Prior, VariancePrior
+from pyfh.sae.core.priors import PROPER, VariancePrior
 from pyfh.sae.core.scaled import Scaled, split_by_group
 from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.parts._districts import DistrictTerm, Fused
@@ -20,21 +20,22 @@ from pyfh.sae.registry import Options
 def bind(options: Options, columns: Columns, areas: Areas) -> Part:
     if options["nested_in"] is None:
         raise InputError("tau_prior= is for district effects: give nested_in= too.")
-    given = options["tau_prior"] or "flat_sd"
-    prior = VariancePrior.of(given, (areas.se / areas.gain)[areas.sampled] ** 2, "tau_prior")
+    given = options["tau_prior"]
+    prior = VariancePrior.of(
+        given or "flat_sd", (areas.se / areas.gain)[areas.sampled] ** 2, "tau_prior"
+    )
     return Districts(columns.groups(options["nested_in"], "nested_in"), prior, given)
 
 
 @dataclass(frozen=True, eq=False)
 class Districts(Effect):
-    given: Prior
     keyword = "nested_in"
 
     def arguments(self) -> dict[str, Any]:
         return {"nested_in": self.groups.by_area(), "tau_prior": self.given}
 
     def settings(self) -> dict[str, str]:
-        return {"Districts": f"{len(self.groups):,}, prior {self.given}"}
+        return {"Districts": f"{len(self.groups):,}, prior {self.given or 'flat_sd'}"}
 
     def variables(self, scaled: Scaled) -> list[Variable]:
         unit = scaled.effect_unit
