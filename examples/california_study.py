@@ -2,7 +2,7 @@
 
 Draws stratified samples of 200 schools, estimates each county's enrolment and mean score in
 several ways, and scores them against the truth. The schools come from R's survey package, so this
-needs Rscript and that package. docs/intervals.md discusses the results.
+needs Rscript and that package.
 
     python examples/california_study.py [--samples 200] [--seed 2] [--only totals means]
 """
@@ -22,13 +22,12 @@ import pyfh
 
 ALLOCATION = {"E": 100, "M": 50, "H": 50}
 COUNTIES = pyfh.datasets.california()[
-    ["county", "N", "api99", "meals", "api_stu_total", "true_api00", "true_enroll_total"]
+    ["county", "N", "api99", "api_stu_total", "true_api00", "true_enroll_total"]
 ]
-COUNTIES["spread"] = COUNTIES["N"] ** -0.25
 STATE_TOTAL = COUNTIES["true_enroll_total"].sum()
 TESTED = COUNTIES["api_stu_total"].to_numpy()
 THIRD = (COUNTIES["N"].rank(method="first").to_numpy() - 1) // 19
-POOLED = {"smooth": "pooled", "size": "sample_size"}
+SIZES = {"size": "sample_size", "population": "N"}
 LIMITS = ["estimate", "ci_low", "ci_high"]
 
 Estimates = Iterator[tuple[str, np.ndarray]]
@@ -62,84 +61,30 @@ def direct(table: pd.DataFrame) -> np.ndarray:
     return table[["direct"]].to_numpy() + np.outer(table["se"], [0, -1.96, 1.96])
 
 
-def model(formula: str, table: pd.DataFrame, **options: object) -> pyfh.FayHerriot:
-    zero_se = None if "smooth" in options else "unsampled"
-    return pyfh.FayHerriot(formula, table, se="se", area="county", zero_se=zero_se, **options)
-
-
-def eblup(formula: str, table: pd.DataFrame, **options: object) -> np.ndarray:
-    return model(formula, table, **options).eblup().estimates()[LIMITS].to_numpy()
-
-
-def posterior(formula: str, table: pd.DataFrame, seed: int = 0, **options: object) -> np.ndarray:
-    fitted = model(formula, table, **options)
-    fit = fitted.sample(seed=seed, threads=1) if fitted.spec.constrained else fitted.integrate()
-    return fit.estimates()[LIMITS].to_numpy()
-
-
-def from_sums(sums: pd.DataFrame, seed: int, floor: float = 1, power: float = 1) -> np.ndarray:
-    known = pyfh.Constraints(lower=floor * TESTED, total=STATE_TOTAL)
-    formula = "direct ~ api_stu_total - 1"
-    return posterior(formula, sums, seed, effect_scale=TESTED**power, constraints=known)
-
-
-def from_ratios(ratios: pd.DataFrame, seed: int, floor: float = 1, **options: object) -> np.ndarray:
-    """The recommended set-up for totals: model enrolment per student tested."""
-    known = pyfh.Constraints(lower=floor, total=STATE_TOTAL, weights="api_stu_total")
-    options = {"effect_scale": "spread", "prior": "flat_variance", "constraints": known} | options
-    return TESTED[:, None] * posterior("direct ~ 1", ratios, seed, **POOLED, **options)
+def posterior(formula: str, table: pd.DataFrame, seed: int, **options: object) -> np.ndarray:
+    model = pyfh.FayHerriot(formula, table, se="se", area="county", **options)
+    return model.sample(seed=seed, threads=1).estimates()[LIMITS].to_numpy()
 
 
 def totals(sample: pd.DataFrame, seed: int) -> Estimates:
     sums = by_county(sample, "enroll", statistic="total")
-    ratios = by_county(sample, "enroll", statistic="ratio", denominator="api.stu")
-    formula, scale = "direct ~ api_stu_total - 1", {"effect_scale": "api_stu_total"}
+    yield "Direct", direct(sums)
+    yield "Textbook model", posterior("direct ~ api_stu_total", sums, seed, likelihood="normal")
+    options = {"statistic": "total", "exposure": "api_stu_total", **SIZES}
+    yield "statistic='total'", posterior("direct ~ 1", sums, seed, **options)
+    known = pyfh.Constraints(lower=TESTED, total=STATE_TOTAL)
     yield (
-        "Floors raked to the total",
-        np.outer(TESTED * STATE_TOTAL / TESTED.sum(), [1, np.nan, np.nan]),
+        "With floors and a total",
+        posterior("direct ~ 1", sums, seed, constraints=known, **options),
     )
-    yield "Sums: direct", direct(sums)
-    yield "Sums: EBLUP", eblup(formula, sums, **scale)
-    yield "Sums: plain", posterior(formula, sums, **scale)
-    yield "Sums: smoothed", posterior(formula, sums, smooth="~ log(api_stu_total)", **scale)
-    yield "Sums: constrained", from_sums(sums, seed)
-    yield "Ratios: direct", TESTED[:, None] * direct(ratios)
-    yield "Ratios: pooled, constrained", from_ratios(ratios, seed, effect_scale=None, prior=None)
-    yield "  + effect_scale", from_ratios(ratios, seed, prior=None)
-    yield "  + flat_variance (recommended)", from_ratios(ratios, seed)
-
-
-def floors(sample: pd.DataFrame, seed: int) -> Estimates:
-    sums = by_county(sample, "enroll", statistic="total")
-    ratios = by_county(sample, "enroll", statistic="ratio", denominator="api.stu")
-    yield "Sums: effect_scale floor^0.8", from_sums(sums, seed, power=0.8)
-    for floor in (0.8, 1.1):
-        yield f"Sums: floors x {floor}", from_sums(sums, seed, floor)
-        yield f"Recommended: floors x {floor}", from_ratios(ratios, seed, floor)
-    yield "Recommended: no floors", from_ratios(ratios, seed, floor=np.nan)
-    yield "Recommended: no floors or total", from_ratios(ratios, seed, constraints=None)
 
 
 def means(sample: pd.DataFrame, seed: int) -> Estimates:
     simple = by_county(sample, "api00")
     regression = by_county(sample, "api00", auxiliary_means="api99")
-    formula = "direct ~ api99"
-    yield "Means: direct", direct(simple)
-    yield "Means: EBLUP", eblup(formula, simple)
-    yield "Means: plain", posterior(formula, simple)
-    yield "Means: pooled", posterior(formula, simple, **POOLED)
-    yield "Regression: direct", direct(regression)
-    yield "Regression: pooled", posterior(formula, regression, **POOLED)
-    yield (
-        "  + effect_scale (recommended)",
-        posterior(formula, regression, effect_scale="spread", **POOLED),
-    )
-
-
-def meals(sample: pd.DataFrame, seed: int) -> Estimates:
-    """The set-up for means on a variable that played no part in choosing it."""
-    regression = by_county(sample, "meals", auxiliary_means="api99")
-    yield "Recommended", posterior("direct ~ api99", regression, effect_scale="spread", **POOLED)
+    yield "Direct", direct(simple)
+    for name, table in (("statistic='mean'", simple), ("From regression estimates", regression)):
+        yield name, posterior("direct ~ api99", table, seed, statistic="mean", **SIZES)
 
 
 def score(results: np.ndarray, truth: np.ndarray, unit: np.ndarray | float) -> dict[str, float]:
@@ -164,9 +109,7 @@ def main() -> None:
     enrolment = COUNTIES["true_enroll_total"].to_numpy()
     studies = {
         "totals": (totals, enrolment, enrolment / 100),
-        "floors": (floors, enrolment, enrolment / 100),
         "means": (means, COUNTIES["true_api00"].to_numpy(), 1.0),
-        "meals": (meals, COUNTIES["meals"].to_numpy(), 1.0),
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--samples", type=int, default=200)

@@ -40,48 +40,39 @@ def california() -> None:
     data = pyfh.datasets.california().set_index("county")
     truth, tested, total = data["true_enroll_total"], data["api_stu_total"], 3_811_472
 
-    def from_sums(constraints: pyfh.Constraints | None) -> pyfh.FayHerriot:
+    def model(constraints: pyfh.Constraints | None) -> pyfh.FayHerriot:
         return pyfh.FayHerriot(
-            "direct_enroll_total ~ api_stu_total - 1",
+            "direct_enroll_total ~ 1",
             data,
             se="se_enroll_total",
-            effect_scale="api_stu_total",
+            statistic="total",
+            exposure="api_stu_total",
+            size="n",
+            population="N",
             constraints=constraints,
         )
 
-    fit, time = timed(from_sums(pyfh.Constraints(lower="api_stu_total", total=total)))
+    fit, time = timed(model(pyfh.Constraints(lower="api_stu_total", total=total)))
     shown = (
         fit.estimates().drop(columns=["direct_se", "sd", "cv"]).assign(floor=tested, truth=truth)
     )
     print(shown.to_string(float_format="{:,.0f}".format, na_rep=""), fit, time, sep="\n\n")
 
-    per_student = pyfh.FayHerriot(
-        "direct_enroll_ratio ~ 1",
-        data,
-        se="se_enroll_ratio",
-        smooth="pooled",
-        size="n",
-        effect_scale=data["N"] ** -0.25,
-        prior="flat_variance",
-        constraints=pyfh.Constraints(lower=1, total=total, weights="api_stu_total"),
-    ).sample(seed=1)
     direct, margin = data["direct_enroll_total"], 1.96 * data["se_enroll_total"]
     tables = {
         "Direct estimates": pd.DataFrame(
             {"estimate": direct, "ci_low": direct - margin, "ci_high": direct + margin}
         ),
         "Floors raked to the total": pd.DataFrame({"estimate": tested * total / tested.sum()}),
-        "Model without constraints": from_sums(None).integrate().estimates(),
+        "Model without constraints": model(None).sample(seed=1).estimates(),
         "Model with floors and total (above)": fit.estimates(),
-        "The same, from ratio estimates": per_student.estimates().mul(tested, axis=0),
     }
     scores = pd.DataFrame({name: score(truth, table) for name, table in tables.items()}).T
     print(f"\nAgainst the true enrolments:\n{scores.to_string(na_rep='none')}\n")
     print(
         "The floors and the total carry most of the information: what the model adds to raking is"
     )
-    print("intervals. This is one sample. Over many, the intervals from ratio estimates hold up")
-    print("better in small counties: see docs/intervals.md.")
+    print("intervals. This is one sample: docs/intervals.md measures coverage over many.")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def illinois(**options: Any) -> FayHerriot:
 
 
 def floors_and_total(floors: str = "lower", **options: Any) -> Constraints:
-    return Constraints(lower=floors, max_total=TOTAL, **options)
+    return Constraints(lower=floors, max_total=TOTAL, **{"restrict": "posterior"} | options)
 
 
 def simulate(count: int, states: int = 1) -> pd.DataFrame:

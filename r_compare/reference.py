@@ -10,9 +10,10 @@ import pandas as pd
 
 from pyfh.diagnostics import ess_bulk
 from pyfh.errors import ConvergenceWarning, InputError
-from pyfh.sae.core.priors import Prior, Shrinkage
+from pyfh.sae.core.priors import HalfCauchy, Prior, Shrinkage, VariancePrior
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.models import FayHerriot
+from pyfh.sae.region.constraints import normalising_bounds
 from r_compare import bridge
 from r_compare.parity import Check, compare_draws
 from r_compare.timing import Contender, InR, Python, smallest_ess
@@ -86,7 +87,7 @@ def talk_model(model: FayHerriot) -> Any:
         raise InputError(
             "R's version of restrict='prior' is the talk's: default priors, an estimate and a "
             "lower bound for every area, and no weights, effect_scale or smooth. Leave those out, "
-            "or check the model with restrict='posterior'."
+            "or leave --restrict out."
         )
     limits = {"lower": constraints.lower, "total": constraints.max_total}
     return bridge.keep("metropolis.R", "constrained_model", **plain_arguments(model), **limits)
@@ -112,12 +113,21 @@ def rcpp_stages(model: FayHerriot, **schedule: int) -> InR:
 
 def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -> InR:
     """The model compiled in JAGS. R does its own transforming, smoothing and scaling."""
-    given, region = model.arguments, model.spec.region
+    spec, given, region = model.vetted(), model.arguments, model.spec.region
+    others = [name for name in ("statistic", "residual", "covariate_se") if given[name]]
+    if others or spec.likelihood or spec.curve or spec.constraints.total_se is not None:
+        raise InputError(
+            "R's version is of the Gaussian model, with districts, estimated or smoothed variances "
+            "and constraints. Leave out statistic, residual, covariate_se, total_se, and a total "
+            "under a transform; add --likelihood normal."
+        )
     transform = given["transform"] or "none"
     areas = bridge.keep(
         "areas.R",
         "prepare",
-        **{key: given[key] for key in ("y", "se", "zero_se", "size", "smooth")},
+        **{key: given[key] for key in ("y", "size", "smooth")},
+        se=model.areas.direct_se,
+        zero_se=given["zero_se"] or "refuse",
         lower=region.lower,
         upper=region.upper,
         transform=transform,
@@ -128,6 +138,12 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
     if given["beta_prior"]:
         options["beta_mean"], root = given["beta_prior"].moments(given["names"])
         options["beta_precision"] = root.T @ root
+    elif (scaled := spec.scaled).beta_mean is not None:
+        inverse = np.linalg.inv(scaled.basis)
+        precision = inverse.T @ scaled.beta_precision @ inverse
+        options["beta_mean"] = scaled.coefficients(scaled.beta_mean)
+        options["beta_precision"] = (precision + precision.T) / 2
+    options["cut_lower"], options["cut_upper"] = normalising_bounds(spec.constraints, spec.areas)
     if (totals := region.totals) and region.counted.any():
         # A total whose areas are all fixed constrains nothing.
         live = np.unique(totals.groups.codes[region.counted])
@@ -140,8 +156,8 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
         seed=1,
         areas=areas,
         X=given["X"],
-        prior=_prior(given["prior"]),
-        tau_prior=_prior(given["tau_prior"] or "flat_sd"),
+        prior=_prior(given["prior"], spec.prior),
+        tau_prior=_prior(given["tau_prior"] or "flat_sd", [spec, *spec.effects][-1].prior),
         **{key: value for key, value in options.items() if value is not None},
     )
     back = bridge.keep("areas.R", "back", transform=transform)
@@ -149,7 +165,12 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
     return InR("JAGS", "jags.R", "draw", arguments, ess=ess_in_r)
 
 
-def _prior(prior: Prior) -> dict[str, Any]:
+def _prior(prior: Prior, in_force: VariancePrior) -> dict[str, Any]:
+    if isinstance(prior, str) and in_force.scale:
+        # A flat prior that bounds have tapered.
+        prior = (
+            Shrinkage(in_force.scale) if in_force.shape == 1 else HalfCauchy(in_force.scale**0.5)
+        )
     if isinstance(prior, str):
         return {"name": prior}
     return {"name": type(prior).__name__, **asdict(prior)}

@@ -10,11 +10,15 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 
+def _refuse(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of other people's data and references, which is kept outside the project."""
     if not SHARED.is_dir():
-        pytest.skip("../shared is absent")
+        _refuse("../shared is absent")
     return SHARED
 
 
@@ -22,5 +26,4 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("r") and not (
         shutil.which("R") and importlib.util.find_spec("rpy2")
     ):
-        refuse = pytest.fail if os.environ.get("CI") else pytest.skip
-        refuse("needs R and rpy2")
+        _refuse("needs R and rpy2")

@@ -31,8 +31,6 @@ class Spec:
     scaled: Scaled
     prior: VariancePrior
     arguments: dict[str, Any]
-    # The columns of the user's table that the model read.
-    used: tuple[Any, ...]
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property

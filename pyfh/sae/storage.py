@@ -1,7 +1,6 @@
 """Open a saved fit."""
 
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,7 @@ def _rebuild(stored: dict[str, Any]) -> AreaResult:
     with collected_warnings():
         model = FayHerriot.from_arrays(**arguments, data=stored["data"])
         if stored["data"] is not None:
-            model.spec = model.written = replace(model.spec, used=tuple(stored["data"].columns))
+            model.spec.columns.read.update(stored["data"].columns)
         if stored["draws"] is not None:
             if stored["draws"]["theta"].shape[2:] != (len(model.areas),):
                 raise ValueError("its draws do not match its areas")

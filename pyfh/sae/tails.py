@@ -36,12 +36,17 @@ def require_enough_areas(n: int, p: int, priors: list[VariancePrior], flat_beta:
 
 @once
 def require_proper(spec: Spec) -> None:
-    """Refuse a posterior whose mass escapes to an infinite variance, or to δ² = 0."""
-    region, scaled = spec.region, spec.scaled
+    """Refuse a posterior whose mass escapes to an infinite variance."""
+    scaled, sampled = spec.scaled, spec.areas.sampled
     priors = [spec.prior, *(effect.prior for effect in spec.effects)]
-    require_enough_areas(int(spec.areas.sampled.sum()), scaled.X.shape[1], priors, scaled.flat_beta)
+    require_enough_areas(int(sampled.sum()), scaled.X.shape[1], priors, scaled.flat_beta)
     for effect in spec.effects:
-        effect.require_proper(scaled, spec.areas.sampled)
+        effect.require_proper(scaled, sampled)
+
+
+def require_scatter(spec: Spec) -> None:
+    """Refuse exact values that drive δ² to 0."""
+    region, scaled = spec.region, spec.scaled
     exact_totals = region.totals and region.totals.exact and region.totals.binding
     if not (_pinned(spec).any() or exact_totals):
         return

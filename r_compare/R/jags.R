@@ -31,6 +31,12 @@ PIECES <- list(
     }",
   lower = "for (i in floored) { above[i] ~ dinterval(theta[i], lower[i]) }",
   upper = "for (i in capped) { below[i] ~ dinterval(theta[i], upper[i]) }",
+  # Under restrict="bounds", a Poisson zero divides each area's prior by its mass within the bounds.
+  normalised = "for (i in cut) {
+      reach[i] <- sqrt(precision_delta / b2[i])
+      none[i] ~ dpois(1000 + log(1e-300 + phi(side[i] * (mu[i] - near[i]) * reach[i]) -
+                                 phi(side[i] * (mu[i] - far[i]) * reach[i])))
+    }",
   max_total = "for (k in 1:length(total)) {
       over[k] ~ dinterval(inprod(w[first[k]:last[k]], theta[first[k]:last[k]]), total[k])
     }",
@@ -73,9 +79,11 @@ prior_numbers <- function(prior, variances, unit) {
 # Compile a model of the areas that areas.R prepared. `group` and `by` count from 1, and a `by`
 # beyond the totals means none.
 compile <- function(areas, X, prior, tau_prior, b = 1, beta_mean = NULL, beta_precision = NULL,
-                    group = NULL, df = Inf, w = 1, by = 1, total = NULL, exact = FALSE) {
+                    group = NULL, df = Inf, w = 1, by = 1, total = NULL, exact = FALSE,
+                    cut_lower = -Inf, cut_upper = Inf) {
   n <- nrow(X)
-  area <- data.frame(areas, b = b / median(b), df, w, by, group = if (is.null(group)) 1 else group)
+  area <- data.frame(areas, b = b / median(b), df, w, by, cut_lower, cut_upper,
+                     group = if (is.null(group)) 1 else group)
   # An area that its bounds fix is as good as known exactly.
   area$exact <- area$lower == area$upper
   area$y[area$exact] <- area$lower[area$exact]
@@ -99,7 +107,11 @@ compile <- function(areas, X, prior, tau_prior, b = 1, beta_mean = NULL, beta_pr
   decided <- if (exact) last
   known <- which(noisy & !is.finite(area$df))
   collapsed <- if (is.null(total) && !any(is.finite(c(area$lower, area$upper)[noisy]))) known
+  floored <- is.finite(area$cut_lower)
   data <- list(
+    cut = which(floored | is.finite(area$cut_upper)), none = rep(0, n), side = 2 * floored - 1,
+    near = ifelse(floored, area$cut_lower, area$cut_upper) / unit,
+    far = ifelse(floored, pmin(area$cut_upper / unit, 1e100), -1e100),
     n = n, p = ncol(X), Q = Q, ols = ols / unit, y = area$y / unit, s2 = (area$se / unit)^2,
     b2 = area$b^2, df = area$df, group = area$group,
     prior_delta = prior_numbers(prior, (areas$se / b)^2, delta_unit),
@@ -118,7 +130,8 @@ compile <- function(areas, X, prior, tau_prior, b = 1, beta_mean = NULL, beta_pr
     nested = !is.null(group), areas = length(data$free) > 0, collapsed = length(collapsed) > 0,
     known_variance = length(data$known) > 0,
     estimated_variance = length(data$estimated) > 0, lower = length(data$floored) > 0,
-    upper = length(data$capped) > 0, max_total = length(total) && !exact, total = exact
+    upper = length(data$capped) > 0, max_total = length(total) && !exact, total = exact,
+    normalised = length(data$cut) > 0
   )
   priors <- gsub("@", "delta", PRIORS[[prior$name]])
   if (!is.null(group)) priors <- c(priors, gsub("@", "tau", PRIORS[[tau_prior$name]]))

@@ -39,7 +39,7 @@ def simulated(tables: int) -> pd.DataFrame:
 def _batch_race(tables: int, path: Path) -> Race:
     data = simulated(tables)
     pyfh.write_table(data, path)
-    constraints = pyfh.Constraints(lower="lower", total="total")
+    constraints = pyfh.Constraints(lower="lower", total="total", restrict="posterior")
     arguments = {"se": "se", "area": "county", "constraints": constraints}
     part = data.head(100 * AREAS).groupby("table")
     models = [pyfh.FayHerriot(FORMULA, rows, **arguments) for _, rows in part]

@@ -62,9 +62,14 @@ def same_constrained_models(quick: bool) -> Iterator[Check]:
     constraints = {
         "Floors and a total": floors_and_total(),
         "Tight floors and a total": floors_and_total("lower_tight"),
-        "Exact total": Constraints(lower="lower_loose", total=counties.TOTAL),
+        "Exact total": Constraints(lower="lower_loose", total=counties.TOTAL, restrict="posterior"),
+        "Default floors and a total": Constraints(lower="lower_loose", total=counties.TOTAL),
         "Weighted totals by district, and ceilings": Constraints(
-            upper=1.2 * data["truth"].to_numpy(), total=by_district, weights=weights, by="district"
+            upper=1.2 * data["truth"].to_numpy(),
+            total=by_district,
+            weights=weights,
+            by="district",
+            restrict="posterior",
         ),
     }
     models = {title: illinois(constraints=given) for title, given in constraints.items()}
@@ -82,7 +87,7 @@ def same_production_models(quick: bool) -> Iterator[Check]:
             "tau_prior": HalfCauchy(0.1),
             "df": "df",
             "transform": "log",
-            "constraints": Constraints(lower="lower_loose"),
+            "constraints": Constraints(lower="lower_loose", restrict="posterior"),
         },
     }
     models = {title: illinois(**options) for title, options in (PRODUCTION | others).items()}
@@ -111,6 +116,27 @@ def constrained(quick: bool) -> Iterator[Race]:
     for floors in ["lower"] if quick else counties.FLOORS:
         model = illinois(constraints=floors_and_total(floors))
         yield from against_jags(f"Floors ({floors}) and a total", model, 200, quick)
+
+
+@benchmark("bounds")
+def default_floors(quick: bool) -> Iterator[Race]:
+    tables = {f"Illinois, {floors}": floors for floors in (["lower"] if quick else counties.FLOORS)}
+    for title, floors in tables.items():
+        contenders = [
+            reference.sampler(
+                illinois(
+                    constraints=Constraints(lower=floors, total=counties.TOTAL, restrict=restrict)
+                ),
+                name,
+            )
+            for restrict, name in (("bounds", "pyfh"), ("posterior", "restrict='posterior'"))
+        ]
+        yield Race(
+            f"The default floors and a total: {title}",
+            contenders,
+            [Target("restrict='posterior'", 1 / 3, by="ess")],
+            note="Two different models, each with default settings.",
+        )
 
 
 @benchmark("production")

@@ -42,7 +42,9 @@ def plain(quick: bool) -> Iterator[Race]:
 @benchmark("scaling-models")
 def other_models(quick: bool) -> Iterator[Race]:
     models: dict[str, dict[str, Any]] = {
-        "floors and a total": {"constraints": Constraints(lower="lower", max_total="state_total")},
+        "floors and a total": {
+            "constraints": Constraints(lower="lower", max_total="state_total", restrict="posterior")
+        },
         "districts": {"nested_in": "district"},
         "estimated variances": {"df": 8},
     }
@@ -62,10 +64,13 @@ def other_models(quick: bool) -> Iterator[Race]:
 @benchmark("nation")
 def nation(quick: bool) -> Iterator[Race]:
     count, states = (400, 7) if quick else (3144, 51)
-    totals = Constraints(lower="lower", total="state_total", by="state")
-    model = FayHerriot(FORMULA, counties.simulate(count, states), se="se", constraints=totals)
+    data, contenders = counties.simulate(count, states), []
+    for restrict in ("bounds", "posterior"):
+        totals = Constraints(lower="lower", total="state_total", by="state", restrict=restrict)
+        model = FayHerriot(FORMULA, data, se="se", constraints=totals)
+        contenders.append(sampler(model, f"pyfh, restrict={restrict!r}"))
     yield Race(
         f"{count:,} counties with floors and {states} exact state totals",
-        [sampler(model)],
+        contenders,
         note=f"Simulated counties and default settings. The draws take {count * 0.032:.0f} MB.",
     )

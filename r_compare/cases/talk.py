@@ -138,7 +138,7 @@ def theta(quick: bool) -> Iterator[Race]:
 def whole_schedule(quick: bool) -> Iterator[Race]:
     model = talk_model()
     yield Race(
-        "The talk's whole constrained schedule",
+        "The whole constrained schedule of Chen, Nandram and Cruze",
         [
             reference.sampler(model, chains=1, sweeps=SWEEPS, **METROPOLIS),
             reference.rcpp_stages(model, sweeps=SWEEPS, **METROPOLIS),

@@ -245,3 +245,19 @@ def test_a_plain_fit_imports_nothing_slow():
     )  # fmt: skip
     slow = {"formulaic", "joblib", "matplotlib", "openpyxl", "rich", "scipy.stats", "xarray"}
     assert not slow & set(done.stdout.split())
+
+
+def test_an_unconverged_fit_is_marked_and_fails():
+    short = ["--method", "gibbs", "--draws", "20", "--thin", "1", "--out", "out.csv"]
+    with pytest.raises(SystemExit) as stopped:
+        main(["fit", *map(str, ILLINOIS), *short])
+    assert stopped.value.code == 3
+    assert set(written("out.csv").status) == {"unconverged"}
+
+
+def test_parts_come_from_the_registry():
+    options = "--residual", "student_t:4", "--covariate-se", "corn=0.2", "--save", "fit.pyfh"
+    assert len(estimates(*ILLINOIS, *options)) == 102
+    given = pyfh.load("fit.pyfh").model.arguments
+    assert given["residual"] == pyfh.StudentT(4)
+    assert set(given["covariate_se"]["corn"]) == {0.2}

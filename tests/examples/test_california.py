@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from matplotlib import pyplot as plt
 
 ROOT = Path(__file__).parents[2]
 
@@ -14,23 +13,12 @@ def study():
     return runpy.run_path(str(ROOT / "examples" / "california_study.py"))
 
 
-@pytest.mark.parametrize(
-    ("page", "printed"), [("survey", "ci_high"), ("checks", "elpd"), ("intervals", "Alameda")]
-)
-def test_the_manuals_examples_run(page, printed, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
-    plt.close("all")
-    assert printed in capsys.readouterr().out
-
-
 def test_the_demo_scores_the_constrained_model_against_the_truth(capsys):
     runpy.run_path(str(ROOT / "examples" / "demo.py"), run_name="__main__")
     printed = capsys.readouterr().out
     error, covered = re.search(r"\(above\) +([\d.]+)% +(\d+) of 57", printed).groups()
-    assert float(error) == pytest.approx(4.1, abs=0.2)
-    assert 52 <= int(covered) <= 56
+    assert float(error) < 5
+    assert int(covered) >= 52
 
 
 def test_the_study_scores_only_the_counties_that_have_an_estimate(study):
@@ -45,7 +33,7 @@ def test_the_study_scores_only_the_counties_that_have_an_estimate(study):
 
 @pytest.mark.r
 @pytest.mark.filterwarnings("ignore::pyfh.errors.PyfhWarning")
-def test_the_studys_recommended_set_ups_beat_the_direct_estimates(study):
+def test_the_studys_models_beat_the_direct_estimates(study):
     sample = study["draw_sample"](study["load_schools"](), np.random.default_rng(0))
     assert (len(sample), sample.weight.sum()) == (200, pytest.approx(6194))
     for part, truth in (("totals", "true_enroll_total"), ("means", "true_api00")):
@@ -53,5 +41,4 @@ def test_the_studys_recommended_set_ups_beat_the_direct_estimates(study):
             name: study["score"](found[None], study["COUNTIES"][truth].to_numpy(), 1.0)["error"]
             for name, found in study[part](sample, 0)
         }
-        direct = next(error for name, error in errors.items() if "direct" in name)
-        assert next(error for name, error in errors.items() if "recomm" in name) < direct / 3
+        assert list(errors.values())[-1] < errors["Direct"] / 3

@@ -84,7 +84,7 @@ def test_each_fault_trips_its_check():
 
     assert "Predictive spread" in flagged(model(ILLINOIS.assign(se=4 * ILLINOIS.se)).integrate())
     biased = model().sample(seed=1).benchmark(1.2 * 11_799)
-    assert {"Predictive spread", "Predictive extreme"} <= flagged(biased)
+    assert {"Level", "Predictive spread", "Predictive extreme"} <= flagged(biased)
     with pytest.warns(pyfh.ConflictWarning):
         assert "Constraints" in flagged(model(constraints=Constraints(total=14_000)).sample(seed=1))
     with pytest.warns(pyfh.ConvergenceWarning):
@@ -108,6 +108,17 @@ def test_the_direct_cv_is_on_the_original_scale(transform):
     rates = ILLINOIS.assign(acres=share, se=np.sqrt(share * (1 - share) / 300))
     found = model(rates, transform=transform, size=300).integrate().check()
     np.testing.assert_allclose(found.areas.direct_cv, 100 * rates.se / rates.acres)
+
+
+def test_the_arcsine_gain_is_over_the_surveys_own_errors():
+    share = ILLINOIS.acres / 400
+    rates = ILLINOIS.assign(acres=share, se=np.sqrt(share * (1 - share) / 600))
+    found = model(rates, transform="arcsine", size=300).integrate().check()
+    np.testing.assert_allclose(found.areas.direct_cv, 100 * rates.se / rates.acres)
+
+
+def test_close_floors_make_no_false_outliers():
+    assert flagged(model(constraints=Constraints(lower="lower_tight")).sample(seed=1)) == set()
 
 
 def test_unsampled_exact_and_unpredictable_areas_have_no_false_figures():

@@ -7,7 +7,10 @@ from scipy.special import logsumexp
 
 import pyfh
 from pyfh import FayHerriot, InputError
+from pyfh.sae.assess.refitting import by_refitting
 from pyfh.sae.comparison import leave_one_out
+from tests.reference import generative as world
+from tests.sae.test_parts import build, simulate
 
 ILLINOIS = pyfh.datasets.illinois()
 FEW = ILLINOIS[:14].assign(district=list("AAAABBBCCCDDDE"))
@@ -83,6 +86,31 @@ def test_districts_are_integrated_out():
         assert ours.iloc[i] == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("options", [{}, {"nested_in": "district"}, {"transform": "log"}])
+def test_refitting_equals_quadrature(options):
+    exact = model(FEW.assign(se=FEW.se.mask(FEW.index == 3, 0)), zero_se="exact", **options)
+    np.testing.assert_allclose(by_refitting(exact.spec), leave_one_out(exact), atol=0.12)
+
+
+@pytest.mark.parametrize("name", ["bounds total", "t df", "binomial bounds", "poisson max"])
+def test_refitting_equals_brute_force(name):
+    words, rng = set(name.split()), np.random.default_rng(5)
+    _, y, amounts = simulate(words, rng)
+    draws, log_weights = world.weighted_prior(words, amounts, 400_000, rng)
+    each = world.log_likelihoods(words, y, draws[:, -world.N :])
+    joint = log_weights + each.sum(axis=1)
+    expected = logsumexp(joint) - logsumexp(joint[:, None] - each, axis=0)
+    np.testing.assert_allclose(leave_one_out(build(words, y, amounts)), expected, atol=0.15)
+
+
+@pytest.mark.parametrize("restrict", ["bounds", "prior"])
+def test_true_floors_improve_the_score(restrict):
+    data = ILLINOIS[:20]
+    limits = pyfh.Constraints(lower="lower_tight", max_total=data.truth.sum(), restrict=restrict)
+    table = pyfh.compare({"plain": model(data), "floors": model(data, constraints=limits)})
+    assert table.difference["plain"] < -2 * table.difference_se["plain"]
+
+
 def test_densities_follow_a_change_of_units():
     moved = FEW.assign(acres=1e9 + 1e3 * FEW.acres, se=1e3 * FEW.se)
     before, after = leave_one_out(model()), leave_one_out(model(moved))
@@ -104,8 +132,6 @@ def test_the_model_that_made_the_data_wins_whatever_the_fit_or_the_order_of_rows
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (FEW, {"constraints": pyfh.Constraints(lower="lower")}, "'model 2'.*without constraints="),
-        (FEW, {"df": 4}, "without df="),
         (FEW, {"transform": "log"}, "different transforms"),
         (FEW[1:], {}, "same direct estimates: see C001"),
         (FEW, {"formula": "acres ~ district"}, "cannot predict C014"),

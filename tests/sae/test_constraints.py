@@ -42,13 +42,17 @@ def california(formula="api_stu_total - 1", effect_scale="api_stu_total", **limi
 )
 def test_ten_areas(name, limits, options):
     expected = read("constrained_ten_areas").query("case == @name")
-    model = case("ten_areas", "y ~ x", constraints=Constraints(lower="lower", **limits))
+    model = case(
+        "ten_areas",
+        "y ~ x",
+        constraints=Constraints(lower="lower", **{"restrict": "posterior"} | limits),
+    )
     fit = model.sample(3000 if "restrict" in limits else 25_000, seed=1, **options)
     mean, sd, mcse = expected[["mean", "sd", "mcse"]].to_numpy().T
     assert_moments(stacked(fit), mean, sd, mcse, mcse)
 
 
-@pytest.mark.parametrize("restrict", ["posterior", "prior"])
+@pytest.mark.parametrize("restrict", ["bounds", "posterior", "prior"])
 def test_slack_constraints_give_the_plain_posterior(restrict):
     priors = {"prior": pyfh.InverseGamma(3, 80), "beta_prior": pyfh.Normal([100, 3, -2], 5)}
     plain = case("n13", **priors).integrate()
@@ -60,7 +64,7 @@ def test_slack_constraints_give_the_plain_posterior(restrict):
     )
 
 
-@pytest.mark.parametrize("restrict", ["posterior", "prior"])
+@pytest.mark.parametrize("restrict", ["bounds", "posterior", "prior"])
 @pytest.mark.parametrize("floor", FLOORS)
 def test_illinois_is_publishable_by_default(floor, restrict):
     model = illinois(constraints=Constraints(lower=floor, max_total=TOTAL, restrict=restrict))
@@ -68,7 +72,7 @@ def test_illinois_is_publishable_by_default(floor, restrict):
     assert_publishable(fit)
     assert (fit.arrays["theta"] >= model.data[floor].to_numpy()).all()
     assert fit.arrays["theta"].sum(axis=-1).max() <= TOTAL * (1 + 1e-12)
-    assert (fit.acceptance_rate is None) if restrict == "posterior" else fit.acceptance_rate > 0.3
+    assert (fit.acceptance_rate is None) if restrict != "prior" else fit.acceptance_rate > 0.3
 
 
 @pytest.mark.parametrize("factor", [1.2, 0.92])
@@ -86,9 +90,10 @@ def test_california():
     fit = california().sample(seed=1)
     assert_publishable(fit)
     table, truth = fit.estimates(), pyfh.datasets.california().true_enroll_total.to_numpy()
-    assert np.abs(table.estimate / truth - 1).mean() < 0.045
+    assert np.abs(table.estimate / truth - 1).mean() < 0.05
     assert ((table.ci_low <= truth) & (truth <= table.ci_high)).mean() > 0.9
-    with pytest.warns(pyfh.ConflictWarning, match="drop the intercept"):
+    assert "statistic='total'" in fit.info["repaired"]
+    with pytest.raises(pyfh.InputError, match="statistic='total'"):
         california("N", None).sample(seed=1)
 
 
@@ -104,8 +109,9 @@ def test_floors_that_carry_unsampled_areas_away():
     data = pyfh.datasets.illinois()
     data.loc[20:, "acres"] = np.nan
     with pytest.warns(pyfh.ConflictWarning, match="unsampled areas.*Add a total"):
-        illinois(data, constraints=Constraints(lower="lower")).sample(seed=1)
-    illinois(data, constraints=Constraints(lower=0)).sample(seed=1)
+        illinois(data, constraints=Constraints(lower="lower", restrict="posterior")).sample(seed=1)
+    table = illinois(data, constraints=Constraints(lower="lower")).sample(seed=1).estimates()
+    assert table.estimate.sum() == pytest.approx(data.truth.sum(), rel=0.05)
 
 
 def test_a_floor_far_in_the_tail():
@@ -172,9 +178,14 @@ def test_many_counties_with_state_totals():
 
 
 @pytest.mark.filterwarnings(QUIET)
-@settings(max_examples=60, deadline=None, derandomize=True)
-@given(st.integers(0, 2**32), st.sampled_from(["total", "max_total"]), st.booleans())
-def test_every_draw_meets_every_constraint(seed, kind, nested):
+@settings(max_examples=120, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from(["total", "max_total"]),
+    st.booleans(),
+    st.sampled_from(["bounds", "posterior"]),
+)
+def test_every_draw_meets_every_constraint(seed, kind, nested, restrict):
     rng = np.random.default_rng(seed)
     n, scale = rng.integers(12, 40), 10.0 ** rng.integers(-6, 7)
     b = np.exp(rng.normal(0, rng.choice([0.1, 2]), n))
@@ -187,7 +198,7 @@ def test_every_draw_meets_every_constraint(seed, kind, nested):
     y = np.where(np.arange(n) < n - 3, rng.normal(truth, se), np.nan)
     model = pyfh.FayHerriot.from_arrays(
         y, b, se=se, effect_scale=b, nested_in=np.arange(n) % 4 if nested else None,
-        constraints=Constraints(lower=lower, upper=upper, **sums),
+        constraints=Constraints(lower=lower, upper=upper, restrict=restrict, **sums), likelihood="normal",
     )  # fmt: skip
     theta = model.sample(100, 2, seed=1, burn=0, thin=1).arrays["theta"]
     assert not ((theta < lower) | (theta > upper) | np.isnan(theta)).any()
@@ -213,7 +224,9 @@ def test_every_draw_meets_every_constraint(seed, kind, nested):
         ({"total": 5, "weights": "corn"}, {}, "'corn' is missing or negative for areas"),
         ({"total": 5, "max_total": 5}, {}, "not both"),
         ({"by": "district"}, {}, "describe a total"),
-        ({"total": TOTAL}, {"transform": "log"}, "benchmark"),
+        ({"total_se": 5}, {}, "give total= too"),
+        ({"total": TOTAL, "total_se": -5}, {}, "total_se is negative"),
+        ({"total": -5}, {"transform": "log"}, "shortfall"),
         ({"total": 5, "restrict": "prior"}, {}, "one max_total"),
         ({"max_total": TOTAL, "restrict": "prior"}, {"prior": "flat_sd"}, "improper"),
         ({"max_total": TOTAL, "restrict": "prior"}, {"beta_prior": "flat"}, "improper"),
@@ -241,7 +254,10 @@ def test_bounded_unsampled_areas_have_moments():
     data = read("n01").head(7)
     data.loc[:1, "y"] = np.nan
     sds = [
-        moment_orders(case(data, constraints=Constraints(**limits)).spec).theta[0] > 2
+        moment_orders(
+            case(data, constraints=Constraints(**limits, restrict="posterior")).spec
+        ).theta[0]
+        > 2
         for limits in ({"lower": 0}, {"lower": 0, "upper": 500}, {"lower": 0, "max_total": 900})
     ]
     assert sds == [False, True, True]

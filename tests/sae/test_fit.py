@@ -178,11 +178,34 @@ def test_benchmark_keeps_constraints_and_exact_areas():
 
 def test_benchmark_refusals(fit):
     with pytest.raises(pyfh.InputError, match="other sign"):
-        fit.benchmark(-5)
+        illinois(fit.model.data.eval("acres = acres - 115")).sample(seed=1).benchmark(5)
+    for wrong in (11_799e3, 11.799, 11_799 / 2, -11_799):
+        with pytest.raises(pyfh.InputError, match="far outside the fit's own uncertainty"):
+            fit.benchmark(wrong, "difference")
     with pytest.raises(pyfh.InputError, match="'ratio' or 'difference'"):
         fit.benchmark(5, "rake")
     with pytest.raises(pyfh.InfeasibleError, match="bounds"):
-        illinois(transform="log").sample(seed=1).benchmark(100, "difference")
+        illinois(constraints=pyfh.Constraints(lower="lower")).sample(seed=1).benchmark(11_000)
+
+
+def test_a_group_of_one_area_is_its_benchmark(fit):
+    table = fit.benchmark({0: 130.1, 1: 11_600}, by=np.minimum(np.arange(102), 1)).estimates()
+    assert table.iloc[0][["estimate", "sd", "cv"]].tolist() == [130.1, 0, 0]
+
+
+def test_a_benchmark_with_a_standard_error(fit):
+    moved = fit.benchmark(11_799, se=80)
+    assert moved.aggregate().iloc[0][["estimate", "sd"]].tolist() == pytest.approx(
+        [11_799, 80], abs=4
+    )
+    assert moved.totals is None
+
+
+def test_aggregate_takes_the_totals_weights():
+    weights = np.linspace(0.5, 1.5, 102) / 102
+    fit = illinois(constraints=pyfh.Constraints(total=116, weights=weights)).sample(seed=1)
+    assert fit.aggregate().estimate.item() == pytest.approx(116)
+    assert fit.aggregate(weights=1).estimate.item() == pytest.approx(fit.estimates().estimate.sum())
 
 
 def test_aggregate_and_exceedance(fit):

@@ -68,8 +68,10 @@ def build(parts, y, amounts, **priors):
 
     if rows:
         theirs["equal"] = tuple(map(np.array, zip(*rows, strict=True)))
-    constraints = pyfh.Constraints(**limits) if limits else None
-    model = pyfh.FayHerriot.from_arrays(y, X, se=model_se, constraints=constraints, **options)
+    constraints = pyfh.Constraints(**limits, restrict="posterior") if limits else None
+    model = pyfh.FayHerriot.from_arrays(
+        y, X, se=model_se, likelihood="normal", constraints=constraints, **options
+    )
     return model, (y, X, se), theirs | {"inside": inside}
 
 

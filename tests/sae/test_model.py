@@ -44,7 +44,7 @@ def assert_base(model, name="n01"):
 )
 def test_bad_tables_and_formulas(name, formula, message):
     with pytest.raises(pyfh.InputError, match=message):
-        case(name, formula)
+        case(name, formula).sample()
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_the_areas_that_each_prior_needs():
     for prior, needed in (("flat_sd", 5), ("flat_variance", 6), (pyfh.Shrinkage(), 3)):
         assert np.isfinite(estimates(case(data.head(needed), prior=prior))).all(axis=None)
         with pytest.raises(pyfh.InputError, match=f"at least {needed} "):
-            case(data.head(needed - 1), prior=prior)
+            case(data.head(needed - 1), prior=prior).integrate()
 
 
 def test_every_measure_of_uncertainty():
@@ -174,7 +174,7 @@ def test_a_response_transformed_in_the_formula():
 
 
 def test_cvs_that_look_like_fractions():
-    with pytest.warns(pyfh.PyfhWarning, match="percent"):
+    with pytest.raises(pyfh.InputError, match="percent"):
         case("n01", se=None, cv=0.05)
 
 

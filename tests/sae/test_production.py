@@ -131,8 +131,8 @@ def test_transforms(name):
     np.testing.assert_allclose(theta, inverse(by_hand.sample(10_000, seed=1).arrays["theta"]))
     np.testing.assert_allclose(exact.ci_low, inverse(by_hand.integrate().estimates().ci_low))
     np.testing.assert_array_equal(exact.direct, data.y)
-    finite = np.isfinite(exact.sd).to_numpy()
-    assert finite.tolist() == (data.y.notna() | (name != "log")).tolist()
+    finite = (data.y.notna() | (name != "log")).to_numpy()
+    np.testing.assert_allclose(fit.estimates().sd, exact.sd, rtol=0.03)
     assert_moments(theta[..., finite], *exact[["estimate", "sd"]][finite].to_numpy().T)
     medians = np.median(theta, axis=(0, 1))[~finite]
     np.testing.assert_allclose(fit.estimates().estimate[~finite], medians)
@@ -149,7 +149,12 @@ def test_which_areas_have_a_mean_on_the_log_scale():
     data.loc[0, ["y", "se"]] = [1, 8]
     fit = case(data, transform="log", df=30).sample(seed=1)
     table = fit.estimates()
-    assert list(table.index[np.isinf(table.sd)]) == ["A01", "A04", "A10"]
+    low, median, high = np.quantile(fit.arrays["theta"], special.ndtr([-1, 0, 1]), axis=(0, 1))
+    by_quantiles = np.isclose(table.estimate, median, 1e-12) & np.isclose(
+        table.sd, (high - low) / 2
+    )
+    assert list(table.index[by_quantiles]) == ["A01", "A04", "A10"]
+    assert fit.publish().publish["A04"]
     np.testing.assert_allclose(
         fit.aggregate("g").estimate, table.estimate.groupby(data.g.values).sum()
     )
@@ -158,7 +163,9 @@ def test_which_areas_have_a_mean_on_the_log_scale():
 def test_bounds_map_through_the_transform():
     data = rates().head(9)
     lower = np.array([0.42, 0, -1, 0.2, *[np.nan] * 5])
-    model = case(data, transform="log", constraints=pyfh.Constraints(lower=lower))
+    model = case(
+        data, transform="log", constraints=pyfh.Constraints(lower=lower, restrict="posterior")
+    )
     draws, _ = reference.brute_force(
         np.log(data.y.to_numpy()), model.areas.X, (data.se / data.y).to_numpy(), draws=200_000,
         inside=lambda theta: ~(np.exp(theta[:, :4]) < lower[:4]).any(axis=1),
@@ -172,8 +179,8 @@ def test_bounds_map_through_the_transform():
 @pytest.mark.parametrize(
     ("first", "options", "message"),
     [
-        (0, {"transform": "log"}, r"area A01.*Constraints\(lower=0\)"),
-        (1, {"transform": "logit"}, "area A01.*arcsine"),
+        (0, {"transform": "log"}, r"area A01.*statistic='total'"),
+        (1, {"transform": "logit"}, "area A01.*statistic='proportion'"),
         (1.5, {"transform": "arcsine", "size": "n"}, "area A01.*percentages"),
         (0.5, {"transform": "arcsine"}, "needs size="),
         (0.5, {"transform": "arcsine", "size": "n", "df": 3}, "nothing for df="),
@@ -197,6 +204,8 @@ def test_refusals(first, options, message):
 PARTS = {
     "nested": {"nested_in": "district"},
     "df": {"df": 6},
+    "student": {"residual": pyfh.StudentT()},
+    "noisy": {"covariate_se": {"corn": 0.1}},
     "smooth": {"smooth": "~ corn"},
     "log": {"transform": "log"},
     "logit": {"transform": "logit"},
@@ -206,8 +215,8 @@ PARTS = {
     "prior": {"constraints": pyfh.Constraints(lower="lower_loose", max_total=48, restrict="prior")},
 }
 UNDEFINED = {
-    "df smooth", "df arcsine", "smooth arcsine", "log total", "logit total", "arcsine total",
-    "nested prior", "df prior", "log prior", "logit prior", "arcsine prior",
+    "df smooth", "df arcsine", "smooth arcsine", "arcsine total",
+    "student prior", "noisy prior", "nested prior", "df prior", "log prior", "logit prior", "arcsine prior",
 }  # fmt: skip
 
 

@@ -9,6 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pyfh
+from pyfh.sae.fit import archive
 
 STORED = Path(__file__).parent / "stored"
 DATA = pyfh.datasets.illinois().assign(n=np.arange(102) % 9 + 4)
@@ -41,6 +42,23 @@ FITS = {
     "arrays": lambda: pyfh.FayHerriot.from_arrays(
         DATA.acres.to_numpy(), np.ones(102), variance=25
     ).sample(50, seed=1),
+    "parts": lambda: model(residual=pyfh.StudentT(), covariate_se={"corn": 0.2}).sample(seed=1),
+    "soft": lambda: model(constraints=constrained(total=11_799, total_se=40)).sample(seed=1),
+    "mean": lambda: model(statistic="mean", size="n", population=50).sample(seed=1),
+    "total": lambda: model("acres ~ 1", statistic="total", exposure="lower").sample(seed=1),
+    "proportion": lambda: model(
+        data=DATA.eval("acres = acres / 400"),
+        se=None,
+        statistic="proportion",
+        size=30,
+        population=99,
+    ).sample(seed=1),
+    "repaired": lambda: pyfh.FayHerriot(
+        "direct_enroll_total ~ api_stu_total - 1",
+        pyfh.datasets.california(),
+        se="se_enroll_total",
+        effect_scale="api_stu_total",
+    ).sample(seed=1),
     "odd index": lambda: model(data=DATA.set_index(["district", "county"]), area=None).eblup(),
 }
 
@@ -55,10 +73,16 @@ def test_a_fit_comes_back_the_same(kind, tmp_path):
     assert_frame_equal(back.estimates(0.8), fit.estimates(0.8), rtol=1e-12)
 
 
-def test_the_table_comes_back_unless_left_out(tmp_path):
+def test_only_the_columns_in_use_are_saved(tmp_path):
     data = DATA.assign(day=pd.Timestamp("2020-01-02"), mixed=[1, "a", None] * 34, secret="hush")
     fit = model(data=data).sample(50, seed=1)
     fit.save(tmp_path / "fit.pyfh")
+    assert b"hush" not in zipfile.ZipFile(tmp_path / "fit.pyfh").read("fit.json")
+    assert list(pyfh.load(tmp_path / "fit.pyfh").model.data) == ["county", "acres", "se", "corn"]
+    fit.save(tmp_path / "fit.pyfh", data="district")
+    assert "district" in pyfh.load(tmp_path / "fit.pyfh").model.data
+    fit.save(tmp_path / "fit.pyfh", data=True)
+    pyfh.load(tmp_path / "fit.pyfh").save(tmp_path / "fit.pyfh")
     back = pyfh.load(tmp_path / "fit.pyfh")
     assert_frame_equal(back.model.data, data)
     assert_frame_equal(back.aggregate("district"), fit.aggregate("district"))
@@ -78,14 +102,29 @@ def test_files_of_format_1_still_open():
     assert integrated.estimates().estimate["C001"] == pytest.approx(130.2353, abs=1e-4)
 
 
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.pyfh")), ids=lambda path: path.stem)
+def test_every_stored_fit_has_the_estimates_that_it_was_saved_with(path):
+    saved, fit = archive.read(path), pyfh.load(path)
+    columns = ["direct", "direct_se", "estimate", "ci_low", "ci_high"]
+    assert_frame_equal(fit.estimates()[columns], saved["estimates"][columns], rtol=1e-9)
+    assert_frame_equal(fit.model.data, saved["data"])
+    assert fit.check().findings
+
+
+def test_a_format_1_fit_keeps_its_model():
+    assert pyfh.load(STORED / "districts-1.pyfh").spec.constraints.restrict == "posterior"
+    # A bare call on this table is refused, but what was saved is the textbook model.
+    assert "repaired" not in pyfh.load(STORED / "sums-1.pyfh").model.sample(seed=1).info
+
+
 def edited(tmp_path, change=lambda document: None, **members):
     with zipfile.ZipFile(STORED / "integrated-1.pyfh") as source:
         files = {name: source.read(name) for name in source.namelist()}
     document = json.loads(files["fit.json"])
     change(document)
-    with zipfile.ZipFile(tmp_path / "fit.pyfh", "w") as archive:
+    with zipfile.ZipFile(tmp_path / "fit.pyfh", "w") as target:
         for name, content in (files | members | {"fit.json": json.dumps(document)}).items():
-            archive.writestr(name, content)
+            target.writestr(name, content)
     return tmp_path / "fit.pyfh"
 
 
@@ -109,7 +148,7 @@ def test_a_pickled_array_is_refused(tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     with pytest.raises(pyfh.InputError, match="upgrade"):
-        pyfh.load(edited(tmp_path, lambda document: document.update(version=2)))
+        pyfh.load(edited(tmp_path, lambda document: document.update(version=3)))
 
 
 def test_recomputed_estimates_are_checked_against_the_stored_ones(tmp_path):

@@ -36,8 +36,8 @@ def choose_priors(
     given, beta_prior = options["prior"], options["beta_prior"]
     if beta_prior is not None and not isinstance(beta_prior, Normal):
         raise InputError(
-            f"beta_prior must be a pyfh.Normal, not {beta_prior!r}. Left out, it is flat, or as "
-            "wide as the bounds allow."
+            f"beta_prior must be a pyfh.Normal, not {beta_prior!r}. Left out, it is flat, "
+            "except where that would make the posterior improper."
         )
     groups = next((part.groups for part in parts if isinstance(part, Effect)), None)
     scaled = standardise(areas, region.restricted, beta_prior, groups)

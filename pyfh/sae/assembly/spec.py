@@ -49,7 +49,7 @@ def assemble(
         "formula": formula,
         "constraints": constraints,
     }
-    spec = Spec(columns, areas, parts, region, scaled, prior, arguments, tuple(columns.read))
+    spec = Spec(columns, areas, parts, region, scaled, prior, arguments)
     if taken := set(design.names) & set(spec.parameter_names[len(design.names) :]):
         raise InputError(f"A covariate shares its name with {listing(taken)}: rename it.")
     if spec.restricts_prior:
@@ -59,6 +59,7 @@ def assemble(
     if areas.sampled.sum() == len(design.names) or spec.features:
         # Otherwise it may be an EBLUP that is wanted, which has no prior.
         tails.require_proper(spec)
+    tails.require_scatter(spec)
     return spec
 
 

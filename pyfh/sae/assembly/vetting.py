@@ -4,7 +4,6 @@ Where standard errors rise with their own estimates, that model trusts the low e
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +17,10 @@ from pyfh.sae.inputs.survey import ATTRIBUTE
 from pyfh.sae.registry import OPTIONS, Options
 from pyfh.sae.spec import Spec
 
-# Both signs must show. Errors that merely follow the true values give the first alone, and chance
-# gives the second. A shift of half an sd takes the coverage of a 95% interval to 92%.
-_CORRELATION, _CORRELATION_Z, _SHIFT = 0.4, 2.5, 0.5
+# Both signs must show: errors that merely follow the true values give a correlation alone, and
+# chance gives a shift. Their product passes its limit at, say, 0.8 and half an sd, which takes the
+# coverage of a 95% interval to 92%. Chance passes Fisher's z in one table of two thousand.
+_CORRELATION, _FISHER_Z, _PRODUCT = 0.4, 3.5, 0.4
 _CLOSE = 0.7
 # Dropping this share of the estimates because they are zero raises the level by as much.
 _DROPPED = 0.05
@@ -96,7 +96,7 @@ def _judge(spec: Spec) -> Vetted:
         given["formula"], spec.columns, areas.direct, design, given["constraints"], options
     )
     remedy = "So they were fitted as totals (statistic='total'), with effect_scale as the exposure."
-    return Vetted(spec, replace(repaired, used=spec.used), f"{fault} {remedy}")
+    return Vetted(spec, repaired, f"{fault} {remedy}")
 
 
 def _fault(spec: Spec) -> str | None:
@@ -104,17 +104,17 @@ def _fault(spec: Spec) -> str | None:
     noisy = noisy[:: 1 + len(noisy) // _MOST_AREAS]
     areas, scaled, scale = spec.areas, spec.scaled, spec.areas.effect_scale[noisy, None]
     spare = len(noisy) - areas.X.shape[1] - 1
-    if spare < _CORRELATION_Z**2:
+    if spare < 4:
         return None
     table = np.column_stack([areas.y[noisy], areas.se[noisy], areas.X[noisy]]) / scale
     correlation = _partial_rank_correlation(table)
-    if not abs(correlation) > max(_CORRELATION, _CORRELATION_Z / np.sqrt(spare)):
+    if not abs(correlation) > max(_CORRELATION, np.tanh(_FISHER_Z / np.sqrt(spare - 1))):
         return None
     shift = _shift(scaled.X[noisy], scaled.y[noisy], scaled.variance[noisy])
     # An estimate that rests on one or two units is hardly more than its own standard error.
     wild = areas.link.linear and correlation > _CLOSE and np.median(table[:, 0] / table[:, 1]) < 2
     wild = wild and (table[:, 0] >= 0).all()
-    if not (shift * np.sign(correlation) < -_SHIFT or wild):
+    if not (shift * correlation < -_PRODUCT or wild):
         return None
     moves, side = ("rise", "low") if correlation > 0 else ("fall", "high")
     return (

@@ -14,7 +14,6 @@ from pyfh.sae.engines.choice import SAMPLERS
 from pyfh.sae.fit import publish
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
-from pyfh.sae.inputs.columns import find
 from pyfh.sae.models import FayHerriot
 
 SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps")
@@ -89,5 +88,5 @@ class Recipe:
         for name in self.keep:
             if name in estimates or name == estimates.index.name:
                 raise InputError(f"Cannot keep {name!r}: the results have a column of that name.")
-            estimates[name] = find(fit.spec.columns.data, name).to_numpy()
+            estimates[name] = fit.spec.columns.find(name).to_numpy()
         return tables

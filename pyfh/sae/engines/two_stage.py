@@ -27,10 +27,12 @@ def require_suitable(spec: Spec) -> None:
             "its likelihood tends to a constant as δ grows. Leave prior= out, choose a proper one "
             "such as pyfh.Shrinkage(), or leave restrict= out."
         )
-    if spec.parts:
+    others = [part.keyword for part in spec.parts]
+    if not spec.areas.link.linear:
+        others.append(f"the {spec.areas.link.name} scale")
+    if others:
         raise InputError(
-            f"restrict='prior' does not combine with {listing(p.keyword + '=' for p in spec.parts)}"
-            ". Leave restrict= out."
+            f"restrict='prior' does not combine with {listing(others)}. Leave restrict= out."
         )
     spec.columns.refuse(
         spec.region.fixed,

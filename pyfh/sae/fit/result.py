@@ -159,7 +159,7 @@ class AreaResult(Displayed):
         table = None if data is False else self.spec.columns.data
         if table is not None and not isinstance(data, bool):
             names = [data] if isinstance(data, str) else data
-            wanted = [*self.spec.used, *(find_column(table, name) for name in names)]
+            wanted = [*self.spec.columns.read, *(find_column(table, name) for name in names)]
             table = table.loc[:, table.columns.isin(wanted)]
         contents = {
             "info": self.info,
