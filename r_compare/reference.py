@@ -76,7 +76,7 @@ def plain_arguments(model: FayHerriot) -> dict[str, Any]:
 
 
 def talk_model(model: FayHerriot) -> Any:
-    """The R list that the baselines of the talk's constrained model take."""
+    """The R list that the baselines of restrict='prior' take."""
     given, constraints = model.arguments, model.arguments["constraints"]
     extras = [given[key] for key in ("effect_scale", "smooth", "beta_prior")]
     if (
@@ -85,9 +85,9 @@ def talk_model(model: FayHerriot) -> Any:
         or not (model.areas.sampled & np.isfinite(model.spec.region.lower)).all()
     ):
         raise InputError(
-            "R's version of restrict='prior' is the talk's: default priors, an estimate and a "
-            "lower bound for every area, and no weights, effect_scale or smooth. Leave those out, "
-            "or leave --restrict out."
+            "R's version of restrict='prior' is the published one: default priors, an estimate "
+            "and a lower bound for every area, and no weights, effect_scale or smooth. Leave "
+            "those out, or leave --restrict out."
         )
     limits = {"lower": constraints.lower, "total": constraints.max_total}
     return bridge.keep("metropolis.R", "constrained_model", **plain_arguments(model), **limits)
@@ -100,7 +100,7 @@ def proposal(in_r: Any) -> Any:
 
 
 def rcpp_stages(model: FayHerriot, **schedule: int) -> InR:
-    """The pilot run and both stages of the talk's constrained model."""
+    """The pilot run and both stages of restrict='prior'."""
     compiled = {
         "density": "log_posterior_cpp",
         "metropolis": "metropolis_cpp",

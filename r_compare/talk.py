@@ -7,7 +7,7 @@ SOURCE = (
     "Rcpp Packages”"
 )
 
-# The title of our race, then the talk's seconds for its R and its Rcpp.
+# The title of our race, then the published seconds for its R and its Rcpp.
 MEAN = "Mean of 100,000 uniforms"
 GIBBS = "Gibbs sampler, 12,000 iterations"
 METROPOLIS = "Constrained Metropolis-Hastings stage, 10,000 iterations"
@@ -21,7 +21,7 @@ _PUBLISHED = {
 
 
 def table(races: list[dict]) -> Table:
-    """The talk's gains from Rcpp beside those measured here."""
+    """The published gains from Rcpp beside those measured here."""
     rows = []
     for race in races:
         if race["title"] not in _PUBLISHED:
@@ -39,7 +39,7 @@ def table(races: list[dict]) -> Table:
         rows.append([race["title"], *(figure(a / b, "×") for a, b in pairs), duration(first)])
     header = [
         "Experiment",
-        "The talk: Rcpp over R (another machine)",
+        "Published: Rcpp over R (another machine)",
         "Rcpp over R loops",
         "Rcpp over vectorised R",
         "Vectorised R over loops",

@@ -106,10 +106,12 @@ class FayHerriot:
         constraints: Constraints | None,
         options: Options,
     ) -> None:
-        def build(given: Options) -> Spec:
+        def build(given: Options, design: Design) -> Spec:
             return assemble(formula, columns, direct, design, constraints, given)
 
-        self.written, self.spec, self._repaired, self._refusal = vet(build, options, columns)
+        self.written, self.spec, self._repaired, self._refusal = vet(
+            build, options, columns, design
+        )
 
     def vetted(self) -> Spec:
         """The Spec that has a posterior worth reporting; an error if the table rules that out."""

@@ -1,4 +1,4 @@
-# The talk's Gibbs sampler for the Fay-Herriot model, with flat priors on beta and delta.
+# The Gibbs sampler of Chen, Nandram and Cruze (2019), with flat priors on beta and delta.
 # Both versions factor X'X once, and return draws with the iteration first.
 
 gibbs_with <- function(draw_theta, y, X, s2, draws, burn, thin) {

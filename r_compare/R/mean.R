@@ -1,4 +1,5 @@
-# The talk's first experiment. One mean is too quick for the clock, so each is repeated.
+# The first experiment of Chen, Nandram and Cruze (2019).
+# One mean is too quick for the clock, so each is repeated.
 
 mean_loop <- function(x) {
   total <- 0

@@ -1,4 +1,4 @@
-// The talk's first experiment.
+// The first experiment of Chen, Nandram and Cruze (2019).
 #include <Rcpp.h>
 
 // [[Rcpp::export]]

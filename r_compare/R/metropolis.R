@@ -1,4 +1,4 @@
-# Stage one of the talk's constrained model: Metropolis-Hastings on x = (beta, log delta2).
+# Stage one of restrict="prior": Metropolis-Hastings on x = (beta, log delta2).
 #
 # `model` holds y, X, s2, lower and total, the normal prior of beta (beta_mean, beta_precision) and
 # the scale of the shrinkage prior on delta2. `proposal` is a multivariate t: centre, root and df.
@@ -140,7 +140,7 @@ fit_proposal <- function(model, density = log_posterior, rounds = c(400, 600, 10
   list(centre = colMeans(path), root = t(chol(covariance)), df = 5)
 }
 
-# Both of the talk's stages, given the three compiled functions of constrained.cpp.
+# Both stages, given the three compiled functions of constrained.cpp.
 both_stages <- function(model, density, metropolis, theta, draws, burn, thin, sweeps) {
   chain <- metropolis(model, fit_proposal(model, density), draws, burn, thin)
   c(chain, theta(model, chain$beta, chain$delta2, sweeps))

@@ -1,4 +1,4 @@
-# Stage two of the talk's constrained model: theta for each draw of (beta, delta2), by sweeps of
+# Stage two of restrict="prior": theta for each draw of (beta, delta2), by sweeps of
 # single-area Gibbs updates from a point inside the region. `model` is that of metropolis.R.
 
 # N(0, 1) between a and b, by rejection from a uniform, normal or exponential envelope.

@@ -1,4 +1,4 @@
-"""The talk's four experiments, each in R with loops, vectorised R, Rcpp and pyfh."""
+"""Chen, Nandram and Cruze's four experiments, each in R with loops, vectorised R, Rcpp and pyfh."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -50,7 +50,7 @@ def mean(quick: bool) -> Iterator[Race]:
             in_r("R, vectorised", "mean.R", "mean_builtin"),
             in_r("R, loops", "mean.R", "mean_loop"),
         ],
-        note="pyfh takes its means from NumPy. The talk's R is the built-in mean, which is the "
+        note="pyfh takes its means from NumPy. The published R is the built-in mean, which is the "
         f"vectorised row. Each run is the average of {times} calls.",
     )
 
@@ -143,7 +143,7 @@ def whole_schedule(quick: bool) -> Iterator[Race]:
             reference.sampler(model, chains=1, sweeps=SWEEPS, **METROPOLIS),
             reference.rcpp_stages(model, sweeps=SWEEPS, **METROPOLIS),
         ],
-        note="Fitting the proposal, and both stages. The talk's Rcpp took 72 s on its machine.",
+        note="Fitting the proposal, and both stages. The authors' Rcpp took 72 s on their machine.",
     )
 
 
@@ -172,8 +172,8 @@ def same_plain_posterior(quick: bool) -> Iterator[Check]:
 @parity("metropolis")
 def same_constrained_posterior(quick: bool) -> Iterator[Check]:
     for floors in counties.FLOORS:
-        yield reference.check_model(f"The talk's model, {floors},", talk_model(floors), quick)
+        yield reference.check_model(f"restrict='prior', {floors},", talk_model(floors), quick)
     model, draws = talk_model(), 2000 if quick else 10_000
     ours = model.sample(draws // 2, seed=1, sweeps=SWEEPS).arrays
     theirs = draws_of(reference.rcpp_stages(model, draws=draws, burn=500, thin=4, sweeps=SWEEPS))
-    yield compare_fit(f"The talk's model, {SWEEPS} sweeps, against Rcpp", ours, theirs)
+    yield compare_fit(f"restrict='prior', {SWEEPS} sweeps, against Rcpp", ours, theirs)

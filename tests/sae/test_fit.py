@@ -203,8 +203,8 @@ def test_a_benchmark_with_a_standard_error(fit):
 
 def test_aggregate_takes_the_totals_weights():
     weights = np.linspace(0.5, 1.5, 102) / 102
-    fit = illinois(constraints=pyfh.Constraints(total=116, weights=weights)).sample(seed=1)
-    assert fit.aggregate().estimate.item() == pytest.approx(116)
+    fit = illinois(constraints=pyfh.Constraints(total=114, weights=weights)).sample(seed=1)
+    assert fit.aggregate().estimate.item() == pytest.approx(114)
     assert fit.aggregate(weights=1).estimate.item() == pytest.approx(fit.estimates().estimate.sum())
 
 

@@ -216,7 +216,8 @@ PARTS = {
 }
 UNDEFINED = {
     "df smooth", "df arcsine", "smooth arcsine", "arcsine total",
-    "student prior", "noisy prior", "nested prior", "df prior", "log prior", "logit prior", "arcsine prior",
+    "student prior", "noisy prior",
+    "nested prior", "df prior", "log prior", "logit prior", "arcsine prior",
 }  # fmt: skip
 
 

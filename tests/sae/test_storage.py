@@ -105,7 +105,13 @@ def test_files_of_format_1_still_open():
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.pyfh")), ids=lambda path: path.stem)
 def test_every_stored_fit_has_the_estimates_that_it_was_saved_with(path):
     saved, fit = archive.read(path), pyfh.load(path)
-    columns = ["direct", "direct_se", "estimate", "ci_low", "ci_high"]
+    # The release that wrote format 1 understated the ML MSE of an unsampled area.
+    columns = [
+        "direct",
+        "direct_se",
+        "estimate",
+        *(["ci_low", "ci_high"] * ("eblup" not in path.stem)),
+    ]
     assert_frame_equal(fit.estimates()[columns], saved["estimates"][columns], rtol=1e-9)
     assert_frame_equal(fit.model.data, saved["data"])
     assert fit.check().findings

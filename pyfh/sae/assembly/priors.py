@@ -48,7 +48,7 @@ def choose_priors(
         return Priors(scaled, VariancePrior.of(given, areas.variances), given, parts)
 
     # Here the likelihood can tend to a constant as β or δ grows, so every prior must be proper.
-    fit, variance = least_squares(scaled)
+    fit, variance = least_squares(scaled, weighted=constraints.restrict != "prior")
     if constraints.restrict == "prior":
         if beta_prior is None and variance < 1e-20:
             raise InputError(

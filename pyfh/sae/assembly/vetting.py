@@ -10,11 +10,10 @@ import numpy as np
 
 from pyfh.errors import InputError
 from pyfh.posterior import Array
-from pyfh.sae.assembly.spec import assemble
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.survey import ATTRIBUTE
-from pyfh.sae.registry import OPTIONS, Options
+from pyfh.sae.registry import Options
 from pyfh.sae.spec import Spec
 
 # Both signs must show: errors that merely follow the true values give a correlation alone, and
@@ -31,6 +30,8 @@ _REMEDY = (
     "'mean' (with size=). likelihood='normal' fits the model as written."
 )
 
+Build = Callable[[Options, Design], Spec]
+
 
 class Vetted(NamedTuple):
     """The Spec to fit differs from the ``written`` one if it was ``repaired``.
@@ -44,10 +45,10 @@ class Vetted(NamedTuple):
     refusal: str | None = None
 
 
-def vet(build: Callable[[Options], Spec], options: Options, columns: Columns) -> Vetted:
+def vet(build: Build, options: Options, columns: Columns, design: Design) -> Vetted:
     known = _as_estimated(options, columns)
     try:
-        vetted = _judge(build(options))
+        vetted = _judge(build, options, design)
     except InputError as error:
         if not known:
             raise
@@ -60,7 +61,7 @@ def vet(build: Callable[[Options], Spec], options: Options, columns: Columns) ->
         "The table's standard errors are too noisy to take as known. It comes from "
         f"direct_estimates, so it was fitted with statistic={known['statistic']!r} and its sizes."
     )
-    return Vetted(written, build({**options, **known}), note)
+    return Vetted(written, build({**options, **known}, design), note)
 
 
 def _as_estimated(options: Options, columns: Columns) -> dict[str, Any]:
@@ -73,7 +74,8 @@ def _as_estimated(options: Options, columns: Columns) -> dict[str, Any]:
     return noted if usable and all(options[name] is None for name in settled) else {}
 
 
-def _judge(spec: Spec) -> Vetted:
+def _judge(build: Build, options: Options, design: Design) -> Vetted:
+    spec = build(options, design)
     given, areas = spec.arguments, spec.areas
     if given["statistic"] or given["likelihood"]:
         return Vetted(spec, spec)
@@ -89,12 +91,9 @@ def _judge(spec: Spec) -> Vetted:
         return Vetted(spec, spec)
     if not _is_ratio_model(spec):
         return Vetted(spec, spec, refusal=f"{fault} {_REMEDY}")
-    options = {name: given[name] for name in OPTIONS}
-    options |= {"statistic": "total", "exposure": areas.effect_scale, "effect_scale": None}
-    design = Design(areas.X / areas.effect_scale[:, None], areas.coefficients)
-    repaired = assemble(
-        given["formula"], spec.columns, areas.direct, design, given["constraints"], options
-    )
+    as_total = {"statistic": "total", "exposure": areas.effect_scale, "effect_scale": None}
+    ratios = Design(design.matrix / areas.effect_scale[:, None], design.names)
+    repaired = build({**options, **as_total}, ratios)
     remedy = "So they were fitted as totals (statistic='total'), with effect_scale as the exposure."
     return Vetted(spec, repaired, f"{fault} {remedy}")
 

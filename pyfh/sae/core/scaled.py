@@ -176,11 +176,16 @@ def standardise(
     )
 
 
-def least_squares(scaled: Scaled) -> tuple[Array, float]:
-    """The unweighted fit to the sampled areas, and its residual variance s²."""
+def least_squares(scaled: Scaled, weighted: bool) -> tuple[Array, float]:
+    """A fit to the sampled areas, and its residual variance s².
+
+    Weighting keeps a few very noisy areas from deciding either.
+    """
     X, y = scaled.X[scaled.sampled], scaled.y[scaled.sampled]
-    fit = np.linalg.lstsq(X, y)[0].astype(float)
-    return fit, float(np.sum((y - X @ fit) ** 2)) / max(len(y) - len(fit), 1)
+    root = 1 / np.sqrt(1 + weighted * scaled.variance[scaled.sampled])
+    fit = np.linalg.lstsq(X * root[:, None], y * root)[0].astype(float)
+    squares = np.average((y - X @ fit) ** 2, weights=root**2) * len(y)
+    return fit, float(squares) / max(len(y) - len(fit), 1)
 
 
 def with_unit_information_prior(scaled: Scaled, mean: Array, variance: float) -> Scaled:

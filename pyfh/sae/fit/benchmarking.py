@@ -8,7 +8,7 @@ from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 
 # A total is a mistake if it is this many sds from the fit, and also differs by this factor.
-_FAR, _FACTOR = 5.0, 4 / 3
+_FAR, _FACTOR = 5.0, 1.75
 
 
 def adjust(
