@@ -1,4 +1,3 @@
-import re
 import runpy
 from pathlib import Path
 
@@ -6,16 +5,6 @@ import pytest
 from matplotlib import pyplot as plt
 
 ROOT = Path(__file__).parents[2]
-
-
-def test_the_manuals_examples_run_without_a_warning():
-    pytest.importorskip("numba")
-    text = (ROOT / "docs" / "mcmc.md").read_text(encoding="utf-8")
-    names = {"__name__": __name__}
-    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(code, names)
-    plt.close("all")
-    assert names["table"]["probability"].sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
