@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,22 @@ from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect, Likelihood, Part, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
-from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.columns import Codes, Columns
 from pyfh.sae.region.constraints import Constraints, Region, normalising_bounds
 from pyfh.sae.region.limits import Limits
 
 T = TypeVar("T")
+
+
+class Anchors(NamedTuple):
+    """Areas whose standardised prior is fixed. They inform no parameter."""
+
+    areas: Codes
+    mean: Array
+    spread: Array
+
+
+NO_ANCHORS = Anchors(np.empty(0, np.intp), np.empty(0), np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +42,7 @@ class Spec:
     scaled: Scaled
     prior: VariancePrior
     arguments: dict[str, Any]
+    anchors: Anchors = NO_ANCHORS
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -97,7 +109,7 @@ class Spec:
             replace(self.areas, least=-np.inf),
             self.arguments | {"constraints": None},
         )
-        return replace(self, areas=areas, region=region, arguments=arguments)
+        return replace(self, areas=areas, region=region, arguments=arguments, anchors=NO_ANCHORS)
 
     @property
     def effects(self) -> list[Effect]:

@@ -262,3 +262,19 @@ def test_bounded_unsampled_areas_have_moments():
         for limits in ({"lower": 0}, {"lower": 0, "upper": 500}, {"lower": 0, "max_total": 900})
     ]
     assert sds == [False, True, True]
+
+
+@pytest.mark.parametrize("options", [{}, {"nested_in": "district", "residual": pyfh.StudentT()}])
+@pytest.mark.parametrize("total", [None, TOTAL])
+def test_close_floors_elsewhere_do_not_drag_down_an_area_without_one(total, options):
+    data = pyfh.datasets.illinois()
+    data.loc[::8, ["acres", "lower"]] = np.nan
+    data.loc[::16, "lower"] = 0
+    plain = illinois(data, **options).sample(seed=1).estimates()[::8]
+    fit = illinois(data, constraints=Constraints(lower="lower", total=total), **options).sample(
+        seed=1
+    )
+    table = fit.estimates()[::8]
+    assert fit.summary().loc["Intercept", "median"] < 90
+    assert ((table.estimate - plain.estimate) / plain.sd).abs().max() < 0.4
+    np.testing.assert_allclose(table.sd, plain.sd, rtol=0.15)

@@ -6,6 +6,7 @@ from typing import Any
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae import tails
+from pyfh.sae.assembly.anchors import anchored
 from pyfh.sae.assembly.priors import choose_priors
 from pyfh.sae.assembly.statistics import sampling_model
 from pyfh.sae.assembly.table import Table
@@ -60,7 +61,7 @@ def assemble(
         # Otherwise it may be an EBLUP that is wanted, which has no prior.
         tails.require_proper(spec)
     tails.require_scatter(spec)
-    return spec
+    return anchored(spec)
 
 
 def _bind_parts(options: Options, columns: Columns, areas: Areas) -> tuple[Part, ...]:

@@ -46,7 +46,10 @@ def _unconstrained_draws(spec: Spec) -> tuple[Array, Array]:
 
 
 class Conflicts:
-    """Each constraint's distance z from the unconstrained estimate, positive where it binds."""
+    """Each constraint's distance z from the unconstrained estimate, positive where it binds.
+
+    ``mean`` and ``sd`` are the areas' without the constraints, on the model's scale.
+    """
 
     def __init__(self, spec: Spec) -> None:
         # A copy: the Spec keeps this object, and a cycle would delay freeing both.
@@ -58,6 +61,7 @@ class Conflicts:
         self._loose = one_sided & ~spec.areas.sampled & ~region.counted & (not spec.normalised)
         if spec.constrained:
             theta, self._rows = _unconstrained_draws(spec)
+            self.mean = theta.mean(axis=0)
             self._loose_sums = spec.areas.to_user(theta[:, self._loose], self._loose).sum(axis=1)
             self._totals(theta)
             self._bounds(theta)
@@ -121,9 +125,9 @@ class Conflicts:
 
     def _bounds(self, theta: Array) -> None:
         spec, areas = self.spec, self.spec.areas
-        mean = theta.mean(axis=0)
+        mean = self.mean
         theta -= mean
-        sd = np.sqrt(np.einsum("ij,ij->j", theta, theta) / len(theta)) + 1e-300
+        self.sd = sd = np.sqrt(np.einsum("ij,ij->j", theta, theta) / len(theta)) + 1e-300
         for kind, sign in (("lower", 1), ("upper", -1)):
             if (given := getattr(spec.constraints, kind)) is None:
                 continue

@@ -49,7 +49,9 @@ cdef class Cells:
     # δ², and then the terms' free parameters.
     cdef double *free[32]
     cdef Py_ssize_t free_count
-    cdef double[::1] spread, sd
+    cdef double[::1] spread, sd, active
+    cdef const Py_ssize_t[::1] anchored
+    cdef const double[::1] anchor_mean, anchor_spread
     # Rows of each area's prior mean and variance between its bounds, and one of scratch.
     cdef double[:, ::1] moments
 

@@ -29,4 +29,5 @@ class Cells:
         terms: Iterable[Term],
         bounds: Bounds,
         density: Density | None,
+        anchors: tuple[object, Array, Array],
     ) -> None: ...

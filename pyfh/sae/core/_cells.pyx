@@ -112,13 +112,17 @@ cdef class Term:
 cdef class Cells:
     """One chain's prior N(mean, spread) for each area, normalised over the area's `bounds`."""
 
-    def __init__(self, Workspace work, VariancePrior prior, terms, Bounds bounds, Density density):
+    def __init__(
+        self, Workspace work, VariancePrior prior, terms, Bounds bounds, Density density, anchors
+    ):
         cdef Term term
         cdef Py_ssize_t k
         self.prior, self.terms, self.bounds, self.density = prior, list(terms), bounds, density
         self.spread, self.sd = np.ones((2, work.state.n))
         self.moments = np.zeros((3, work.state.n))
-        work.state.spread = &self.spread[0]
+        self.anchored, self.anchor_mean, self.anchor_spread = anchors
+        self.active = np.where(np.isin(np.arange(work.state.n), anchors[0]), 0, work.data.active)
+        work.state.spread, work.state.active = &self.spread[0], &self.active[0]
         self.free[0], self.free_count = &work.state.delta2, 1
         for term in self.terms:
             if self.count == 8 or self.free_count + term.free.shape[0] > 32:
@@ -141,6 +145,9 @@ cdef class Cells:
         for k in range(self.count):
             (<Term> self.pointers[k]).contribute(s)
         predict(s)
+        for k in range(self.anchored.shape[0]):
+            s.mean[self.anchored[k]] = self.anchor_mean[k]
+            spread[self.anchored[k]] = self.anchor_spread[k]
         pyfh_roots(spread, s.n, &self.sd[0])
 
     cdef void update_terms(self, State *s) noexcept nogil:

@@ -57,7 +57,9 @@ class General:
         spec, scaled = self.spec, self.spec.scaled
         terms = [make(work, work.values[spec.places[part]]) for part, make in self.terms.items()]
         prior = spec.prior.standardised(scaled.scale)
-        self.cells[work] = cells = Cells(work, prior, terms, self.bounds, self.density)
+        self.cells[work] = cells = Cells(
+            work, prior, terms, self.bounds, self.density, spec.anchors
+        )
         guide = Guide(cells, self.plan)
         self._laplace = self._laplace or Laplace(work, guide)
         centred = Centred(cells, scaled.X.shape[1], float(scaled.active.sum()))

@@ -42,6 +42,7 @@ class Plan:
         self.row[fixed] = self.row.max() + 1 + np.arange(fixed.sum())
         self._rows = rows = int(self.row.max()) + 1
         self._moves = scaled.active & ~fixed
+        self._moves[spec.anchors.areas] = False
         self._rooms = scaled.size + np.arange(0 if held else limits.rooms)
         areas = np.flatnonzero(self._moves)
         self.moving = np.append(areas, self._rooms).astype(np.intc)
