@@ -138,7 +138,7 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
     if given["beta_prior"]:
         options["beta_mean"], root = given["beta_prior"].moments(given["names"])
         options["beta_precision"] = root.T @ root
-    elif (scaled := spec.scaled).beta_mean is not None:
+    elif (scaled := spec.scaled).beta_mean is not None and scaled.beta_precision is not None:
         inverse = np.linalg.inv(scaled.basis)
         precision = inverse.T @ scaled.beta_precision @ inverse
         options["beta_mean"] = scaled.coefficients(scaled.beta_mean)
@@ -157,7 +157,9 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
         areas=areas,
         X=given["X"],
         prior=_prior(given["prior"], spec.prior),
-        tau_prior=_prior(given["tau_prior"] or "flat_sd", [spec, *spec.effects][-1].prior),
+        tau_prior=_prior(
+            given["tau_prior"] or "flat_sd", (spec.effects[0] if spec.effects else spec).prior
+        ),
         **{key: value for key, value in options.items() if value is not None},
     )
     back = bridge.keep("areas.R", "back", transform=transform)

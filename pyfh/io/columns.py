@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
 
 import pandas as pd
 
 from pyfh.errors import InputError, listing
 
 
-def plain(name: object) -> str:
+@lru_cache(4096, typed=True)
+def plain(name: Hashable) -> str:
     """A name without its case, spaces and punctuation: ``CV (%)`` is ``cv``."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
@@ -19,7 +21,8 @@ def match_column(columns: Iterable[str], name: str) -> str | None:
     columns = list(columns)
     if name in columns:
         return name
-    found = [column for column in columns if plain(column) == plain(name) != ""]
+    wanted = plain(name)
+    found = [column for column in columns if plain(column) == wanted != ""]
     if len(found) > 1:
         raise InputError(
             f"{name!r} could mean {listing(map(repr, found))}: spell it as one of them"
@@ -29,12 +32,12 @@ def match_column(columns: Iterable[str], name: str) -> str | None:
 
 def find_column(frame: pd.DataFrame, name: str, table: str = "the table") -> str:
     """The one header that `name` means, ignoring case, spaces and punctuation."""
-    found = match_column(frame.columns, name)
+    found = name if name in frame.columns else match_column(frame.columns, name)
     if found is None:
         raise InputError(
             f"There is no column {name!r}; {table} has {listing(map(repr, frame.columns), 30)}."
         )
-    if list(frame.columns).count(found) > 1:
+    if not frame.columns.is_unique and list(frame.columns).count(found) > 1:
         raise InputError(f"Several columns of {table} are named {found!r}: rename all but one.")
     return found
 

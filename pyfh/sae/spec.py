@@ -18,6 +18,7 @@ from pyfh.sae.region.constraints import Constraints, Region, normalising_bounds
 from pyfh.sae.region.limits import Limits
 
 T = TypeVar("T")
+_NONE = Constraints()
 
 
 class Anchors(NamedTuple):
@@ -48,7 +49,7 @@ class Spec:
     @property
     def constraints(self) -> Constraints:
         """As the user gave them, with every column made an array."""
-        return self.arguments["constraints"] or Constraints()
+        return self.arguments["constraints"] or _NONE
 
     @cached_property
     def constrained(self) -> bool:
@@ -78,7 +79,7 @@ class Spec:
 
     @cached_property
     def normalised(self) -> bool:
-        return bool(np.isfinite(self.prior_bounds).any())
+        return bool(np.isfinite(normalising_bounds(self.constraints, self.areas)).any())
 
     @cached_property
     def curve(self) -> Curve | None:

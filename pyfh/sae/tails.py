@@ -119,7 +119,9 @@ def moment_orders(spec: Spec) -> Orders:
     below, above, sums = _held(spec)
     known = below & above
     # Between two bounds a normalised prior tends to a uniform one, which says nothing of δ.
-    informative = known & ~np.isfinite(spec.prior_bounds[:, : len(areas)]).all(axis=0)
+    informative = known
+    if spec.normalised:
+        informative = known & ~np.isfinite(spec.prior_bounds[:, : len(areas)]).all(axis=0)
     spare = (informative.sum() + sums - p * scaled.flat_beta) / 2
     # Normalising the prior over the region cancels the likelihood's decay.
     delta2 = (0 if spec.restricts_prior else spare) + spec.prior.shape

@@ -128,7 +128,10 @@ def _partial_rank_correlation(table: Array) -> float:
     # Values that differ only by rounding are ties, and ties share a rank.
     rows = table.astype(np.float32).T
     ranks = np.array(
-        [np.sort(x).searchsorted([x, np.nextafter(x, np.inf)]).sum(axis=0) for x in rows]
+        [
+            y.searchsorted(x) + y.searchsorted(x, "right")
+            for x, y in zip(rows, np.sort(rows), strict=True)
+        ]
     )
     ranks = (ranks - ranks.mean(axis=1, keepdims=True)).T
     left = ranks[:, :2] - ranks[:, 2:] @ np.linalg.lstsq(ranks[:, 2:], ranks[:, :2])[0]
@@ -138,15 +141,17 @@ def _partial_rank_correlation(table: Array) -> float:
 
 def _shift(X: Array, y: Array, variance: Array) -> float:
     """The mean of (estimate - y)/sd in a rough textbook fit."""
-    delta2 = 0.5
-    for _ in range(6):
+    delta2, ridge = 0.5, 1e-12 * np.eye(X.shape[1])
+    for _ in range(8):
         weight = 1 / (variance + delta2)
-        covariance = np.linalg.pinv(X.T * weight @ X, hermitian=True)
+        covariance = np.linalg.inv(X.T * weight @ X + ridge)
         residual = y - X @ (covariance @ (X.T @ (weight * y)))
         information = float(weight @ weight)
         step = float(np.square(weight * residual).sum() - weight.sum()) / information
         # A posterior stays about one standard error clear of δ² = 0.
-        delta2 = max(delta2 + step, delta2 / 10, information**-0.5)
+        delta2, before = max(delta2 + step, delta2 / 10, information**-0.5), delta2
+        if abs(delta2 - before) < 0.2 * before:
+            break
     shrinkage = variance * weight
     sd = np.sqrt(
         shrinkage * (1 / weight - variance + shrinkage * np.sum(X @ covariance * X, axis=1))

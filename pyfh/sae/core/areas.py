@@ -81,6 +81,8 @@ class Areas:
 
     def bounds(self, lower: Array, upper: Array) -> Array:
         """Rows of bounds on the model's scale. They say nothing of θ if no unit is unseen."""
+        if not self._partly_seen:
+            return np.array(self.link.bounds(lower, upper))
         unseen = np.where(self.unseen > 0, self.unseen, 1)
         bounds = self.link.bounds((lower - self.seen) / unseen, (upper - self.seen) / unseen)
         return np.where(self.unseen > 0, bounds, [[-np.inf], [np.inf]])

@@ -41,6 +41,8 @@ class Link:
 
     def bounds(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """Bounds on the model's scale; one beyond the range of values is no bound."""
+        if self.linear:
+            return lower, upper
         return (
             np.where(lower < self.low, -np.inf, self.forward(np.clip(lower, self.low, self.high))),
             np.where(upper > self.high, np.inf, self.forward(np.clip(upper, self.low, self.high))),

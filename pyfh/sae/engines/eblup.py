@@ -1,9 +1,12 @@
 """The empirical best linear unbiased predictor, and its second-order mean squared error."""
 
+from functools import cache
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
+from pyfh._kernels import Workspace
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array, tail_probabilities
 from pyfh.sae.engines.grid import cover
@@ -26,6 +29,7 @@ class Eblup:
                 f"With exact {spec.columns.named(areas.exact)} the likelihood grows without limit "
                 "as δ² nears 0. Use method='reml'."
             )
+        self._work = Workspace(scaled.padded)
         self._delta2 = delta2 = self._estimate()
         self._beta, self._covariance, weight, leverage = self._regression(delta2)
 
@@ -57,13 +61,15 @@ class Eblup:
         if self.notes:
             warn(" ".join(self.notes))
         theta = shrinkage * (scaled.X @ self._beta) + delta2 * weight * scaled.y
+        # It does not pickle.
+        del self._work
         self._theta = np.where(areas.exact, areas.direct, scaled.offset + scaled.unit * theta)
         self._rmse = scaled.unit * np.sqrt(mse) * ~areas.exact
 
     def _regression(self, delta2: float) -> tuple[Array, Array, Array, Array]:
         """β̂, its covariance Q, the weights 1/v and each area's x'Qx."""
         scaled = self.spec.scaled
-        fit = regress(scaled, np.array([delta2]))
+        fit = regress(scaled, np.array([delta2]), self._work)
         root = np.linalg.inv(np.linalg.cholesky(fit.precision[0]))
         leverage = np.square(scaled.X @ root.T).sum(axis=1)
         return fit.beta[0], root.T @ root, 1 / (scaled.variance + delta2), leverage
@@ -78,7 +84,7 @@ class Eblup:
         return float(weight @ (squares - 1 + (self.method == "reml") * weight * leverage))
 
     def _objective(self, delta2: Array) -> Array:
-        fits = regress(self.spec.scaled, delta2)
+        fits = regress(self.spec.scaled, delta2, self._work)
         return fits.log_likelihood + (self.method == "ml") * fits.log_determinant / 2
 
     def _estimate(self) -> float:
@@ -88,16 +94,22 @@ class Eblup:
         else:
             # The likelihood can have several peaks: refine each one that rounding cannot explain.
             grid, _, (values,) = cover(
-                lambda nodes: self._objective(np.exp(nodes))[None], low, high, limits=(low, high)
+                lambda nodes: self._objective(np.exp(nodes))[None],
+                low,
+                high,
+                step=0.25,
+                finest=1,
+                limits=(low, high),
             )
             rise, fall = values[1:-1] - values[:-2], values[1:-1] - values[2:]
             noise = 1e-14 * np.abs(values[1:-1])
             peaks = np.flatnonzero((rise >= 0) & (fall >= 0) & (rise + fall > noise))
             brackets = list(zip(grid[peaks], grid[peaks + 2], strict=True))
+        equation = cache(self._equation)
         roots = [
-            np.exp(brentq(self._equation, a, b, xtol=1e-13))
+            np.exp(brentq(equation, a, b, xtol=1e-13))
             for a, b in brackets
-            if self._equation(a) > 0 > self._equation(b)
+            if equation(a) > 0 > equation(b)
         ]
         candidates = np.array([0.0, *roots])
         return float(

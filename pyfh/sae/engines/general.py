@@ -70,6 +70,7 @@ class General:
     def survey(self, restart: bool) -> None:
         """Outline the posterior, given the first chain's parts as they now stand."""
         assert self._laplace is not None
-        outline = find_outline(self._laplace, *self.spec.scaled.X.shape, self._rng)
+        areas, p = self.spec.scaled.X.shape
+        outline = find_outline(self._laplace, areas, p, self._rng)
         for step in self.steps:
             step.follow(outline, restart)

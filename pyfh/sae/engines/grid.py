@@ -42,6 +42,7 @@ def cover(
     low: float,
     high: float,
     *,
+    step: float = 1.0,
     widest: float = 0.25,
     finest: float = 1e-7,
     bend: float = 0.3,
@@ -50,9 +51,9 @@ def cover(
 ) -> Grid:
     """Start from ``low`` to ``high``, which hold every peak, and follow the tails up to ``limits``.
 
-    The step then halves until it is at most ``widest``, and no weighted second difference of the
-    first integrand is above ``bend``. For an analytic integrand, plain sums over the nodes are
-    then integrals to near rounding error.
+    The ``step`` then halves until it is at most ``widest``, and no weighted second difference of
+    the first integrand is above ``bend``. For an analytic integrand, plain sums over the nodes
+    are then integrals to near rounding error.
     """
 
     def relevant(values: Array) -> NDArray[np.intp]:
@@ -62,8 +63,8 @@ def cover(
         reach[:, 1:-1] += np.where(np.minimum(*drops) >= 0, np.maximum(*drops), 0)
         return np.flatnonzero((reach > -negligible).any(axis=0))
 
-    step, more = 1.0, np.arange(1.0, max(negligible - 1, 8))
-    nodes: Array = np.arange(np.floor(low), np.floor(high), dtype=float)
+    more = step * np.arange(1.0, max(negligible - 1, 8))
+    nodes: Array = np.arange(np.floor(low), np.floor(high), step, dtype=float)
     values = evaluate(nodes)
     keep = relevant(values)
     while True:
@@ -80,13 +81,18 @@ def cover(
     while True:
         span = slice(max(keep[0] - 3, 0), keep[-1] + 4)
         nodes, values = nodes[span], values[:, span]
-        sharpest = np.abs(np.diff(values[0], 2)) * np.exp(values[0, 1:-1] - values[0].max())
-        if (step <= widest and sharpest.max() < bend) or step < finest or len(nodes) > _MOST_NODES:
+        resolved = step <= widest and _sharpest(values[0]) < bend
+        if resolved or step < finest or len(nodes) > _MOST_NODES:
             return Grid(nodes, step, values)
         step /= 2
         between = nodes[:-1] + step
         nodes, values = _interleave(nodes, between), _interleave(values, evaluate(between))
         keep = relevant(values)
+
+
+def _sharpest(values: Array) -> float:
+    bends = np.abs(values[2:] - 2 * values[1:-1] + values[:-2])
+    return float((bends * np.exp(values[1:-1] - values.max())).max())
 
 
 def _interleave(even: Array, odd: Array) -> Array:

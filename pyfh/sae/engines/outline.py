@@ -44,7 +44,7 @@ def find_outline(laplace: Laplace, areas: int, p: int, rng: np.random.Generator)
         rough = True
     # The kernels take the precision's Cholesky factor, with its diagonal inverted.
     inverse = np.linalg.inv(shape.roots)
-    factor = np.linalg.qr(inverse, mode="r").swapaxes(1, 2)
+    factor = np.linalg.qr(inverse).R.swapaxes(1, 2)
     diagonal = np.einsum("kii->ki", factor)
     factor *= np.sign(diagonal)[:, None, :]
     diagonal[:] = 1 / diagonal

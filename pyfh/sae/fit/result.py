@@ -85,7 +85,9 @@ class AreaResult(Displayed):
         """By area, in input order: direct, direct_se, estimate, sd, cv (%), ci_low and ci_high."""
         areas = self.spec.areas
         given = {"direct": areas.direct, "direct_se": areas.direct_se}
-        return pd.DataFrame(given | self._area_columns(level), index=areas.labels)
+        columns = given | self._area_columns(level)
+        values = np.array(list(columns.values())).T
+        return pd.DataFrame(values, areas.labels, list(columns), copy=False)
 
     def check(self) -> Checks:
         """Outliers, tests of fit, the gain in CV and conflict with constraints, in sentences."""

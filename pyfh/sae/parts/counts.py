@@ -82,7 +82,7 @@ class Binomial(Counts):
     keyword, logit = "binomial likelihood", True
 
     def _moments(self, eta: Array) -> tuple[Array, Array]:
-        chance = np.asarray(expit(eta), float)
+        chance: Array = expit(eta)
         return chance, chance * (1 - chance)
 
     def _at_most(self, events: Array, size: Array, eta: Array) -> Array:
