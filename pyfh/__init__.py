@@ -20,6 +20,7 @@ __version__ = "0.2.0"
 _SUBPACKAGES = ("datasets", "diagnostics", "io", "mcmc", "phase", "plots", "sae")
 _HOMES = {
     "FayHerriot": "pyfh.sae.models",
+    "UnitLevel": "pyfh.sae.unit_level",
     "compare": "pyfh.sae.comparison",
     "direct_estimates": "pyfh.sae.inputs.survey",
     "fit_many": "pyfh.sae.batch.running",

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from pyfh import __version__
+from pyfh.cli.estimate import estimate
 from pyfh.cli.fit import fit
 from pyfh.cli.phase import phase
 from pyfh.errors import PyfhError, PyfhWarning
@@ -41,6 +42,7 @@ def _pyfh(
     """Fast Bayesian small area estimation."""
 
 
+app.command()(estimate)
 app.command()(fit)
 app.command()(phase)
 

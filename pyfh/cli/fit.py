@@ -1,13 +1,23 @@
 """`pyfh fit`: from files to estimates, for one table or for each of many."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from pyfh.cli.options import ModelOptions, Several, Text, amount, column, grouped, names, option
+from pyfh.cli.options import (
+    ConstraintOptions,
+    ModelOptions,
+    Several,
+    Text,
+    amount,
+    column,
+    grouped,
+    names,
+    option,
+)
 from pyfh.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,31 +87,56 @@ class OutputOptions:
 class BatchOptions:
     each: Annotated[Several, option("Fit each group of these columns apart.", "COLUMNS")] = None
     jobs: Annotated[Count, option("Processes to fit them; by default one a core.", "N")] = None
-    cluster: Annotated[Text, option("Or a dask scheduler.", "ADDRESS")] = None
     folder: Annotated[
         File, option("Where finished groups are kept, to resume.  [default: OUT.groups]", "PATH")
     ] = None
     status: Annotated[File, option("How each group fared, as a table.", "FILE")] = None
 
 
+@dataclass(kw_only=True)
+class TableBatches(BatchOptions):
+    cluster: Annotated[Text, option("Or a dask scheduler.", "ADDRESS")] = None
+
+
 @grouped
-def fit(model: ModelOptions, how: FitOptions, output: OutputOptions, batch: BatchOptions) -> None:
+def fit(model: ModelOptions, how: FitOptions, output: OutputOptions, batch: TableBatches) -> None:
     """Fit a Fay-Herriot model to a table of direct estimates."""
+    if model.add_areas and not model.join:
+        raise InputError("--add-areas needs --join")
+    check(model, [model.file, *(model.join or ())], how, output, batch)
     each = names(batch.each)
-    _check(model, how, output, batch)
     table = model.read(
         [*each, *filter(None, [output.aggregate])],
         [*filter(None, [how.benchmark, how.benchmark_se, output.above])],
     )
-    recipe = _recipe(table, model, how, output)
-    if each:
-        _fit_each(recipe, table, [column(table, name) for name in each], how, output, batch)
+    recipe = recipe_for(model.formula, model.arguments(table), table, model, how, output)
+    if (flag := model.companion(table, "flag")) and flag not in recipe.keep:
+        recipe = replace(recipe, keep=[*recipe.keep, flag])
+    carry_out(recipe, table, how, output, batch, batch.cluster)
+
+
+def carry_out(
+    recipe: "Recipe",
+    table: "pd.DataFrame",
+    how: FitOptions,
+    output: OutputOptions,
+    batch: BatchOptions,
+    scheduler: str | None,
+) -> None:
+    if each := names(batch.each):
+        _fit_each(
+            recipe, table, [column(table, name) for name in each], how, output, batch, scheduler
+        )
     else:
         _fit_one(recipe, table, how, output)
 
 
-def _check(
-    model: ModelOptions, how: FitOptions, output: OutputOptions, batch: BatchOptions
+def check(
+    model: ConstraintOptions,
+    inputs: list[Path],
+    how: FitOptions,
+    output: OutputOptions,
+    batch: BatchOptions,
 ) -> None:
     """Refuse, before any work, options that would do nothing and files that cannot be written."""
     from pyfh.io.writing import TABLE_SUFFIXES, check_destination
@@ -117,7 +152,6 @@ def _check(
         ("--geojson", output.geojson, "--report", output.report),
         ("--key", output.key, "--geojson", output.geojson),
         ("--title", output.title, "--report", output.report),
-        ("--add-areas", model.add_areas, "--join", model.join),
         ("--each", batch.each, "--out", output.out),
         ("--aggregate", batch.each and output.aggregate, "--aggregate-out", output.aggregate_out),
     ]
@@ -133,7 +167,7 @@ def _check(
 
     tables = [*output.tables.values(), *filter(None, [batch.status])]
     others = [] if batch.each else [*filter(None, [output.report, output.save])]
-    taken = {path.resolve() for path in (model.file, *(model.join or ()), output.geojson) if path}
+    taken = {path.resolve() for path in (*inputs, output.geojson) if path}
     for path in tables + others:
         suffixes = (".html", ".htm") if path == output.report else ()
         check_destination(path, TABLE_SUFFIXES if path in tables else suffixes)
@@ -142,9 +176,15 @@ def _check(
         taken.add(path.resolve())
 
 
-def _recipe(
-    table: "pd.DataFrame", model: ModelOptions, how: FitOptions, output: OutputOptions
+def recipe_for(
+    formula: str,
+    arguments: dict[str, Any],
+    table: "pd.DataFrame",
+    model: ConstraintOptions,
+    how: FitOptions,
+    output: OutputOptions,
 ) -> "Recipe":
+    """``table`` is the one with a row for each area."""
     from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
 
     sums, benchmark, aggregate = model.sums(table), None, None
@@ -154,10 +194,9 @@ def _recipe(
         benchmark["se"] = column(table, amount(how.benchmark_se))
     if output.aggregate:
         aggregate = sums | {"by": column(table, output.aggregate), "average": output.average}
-    keep = [*(column(table, name) for name in names(output.keep)), model.companion(table, "flag")]
     return Recipe(
-        model.formula,
-        model.arguments(table),
+        formula,
+        arguments,
         how.method,
         {name: getattr(how, name) for name in SAMPLE_ARGUMENTS if getattr(how, name) is not None},
         benchmark,
@@ -166,7 +205,7 @@ def _recipe(
         output.level,
         output.max_cv,
         output.round_to,
-        [name for name in dict.fromkeys(keep) if name],
+        list(dict.fromkeys(column(table, name) for name in names(output.keep))),
         {"title": output.title, "geojson": output.geojson, "key": output.key},
     )
 
@@ -201,6 +240,7 @@ def _fit_each(
     how: FitOptions,
     output: OutputOptions,
     options: BatchOptions,
+    scheduler: str | None,
 ) -> None:
     from pyfh.io import write_table
     from pyfh.sae.batch.running import run_batch
@@ -216,7 +256,7 @@ def _fit_each(
         save=output.save,
         report=output.report,
         jobs=options.jobs,
-        cluster=options.cluster,
+        cluster=scheduler,
         progress=how.progress,
     )
     print(batch.heading())

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pyfh.sae.models import FayHerriot
 
 _UNCERTAINTY = ("se", "variance", "cv", "moe")
-_BOUNDS = ("lower", "upper", "total", "total_se", "max_total")
+BOUNDS = ("lower", "upper", "total", "total_se", "max_total")
 
 
 def option(help: str, metavar: str | None = None) -> Any:
@@ -87,7 +87,7 @@ def _pairs(values: list[str] | None) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
-def _value(text: str | None) -> Any:
+def parse_value(text: str | None) -> Any:
     """``half_cauchy:5`` or ``HalfCauchy(scale=5)`` as an object; other text is the model's."""
     parts = re.fullmatch(r"(?:pyfh\.)?([\w-]+)(?::(.*)|\((.*)\))?", (text or "").strip())
     classes = {name.lower(): name for name in VALUES}
@@ -123,11 +123,8 @@ def _of_kind(kind: Kind) -> list[str]:
 
 
 @dataclass(kw_only=True)
-class ModelOptions(_registered()):  # type: ignore[misc]
-    """The arguments of `read_table`, `FayHerriot` and `Constraints`, under the same names."""
-
-    file: Annotated[Path, Argument(help="CSV, TSV, Excel, Stata, SAS or Parquet table.")]
-    formula: Annotated[str, option('Such as "acres ~ corn + C(region)".', "FORMULA")]
+class ConstraintOptions:
+    """The arguments of `Constraints`, under the same names."""
 
     lower: Annotated[Text, option("Lower bounds: a column or a number.", "VALUE")] = None
     upper: Annotated[Text, option("Upper bounds.", "VALUE")] = None
@@ -141,6 +138,26 @@ class ModelOptions(_registered()):  # type: ignore[misc]
     restrict: Annotated[str, option("What the constraints restrict.", "bounds|posterior|prior")] = (
         "bounds"
     )
+
+    def constraints(self, table: "pd.DataFrame") -> Any:
+        bounds = {name: column(table, amount(getattr(self, name))) for name in BOUNDS}
+        if bounds["total"] is not None or bounds["max_total"] is not None:
+            bounds |= self.sums(table)
+        if any(value is not None for value in bounds.values()) or self.restrict != "bounds":
+            return pyfh.Constraints(**bounds, restrict=self.restrict)
+        return None
+
+    def sums(self, table: "pd.DataFrame") -> dict[str, Any]:
+        """The weights and groups of a total."""
+        return {"weights": column(table, amount(self.weights)), "by": column(table, self.by)}
+
+
+@dataclass(kw_only=True)
+class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
+    """The arguments of `read_table`, `FayHerriot` and `Constraints`, under the same names."""
+
+    file: Annotated[Path, Argument(help="CSV, TSV, Excel, Stata, SAS or Parquet table.")]
+    formula: Annotated[str, option('Such as "acres ~ corn + C(region)".', "FORMULA")]
 
     join: Annotated[list[Path] | None, option("Join this file by area; repeatable.", "FILE")] = None
     add_areas: Annotated[
@@ -176,7 +193,7 @@ class ModelOptions(_registered()):  # type: ignore[misc]
         labels = [getattr(self, name) for name in _of_kind(Kind.LABELS) if name != "area"]
         groups = [*filter(None, [self.by, *labels]), *(groups or [])]
         given = [
-            *(getattr(self, name) for name in (*_of_kind(Kind.NUMBERS), *_BOUNDS, "weights")),
+            *(getattr(self, name) for name in (*_of_kind(Kind.NUMBERS), *BOUNDS, "weights")),
             *(v for name in _of_kind(Kind.COLUMNS) for v in _pairs(getattr(self, name)).values()),
             *(amounts or ()),
         ]
@@ -208,23 +225,14 @@ class ModelOptions(_registered()):  # type: ignore[misc]
             Kind.COLUMNS: lambda texts: (
                 {key: column(table, amount(text)) for key, text in _pairs(texts).items()} or None
             ),
-            Kind.VALUE: _value,
+            Kind.VALUE: parse_value,
         }
         arguments = {name: getattr(self, name) for name in OPTIONS}
         for kind, read in readers.items():
             arguments |= {name: read(arguments[name]) for name in _of_kind(kind)}
         arguments |= self._uncertainty(table, arguments)
-        bounds = {name: column(table, amount(getattr(self, name))) for name in _BOUNDS}
-        if bounds["total"] is not None or bounds["max_total"] is not None:
-            bounds |= self.sums(table)
-        constrained = any(value is not None for value in bounds.values())
-        if constrained or self.restrict != "bounds":
-            arguments["constraints"] = pyfh.Constraints(**bounds, restrict=self.restrict)
+        arguments["constraints"] = self.constraints(table)
         return arguments | {"area": arguments["area"] or _likely_area(table)}
-
-    def sums(self, table: "pd.DataFrame") -> dict[str, Any]:
-        """The weights and groups of a total."""
-        return {"weights": column(table, amount(self.weights)), "by": column(table, self.by)}
 
     def companion(self, table: "pd.DataFrame", kind: str) -> str | None:
         """The response's ``se`` or ``flag`` column, such as an agency's download is given."""

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["california", "illinois", "milk", "phase_curves"]
+__all__ = ["california", "illinois", "iowa", "milk", "phase_curves"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -21,6 +21,25 @@ def milk() -> pd.DataFrame:
     You and Chapman (2006).
     """
     return _read("milk.csv")
+
+
+def iowa() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """37 sampled segments of farmland in 1978, and their 12 Iowa counties: a real survey.
+
+    A segment has hectares of ``corn`` and ``soybeans``, and the satellite's ``corn_pixels`` and
+    ``soybean_pixels``. A ``county`` has its number of ``segments`` and their mean pixels. From
+    samplics (MIT licence); published by Battese, Harter and Fuller (1988).
+    """
+    records, areas = _read("iowa_segments.csv"), _read("iowa_counties.csv")
+    records["county_id"] = records["county_id"].map(areas.set_index("county_id")["county_name"])
+    areas, pixels = (
+        areas.drop(columns=["county_id", "samp_segments"]),
+        ["corn_pixels", "soybean_pixels"],
+    )
+    return (
+        records.set_axis(["county", "corn", "soybeans", *pixels], axis=1),
+        areas.set_axis(["county", "segments", *pixels], axis=1),
+    )
 
 
 def illinois() -> pd.DataFrame:

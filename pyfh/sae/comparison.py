@@ -9,10 +9,10 @@ import pandas as pd
 from pyfh.errors import InputError, listing
 from pyfh.sae.assess.leave_out import log_predictive_densities
 from pyfh.sae.fit.result import AreaResult
-from pyfh.sae.models import FayHerriot
+from pyfh.sae.models import Model
 from pyfh.sae.spec import Spec
 
-Candidate = FayHerriot | AreaResult
+Candidate = Model | AreaResult
 
 
 def compare(*models: Candidate | Mapping[Any, Candidate]) -> pd.DataFrame:
@@ -60,7 +60,12 @@ def leave_one_out(model: Candidate) -> pd.Series:
 
 
 def _spec(candidate: object) -> Spec:
-    if isinstance(candidate, FayHerriot):
+    if isinstance(candidate, Model | AreaResult) and candidate.spec.areas.within is not None:
+        raise InputError(
+            "Models of unit records do not compare: each makes different data of the records. "
+            "Judge them by fit.check()."
+        )
+    if isinstance(candidate, Model):
         return candidate.vetted()
     if isinstance(candidate, AreaResult):
         return candidate.spec

@@ -32,7 +32,87 @@ if TYPE_CHECKING:
 Result = TypeVar("Result", bound=AreaResult)
 
 
-class FayHerriot:
+class Model:
+    """What every model can do, given its Spec."""
+
+    spec: Spec
+    _repaired: str | None = None
+    _refusal: str | None = None
+
+    def vetted(self) -> Spec:
+        """The Spec that has a posterior worth reporting; an error if the table rules that out."""
+        if self._refusal:
+            raise InputError(self._refusal)
+        return self.spec
+
+    def _recorded(self, fit: Result) -> Result:
+        if self._repaired:
+            fit.info["repaired"] = self._repaired
+        return fit
+
+    @property
+    def data(self) -> pd.DataFrame | None:
+        """The table that the model was given."""
+        return self.spec.columns.data
+
+    @property
+    def areas(self) -> Areas:
+        """The areas' data. ``areas.se`` is the standard errors that the model uses."""
+        return self.spec.areas
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What a saved fit keeps of the model: no formula is evaluated to build it again."""
+        return self.spec.arguments
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Seed = None,
+        *,
+        method: str | None = None,
+        burn: int | None = None,
+        thin: int | None = None,
+        sweeps: int | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Fit:
+        """Draw from the posterior: ``draws`` from each of ``chains``.
+
+        ``method`` defaults to ``"exact"`` (independent draws) where that is possible, to
+        ``"metropolis"`` under ``restrict="prior"``, and otherwise to ``"gibbs"``. A chain runs
+        ``burn + draws × thin`` iterations; left unset, both are chosen to make the draws fit to
+        publish. ``sweeps`` has ``"metropolis"`` draw θ by that many Gibbs sweeps, not exactly.
+        The same seed gives the same draws on one machine, whatever the number of ``threads``.
+        """
+        spec = self.vetted()
+        schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress)
+        fit = Fit(choice.sample(spec, schedule, method, sweeps), self)
+        if spec.constrained and spec.arguments["constraints"]:
+            found = conflicts(spec)
+            for message in filter(None, [found.message, found.drift(fit.arrays["theta"])]):
+                warn(message, ConflictWarning)
+        fit.warn_unless_converged()
+        return self._recorded(self._derived(fit))
+
+    def conflict(self) -> pd.DataFrame:
+        """How surprising each bound and total is to the model without its constraints.
+
+        A row for each gives its ``value``, the unconstrained ``estimate``, how many sds apart
+        they are (``z``), the tail probability ``p``, and whether that is a ``conflict``.
+        """
+        return conflicts(self.vetted()).table()
+
+    def __repr__(self) -> str:
+        return str(self.spec)
+
+    def _derived(self, fit: Fit) -> Fit:
+        """The fit that the user gets, from the one that was sampled."""
+        return fit
+
+
+class FayHerriot(Model):
     """yᵢ ~ N(θᵢ, seᵢ²) and θᵢ ~ N(xᵢ'β, δ²·effect_scaleᵢ²), for one row of ``data`` per area.
 
     ``formula`` reads like ``"acres ~ corn + C(region)"``. It is evaluated as Python, so never
@@ -113,63 +193,6 @@ class FayHerriot:
             build, options, columns, design
         )
 
-    def vetted(self) -> Spec:
-        """The Spec that has a posterior worth reporting; an error if the table rules that out."""
-        if self._refusal:
-            raise InputError(self._refusal)
-        return self.spec
-
-    def _recorded(self, fit: Result) -> Result:
-        if self._repaired:
-            fit.info["repaired"] = self._repaired
-        return fit
-
-    @property
-    def data(self) -> pd.DataFrame | None:
-        """The table that the model was given."""
-        return self.spec.columns.data
-
-    @property
-    def areas(self) -> Areas:
-        """The areas' data. ``areas.se`` is the standard errors that the model uses."""
-        return self.spec.areas
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """With these, `from_arrays` builds the model again without evaluating anything."""
-        return self.spec.arguments
-
-    def sample(
-        self,
-        draws: int = 1000,
-        chains: int = 4,
-        seed: Seed = None,
-        *,
-        method: str | None = None,
-        burn: int | None = None,
-        thin: int | None = None,
-        sweeps: int | None = None,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> Fit:
-        """Draw from the posterior: ``draws`` from each of ``chains``.
-
-        ``method`` defaults to ``"exact"`` (independent draws) where that is possible, to
-        ``"metropolis"`` under ``restrict="prior"``, and otherwise to ``"gibbs"``. A chain runs
-        ``burn + draws × thin`` iterations; left unset, both are chosen to make the draws fit to
-        publish. ``sweeps`` has ``"metropolis"`` draw θ by that many Gibbs sweeps, not exactly.
-        The same seed gives the same draws on one machine, whatever the number of ``threads``.
-        """
-        spec = self.vetted()
-        schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress)
-        fit = Fit(choice.sample(spec, schedule, method, sweeps), self)
-        if spec.constrained and spec.arguments["constraints"]:
-            found = conflicts(spec)
-            for message in filter(None, [found.message, found.drift(fit.arrays["theta"])]):
-                warn(message, ConflictWarning)
-        fit.warn_unless_converged()
-        return self._recorded(fit)
-
     def integrate(self) -> "IntegratedFit":
         """The posterior by quadrature: no Monte Carlo error, and no draws to keep."""
         from pyfh.sae.fit.computed import IntegratedFit
@@ -182,20 +205,10 @@ class FayHerriot:
 
         It is always the textbook one, to reproduce other software: nothing is repaired.
         """
+        from pyfh.sae.engines.eblup import Eblup
         from pyfh.sae.fit.computed import EblupFit
 
         if isinstance(self.written, InputError):
             raise self.written
         choice.require("eblup", self.written)
-        return EblupFit(self.written, self, method)
-
-    def conflict(self) -> pd.DataFrame:
-        """How surprising each bound and total is to the model without its constraints.
-
-        A row for each gives its ``value``, the unconstrained ``estimate``, how many sds apart
-        they are (``z``), the tail probability ``p``, and whether that is a ``conflict``.
-        """
-        return conflicts(self.vetted()).table()
-
-    def __repr__(self) -> str:
-        return str(self.spec)
+        return EblupFit(self.written, self, Eblup(self.written, method))

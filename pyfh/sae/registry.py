@@ -77,6 +77,9 @@ OPTIONS = {
     ),
 }
 
+#: The options that a model of unit records takes too.
+FOR_RECORDS = ("prior", "nested_in", "tau_prior", "residual")
+
 #: The classes that an option's value may have, and their modules. They are all that a saved fit
 #: can build, so their names and fields are part of its format.
 VALUES = {

@@ -99,7 +99,8 @@ class Spec:
         """Whether every conditional is standard, which the fused steps need."""
         in_prior = [part for part in self.parts if part.in_prior]
         plain = not (self.likelihood or self.curve or self.normalised)
-        return plain and in_prior == self.effects[:1]
+        # Those steps also take the design to be orthonormal.
+        return plain and self.areas.within is None and in_prior == self.effects[:1]
 
     @cached_property
     def unconstrained(self) -> "Spec":
@@ -155,13 +156,18 @@ class Spec:
         if unsampled := len(areas) - int(areas.sampled.sum()):
             count += f" ({unsampled:,} unsampled)"
         words = [count, f"prior {self.arguments['prior']}", *self.features]
+        kind = "Fay-Herriot" if areas.within is None else "Unit-level"
+        if "indicator" in self.arguments:
+            words.insert(
+                0, f"{self.arguments['indicator']}, from log(y + {self.arguments['shift']:.5g})"
+            )
         if self.arguments["statistic"]:
             words.insert(0, f"a {self.arguments['statistic']}")
         if self.constrained and self.constraints.restrict != "bounds":
             words.append(f"restrict={self.constraints.restrict!r}")
         if not areas.link.linear:
             words.append(f"{areas.link.name} scale")
-        return f"Fay-Herriot {self.arguments['formula'] or 'model'}: {', '.join(words)}"
+        return f"{kind} {self.arguments['formula'] or 'model'}: {', '.join(words)}"
 
     def __getstate__(self) -> dict[str, Any]:
         # The cache may hold compiled objects, which do not pickle.

@@ -28,8 +28,12 @@ def load(path: PathLike) -> AreaResult:
         raise InputError(f"{path} is damaged, or is not a saved pyfh fit ({error}).") from error
 
 
-def _rebuild(stored: dict[str, Any]) -> AreaResult:
-    arguments, info = stored["model"], stored["info"]
+def _model(stored: dict[str, Any]) -> Any:
+    arguments = stored["model"]
+    if "reduced" in arguments:
+        from pyfh.sae.unit_level import UnitLevel
+
+        return UnitLevel.from_saved(arguments, stored["data"])
     # The one argument that would be evaluated as a formula; `save` stores its matrix.
     if isinstance(arguments["smooth"], str) and arguments["smooth"] != "pooled":
         raise ValueError("it holds a formula in place of a matrix")
@@ -42,8 +46,13 @@ def _rebuild(stored: dict[str, Any]) -> AreaResult:
     if not arguments.get("statistic"):
         # What was saved is the model that was fitted, so there is nothing to repair or refuse.
         arguments["likelihood"] = arguments.get("likelihood") or "normal"
+    return FayHerriot.from_arrays(**arguments, data=stored["data"])
+
+
+def _rebuild(stored: dict[str, Any]) -> AreaResult:
+    info = stored["info"]
     with collected_warnings():
-        model = FayHerriot.from_arrays(**arguments, data=stored["data"])
+        model = _model(stored)
         if stored["data"] is not None:
             model.spec.columns.read.update(stored["data"].columns)
         if stored["draws"] is not None:

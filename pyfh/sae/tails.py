@@ -25,7 +25,7 @@ def blank_moments(table: dict[str, Array], order: Array, positive: Mask | bool =
 
 def require_enough_areas(n: int, p: int, priors: list[VariancePrior], flat_beta: bool) -> None:
     flatness = sum(min(prior.shape, 0) for prior in priors)
-    needed = max(p, int(p * flat_beta - 2 * flatness) + (flatness < 0))
+    needed = max(p * flat_beta, int(p * flat_beta - 2 * flatness) + (flatness < 0))
     if n < needed:
         raise InputError(
             f"Too few areas for this prior: {p} coefficient{'s' * (p > 1)} need at least {needed} "

@@ -52,7 +52,7 @@ def poisson(table: Table, options: Options) -> Setup:
     given = options["exposure"]
     exposure = None if given is None else columns.positive(given, "exposure")
     offset = np.zeros(len(events)) if exposure is None else np.log(exposure)
-    likelihood = Poisson(events, table.sampled.astype(float))
+    likelihood = Poisson(events, table.sampled.astype(float), np.zeros(len(events)))
     y, se = likelihood.guide(table.design.matrix, offset, table.effect_scale)
     others: dict[str, Any] = {"offset": offset}
     if table.exact.any():
@@ -86,7 +86,7 @@ def _binomial(
 ) -> Setup:
     # An exact area informs the regression at least as well as any other.
     effective = np.where(table.exact, np.maximum(effective, max(effective.max(), 1)), effective)
-    likelihood = Binomial(effective * share, effective)
+    likelihood = Binomial(effective * share, effective, np.zeros(len(share)))
     y, se = likelihood.guide(table.design.matrix, np.zeros(len(share)), table.effect_scale)
     counted, left = table.exact * 1.0, None
     if size is not None and population is not None:

@@ -9,7 +9,7 @@ from pyfh.sae import tails
 from pyfh.sae.assembly.anchors import anchored
 from pyfh.sae.assembly.priors import choose_priors
 from pyfh.sae.assembly.statistics import sampling_model
-from pyfh.sae.assembly.table import Table
+from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Part
 from pyfh.sae.inputs.columns import Columns
@@ -30,34 +30,38 @@ def assemble(
     table = Table.read(columns, direct, design, options)
     tails.require_enough_areas(int(table.sampled.sum()), len(design.names), [], flat_beta=True)
     areas, parts, resolved = sampling_model(table, options)
-    parts += _bind_parts(options, columns, areas)
+    words = ("zero_se", "statistic", "likelihood", "transform", "beta_prior")
+    resolved |= {name: options[name] for name in words}
+    resolved |= {"se": table.se if table.source else None}
+    if options["effect_scale"] is not None:
+        resolved["effect_scale"] = table.effect_scale
+    resolved |= {"y": direct, "X": design.matrix, "names": design.names, "formula": formula}
+    return complete(columns, Setup(areas, parts, resolved), constraints, options)
+
+
+def complete(
+    columns: Columns, setup: Setup, constraints: Constraints | None, options: Options
+) -> Spec:
+    """Add the parts, the constraints and the priors to a sampling model."""
+    areas, names = setup.areas, setup.areas.coefficients
+    parts = setup.parts + _bind_parts(options, columns, areas)
     region, constraints = read_region(constraints, columns, areas)
     scaled, prior, given, parts = choose_priors(
         areas, parts, region, constraints or Constraints(), options
     )
-
-    words = ("zero_se", "statistic", "likelihood", "transform", "beta_prior")
-    resolved |= {name: options[name] for name in words}
-    resolved |= {"area": columns.labels, "prior": given, "se": table.se if table.source else None}
-    if options["effect_scale"] is not None:
-        resolved["effect_scale"] = table.effect_scale
+    arguments = with_defaults({"area": columns.labels, "prior": given}) | setup.resolved
     for part in parts:
-        resolved |= part.arguments()
-    arguments = with_defaults(resolved) | {
-        "y": direct,
-        "X": design.matrix,
-        "names": design.names,
-        "formula": formula,
-        "constraints": constraints,
-    }
-    spec = Spec(columns, areas, parts, region, scaled, prior, arguments)
-    if taken := set(design.names) & set(spec.parameter_names[len(design.names) :]):
+        arguments |= part.arguments()
+    spec = Spec(
+        columns, areas, parts, region, scaled, prior, arguments | {"constraints": constraints}
+    )
+    if taken := set(names) & set(spec.parameter_names[len(names) :]):
         raise InputError(f"A covariate shares its name with {listing(taken)}: rename it.")
     if spec.restricts_prior:
         from pyfh.sae.engines.two_stage import require_suitable
 
         require_suitable(spec)
-    if areas.sampled.sum() == len(design.names) or spec.features:
+    if areas.sampled.sum() == len(names) or spec.features:
         # Otherwise it may be an EBLUP that is wanted, which has no prior.
         tails.require_proper(spec)
     tails.require_scatter(spec)

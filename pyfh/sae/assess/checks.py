@@ -158,10 +158,12 @@ def _p(value: float) -> str:
 def _level(fit: Evidence) -> Finding:
     """The sampled areas' sum, by the model and by the survey."""
     areas, totals = fit.spec.areas, fit.spec.region.totals
-    weights = np.where(areas.sampled & ~areas.exact, totals.weights if totals else 1, 0)
+    weights = np.where(
+        areas.sampled & ~areas.exact & np.isfinite(areas.survey), totals.weights if totals else 1, 0
+    )
     used = weights > 0
     if not used.any():
-        return _not_made("Level", "Every sampled area is exact.")
+        return _not_made("Level", "No area has a direct estimate with an error.")
     weights, table = weights[used], fit.estimates[used]
     ours, theirs = weights @ table["estimate"].to_numpy(), weights @ areas.survey[used]
     se = float(np.linalg.norm(weights * np.fmax(areas.survey_se, 0)[used]))
@@ -216,7 +218,7 @@ def _predictive(fit: Evidence) -> list[Finding]:
     from scipy.special import chdtrc, ndtr
 
     names, areas = ("Predictive spread", "Predictive extreme"), fit.spec.areas
-    if fit.spec.likelihood:
+    if fit.spec.likelihood or areas.within is not None:
         return []
     noisy = np.flatnonzero(areas.se > 0)
     theta = _theta_draws(fit) if noisy.size else None

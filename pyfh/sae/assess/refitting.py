@@ -44,7 +44,7 @@ def _without(spec: Spec, hidden: Codes) -> Spec:
     hide, areas, scaled = np.isin(np.arange(len(spec.areas)), hidden), spec.areas, spec.scaled
     y, se = np.where(hide, np.nan, [areas.y, areas.se])
     seen, unseen = np.where(hide, 0, areas.seen), np.where(hide, 1, areas.unseen)
-    areas = replace(areas, y=y, se=se, seen=seen, unseen=unseen, units_left=None)
+    areas = replace(areas, y=y, se=se, seen=seen, unseen=unseen, units_left=None, noise=None)
     scaled = replace(
         scaled, y=scaled.y * ~hide, variance=np.where(hide, UNSAMPLED, scaled.variance)
     )

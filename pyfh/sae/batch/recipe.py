@@ -36,11 +36,15 @@ class Recipe:
     round_to: float | None = None
     keep: Sequence[str] = ()
     report: Mapping[str, Any] = field(default_factory=dict)
+    #: For unit records: the tables ``areas`` and ``census``, where they are given.
+    frames: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         methods = (*SAMPLERS, "integrate", *_EBLUPS)
         if self.method not in (None, *methods):
             raise InputError(f"method must be one of {', '.join(methods)}, not {self.method!r}.")
+        if self.frames and self.method == "integrate":
+            raise InputError("Unit records are fitted by sampling, or by an EBLUP.")
         afterwards = {"benchmark": self.benchmark, "aggregate": self.aggregate, "above": self.above}
         need_draws = [*self.sample, *(name for name in afterwards if afterwards[name] is not None)]
         if need_draws and self.method not in (None, *SAMPLERS):
@@ -59,7 +63,12 @@ class Recipe:
     def fit(
         self, data: pd.DataFrame, seed: int | None, threads: int | None, progress: bool | None
     ) -> AreaResult:
-        model = FayHerriot(self.formula, data, **self.model)
+        kind: Any = FayHerriot
+        if self.frames:
+            from pyfh.sae.unit_level import UnitLevel
+
+            kind = UnitLevel
+        model = kind(self.formula, data, **self.model, **self.frames)
         if self.method == "integrate":
             return model.integrate()
         if self.method in _EBLUPS:

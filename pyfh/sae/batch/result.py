@@ -37,13 +37,16 @@ class Batch:
     ``reason`` or any warnings, the group's own ``seed``, and whether it was ``resumed``.
     """
 
-    def __init__(self, each: list[str], groups: list[Group], folder: Folder, seed: int) -> None:
+    def __init__(
+        self, each: list[str], groups: list[Group], folder: Folder, seed: int, rows_are_areas: bool
+    ) -> None:
+        self._rows_are_areas = rows_are_areas
         self.seed, self._each, self._groups, self._folder = seed, each, groups, folder
         keys = pd.MultiIndex.from_tuples([group.values for group in groups], names=each)
         self.status = pd.DataFrame(
             [(g.status, g.reason, len(g.rows), g.seed, g.resumed) for g in groups],
             keys if len(each) > 1 else keys.get_level_values(0),
-            ["status", "reason", "areas", "seed", "resumed"],
+            ["status", "reason", "areas" if rows_are_areas else "records", "seed", "resumed"],
         )
 
     @property
@@ -85,7 +88,8 @@ class Batch:
             if name not in record["tables"]:
                 raise InputError(f"This batch has no {name}, only {', '.join(record['tables'])}.")
             table = record["tables"][name]
-            order = np.argsort(group.rows) if name == "estimates" else range(len(table["rows"]))
+            by_row = name == "estimates" and self._rows_are_areas
+            order = np.argsort(group.rows) if by_row else range(len(table["rows"]))
             rows += ([*group.values, *table["rows"][i], group.status] for i in order)
             if len(rows) >= _ROWS_AT_ONCE or group is fitted[-1]:
                 part = pd.DataFrame(rows)

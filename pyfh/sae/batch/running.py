@@ -1,7 +1,9 @@
 """Fit one model to each group of a long table, on local cores or a dask cluster."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,12 +16,13 @@ from pyfh import __version__
 from pyfh._batches import run_each
 from pyfh._chains import whole_number
 from pyfh.errors import InputError, listing, warn
+from pyfh.io.columns import match_column
 from pyfh.io.writing import PathLike
 from pyfh.sae.batch.folder import Folder, digest
 from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
 from pyfh.sae.batch.result import Batch, Group
 from pyfh.sae.inputs.columns import find
-from pyfh.sae.registry import OPTIONS, Kind
+from pyfh.sae.registry import FOR_RECORDS, OPTIONS, Kind
 
 
 def fit_many(
@@ -41,6 +44,7 @@ def fit_many(
     report: PathLike | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
+    scheduler: str | None = None,
     progress: bool | None = None,
     **arguments: Any,
 ) -> Batch:
@@ -49,6 +53,9 @@ def fit_many(
     ``arguments`` are those of `FayHerriot` and of its ``sample``, with columns given by name. A
     total is a column that repeats each group's amount. A group's result depends on its rows, its
     key and ``seed``, and on nothing else. One that fails is listed, and the others go on.
+
+    With ``areas=`` or ``census=``, ``data`` is unit records and the model is `UnitLevel`. If those
+    tables have ``each`` columns too, every group gets its own rows of them.
 
     Parameters
     ----------
@@ -65,10 +72,17 @@ def fit_many(
         or whose inputs have changed.
     save, report
         Folders for each group's saved fit and HTML report.
-    jobs, cluster
+    jobs, scheduler
         How many local processes to use, by default one a core; or a dask scheduler's address.
+    cluster
+        For unit records, the survey's clusters. Otherwise it is the same as ``scheduler``.
     """
     sample = {name: arguments.pop(name, None) for name in SAMPLE_ARGUMENTS}
+    frames = {name: arguments.pop(name, None) for name in ("areas", "census")}
+    if all(table is None for table in frames.values()):
+        scheduler = scheduler or cluster
+    else:
+        arguments["cluster"] = cluster
     recipe = Recipe(
         formula,
         arguments,
@@ -81,8 +95,9 @@ def fit_many(
         max_cv,
         round_to,
         [keep] if isinstance(keep, str) else keep,
+        frames={name: table for name, table in frames.items() if table is not None},
     )
-    batch = run_batch(recipe, data, each, seed, folder, save, report, jobs, cluster, progress)
+    batch = run_batch(recipe, data, each, seed, folder, save, report, jobs, scheduler, progress)
     if batch.problems():
         warn(repr(batch))
     return batch
@@ -124,7 +139,10 @@ def run_batch(
         else:
             waiting.append(group)
 
-    inputs = ((recipe, data.take(group.rows), group, list(extras)) for group in waiting)
+    inputs = (
+        (_for_group(recipe, each, group), data.take(group.rows), group, list(extras))
+        for group in waiting
+    )
     outcomes = run_each(
         _fit_group,
         inputs,
@@ -146,14 +164,19 @@ def run_batch(
                 record = {"status": status, "reason": reason, "tables": tables}
             store.store(group.key, record | {"fingerprint": group.fingerprint}, files)
             group.status, group.reason = record["status"], record["reason"]
-    return Batch(each, groups, store, seed)
+    return Batch(each, groups, store, seed, rows_are_areas=not recipe.frames)
 
 
 def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
     """Refuse at once what would make every group fail, or pair values with the wrong rows."""
     if not isinstance(data, pd.DataFrame) or data.empty:
         raise InputError("data must be a pandas DataFrame with rows. For a file use read_table.")
-    if unknown := set(recipe.model) - {*OPTIONS, "constraints"}:
+    known = {*OPTIONS, "constraints"}
+    if recipe.frames:
+        from pyfh.sae.unit_level import UnitLevel
+
+        known = {*inspect.signature(UnitLevel).parameters, *FOR_RECORDS}
+    if unknown := set(recipe.model) - known:
         raise InputError(f"fit_many has no argument {listing(sorted(unknown))}.")
     constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
     parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
@@ -189,6 +212,16 @@ def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group
     if len({group.key for group in groups}) < len(groups):
         raise InputError(f"{listing(each)} mix numbers and text that read alike: use one type.")
     return sorted(groups, key=lambda group: group.rows.min())
+
+
+def _for_group(recipe: Recipe, each: list[str], group: Group) -> Recipe:
+    """The recipe with the group's own rows of any table that has the ``each`` columns."""
+    frames = dict(recipe.frames)
+    for name, table in frames.items():
+        for key, value in zip(each, group.values, strict=True):
+            if column := match_column(table.columns, key):
+                frames[name] = table = table[table[column] == value]
+    return replace(recipe, frames=frames)
 
 
 def _row_hashes(data: pd.DataFrame, by_index: bool) -> np.ndarray:

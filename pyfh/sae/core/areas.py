@@ -40,6 +40,10 @@ class Areas:
     least: float = -np.inf
     # The number of each area's unseen units, if their outcomes are to be drawn.
     units_left: Array | None = None
+    # Or rows of the sd and skewness of what those units' own noise adds to the area.
+    noise: Array | None = None
+    # Rows R with R'R the precision that unit records give β, whatever the areas' rank.
+    within: Array | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -52,6 +56,11 @@ class Areas:
     def exact(self) -> Mask:
         """The areas whose value is their direct estimate."""
         return (self.se == 0) | (self.unseen == 0)
+
+    @property
+    def finite(self) -> bool:
+        """Whether an area's value is a draw about its θ."""
+        return self.units_left is not None or self.noise is not None
 
     @property
     def range(self) -> tuple[Array, Array]:

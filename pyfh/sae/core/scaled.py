@@ -112,6 +112,15 @@ def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
     return X @ basis, centring @ basis
 
 
+def _within_basis(areas: Areas) -> tuple[Array, Array]:
+    """The same over the sampled areas and the records' rows together."""
+    assert areas.within is not None
+    X = areas.X / areas.effect_scale[:, None]
+    rows = np.vstack([X[areas.sampled], areas.within * np.sqrt(np.median(areas.variances))])
+    basis = np.linalg.inv(np.linalg.qr(rows).R)
+    return X @ basis, basis
+
+
 def split_by_group(groups: Groups, loading: Array, X: Array) -> tuple[Array, Array, Array]:
     """Each group's Σ loading², its fit of X on the loadings, and what is left of X.
 
@@ -128,13 +137,18 @@ def standardise(
 ) -> Scaled:
     """``groups`` are those of a shared effect, if the model has one."""
     sampled, b = areas.sampled, areas.effect_scale
-    X, basis = _orthonormal_basis(areas)
+    X, basis = _orthonormal_basis(areas) if areas.within is None else _within_basis(areas)
+    # With records, their rows stand in for any direction that the areas leave open.
+    spare = np.empty((0, X.shape[1])) if areas.within is None else 1e-3 * np.eye(X.shape[1])
     y, variance = ((areas.y - areas.offset) / (areas.gain * b))[sampled], areas.variances
     typical = float(np.median(variance[variance > 0])) if variance.any() else 0.0
 
     root = 1 / np.sqrt(1 + variance / (typical or 1))
     weighted = X[sampled] * root[:, None]
-    rough = np.linalg.lstsq(weighted, y * root)[0]
+    if areas.within is not None and beta_prior is not None:
+        rough = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0])
+    else:
+        rough = np.linalg.lstsq(weighted, y * root)[0]
     residual = y - X[sampled] @ rough
     scale = float(np.sqrt(typical + np.median(residual**2))) or np.abs(residual).max() or 1.0
     offset, unit = areas.offset + X @ rough * b * areas.gain, scale * b * areas.gain
@@ -144,7 +158,7 @@ def standardise(
     # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
     # What grows without limit then keeps to its own axes, and Cholesky factors stay accurate.
     active = sampled | restricted
-    change = np.linalg.inv(np.linalg.qr(X[active], mode="r"))
+    change = np.linalg.inv(np.linalg.qr(np.vstack([X[active], spare]), mode="r"))
     weighted = X[sampled] @ change / np.sqrt(variance)[:, None]
     if groups:
         weighted = split_by_group(groups, active / b, X @ change)[2]

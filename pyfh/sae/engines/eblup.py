@@ -14,6 +14,11 @@ from pyfh.sae.engines.marginal import regress, search_range
 from pyfh.sae.spec import Spec
 
 
+def normal_table(mean: Array, sd: Array, level: float) -> dict[str, Array]:
+    low, high = mean + np.outer(ndtri(tail_probabilities(level)), sd)
+    return {"mean": mean, "sd": sd, "ci_low": low, "ci_high": high}
+
+
 class Eblup:
     """``sd`` is the root of the MSE, and intervals are normal."""
 
@@ -116,13 +121,8 @@ class Eblup:
             candidates[-1 if self.method == "fh" else self._objective(candidates).argmax()]
         )
 
-    @staticmethod
-    def _normal_table(mean: Array, sd: Array, level: float) -> dict[str, Array]:
-        low, high = mean + np.outer(ndtri(tail_probabilities(level)), sd)
-        return {"mean": mean, "sd": sd, "ci_low": low, "ci_high": high}
-
     def areas(self, level: float) -> dict[str, Array]:
-        return self._normal_table(self._theta, self._rmse, level) | {"median": self._theta}
+        return normal_table(self._theta, self._rmse, level) | {"median": self._theta}
 
     def parameters(self, level: float) -> dict[str, Array]:
         scaled = self.spec.scaled
@@ -132,6 +132,6 @@ class Eblup:
             self._delta2_variance * scaled.scale**4,
         )
         mean = np.append(scaled.coefficients(self._beta), delta2)
-        table = self._normal_table(mean, np.sqrt(np.abs(variances)), level)
+        table = normal_table(mean, np.sqrt(np.abs(variances)), level)
         table["ci_low"][-1] = max(table["ci_low"][-1], 0)
         return table

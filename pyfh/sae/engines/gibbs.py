@@ -148,7 +148,7 @@ class Sampler:
 
     def arrays(self, draws: int, thin: int) -> dict[str, Array]:
         arrays = in_user_units(self.spec, *self.keep(draws, thin, "Sampling"))
-        if self.spec.areas.units_left is not None:
+        if self.spec.areas.finite:
             rng = np.random.default_rng(self.schedule.seeds.spawn(1)[0])
             draw_unseen(self.spec, arrays["theta"], rng)
         return arrays

@@ -1,13 +1,12 @@
 """The results that keep no draws."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from pyfh.posterior import Array
 from pyfh.sae.assess.checks import Evidence
-from pyfh.sae.engines.eblup import Eblup
 from pyfh.sae.engines.quadrature import Quadrature
 from pyfh.sae.fit.result import AreaResult, estimate_columns
 from pyfh.sae.spec import Spec
@@ -42,11 +41,20 @@ class IntegratedFit(AreaResult):
         return self._repairs() + self._moment_notes()
 
 
+class Predictor(Protocol):
+    method: str
+    notes: list[str]
+
+    def areas(self, level: float) -> dict[str, Array]: ...
+
+    def parameters(self, level: float) -> dict[str, Array]: ...
+
+
 class EblupFit(AreaResult):
     """``sd`` is the root of the MSE, and intervals are normal."""
 
-    def __init__(self, spec: Spec, model: Any, method: str) -> None:
-        self.spec, self.model, self._eblup = spec, model, Eblup(spec, method)
+    def __init__(self, spec: Spec, model: Any, eblup: Predictor) -> None:
+        self.spec, self.model, self._eblup = spec, model, eblup
         self.info = {"method": self._eblup.method}
 
     def _area_columns(self, level: float) -> dict[str, Array]:

@@ -21,10 +21,12 @@ def settings(
         "Seed": str(info.get("seed", "none: this fit uses no random numbers")),
         "Prior on β": str(beta_prior),
     }
-    if given["statistic"]:
+    if given["statistic"] and areas.within is None:
         lines["Statistic"] = f"a {given['statistic']}, with moderated sampling variances"
     for part in spec.parts:
         lines |= part.settings()
+    if areas.within is not None:
+        lines["Prior on β"] = "from the records within areas"
     if given["effect_scale"] is not None:
         scale = areas.effect_scale
         lines["Effect scale"] = f"from {scale.min():,.6g} to {scale.max():,.6g}"

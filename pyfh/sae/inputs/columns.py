@@ -18,11 +18,11 @@ Mask = NDArray[np.bool_]
 Codes = NDArray[np.intp]
 
 
-def find(data: pd.DataFrame | None, name: str) -> pd.Series:
+def find(data: pd.DataFrame | None, name: str, table: str = "the table") -> pd.Series:
     """The column that this name means."""
     if data is None:
         raise InputError(f"There is no table to find {name!r} in: pass its values as an array.")
-    return data[find_column(data, name)]
+    return data[find_column(data, name, table)]
 
 
 def title(value: object, argument: str) -> str:
@@ -70,6 +70,8 @@ class Columns:
     data: pd.DataFrame | None = None
     # The headers of the columns that have been looked up.
     read: set[Any] = field(default_factory=set)
+    # What a row is called in messages.
+    noun: str = "area"
 
     @classmethod
     def of(
@@ -99,15 +101,15 @@ class Columns:
             )
         return cls(labels.rename(labels.name or "area"), rows, data, unnamed.read)
 
-    def find(self, name: str) -> pd.Series:
-        column = find(self.data, name)
+    def find(self, name: str, table: str = "the table") -> pd.Series:
+        column = find(self.data, name, table)
         self.read.add(column.name)
         return column
 
     def named(self, where: Mask | Codes) -> str:
         """The areas picked out by ``where``, for a message."""
         labels = self.labels[where]
-        return f"area{'s' * (len(labels) > 1)} {listing(labels)}"
+        return f"{self.noun}{'s' * (len(labels) > 1)} {listing(labels)}"
 
     def refuse(self, where: Mask, problem: str, remedy: str) -> None:
         """Raise "<problem> for <areas>. <remedy>" if any area is picked out."""

@@ -86,7 +86,7 @@ def _require(missing: Mask, name: str, columns: Columns) -> None:
     columns.refuse(
         missing,
         f"Covariate {name!r} is missing or not finite",
-        "Fill it in, leave the covariate out, or remove the area from the table.",
+        f"Fill it in, leave the covariate out, or remove the {columns.noun} from the table.",
     )
 
 
@@ -142,12 +142,17 @@ def _column_names(formula: Any, side: str, columns: Columns) -> set[str]:
     return present | ({str(name) for name in formula.required_variables} - called)
 
 
+def is_categorical(name: str, side: str) -> bool:
+    """Whether the formula wraps this column in C()."""
+    return bool(re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", side))
+
+
 def _variable(name: str, side: str, columns: Columns, needed: Mask) -> Any:
     column = columns.find(name).reset_index(drop=True)
     _require(needed & column.isna().to_numpy(), name, columns)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories()
-    if re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", side):
+    if is_categorical(name, side):
         return column
     if column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan)

@@ -1,7 +1,7 @@
 """From weighted survey records to the table of direct estimates that the model takes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pyfh.errors import InputError, listing
 from pyfh.io.columns import find_column, respell
+from pyfh.sae.inputs import replicates as replication
 from pyfh.sae.inputs.survey_design import Codes, Design, Floats, sum_by
 
 Columns = str | Sequence[str] | None
@@ -22,7 +23,7 @@ _ROUNDING = 1e-13
 
 def direct_estimates(
     records: pd.DataFrame,
-    value: str,
+    value: str | Sequence[str],
     *,
     area: str,
     weight: str,
@@ -36,8 +37,12 @@ def direct_estimates(
     population: str | None = None,
     subset: str | ArrayLike | None = None,
     single_unit: Literal["refuse", "adjust"] = "refuse",
+    replicates: Columns = None,
+    replicate_method: str | None = None,
+    fay_rho: float | None = None,
+    replicate_centre: Literal["estimate", "mean"] | None = None,
 ) -> pd.DataFrame:
-    """Estimate each area's mean, total or ratio of `value`, with linearised standard errors.
+    """Estimate each area's mean, total or ratio of `value`, with standard errors.
 
     Parameters
     ----------
@@ -45,7 +50,8 @@ def direct_estimates(
         The whole sample, one row per unit. To leave rows out use `subset`: removing them first
         changes the standard errors.
     value, area, weight, denominator
-        Columns of `records`. `denominator` goes with ``statistic="ratio"``.
+        Columns of `records`. `denominator` goes with ``statistic="ratio"``. With a list of
+        values, the areas are repeated for each, which a first column, ``variable``, names.
     strata, cluster, fpc
         The design. `cluster` and `fpc` are one column, or one for each stage. `fpc` holds the
         number of units in the population, or the fraction sampled; without it the first stage is
@@ -65,6 +71,12 @@ def direct_estimates(
     single_unit
         What to do with a stratum that has one sampled unit: ``"adjust"`` counts the square of the
         unit's whole contribution as its variance, which errs on the large side.
+    replicates, replicate_method, fay_rho
+        In place of the design: columns of whole replicate weights, and how they were made:
+        ``"sdr"``, ``"brr"``, ``"fay"`` with its coefficient, ``"jk1"`` or ``"bootstrap"``.
+    replicate_centre
+        What the replicates' squares are taken about: by default the full ``"estimate"`` for
+        ``"sdr"``, as the Census Bureau does, and otherwise their ``"mean"``, as R does.
 
     Returns
     -------
@@ -74,6 +86,21 @@ def direct_estimates(
     least 1 where ``se`` is positive. ``effective_size`` is Kish's (Σw)²/Σw², divided by the design
     effect of clustering.
     """
+    if isinstance(value, list | tuple):
+        arguments = dict(locals())
+        tables = {name: direct_estimates(**arguments | {"value": name}) for name in value}
+        if not tables or len(tables) < len(value) or "variable" in tables[value[0]]:
+            raise InputError("name each value once, and leave the column name 'variable' free")
+        return pd.concat(tables, names=["variable"]).reset_index("variable").reset_index(drop=True)
+    replicates = _names(replicates)
+    if replicates or replicate_method:
+        scale = replication.variance_scale(replicate_method, len(replicates), fay_rho)
+        if strata or cluster or fpc:
+            raise InputError(
+                "replicates= stand for the design: leave out strata=, cluster= and fpc="
+            )
+        if replicate_centre not in (None, "estimate", "mean"):
+            raise InputError('replicate_centre must be "estimate" or "mean"')
     auxiliary = (
         dict(auxiliary_means)
         if isinstance(auxiliary_means, Mapping)
@@ -93,7 +120,7 @@ def direct_estimates(
     known = table[sampled].set_index(area, drop=False)
     index = (np.cumsum(sampled) - 1)[index]
 
-    y = _numbers(used, value)
+    y = _numbers(used, cast(str, value))
     magnitude = np.abs(y)
     synthetic: Floats | float = 0.0
     if auxiliary:
@@ -111,7 +138,22 @@ def direct_estimates(
             )
         direct = synthetic + sums / divisor
         scores = weights * (y - (sums / divisor)[index] * x)
-    spread = np.sqrt(design.variance(scores, rows, index, len(known)))
+    if replicates:
+        plain = statistic == "total" and population is None
+        again = np.empty((len(replicates), len(known)))
+        for row, name in zip(again, replicates, strict=True):
+            other = _numbers(used, name)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                row[:] = sum_by(index, other * y) / (1 if plain else sum_by(index, other * x))
+        _require_whole_weights(_numbers(used, replicates[0]), weights)
+        about_full = replicate_centre == "estimate" or (
+            not replicate_centre and replicate_method == "sdr"
+        )
+        spread = replication.standard_errors(again, sums / divisor, scale, about_full) * np.abs(
+            divisor
+        )
+    else:
+        spread = np.sqrt(design.variance(scores, rows, index, len(known)))
     spread[spread <= _ROUNDING * sum_by(index, weights * magnitude)] = 0.0
     se = spread / np.abs(divisor)
     if population is not None:
@@ -133,6 +175,14 @@ def direct_estimates(
         kind = "proportion" if binary else "mean"
         table.attrs[ATTRIBUTE] = {"statistic": kind, "size": "effective_size"}
     return table
+
+
+def _require_whole_weights(replicate: Floats, weights: Floats) -> None:
+    if not 0.2 < replicate.sum() / weights.sum() < 5:
+        raise InputError(
+            "the replicate weights are not on the scale of weight=. If they are factors, multiply "
+            "each by the weight"
+        )
 
 
 def _allow_for_clusters(

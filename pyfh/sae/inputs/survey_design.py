@@ -74,7 +74,8 @@ class Design:
             if single.any() and not allow_single:
                 raise InputError(
                     f"only one unit was sampled in {_places(names, single)}, which gives no "
-                    'variance. Merge it with a similar one, or pass single_unit="adjust"'
+                    "variance. If it was certain to be drawn, give it an fpc= of 1. Or merge "
+                    'it with a similar one, or pass single_unit="adjust"'
                 )
             factor = reached[first] * (1 - fraction) * count / np.maximum(count - 1, 1)
             self._stages.append(_Stage(unit, stratum, count, factor))

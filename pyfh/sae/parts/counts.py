@@ -18,16 +18,24 @@ _WEIGHTS /= _WEIGHTS.sum()
 
 @dataclass(frozen=True, eq=False)
 class Counts(Likelihood):
-    """``events`` have the mean ``size``·g⁻¹(θ). Both are zero for an unsampled area."""
+    """``events`` have the mean ``size``·g⁻¹(θ). Both are zero for an unsampled area.
+
+    With a ``shift``, the mean is at θ plus that: the sample is known to differ from its area.
+    """
 
     events: Array
     size: Array
+    shift: Array
     logit = False
 
     def density(self, scaled: Scaled) -> Density:
         events, size = (scaled.pad(x * scaled.sampled) for x in (self.events, self.size))
         return CountDensity(
-            scaled.pad(scaled.offset), scaled.pad(scaled.unit), self.logit, events, size
+            scaled.pad(scaled.offset + self.shift),
+            scaled.pad(scaled.unit),
+            self.logit,
+            events,
+            size,
         )
 
     def _moments(self, eta: Array) -> tuple[Array, Array]:
@@ -47,7 +55,7 @@ class Counts(Likelihood):
         Each likelihood's slope and curvature are averaged over θ's posterior, in a rough fit.
         """
         used = self.size > 0
-        X, offset, scale = X[used] / scale[used, None], offset[used], scale[used]
+        X, offset, scale = X[used] / scale[used, None], (offset + self.shift)[used], scale[used]
         events, size = self.events[used], self.size[used]
         X = np.linalg.svd(X, full_matrices=False)[0]
         eta, doubt = self._start()[used], np.zeros(len(X))
@@ -68,11 +76,11 @@ class Counts(Likelihood):
             least = 0.25 / information**0.5
             delta2 = min(max(delta2 + score, delta2 / 4, least), 4 * delta2, 9 / typical)
         guide = np.full((2, len(used)), np.nan)
-        guide[:, used] = y, np.sqrt(noise)
+        guide[:, used] = y - self.shift[used], np.sqrt(noise)
         return guide[0], guide[1]
 
     def tail(self, eta: Array, areas: Codes) -> Array:
-        events, size = self.events[areas], self.size[areas]
+        events, size, eta = self.events[areas], self.size[areas], eta + self.shift[areas]
         below = np.where(events >= 1, self._at_most(np.maximum(events - 1, 0), size, eta), 0)
         below = np.where(events < 1, events * self._at_most(0 * events, size, eta), below)
         return (below + self._at_most(events, size, eta)) / 2
@@ -86,13 +94,15 @@ class Binomial(Counts):
         return chance, chance * (1 - chance)
 
     def _at_most(self, events: Array, size: Array, eta: Array) -> Array:
-        return betainc(np.maximum(size - events, 1e-300), events + 1, expit(-eta))
+        return np.asarray(
+            betainc(np.maximum(size - events, 1e-300), events + 1, expit(-eta)), float
+        )
 
     def _start(self) -> Array:
         return np.log((self.events + 0.5) / (self.size - self.events + 0.5))
 
     def log_density(self, eta: Array, area: int) -> Array:
-        k, n, p = self.events[area], self.size[area], expit(eta)
+        k, n, p = self.events[area], self.size[area], expit(eta + self.shift[area])
         ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
         return ways + xlogy(k, p) + xlog1py(n - k, -p)
 
@@ -110,5 +120,5 @@ class Poisson(Counts):
         return np.log((self.events + 0.5) / np.maximum(self.size, 1e-300))
 
     def log_density(self, eta: Array, area: int) -> Array:
-        k, mean = self.events[area], self.size[area] * np.exp(eta)
+        k, mean = self.events[area], self.size[area] * np.exp(eta + self.shift[area])
         return xlogy(k, mean) - mean - gammaln(k + 1)

@@ -1,0 +1,99 @@
+"""`pyfh estimate`: from a survey's records to estimates by area."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+import pyfh
+from pyfh.cli.fit import BatchOptions, FitOptions, OutputOptions, carry_out, check, recipe_for
+from pyfh.cli.options import (
+    ConstraintOptions,
+    Several,
+    Text,
+    amount,
+    grouped,
+    names,
+    option,
+    parse_value,
+)
+from pyfh.errors import InputError
+from pyfh.sae.registry import OPTIONS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Number = float | None
+
+
+@dataclass(kw_only=True)
+class RecordOptions(ConstraintOptions):
+    """The arguments of `UnitLevel`, under the same names."""
+
+    file: Annotated[Path, Argument(help="The records: a row for each sampled unit.")]
+    formula: Annotated[str, option('Such as "income ~ age + C(education)".', "FORMULA")]
+    area: Annotated[str, option("The column that names the area, in every file.", "COLUMN")]
+    areas: Annotated[Path | None, option("Each area's size and covariate means.", "FILE")] = None
+    population: Annotated[Text, option("Its column of the areas' units.", "COLUMN")] = None
+    census: Annotated[Path | None, option("Or a row for each unit.", "FILE")] = None
+    count: Annotated[Text, option("How many units each of its rows stands for.", "COLUMN")] = None
+    statistic: Annotated[Text, option("[default: mean]", "mean|proportion|total")] = None
+    weight: Annotated[Text, option("The sampling weights.", "COLUMN")] = None
+    strata: Annotated[Text, option("The strata.", "COLUMN")] = None
+    cluster: Annotated[Text, option("The survey's clusters.", "COLUMN")] = None
+    indicator: Annotated[Text, option("With a census.", "headcount|gap|mean|quantile|gini")] = None
+    line: Annotated[Number, option("The poverty line.", "AMOUNT")] = None
+    quantile: Annotated[Number, option("Which quantile, such as 0.5.", "SHARE")] = None
+    shift: Annotated[Number, option("Fit log(y + shift); by default learned.", "AMOUNT")] = None
+    prior: Annotated[Text, option(OPTIONS["prior"].help, "PRIOR")] = None
+    nested_in: Annotated[Text, option(OPTIONS["nested_in"].help, "COLUMN")] = None
+    tau_prior: Annotated[Text, option(OPTIONS["tau_prior"].help, "PRIOR")] = None
+    residual: Annotated[Text, option(OPTIONS["residual"].help, "KIND")] = None
+    separator: Annotated[Text, option("The field separator, or tab.", "CHARACTER")] = None
+    decimal: Annotated[Text, option("The decimal mark.", ".|,")] = None
+    missing: Annotated[Several, option("A mark for a missing number; repeatable.", "TEXT")] = None
+
+    def read(self, path: Path, text: list[str], by_area: bool = False) -> "pd.DataFrame":
+        """A unit is never a total, whatever it looks like; an area's row may be one."""
+        return pyfh.read_table(
+            path,
+            area=self.area if by_area else None,
+            text=[self.area, *text],
+            missing=self.missing or (),
+            decimal=self.decimal,
+            separator=self.separator,
+            keep_totals=not by_area,
+        )
+
+
+@dataclass(kw_only=True)
+class Batches(BatchOptions):
+    """--cluster is the survey's here."""
+
+    scheduler: Annotated[Text, option("Or a dask scheduler.", "ADDRESS")] = None
+
+
+@grouped
+def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch: Batches) -> None:
+    """Estimate each area's mean, total, proportion or poverty from a survey's records."""
+    if not (model.areas or model.census):
+        raise InputError("give the areas' sizes and covariate means with --areas, or --census")
+    check(model, [*filter(None, [model.file, model.areas, model.census])], how, output, batch)
+    records = model.read(model.file, [*filter(None, [model.strata, model.cluster])])
+    frames = {}
+    if model.areas:
+        groups = [*filter(None, [model.by, model.nested_in, output.aggregate])]
+        frames["areas"] = model.read(model.areas, groups, by_area=not names(batch.each))
+    if model.census:
+        frames["census"] = model.read(model.census, [])
+    table = frames.get("areas", records.iloc[:0, :0])
+    same = ("area", "count", "statistic", "weight", "strata", "indicator", "line", "quantile")
+    arguments = {name: getattr(model, name) for name in (*same, "shift", "nested_in")}
+    arguments |= {
+        name: parse_value(getattr(model, name)) for name in ("prior", "tau_prior", "residual")
+    }
+    arguments |= {"population": amount(model.population), "cluster": model.cluster}
+    arguments["constraints"] = model.constraints(table)
+    recipe = recipe_for(model.formula, arguments, table, model, how, output)
+    carry_out(replace(recipe, frames=frames), records, how, output, batch, batch.scheduler)

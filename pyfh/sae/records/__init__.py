@@ -1,0 +1,1 @@
+"""Unit records, reduced to what each area's model needs."""

@@ -1,0 +1,96 @@
+"""A census of the units' covariates, read in pieces so that memory does not grow with it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+from pyfh.io.columns import match_column
+from pyfh.posterior import Array
+from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.records.sample import locate
+
+_PIECE = 250_000
+
+
+class Census:
+    """``count`` names a column that says how many units each row stands for."""
+
+    def __init__(
+        self, rows: Columns, records: Columns, formula: str, area: str, count: str | None
+    ) -> None:
+        assert rows.data is not None and records.data is not None
+        self._rows, self._area, self._count = rows, area, count
+        self._side = formulas.split(formula)[1]
+        self._names = [
+            n for n in formulas.variables(self._side) if match_column(records.data.columns, n)
+        ]
+        ours = pd.DataFrame({name: records.find(name).to_numpy() for name in self._names})
+        examples = [np.arange(min(len(ours), 20))]
+        for name in self._names:
+            theirs = rows.find(name, "the census")
+            if ours[name].dtype.kind not in "biuf" or formulas.is_categorical(name, self._side):
+                _require_same_levels(name, ours[name], theirs)
+                examples.append(np.flatnonzero(~ours[name].duplicated()))
+        # Evaluated with every piece, these records give it all the categories, in the same order.
+        self._examples = np.unique(np.concatenate(examples))
+        self._known = pd.DataFrame(
+            {n: records.find(n).iloc[self._examples].reset_index(drop=True) for n in self._names}
+        )
+        self._expected = formulas.covariates(self._side, records).matrix[self._examples]
+
+    def pieces(self, labels: pd.Index) -> Iterator[tuple[Codes, Array, Array]]:
+        """Each piece's areas, design and counts."""
+        rows, known = self._rows, len(self._examples)
+        assert rows.data is not None
+        for start in range(0, len(rows.labels), _PIECE):
+            span = slice(start, start + _PIECE)
+            piece = replace(rows, labels=rows.labels[span], rows=None, data=rows.data.iloc[span])
+            counts = np.ones(len(piece.labels))
+            if self._count is not None:
+                counts = piece.numbers(self._count, "count")
+                piece.refuse(
+                    ~(counts >= 0), f"Column {self._count!r} is missing or negative", "Correct it."
+                )
+            codes = locate(piece, self._area, labels)
+            both = {name: self._joined(name, piece) for name in self._names}
+            numbers = pd.RangeIndex(start + 1 - known, start + 1 + len(counts))
+            table = replace(piece, labels=numbers, data=pd.DataFrame(both, range(len(numbers))))
+            design = formulas.covariates(self._side, table).matrix
+            if design[:known].shape != self._expected.shape or not np.allclose(
+                design[:known], self._expected
+            ):
+                raise InputError(
+                    f"A term of {self._side!r} depends on the whole table, as center() and scale() "
+                    "do, so it would differ between the records and the census. Compute it as a "
+                    "column of both."
+                )
+            kept = codes >= 0
+            yield codes[kept], design[known:][kept], counts[kept]
+
+    def _joined(self, name: str, piece: Columns) -> pd.Series:
+        ours, theirs = self._known[name], piece.find(name)
+        if isinstance(ours.dtype, pd.CategoricalDtype):
+            theirs = theirs.astype(object).astype(ours.dtype)
+        return pd.concat([ours, theirs], ignore_index=True)
+
+    def means(self, labels: pd.Index) -> tuple[Array, Array]:
+        """Each area's number of units, and its means; NaN if it has none."""
+        sums = np.zeros((1 + self._expected.shape[1], len(labels)))
+        for codes, design, counts in self.pieces(labels):
+            sums += [np.bincount(codes, x * counts, len(labels)) for x in (1, *design.T)]
+        with np.errstate(invalid="ignore"):
+            return sums[0], (sums[1:] / sums[0]).T
+
+
+def _require_same_levels(name: str, ours: pd.Series, theirs: pd.Series) -> None:
+    sampled, counted = set(ours.dropna().unique()), set(theirs.dropna().unique())
+    for only, side in ((counted - sampled, "census"), (sampled - counted, "records")):
+        if only:
+            raise InputError(
+                f"Only the {side} has the category {listing(sorted(map(str, only)))} of {name!r}. "
+                "Spell the categories alike in both, or merge it with another."
+            )

@@ -1,0 +1,61 @@
+"""How alike the units of one cluster are, and what that does to a sum of them."""
+
+import numpy as np
+
+from pyfh.posterior import Array
+from pyfh.sae.records.sample import Sample
+
+
+def correlation(sample: Sample, residuals: Array) -> float:
+    """Of two units in one cluster, given their area, by the analysis of variance."""
+    if sample.cluster is None:
+        return 0.0
+    counts = np.bincount(sample.cluster)
+    own = counts[sample.cluster]
+    in_cluster = residuals - np.bincount(sample.cluster, residuals)[sample.cluster] / own
+    in_area = residuals - sample.sums(residuals)[sample.area] / sample.size[sample.area]
+    spare, between = len(own) - (counts > 0).sum(), np.sum(1 - own / sample.size[sample.area])
+    if not spare:
+        return 0.0
+    if between < 1e-9:
+        # With one cluster in each area the two cannot be told apart, so assume a strong one.
+        return 0.5
+    units = in_cluster @ in_cluster / spare
+    shared = max(in_area @ in_area - units * (len(own) - (sample.size > 0).sum()), 0) / between
+    return float(min(shared / (shared + units + 1e-300), 0.99))
+
+
+def design_effects(sample: Sample, rho: float) -> Array:
+    """1 + ρ(b - 1) for each record, with b records in its cluster."""
+    if sample.cluster is None:
+        return np.ones(len(sample.y))
+    return 1 + rho * (np.bincount(sample.cluster)[sample.cluster] - 1)
+
+
+def variance_of_sums(sample: Sample, terms: Array, rho: float) -> Array:
+    """By area, the variance of Σ terms·e for errors e of variance 1."""
+    alone = sample.sums(terms * terms)
+    if sample.cluster is None:
+        return alone
+    together = sample.sums(terms * np.bincount(sample.cluster, terms)[sample.cluster])
+    return (1 - rho) * alone + rho * together
+
+
+def population_effects(sample: Sample, rho: float, left: Array) -> Array:
+    """The same design effect for a sum over each area's ``left`` units, in whole clusters.
+
+    A cluster's size is its weight over the least weight, which is that of a cluster taken whole.
+    """
+    if sample.cluster is None:
+        return np.ones(len(left))
+    sizes = np.bincount(sample.cluster, sample.weight)[sample.cluster] / sample.weight.min()
+    typical = np.average(sizes, weights=sample.weight)
+    return 1 + rho * np.maximum(np.minimum(typical, left) - 1, 0)
+
+
+def direct_errors(sample: Sample, errors: Array, rho: float) -> Array:
+    """The standard errors of the areas' weighted means, from the pooled variance within areas."""
+    spare = max(len(errors) - np.count_nonzero(sample.size), 1)
+    pooled = np.average(errors**2, weights=sample.weight) * len(errors) / spare
+    mass = np.where(sample.size > 0, sample.sums(sample.weight), np.nan)
+    return np.sqrt(pooled * variance_of_sums(sample, sample.weight, rho)) / mass

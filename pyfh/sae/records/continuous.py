@@ -1,0 +1,148 @@
+"""Means and totals from records. How the units' variance grows with their size is learned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyfh.posterior import Array
+from pyfh.sae.records import clusters
+from pyfh.sae.records.nested import Nested
+from pyfh.sae.records.reduced import Reduced, area_prior
+from pyfh.sae.records.sample import Sample
+
+_POWERS = np.linspace(0, 1.25, 6)
+
+
+class Sizes(NamedTuple):
+    """A positive measure that is linear in the covariates: ``X @ weights + least``."""
+
+    weights: Array
+    least: float
+
+    def of(self, X: Array) -> Array:
+        return np.maximum(X @ self.weights, 0) + self.least
+
+
+def _sizes(sample: Sample, total: bool) -> Sizes:
+    """For a total, the covariate that it follows best; otherwise the fitted mean; else none."""
+    X, y, p = sample.X, sample.y, len(sample.names)
+    if y.min() >= 0:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            fits = [
+                np.corrcoef(x, y)[0, 1] if x.min() >= 0 and np.mean(x > 0) > 0.9 else 0 for x in X.T
+            ]
+        if total and (fits := np.nan_to_num(fits)).max() > 0.3:
+            j = int(fits.argmax())
+            return Sizes(np.eye(p)[j] / X[:, j].mean(), 0.02 * np.median(X[:, j]) / X[:, j].mean())
+        beta = np.linalg.lstsq(X.T @ X, X.T @ y, rcond=1e-15)[0]
+        return Sizes(beta / y.mean(), 0.1)
+    return Sizes(np.zeros(p), 1.0)
+
+
+def reduce(
+    sample: Sample, y: Array, means: Array, population: Array | None, total: bool
+) -> Reduced:
+    """Without ``population`` the model is the plain one, for the mean of endless units."""
+    X, n, area = sample.X, sample.size, sample.area
+    sizes = _sizes(sample, total) if population is not None else Sizes(np.zeros(X.shape[1]), 1.0)
+    size = sizes.of(X)
+    # Scaled to Kish's effective size, weights carry as much information as the design has.
+    weight = sample.weight * sample.weight.sum() / (sample.weight @ sample.weight)
+
+    def model(power: float, damping: Array | float = 1.0) -> tuple[Nested, Array, Array]:
+        precisions = weight / damping / size ** (2 * power)
+        z = size ** (1 if total else min(power, 1))
+        return Nested.of(sample, y, precisions, z), precisions, z
+
+    power = 0.0
+    if np.ptp(size) > 0:
+        logs = np.sum(np.log(size))
+        evidence = np.array([model(k)[0].posterior()[0] - k * logs for k in _POWERS])
+        # Heavy tails make the normal likelihood far too sure of itself.
+        evidence = (evidence - evidence.max()) * min(1, 200 / len(y))
+        power = float(np.average(_POWERS, weights=np.exp(evidence)))
+    sd_shape, rho = size**power, 0.0
+    nested, precisions, z = model(power)
+    if sample.cluster is not None:
+        beta = nested.solve(np.array([nested.posterior()[1]])).beta[0]
+        rho = clusters.correlation(sample, (y - X @ beta) / sd_shape)
+        nested, precisions, z = model(power, clusters.design_effects(sample, rho))
+    ratio = nested.posterior()[1]
+    beta, covariance, squares = (part[0] for part in nested.solve(np.array([ratio]))[:3])
+
+    # The units' variance, from what is left once each area's shrunken effect is taken out.
+    mass, sampled = np.where(n > 0, nested.mass, 1), n > 0
+    effects, trust = nested.effects(beta), ratio * nested.mass / (1 + ratio * nested.mass)
+    errors = (y - X @ beta - z * (trust * effects)[area]) / sd_shape
+    spent = len(beta) + np.sum(
+        trust * clusters.variance_of_sums(sample, np.ones(len(y)), rho) / np.maximum(n, 1)
+    )
+    mean_square = np.average(errors**2, weights=weight)
+    variance = mean_square * len(y) / max(len(y) - spent - 2, 1)
+    scale2 = squares / (len(y) - len(beta))
+    noise = variance * clusters.variance_of_sums(sample, precisions * z * sd_shape, rho) / mass**2
+    # A weighted mean of few records keeps part of the bias of an unweighted one.
+    plain = precisions / weight * z
+    bias = (
+        plain @ (errors * sd_shape) / (plain @ z)
+        - (precisions * z) @ (errors * sd_shape) / nested.mass.sum()
+    )
+    effects = effects - bias / np.maximum(n, 1)
+
+    left = np.ones(len(n)) if population is None else population - n
+    rest = means
+    if population is not None:
+        rest = (population[:, None] * means - sample.sums(X)) / np.maximum(left, 1e-300)[:, None]
+        rest = np.where(left[:, None] > 1e-9 * population[:, None], rest, means)
+    typical = np.maximum(sizes.of(rest), 0.1 * sizes.of(means))
+    loading = typical ** (1 if total else min(power, 1))
+    lever = rest - loading[:, None] * nested.centres[:, :-1]
+    se2 = loading**2 * noise + scale2 * np.einsum("ij,jk,ik->i", lever, covariance, lever)
+    delta2, usual = ratio * scale2, float(np.median(noise[sampled]))
+    weights = sampled / (noise + delta2)
+    prior = area_prior(
+        nested.within[:-1, :-1] / scale2, rest, loading, weights, delta2, delta2 + usual
+    )
+
+    unit = 1.0 if population is None else np.ones(len(n)) if total else 1 / population
+    direct = sample.means(y) * (population if total and population is not None else 1)
+    direct_se = clusters.direct_errors(sample, y - sample.means(y)[area], rho)
+    reduced = Reduced(
+        direct=direct,
+        direct_se=direct_se,
+        y=np.where(sampled, rest @ beta + loading * effects, np.nan),
+        se=np.where(sampled, np.sqrt(se2), np.nan),
+        X=rest,
+        names=sample.names,
+        offset=np.zeros(len(n)),
+        effect_scale=loading,
+        seen=np.zeros(len(n)),
+        unseen=np.ones(len(n)),
+        beta=beta,
+        covariance=prior,
+        scale=float(np.sqrt(3 * delta2 + usual)),
+        noise=np.array([np.full(len(n), np.sqrt(variance)), np.zeros(len(n))]),
+    )
+    if population is None:
+        return reduced
+
+    # Unequal units vary more, in sum, than as many of the average size.
+    unequal = np.average((size / sizes.of(means)[area]) ** (2 * power), weights=weight)
+    effect = clusters.population_effects(sample, rho, left)
+    sd = (
+        np.sqrt(variance * left * effect * (1 + (unequal - 1) * (1 - 1 / np.maximum(left, 1))))
+        * typical**power
+    )
+    skewness = np.average(errors**3, weights=weight) / mean_square**1.5
+    skewness = np.clip(skewness * np.sqrt(effect / np.maximum(left, 1)), -2, 2)
+    finite = np.sqrt(left / population) * (population if total else 1)
+    return reduced._replace(
+        direct_se=direct_se
+        * finite
+        * (sizes.of(means) / np.average(size, weights=weight)) ** power,
+        seen=unit * sample.sums(y),
+        unseen=unit * left,
+        outliers_show=bool(np.average(errors**4, weights=weight) / mean_square**2 < 6),
+        least=0.0 if total and y.min() >= 0 else -np.inf,
+        noise=np.array([unit * sd, skewness]),
+    )

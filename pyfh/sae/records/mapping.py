@@ -1,0 +1,97 @@
+"""Poverty mapping: fit the records' log incomes, and predict an indicator over a census."""
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError
+from pyfh.posterior import Array
+from pyfh.sae.records import clusters
+from pyfh.sae.records.census import Census
+from pyfh.sae.records.continuous import reduce
+from pyfh.sae.records.indicators import Indicator
+from pyfh.sae.records.reduced import Reduced
+from pyfh.sae.records.sample import Sample
+
+# Units whose predictions differ by under this share of the units' sd share a cell.
+_CELL, _MOST_CELLS = 1 / 8, 256
+_MOST_RECORDS = 50_000
+
+
+def learn_shift(sample: Sample) -> float:
+    """The c for which the residuals of log(y + c) within areas have no skewness."""
+    used = slice(None, None, 1 + len(sample.y) // _MOST_RECORDS)
+    y, area, X = sample.y[used], sample.area[used], sample.X[used]
+    # With few records in an area, taking out its mean would take out their skewness too.
+    size = np.bincount(area)[area] + 2.0
+    columns = [x - np.bincount(area, x - x.mean())[area] / size for x in X.T]
+    basis = np.linalg.qr(np.column_stack(columns)).Q
+    least, spread, low, high = sample.y.min(), sample.y.std(), -7.0, 4.5
+    for _ in range(12):
+        middle = (low + high) / 2
+        logs = np.log(y - least + spread * np.exp(middle))
+        logs -= np.bincount(area, logs - logs.mean())[area] / size
+        residuals = logs - basis @ (basis.T @ logs)
+        low, high = (low, middle) if np.square(residuals) @ residuals > 0 else (middle, high)
+    return float(spread * np.exp((low + high) / 2) - least)
+
+
+class Mapping:
+    """``reduced`` is for every area of ``labels``; the first ``wanted`` are in the census."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        census: Census,
+        labels: pd.Index,
+        wanted: int,
+        means: Array,
+        indicator: Indicator,
+        shift: float | None,
+    ) -> None:
+        self.shift = learn_shift(sample) if shift is None else float(shift)
+        if not sample.y.min() + self.shift > 0:
+            raise InputError(
+                f"shift={shift!r} leaves an income of {sample.y.min():,.6g} without a logarithm. "
+                "Give a larger shift, or leave it out to have it learned."
+            )
+        self._indicator, self._sample = indicator, sample
+        reduced = reduce(sample, np.log(sample.y + self.shift), means, None, total=False)
+        assert reduced.noise is not None
+        self._sd, self.reduced = reduced.noise[0, 0], reduced._replace(noise=None)
+        self._degrees = len(sample.y) - len(sample.names) - np.count_nonzero(sample.size) / 2
+
+        # The census, as cells of units with all but the same prediction.
+        predicted, p = sample.X @ reduced.beta, len(sample.names)
+        width = max(_CELL * self._sd, 2 * np.ptp(predicted) / _MOST_CELLS)
+        middle, sums = (
+            (predicted.min() + predicted.max()) / 2,
+            np.zeros((1 + p, wanted * _MOST_CELLS)),
+        )
+        for codes, design, counts in census.pieces(labels[:wanted]):
+            place = np.floor((design @ reduced.beta - middle) / width + _MOST_CELLS / 2)
+            cell = codes * _MOST_CELLS + np.clip(place, 0, _MOST_CELLS - 1).astype(np.intp)
+            for row, x in zip(sums, (1, *design.T), strict=True):
+                row += np.bincount(cell, x * counts, len(row))
+        self._cells = sums.reshape(1 + p, wanted, _MOST_CELLS).swapaxes(0, 1)
+
+    def shown(self) -> Reduced:
+        """The wanted areas, with the indicator's direct estimates where it is a mean over units."""
+        sample, terms = self._sample, self._indicator.of_units(self._sample.y)
+        direct = se = np.full(sample.areas, np.nan)
+        if terms is not None:
+            direct = sample.means(terms)
+            errors = terms - direct[sample.area]
+            se = clusters.direct_errors(sample, errors, clusters.correlation(sample, terms))
+        return self.reduced._replace(direct=direct, direct_se=se).of_areas(slice(len(self._cells)))
+
+    def draws(self, theta: Array, beta: Array, rng: np.random.Generator) -> Array:
+        """The indicator, from draws of β and of each area's mean log income."""
+        shape, beta = theta.shape[:2], beta.reshape(-1, beta.shape[-1])
+        sd = self._sd * np.sqrt(self._degrees / rng.chisquare(self._degrees, len(beta)))
+        found = np.empty((len(beta), len(self._cells)))
+        for i, sums in enumerate(self._cells):
+            counts, design = sums[0, sums[0] > 0], sums[1:, sums[0] > 0]
+            offsets = beta @ (design / counts - self.reduced.X[i, :, None])
+            means = theta[..., i].reshape(-1, 1) + offsets
+            found[:, i] = self._indicator.draws(means, counts, sd, self.shift, rng)
+        return found.reshape(*shape, -1)

@@ -1,0 +1,154 @@
+"""A survey's records and the frame of its areas, checked against each other."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+from pyfh.io.columns import match_column
+from pyfh.posterior import Array
+from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs.columns import Codes, Columns
+
+
+def rows_of(table: object, name: str, noun: str) -> Columns:
+    if not isinstance(table, pd.DataFrame) or table.empty:
+        raise InputError(f"{name} must be a pandas DataFrame with rows. For a file use read_table.")
+    return Columns(pd.RangeIndex(1, len(table) + 1), table.index, table, noun=noun)
+
+
+def locate(rows: Columns, area: str, labels: pd.Index) -> Codes:
+    """Each row's place among the areas, or -1."""
+    codes, found = pd.factorize(rows.find(area))
+    rows.refuse(codes < 0, f"Column {area!r} is missing", "Give every row its area.")
+    return labels.get_indexer(pd.Index(np.asarray(found)))[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The records with a positive weight. ``cluster`` is None if each unit was drawn alone."""
+
+    y: Array
+    X: Array
+    names: list[str]
+    area: Codes
+    areas: int
+    weight: Array
+    cluster: Codes | None
+
+    @classmethod
+    def read(
+        cls,
+        formula: str,
+        rows: Columns,
+        area: str,
+        labels: pd.Index,
+        weight: str | None,
+        strata: str | None,
+        cluster: str | None,
+    ) -> "Sample":
+        codes = locate(rows, area, labels)
+        if (codes < 0).any():
+            absent = rows.find(area)[codes < 0].unique().tolist()
+            raise InputError(
+                f"The records have {area!r} {listing(map(repr, absent))}, but the frame lists "
+                f"{listing(map(repr, labels.tolist()), 3)}. Add the missing areas, or spell them "
+                "alike, both as text or both as numbers."
+            )
+        y = formulas.response(formula, rows)
+        rows.refuse(np.isnan(y), "The response is missing", "Fill it in, or remove the record.")
+        design = formulas.covariates(formulas.split(formula)[1], rows)
+        weights = np.ones(len(y)) if weight is None else rows.numbers(weight, "weight")
+        rows.refuse(~(weights >= 0), f"Column {weight!r} is missing or negative", "Correct it.")
+        clusters = None
+        stratum = rows.groups(strata, "strata").codes
+        if cluster is not None:
+            # The same label in two strata is two clusters, and so is one in two areas.
+            within = pd.factorize(codes * (stratum.max() + 1) + stratum)[0]
+            own = rows.groups(cluster, "cluster").codes
+            clusters = pd.factorize(within * (own.max() + 1) + own)[0]
+        used = slice(None) if weights.all() else weights > 0
+        sample = cls(
+            y[used], design.matrix[used], design.names, codes[used], len(labels), weights[used],
+            None if clusters is None else clusters[used],
+        )  # fmt: skip
+        sample._require_information()
+        return sample
+
+    def _require_information(self) -> None:
+        p = len(self.names)
+        if len(self.y) < p + 5 or not p or (self.size > 0).sum() < 2 or np.ptp(self.y) == 0:
+            raise InputError(
+                f"The model needs at least {p + 5} records with a positive weight, from two or "
+                "more areas, with an intercept or a covariate and a response that varies."
+            )
+        products = self.X.T @ self.X
+        norms = np.sqrt(products.diagonal()) + 1e-300
+        values, vectors = np.linalg.eigh(products / np.outer(norms, norms))
+        if (null := vectors[:, values < 1e-13]).size:
+            names = np.array(self.names)[np.abs(null).max(axis=1) > 1e-4]
+            raise InputError(
+                f"{listing(names, 20)} are constant or collinear in the records, or nearly so. "
+                "Leave a covariate out, merge categories, or subtract a large mean."
+            )
+
+    @cached_property
+    def size(self) -> Array:
+        return np.bincount(self.area, minlength=self.areas).astype(float)
+
+    def sums(self, values: Array) -> Array:
+        """By area, of one column or of several."""
+        if values.ndim == 2:
+            return np.column_stack([self.sums(column) for column in values.T])
+        return np.bincount(self.area, values, self.areas).astype(float)
+
+    def means(self, values: Array) -> Array:
+        """Weighted, by area; NaN for an area with no record."""
+        with np.errstate(invalid="ignore"):
+            return self.sums(self.weight * values) / self.sums(self.weight)
+
+
+def area_means(sample: Sample, areas: Columns) -> Array:
+    """The population mean of each column of the design, from the areas' table."""
+    assert areas.data is not None
+    means = np.ones((sample.areas, len(sample.names)))
+    for j, name in enumerate(sample.names):
+        if name == "Intercept":
+            continue
+        # A category's share may go by the plain name, as `region_north` for `C(region)[T.north]`.
+        plain = re.sub(r"(?:C\()?(.*?)\)?\[(?:T\.)?(.*)\]$", r"\1_\2", name)
+        column = match_column(areas.data.columns, name) or match_column(areas.data.columns, plain)
+        if column is None:
+            what = "the share of units in that category" if plain != name else "its mean per unit"
+            raise InputError(
+                f"areas has no column {plain!r}, which must hold {what} in each area. Add it, or "
+                "give census=."
+            )
+        means[:, j] = areas.numbers(column, column)
+        areas.refuse(np.isnan(means[:, j]), f"Column {column!r} is missing", "Fill it in.")
+    return means
+
+
+def require_plausible(sample: Sample, areas: Columns, means: Array, population: Array) -> None:
+    areas.refuse(
+        sample.size > population,
+        "There are more records than the population has units",
+        "population= must count all of an area's units.",
+    )
+    # Both are means per unit of the areas that were sampled.
+    sizes = population * (sample.size > 0)
+    theirs = sizes @ means / sizes.sum()
+    shares = sample.weight / sample.weight.sum()
+    ours = shares @ sample.X
+    sd = np.sqrt(np.maximum(shares @ np.square(sample.X - ours), 0))
+    for j in np.flatnonzero(sd > 1e-12 * np.abs(ours)):
+        gap = abs(theirs[j] - ours[j]) / sd[j]
+        scaled = ours[j] > 0 and sample.X[:, j].min() >= 0 and theirs[j] < ours[j] / 20
+        if scaled or gap > 1 + 8 * np.sqrt(shares @ shares):
+            raise InputError(
+                f"Areas' means of {sample.names[j]!r} average {theirs[j]:,.4g}, but the records' "
+                f"average {ours[j]:,.4g}. Give means per unit, not totals, in the records' units."
+            )

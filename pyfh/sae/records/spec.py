@@ -1,0 +1,72 @@
+"""Reduced records → Spec, so that constraints, parts, checks and results are those of any model."""
+
+from typing import Any
+
+import numpy as np
+
+from pyfh.sae.assembly.spec import complete
+from pyfh.sae.assembly.table import Setup
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.link import Link
+from pyfh.sae.core.part import Part
+from pyfh.sae.core.priors import Normal, Shrinkage
+from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.parts.links import Logit
+from pyfh.sae.records.reduced import Reduced
+from pyfh.sae.region.constraints import Constraints
+from pyfh.sae.registry import Options, with_defaults
+from pyfh.sae.spec import Spec
+
+
+def assemble(
+    columns: Columns,
+    reduced: Reduced,
+    constraints: Constraints | None,
+    options: Options,
+    stored: dict[str, Any],
+) -> Spec:
+    """``stored`` is what else a saved fit keeps among its arguments."""
+    r, parts = reduced, tuple[Part, ...]()
+    if r.counts is None:
+        # On a linear scale the units that were seen are only an offset.
+        open_ = r.unseen > 0
+        gain, seen = np.where(open_, r.unseen, 1), np.where(open_, r.seen, 0)
+        scale: dict[str, Any] = {
+            "y": seen + gain * r.y,
+            "se": gain * r.se,
+            "link": Link(),
+            "offset": seen + gain * r.offset,
+            "gain": gain,
+            "seen": np.where(open_, 0, r.seen),
+            "unseen": open_ * 1.0,
+        }
+    else:
+        from pyfh.sae.parts.counts import Binomial
+
+        parts = (likelihood := Binomial(*r.counts),)
+        y, se = likelihood.guide(r.X, r.offset, r.effect_scale)
+        scale = {"y": y, "se": se, "link": Logit(), "offset": r.offset, "gain": np.ones(len(y))}
+        scale |= {"seen": r.seen, "unseen": r.unseen}
+    prior = Normal(r.beta, cov=r.covariance)
+    areas = Areas(
+        labels=columns.labels,
+        direct=np.where(r.unseen > 0, r.direct, r.seen),
+        direct_se=r.direct_se,
+        survey=r.direct,
+        survey_se=r.direct_se,
+        X=r.X,
+        coefficients=r.names,
+        effect_scale=r.effect_scale,
+        least=r.least,
+        noise=r.noise,
+        units_left=r.units_left,
+        within=prior.moments(r.names)[1],
+        **scale,
+    )
+    chosen = {"beta_prior": prior, "prior": options.get("prior") or Shrinkage(r.scale**2)}
+    if r.outliers_show and options.get("residual") is None:
+        from pyfh.sae.parts.student import StudentT
+
+        chosen["residual"] = StudentT()
+    setup = Setup(areas, parts, stored | {"reduced": r._asdict()})
+    return complete(columns, setup, constraints, with_defaults({**options, **chosen}))

@@ -1,0 +1,214 @@
+"""The model for a survey's own records."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+from pyfh.posterior import Array
+from pyfh.sae.engines.draws import Draws
+from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.inputs.columns import Column, Columns
+from pyfh.sae.models import Model
+from pyfh.sae.records import binary, continuous
+from pyfh.sae.records.census import Census
+from pyfh.sae.records.indicators import Indicator
+from pyfh.sae.records.mapping import Mapping
+from pyfh.sae.records.nested import Nested
+from pyfh.sae.records.reduced import Reduced
+from pyfh.sae.records.sample import Sample, area_means, require_plausible, rows_of
+from pyfh.sae.records.spec import assemble
+from pyfh.sae.region.constraints import Constraints
+from pyfh.sae.registry import FOR_RECORDS
+from pyfh.sae.spec import Spec
+
+if TYPE_CHECKING:
+    from pyfh.sae.fit.computed import EblupFit
+
+
+class UnitLevel(Model):
+    """y = x'β + z·u + e for each of a survey's ``records``, with an effect u for each area.
+
+    An area's estimate is that of its sampled units, and a prediction for all its others. How the
+    units' variance grows with their size, and how heavy the effects' tails are, is learned.
+
+    Parameters
+    ----------
+    area
+        The column that names the area, in every table.
+    areas, population
+        A row for each area, sampled or not, and its column of their numbers of units. It has each
+        covariate's mean under the covariate's name. Constraints name its columns.
+    census, count
+        Or a row for each unit, and optionally a column of how many units each row stands for.
+    statistic
+        ``"mean"``, ``"total"``, or ``"proportion"`` for a response of 0 or 1.
+    weight, strata, cluster
+        The design, as columns of the records.
+    indicator, line, quantile, shift
+        With a census, in place of a statistic: ``"headcount"`` or ``"gap"`` below a poverty
+        ``line``, ``"mean"``, a ``"quantile"``, ``"gini"``, or a function of an array of incomes.
+        The model is for log(y + shift); by default the shift is learned.
+    options
+        ``prior``, ``nested_in``, ``tau_prior`` and ``residual``, as for `FayHerriot`.
+    """
+
+    _mapping: Mapping | None = None
+
+    def __init__(
+        self,
+        formula: str,
+        records: pd.DataFrame,
+        *,
+        area: str,
+        areas: pd.DataFrame | None = None,
+        population: Column | None = None,
+        census: pd.DataFrame | None = None,
+        count: str | None = None,
+        statistic: str | None = None,
+        weight: str | None = None,
+        strata: str | None = None,
+        cluster: str | None = None,
+        indicator: str | Callable[[Array], float] | None = None,
+        line: float | None = None,
+        quantile: float | None = None,
+        shift: float | None = None,
+        constraints: Constraints | None = None,
+        **options: Any,
+    ) -> None:
+        if unknown := sorted(set(options) - set(FOR_RECORDS)):
+            raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+        given: dict[str, Any] = {
+            "areas": areas,
+            "population": population,
+            "census": census,
+            "count": count,
+        }
+        given |= {"indicator": indicator, "line": line, "quantile": quantile, "shift": shift}
+        _check_request(given | options | {"statistic": statistic, "constraints": constraints})
+        rows = rows_of(records, "records", "record")
+        counted = None if census is None else rows_of(census, "census", "census row")
+        if areas is None:
+            assert counted is not None
+            areas = pd.DataFrame({area: counted.find(area, "the census").dropna().unique()})
+            labels = pd.Index(areas[area])
+        else:
+            labels = Columns.of(
+                len(rows_of(areas, "areas", "area").labels), areas.index, areas, area
+            ).labels
+            if indicator is not None:
+                # The other areas' records still inform the model.
+                others = pd.Index(rows.find(area).dropna().unique())
+                labels = labels.append(others[~others.isin(labels)])
+        columns = Columns.of(len(areas), areas.index, areas.copy(), area)
+        sample = Sample.read(formula, rows, area, labels, weight, strata, cluster)
+        stored: dict[str, Any] = {
+            "formula": formula,
+            "statistic": statistic or (None if indicator else "mean"),
+        }
+
+        if counted is None:
+            means, sizes = area_means(sample, columns), columns.positive(population, "population")
+        else:
+            frame = Census(counted, rows, formula, area, count)
+            sizes, means = frame.means(labels)
+            columns.refuse(
+                sizes[: len(areas)] == 0,
+                "The census has no units",
+                "Spell the areas alike in both.",
+            )
+            absent = sizes == 0
+            means[absent] = np.column_stack([sample.means(x) for x in sample.X.T])[absent]
+            sizes[absent] = sample.size[absent]
+        everywhere = replace(columns, labels=labels, rows=None, data=None)
+        require_plausible(sample, everywhere, means, sizes)
+
+        if indicator is None:
+            total, ones = statistic == "total", np.ones(len(sample.y))
+            if statistic == "proportion":
+                reduced = binary.reduce(sample, means, sizes)
+            else:
+                reduced = continuous.reduce(sample, sample.y, means, sizes, total)
+            sums = Nested.of(sample, sample.y, ones, ones)._asdict()
+            plain = {"sums": sums, "means": means, "population": sizes, "total": total}
+            self.spec = assemble(columns, reduced, constraints, options, stored | {"plain": plain})
+            return
+        if not sample.size[: len(areas)].any():
+            raise InputError("No area of areas= has a record. Include one that does.")
+        wanted = Indicator(indicator, line, quantile)
+        self._mapping = Mapping(sample, frame, labels, len(areas), means, wanted, shift)
+        self._latent = assemble(everywhere, self._mapping.reduced, None, options, stored)
+        named = stored | {"indicator": str(wanted), "shift": self._mapping.shift}
+        self.spec = assemble(columns, self._mapping.shown(), None, options, named)
+
+    @classmethod
+    def from_saved(cls, arguments: dict[str, Any], data: pd.DataFrame | None) -> "UnitLevel":
+        """The model from its ``arguments``, which hold sums by area and no record."""
+        model, labels = cls.__new__(cls), arguments["area"]
+        columns = Columns(labels, None if data is None else data.index, data)
+        options = {name: arguments[name] for name in FOR_RECORDS}
+        own = ("formula", "statistic", "plain", "indicator", "shift")
+        stored = {name: arguments[name] for name in own if name in arguments}
+        reduced = Reduced(**arguments["reduced"])
+        model.spec = assemble(columns, reduced, arguments["constraints"], options, stored)
+        return model
+
+    def vetted(self) -> Spec:
+        if "indicator" not in self.arguments:
+            return self.spec
+        if self._mapping is None:
+            raise InputError("A saved fit holds no census. Build the model again to sample it.")
+        return self._latent
+
+    def _derived(self, fit: Fit) -> Fit:
+        if self._mapping is None:
+            return fit
+        rng = np.random.default_rng([fit.info["seed"], 0])
+        theta = self._mapping.draws(fit.arrays["theta"], fit.arrays["beta"], rng)
+        info = fit.info | {"shift": self._mapping.shift}
+        return Fit(Draws(self.spec, fit.arrays | {"theta": theta}, info), self)
+
+    def eblup(self, method: str = "reml") -> "EblupFit":
+        """The textbook EBLUP and its MSE, by ``"reml"`` or ``"ml"``, to reproduce other software.
+
+        It is linear, and takes every record to have the same weight and variance.
+        """
+        from pyfh.sae.fit.computed import EblupFit
+        from pyfh.sae.records.eblup import NestedEblup
+
+        given = self.arguments
+        if refused := [
+            n for n in ("constraints", "nested_in", "indicator") if given.get(n) is not None
+        ]:
+            raise InputError(f"eblup() is not defined with {listing(refused)}. Use sample().")
+        eblup = NestedEblup(given["plain"], Reduced(**given["reduced"]), method)
+        spec = assemble(self.spec.columns, eblup.reduced, None, {}, {})
+        return EblupFit(replace(spec, arguments=given), self, eblup)
+
+
+def _check_request(given: dict[str, Any]) -> None:
+    if given["statistic"] not in (None, "mean", "proportion", "total"):
+        raise InputError(
+            f"statistic must be 'mean', 'proportion' or 'total', not {given['statistic']!r}."
+        )
+    if given["census"] is None and (given["areas"] is None or given["population"] is None):
+        raise InputError(
+            "Give areas=, with each area's covariate means, and population=, its column of their "
+            "numbers of units. Or give census=, with a row for each unit."
+        )
+    needs = {"count": "census", "indicator": "census"}
+    for name, needed in (needs | dict.fromkeys(["line", "quantile", "shift"], "indicator")).items():
+        if given[name] is not None and given[needed] is None:
+            raise InputError(f"{name}= needs {needed}= too.")
+    clashes = [
+        ("census", "population", "the census counts the units"),
+        ("indicator", "statistic", "give one of them"),
+        ("indicator", "constraints", "it is not linear in the model, so use fit.benchmark()"),
+        ("indicator", "nested_in", "give the districts as a covariate"),
+    ]
+    for name, other, reason in clashes:
+        if given[name] is not None and given.get(other) is not None:
+            raise InputError(f"{name}= does not combine with {other}=: {reason}.")
