@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from r_compare.timing import Contender, Python, smallest_ess
 
@@ -48,3 +49,19 @@ def samplics(y: np.ndarray, X: np.ndarray, s2: np.ndarray) -> list[Contender]:
         return model.area_est
 
     return [Python("samplics", fit)]
+
+
+def svy_sae(
+    records: pd.DataFrame, census: pd.DataFrame, x: list[str], line: float, shift: float
+) -> list[Contender]:
+    """The empirical best headcount, and its MSE by the package's default bootstrap."""
+    if not find_spec("svy_sae"):
+        return []
+    import polars as pl
+    from svy_sae import Indicator, UnitLevel
+
+    sample, units = (pl.DataFrame({c: t[c].to_numpy() for c in t}) for t in (records, census))
+    options = {"x": x, "area": "area", "pop_data": units, "threshold": line}
+    options |= {"transformation": "log", "transform_shift": shift}
+    options |= {"indicators": Indicator.POVERTY_HEADCOUNT}
+    return [Python("svy-sae", lambda seed: UnitLevel(sample).ebp("income", rstate=seed, **options))]

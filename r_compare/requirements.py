@@ -4,7 +4,8 @@ import shutil
 import subprocess
 import sys
 
-R_PACKAGES = "Rcpp RcppArmadillo coda posterior metafor rjags mcmc MCMCpack survey".split()  # noqa: SIM905
+R_PACKAGES = ["Rcpp", "RcppArmadillo", "coda", "posterior", "metafor", "rjags", "mcmc", "MCMCpack"]
+R_PACKAGES += ["survey", "lme4"]
 DEBIAN_PACKAGES = ["r-base-dev", "libtirpc-dev", "jags"]
 DEBIAN_PACKAGES += [f"r-cran-{name.lower()}" for name in R_PACKAGES]
 

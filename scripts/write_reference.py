@@ -19,6 +19,7 @@ Written from the docstrings by `scripts/write_reference.py`. `help()` shows the 
 # What these classes have beyond this is for pyfh's own use.
 MEMBERS = {
     "FayHerriot": "from_arrays sample integrate eblup conflict areas data arguments",
+    "UnitLevel": "eblup",
     "Fit": "estimates summary draws converged acceptance_rate benchmark aggregate districts "
     "probability_above check plot plot_map plot_trace plot_density report publish save",
     "Checks": "ok table",

@@ -38,3 +38,10 @@ def test_table(board):
 def test_bare(board):
     result = board["run"]("bare")
     assert ((result.refused >= 80) | (result.cover >= 85)).all()
+
+
+def test_records(board):
+    result = board["run"]("records")
+    assert not result.refused.any()
+    assert result.cover.min() > 88
+    assert board["against"](result, board["baseline"].loc["tuned"], "score") < 1

@@ -40,3 +40,15 @@ by_county <- function(records, counties, strata, cluster, fpc, subset, single_un
     df = sapply(domains, degf)
   )
 }
+
+by_replicates <- function(records, type, rho) {
+  weights <- records[startsWith(names(records), "rep")]
+  design <- svrepdesign(
+    data = records, repweights = weights, weights = ~w, type = type, rho = rho,
+    scale = if (type == "JK1") 1 - 1 / ncol(weights), mse = type == "successive-difference"
+  )
+  lapply(list(mean = svymean, total = svytotal), function(statistic) {
+    table <- svyby(~ y + z, ~area, design, statistic)
+    unname(c(coef(table), unlist(SE(table))))
+  })
+}

@@ -49,7 +49,15 @@ def test_every_argument_is_an_option():
     wanted = {name for call in calls for name in inspect.signature(call).parameters}
     wanted |= set(OPTIONS)
     wanted |= {field.name for field in fields(pyfh.Constraints)}
-    assert wanted - options == {"self", "data", "path", "constraints", "arguments", "options"}
+    assert wanted - options == {
+        "self",
+        "data",
+        "path",
+        "constraints",
+        "arguments",
+        "options",
+        "scheduler",
+    }
 
 
 @pytest.mark.parametrize(

@@ -81,10 +81,9 @@ def direct_estimates(
     Returns
     -------
     The areas' table with ``direct``, ``se``, ``sample_size``, ``df`` and ``effective_size``. An
-    unsampled area has no
-    ``direct``, ``se`` or ``df``. ``df`` is the area's first-stage units less its strata, and at
-    least 1 where ``se`` is positive. ``effective_size`` is Kish's (Σw)²/Σw², divided by the design
-    effect of clustering.
+    unsampled area has no ``direct``, ``se`` or ``df``. ``df`` is the area's first-stage units less
+    its strata, and at least 1 where ``se`` is positive. ``effective_size`` is Kish's (Σw)²/Σw²,
+    divided by the design effect of clustering.
     """
     if isinstance(value, list | tuple):
         arguments = dict(locals())

@@ -76,6 +76,9 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
     noise = 1 / (np.maximum(effective, 1e-9) * level * (1 - level))
     weights, usual = sampled / (noise + _DELTA**2), float(np.median(noise[sampled]))
     ones, left = np.ones(len(n)), population - n
+    # If the design favours events, the units that it left behind have as many fewer.
+    excess = np.sum(y - chance) - len(y) * np.average(y - chance, weights=weight)
+    behind = np.clip(excess / max(left.sum() * level * (1 - level), 1), -1, 1)
     return Reduced(
         direct=sample.means(y),
         direct_se=np.where(
@@ -85,7 +88,7 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
         se=ones * np.nan,
         X=means,
         names=sample.names,
-        offset=expected - centres,
+        offset=expected - centres - behind,
         effect_scale=ones,
         seen=sample.sums(y) / population,
         unseen=left / population,
@@ -94,6 +97,6 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
             within / damping.mean(), means, ones, weights, _DELTA**2, _DELTA**2 + usual
         ),
         scale=_DELTA,
-        counts=np.array([effective * share, effective, shift]),
+        counts=np.array([effective * share, effective, shift + behind]),
         units_left=left,
     )

@@ -55,7 +55,7 @@ def population_effects(sample: Sample, rho: float, left: Array) -> Array:
 
 def direct_errors(sample: Sample, errors: Array, rho: float) -> Array:
     """The standard errors of the areas' weighted means, from the pooled variance within areas."""
-    spare = max(len(errors) - np.count_nonzero(sample.size), 1)
+    spare = max(len(errors) - int(np.count_nonzero(sample.size)), 1)
     pooled = np.average(errors**2, weights=sample.weight) * len(errors) / spare
     mass = np.where(sample.size > 0, sample.sums(sample.weight), np.nan)
     return np.sqrt(pooled * variance_of_sums(sample, sample.weight, rho)) / mass

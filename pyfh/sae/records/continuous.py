@@ -28,10 +28,13 @@ def _sizes(sample: Sample, total: bool) -> Sizes:
     X, y, p = sample.X, sample.y, len(sample.names)
     if y.min() >= 0:
         with np.errstate(invalid="ignore", divide="ignore"):
-            fits = [
-                np.corrcoef(x, y)[0, 1] if x.min() >= 0 and np.mean(x > 0) > 0.9 else 0 for x in X.T
-            ]
-        if total and (fits := np.nan_to_num(fits)).max() > 0.3:
+            fits = np.nan_to_num(
+                [
+                    np.corrcoef(x, y)[0, 1] if x.min() >= 0 and np.mean(x > 0) > 0.9 else 0
+                    for x in X.T
+                ]
+            )
+        if total and fits.max() > 0.3:
             j = int(fits.argmax())
             return Sizes(np.eye(p)[j] / X[:, j].mean(), 0.02 * np.median(X[:, j]) / X[:, j].mean())
         beta = np.linalg.lstsq(X.T @ X, X.T @ y, rcond=1e-15)[0]
@@ -136,7 +139,11 @@ def reduce(
     skewness = np.average(errors**3, weights=weight) / mean_square**1.5
     skewness = np.clip(skewness * np.sqrt(effect / np.maximum(left, 1)), -2, 2)
     finite = np.sqrt(left / population) * (population if total else 1)
+    # If the design favours high values, the units that it left behind are low by as much in sum.
+    offset = -loading * bias * z.sum() / max(left @ loading, z.mean())
     return reduced._replace(
+        y=reduced.y + offset,
+        offset=offset,
         direct_se=direct_se
         * finite
         * (sizes.of(means) / np.average(size, weights=weight)) ** power,

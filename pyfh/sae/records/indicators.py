@@ -45,7 +45,8 @@ class Indicator:
     def of_units(self, y: Array) -> Array | None:
         """What each unit adds, if the indicator is a mean over them."""
         if self.line is not None:
-            return np.maximum(1 - y / self.line, 0) if self.kind == "gap" else 1.0 * (y < self.line)
+            gaps = np.maximum(1 - y / self.line, 0)
+            return gaps if self.kind == "gap" else np.sign(gaps)
         return y if self.kind == "mean" else None
 
     def draws(

@@ -56,7 +56,8 @@ class Sample:
             raise InputError(
                 f"The records have {area!r} {listing(map(repr, absent))}, but the frame lists "
                 f"{listing(map(repr, labels.tolist()), 3)}. Add the missing areas, or spell them "
-                "alike, both as text or both as numbers."
+                "alike, both as text or both as numbers. To map an indicator for only some areas, "
+                "list them in areas=."
             )
         y = formulas.response(formula, rows)
         rows.refuse(np.isnan(y), "The response is missing", "Fill it in, or remove the record.")

@@ -1,0 +1,57 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import pyfh
+from pyfh.cli import main
+
+RECORDS, AREAS = pyfh.datasets.iowa()
+CALL = ["estimate", "records.csv", "--formula", "corn ~ corn_pixels", "--area", "county"]
+FRAME = ["--areas", "areas.csv", "--population", "segments"]
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    RECORDS.to_csv("records.csv", index=False)
+    AREAS.to_csv("areas.csv", index=False)
+
+
+def status(*arguments):
+    with pytest.raises(SystemExit) as exit:
+        main([*CALL, "--seed", "1", "--out", "out.csv", *arguments])
+    return exit.value.code
+
+
+def assert_written(**given):
+    model = pyfh.UnitLevel("corn ~ corn_pixels", RECORDS, area="county", **given)
+    expected = model.sample(seed=1).estimates().estimate
+    np.testing.assert_allclose(pd.read_csv("out.csv").estimate, expected)
+
+
+def test_totals_that_meet_a_total():
+    assert status(*FRAME, "--statistic", "total", "--total", "800000") == 0
+    known = pyfh.Constraints(total=800_000)
+    assert_written(areas=AREAS, population="segments", statistic="total", constraints=known)
+
+
+def test_an_indicator_from_a_census():
+    census = pd.concat([RECORDS] * 9)
+    census.to_csv("census.csv", index=False)
+    assert status("--census", "census.csv", "--indicator", "headcount", "--line", "110") == 0
+    assert_written(census=census, indicator="headcount", line=110)
+
+
+def test_each_year():
+    for name, table in (("records", RECORDS), ("areas", AREAS)):
+        pd.concat(table.assign(year=year) for year in (1, 2)).to_csv(f"{name}.csv", index=False)
+    assert status(*FRAME, "--each", "year") == 0
+    first, second = pd.read_csv("out.csv").estimate.to_numpy().reshape(2, 12)
+    np.testing.assert_allclose(first, second, rtol=0.01)
+
+
+def test_a_missing_area_writes_nothing(capsys, tmp_path):
+    AREAS[AREAS.county != "Hardin"].to_csv("areas.csv", index=False)
+    assert status(*FRAME) != 0
+    assert "Hardin" in capsys.readouterr().err
+    assert not (tmp_path / "out.csv").exists()

@@ -1,0 +1,242 @@
+"""UnitLevel against published answers, simulated populations and bad input."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import pyfh
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyfh.errors.PyfhWarning")
+
+
+def population(seed, areas=30):
+    rng = np.random.default_rng(seed)
+    area = np.repeat(np.arange(areas), rng.integers(20, 200, areas))
+    x = rng.gamma(4, 2, len(area)) * np.exp(0.2 * rng.standard_normal(areas))[area]
+    u = rng.standard_normal(areas)[area]
+    units = pd.DataFrame({"area": area, "x": x, "kind": rng.choice(["a", "b"], len(x))})
+    units["mean"] = 10 + x + u + 3 * rng.standard_normal(len(x))
+    units["total"] = x * (2 + 0.2 * u + 0.4 * rng.standard_normal(len(x)))
+    units["proportion"] = 1.0 * (rng.random(len(x)) < expit(0.2 * x - 2 + 0.5 * u))
+    units["income"] = np.exp(3 + 0.05 * x + 0.15 * u + 0.5 * rng.standard_normal(len(x))) - 3
+    frame = units.groupby("area", as_index=False).agg(x=("x", "mean"), N=("x", "size"))
+    return units, frame, (rng.random(len(x)) < 0.12) & (area > 2)
+
+
+def model(statistic="mean", seed=1, **given):
+    units, frame, drawn = population(seed)
+    given = {"records": units[drawn], "areas": frame, "population": "N"} | given
+    return pyfh.UnitLevel(f"{statistic} ~ x", area="area", statistic=statistic, **given)
+
+
+def honest(errors):
+    """Errors in posterior sds, from many populations, are about standard normal."""
+    errors = np.concatenate(errors)
+    assert abs(errors.mean()) < 0.2
+    assert 0.8 < errors.std() < 1.15
+
+
+@pytest.mark.parametrize("statistic", ["mean", "total", "proportion"])
+def test_calibrated_on_simulated_populations(statistic):
+    errors = []
+    for seed in range(20):
+        truth = population(seed)[0].groupby("area")[statistic]
+        truth = truth.sum() if statistic == "total" else truth.mean()
+        table = model(statistic, seed).sample(500, chains=1, seed=seed).estimates()
+        errors.append((table.estimate - truth) / table.sd)
+    honest(errors)
+
+
+def gini(y):
+    return np.abs(np.subtract.outer(y, y)).mean() / (2 * y.mean())
+
+
+@pytest.mark.parametrize(
+    ("given", "truth"),
+    [
+        ({"indicator": "headcount", "line": 20}, lambda y: np.mean(y < 20)),
+        ({"indicator": "gap", "line": 20}, lambda y: np.maximum(1 - y / 20, 0).mean()),
+        ({"indicator": "mean"}, np.mean),
+        ({"indicator": "quantile", "quantile": 0.25}, lambda y: np.quantile(y, 0.25)),
+        ({"indicator": "gini"}, gini),
+        ({"indicator": np.ndarray.std}, np.std),
+    ],
+)
+def test_indicators_are_calibrated(given, truth):
+    errors = []
+    for seed in range(20):
+        units, _, drawn = population(seed)
+        mapped = pyfh.UnitLevel("income ~ x", units[drawn], area="area", census=units, **given)
+        table = mapped.sample(200, chains=1, seed=seed).estimates()
+        true = units.groupby("area").income.apply(lambda y: truth(y.to_numpy()))
+        errors.append((table.estimate - true) / table.sd)
+    honest(errors)
+
+
+def test_a_repeated_record_in_a_cluster_adds_nothing():
+    units, frame, drawn = population(1)
+    once = units[drawn].assign(home=np.arange(drawn.sum()))
+    given = {"areas": frame.assign(N=10**6)}
+    sd = [
+        model(**given, **design).sample(seed=1).estimates().sd[3:].mean()
+        for design in (
+            {"records": once},
+            {"records": pd.concat([once] * 4), "cluster": "home"},
+            {"records": pd.concat([once] * 4)},
+        )
+    ]
+    assert sd[1] == pytest.approx(sd[0], rel=0.15)
+    assert sd[2] < 0.7 * sd[0]
+
+
+@pytest.mark.parametrize(("statistic", "middle", "sd"), [("mean", 10, 3), ("proportion", 0, 0.5)])
+def test_weights_undo_an_informative_design(statistic, middle, sd):
+    units, frame, _ = population(2, areas=200)
+    high = units[statistic] > middle + (units.x if middle else 0)
+    chance = np.where(high, 0.45, 0.15)
+    records = units.assign(w=1 / chance)[np.random.default_rng(1).random(len(units)) < chance]
+    truth = units.groupby("area")[statistic].mean()
+    weighted, plain = (
+        model(statistic, records=records, areas=frame, weight=w).sample(300, seed=1).estimates()
+        for w in ("w", None)
+    )
+    assert abs((weighted.estimate - truth).mean()) < 0.07 * sd
+    assert (plain.estimate - truth).mean() > 0.3 * sd
+
+
+def test_an_area_sampled_whole_is_known():
+    units, _, drawn = population(1)
+    table = model(records=units[drawn | (units.area == 5)]).sample(seed=1).estimates()
+    assert table.estimate[5] == pytest.approx(units["mean"][units.area == 5].mean())
+    assert table.sd[5] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_census_and_its_counts_equal_the_means():
+    units, frame, drawn = population(1)
+    frame["kind_b"] = (units.kind == "b").groupby(units.area).mean()
+    cells = units.assign(x=units.groupby("area").x.transform("mean"))
+    cells = cells.groupby(["area", "x", "kind"], as_index=False).size()
+    first, *others = (
+        pyfh.UnitLevel("mean ~ x + kind", units[drawn], area="area", **given).eblup().estimates()
+        for given in (
+            {"areas": frame, "population": "N"},
+            {"census": units},
+            {"census": cells, "count": "size"},
+        )
+    )
+    for other in others:
+        np.testing.assert_allclose(other.estimate, first.estimate, rtol=1e-6)
+
+
+@pytest.mark.parametrize("statistic", ["mean", "total", "proportion"])
+def test_floors_a_total_saving_and_the_report(statistic, tmp_path):
+    units, frame, _ = population(1)
+    truth = units.groupby("area")[statistic].agg("sum" if statistic == "total" else "mean")
+    known = pyfh.Constraints(lower="floor", total=truth.sum())
+    given = model(statistic, areas=frame.assign(floor=0.9 * truth), constraints=known)
+    fit = given.sample(300, seed=1)
+    theta = fit.arrays["theta"]
+    assert (theta >= 0.9 * truth.to_numpy() - 1e-9).all()
+    np.testing.assert_allclose(theta.sum(axis=-1), truth.sum())
+    fit.save(tmp_path / "fit.npz")
+    loaded = pyfh.load(tmp_path / "fit.npz")
+    pd.testing.assert_frame_equal(loaded.estimates(), fit.estimates())
+    np.testing.assert_array_equal(loaded.model.sample(300, seed=1).arrays["theta"], theta)
+    loaded.report(tmp_path / "report.html")
+    free = model(statistic).sample(300, seed=1).benchmark(1.01 * truth.sum())
+    assert free.estimates().estimate.sum() == pytest.approx(1.01 * truth.sum())
+
+
+def test_a_poverty_map_is_saved_without_its_records(tmp_path):
+    units, _, drawn = population(1)
+    given = {"census": units, "indicator": "headcount", "line": 20}
+    fit = pyfh.UnitLevel("income ~ x", units[drawn], area="area", **given).sample(200, seed=1)
+    fit.save(tmp_path / "fit.npz")
+    loaded = pyfh.load(tmp_path / "fit.npz")
+    pd.testing.assert_frame_equal(loaded.estimates(), fit.estimates())
+    loaded.report(tmp_path / "report.html")
+    with np.load(tmp_path / "fit.npz") as stored:
+        sizes = {n for name in stored for n in np.shape(stored[name])}
+    assert 30 in sizes and not {drawn.sum(), len(units)} & sizes
+
+
+def test_districts():
+    frame = population(1)[1]
+    fit = model(areas=frame.assign(district=frame.area // 5), nested_in="district").sample(seed=1)
+    plain = model().sample(seed=1).estimates()
+    assert "tau2" in fit.arrays
+    assert (abs(fit.estimates().estimate - plain.estimate) < plain.sd).all()
+
+
+def test_a_batch_equals_its_single_fits():
+    parts = {seed: population(seed) for seed in (1, 2)}
+    records = pd.concat(units[drawn].assign(year=k) for k, (units, _, drawn) in parts.items())
+    areas = pd.concat(frame.assign(year=k) for k, (_, frame, _) in parts.items())
+    table = (
+        pyfh.fit_many(
+            "mean ~ x", records, each="year", area="area", areas=areas, population="N", seed=1
+        )
+        .estimates()
+        .reset_index()
+    )
+    alone = model(seed=2).sample(seed=1).estimates()
+    assert (abs(table.estimate[table.year == 2].to_numpy() - alone.estimate) < alone.sd / 5).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda frame: frame[frame.area != 7], "records have 'area' 7"),
+        (lambda frame: frame.assign(N=frame.N.where(frame.area != 7, 1)), "more records.*7"),
+        (lambda frame: frame.assign(x=frame.x * frame.N), "'x'.*not totals"),
+        (lambda frame: frame.drop(columns="x"), "no column 'x'"),
+        (lambda frame: frame.assign(x=frame.x.where(frame.area != 7)), "'x' is missing.*7"),
+    ],
+)
+def test_a_bad_frame_is_refused(change, message):
+    with pytest.raises(pyfh.InputError, match=message):
+        model(areas=change(population(1)[1]))
+
+
+@pytest.mark.parametrize("side", ["census", "records"])
+def test_a_category_on_one_side_is_refused(side):
+    units, _, drawn = population(1)
+    tables = {"census": units, "records": units[drawn]}
+    tables[side] = tables[side].assign(kind=tables[side].kind.where(tables[side].x < 12, "c"))
+    with pytest.raises(pyfh.InputError, match=f"Only the {side} has the category c"):
+        pyfh.UnitLevel("mean ~ kind", area="area", **tables)
+
+
+@pytest.mark.parametrize("method", ["reml", "ml"])
+@pytest.mark.parametrize(("ours", "theirs"), [("corn", "CornHec"), ("soybeans", "SoyBeansHec")])
+def test_eblup_equals_sae(shared, method, ours, theirs):
+    records, areas = pyfh.datasets.iowa()
+    formula = f"{ours} ~ corn_pixels + soybean_pixels"
+    given = pyfh.UnitLevel(formula, records, area="county", areas=areas, population="segments")
+    expected = pd.read_csv(shared / "reference/structured/sae_bhf_cornsoybean.csv")
+    np.testing.assert_allclose(
+        given.eblup(method).estimates().estimate,
+        expected[f"{theirs}_eblup_{method.upper()}"],
+        rtol=1e-6,
+    )
+
+
+@pytest.mark.parametrize(("indicator", "column"), [("headcount", "incidence"), ("gap", "gap")])
+def test_poverty_agrees_with_sae(shared, indicator, column):
+    folder = shared / "public-data/structured"
+    table = pyfh.UnitLevel(
+        "income ~ age2 + age3 + age4 + age5 + nat1 + educ1 + educ3 + labor1 + labor2",
+        pd.read_csv(folder / "incomedata.csv.gz"),
+        area="prov",
+        census=pd.read_csv(folder / "income_xoutsamp_cells.csv").rename(columns={"domain": "prov"}),
+        count="count",
+        areas=pd.DataFrame({"prov": [5, 34, 40, 42, 44]}),
+        indicator=indicator,
+        line=6477.484,
+        shift=3600,
+    )
+    table = table.sample(seed=1).estimates()
+    expected = pd.read_csv(shared / "reference/structured/sae_ebp_income.csv", index_col="prov")
+    assert len(table) == 5
+    assert (abs(table.estimate - expected[f"{column}_exact"]) < table.sd / 2).all()
