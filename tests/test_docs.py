@@ -26,6 +26,8 @@ def write_the_readers_files():
     pyfh.write_table(data.drop(columns="lower"), "survey.csv")
     pyfh.write_table(data[["county"]].assign(rain=1.5), "covariates.xlsx")
     data[["county", "lower"]].to_stata("floors.dta", write_index=False)
+    for table, name in zip(pyfh.datasets.iowa(), ["segments.csv", "iowa.csv"], strict=True):
+        pyfh.write_table(table, name)
     Path("totals.csv").write_text("state,crop,total\nIL,corn,11799\n")
     shutil.copy(ROOT / "tests/io/files/f01_nass_census.csv", "quickstats.csv")
     return pyfh.FayHerriot("acres ~ corn", data, se="se").sample(seed=1)
