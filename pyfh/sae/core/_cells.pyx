@@ -6,7 +6,7 @@ Everything is on the standardised scale, and arrays are padded like a `State`'s.
 from libc.math cimport log
 from libc.string cimport memcpy, memset
 
-from pyfh._kernels cimport Workspace, choose_level, log_prior, predict
+from pyfh._kernels cimport Workspace, choose_level, log_prior as log_density_of, predict
 
 import numpy as np
 
@@ -158,7 +158,7 @@ cdef class Cells:
 
     cdef double log_prior(self, const State *s) noexcept nogil:
         """Of β and the logs of the free parameters."""
-        cdef double total = log_prior(&self.prior, log(s.delta2))
+        cdef double total = log_density_of(&self.prior, log(s.delta2))
         cdef Py_ssize_t j, k
         for j in range(s.p if s.beta_precision != NULL else 0):
             total += s.beta[j] * s.beta_pull[j]

@@ -10,7 +10,9 @@ Metropolis-Hastings step that uses it is exact however rough the guide.
 from libc.math cimport INFINITY, NAN, fabs, pow, log, sqrt
 from libc.string cimport memcpy
 
-from pyfh._kernels cimport LANES, add_beta_prior, back_substitute, choose_level, factorise, Workspace
+from pyfh._kernels cimport (
+    LANES, Workspace, add_beta_prior, back_substitute, choose_level, factorise,
+)
 from pyfh._random cimport fill_truncated, normal, truncated
 
 import numpy as np
@@ -220,7 +222,9 @@ cdef class Guide:
                 point.drawn[i] = f.centre[i] + f.sd[i] * residual if self.moves[i] else s.theta[i]
         for i in range(self.rooms):
             self.room_normal(f, i, &mean, &sd)
-            point.theta[self.n + i] = truncated(s.rng, mean, sd, self.room_bounds.lower[i], INFINITY)
+            point.theta[self.n + i] = truncated(
+                s.rng, mean, sd, self.room_bounds.lower[i], INFINITY
+            )
 
     cdef double transport(
         self, const Frame *old, const Point *start, const Frame *f, Point *point

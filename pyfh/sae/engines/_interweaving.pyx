@@ -54,9 +54,9 @@ cdef inline void shift(double *target, Sparse direction, double distance) noexce
 
 
 cdef class Interweaving(Step):
-    """Shifts the coefficients, and rescales δ and an effect's sd, τ. `plan` is an `interweaving.Plan`.
+    """Shifts the coefficients, and rescales δ and an effect's sd, τ.
 
-    With `cells` the Gaussian on a line is only a proposal.
+    `plan` is an `interweaving.Plan`. With `cells` the Gaussian on a line is only a proposal.
     """
 
     cdef VariancePrior prior, tau_prior

@@ -2,7 +2,7 @@
 
 from libc.math cimport exp, log
 
-from pyfh._kernels cimport State, VariancePrior, draw_gaussian, log_prior
+from pyfh._kernels cimport State, VariancePrior, draw_gaussian, log_prior as log_density_of
 from pyfh._random cimport accept, normal, uniform
 from pyfh.sae.core._cells cimport Cells, Term
 
@@ -73,7 +73,7 @@ cdef class CovariateTerm(Term):
         cdef double total = 0
         cdef Py_ssize_t c
         for c in range(self.free.shape[0]):
-            total += log_prior(&prior, log(self.free[c])) + self.log_density[c]
+            total += log_density_of(&prior, log(self.free[c])) + self.log_density[c]
         return total
 
     cdef void update(self, State *s, Cells cells) noexcept nogil:
@@ -121,7 +121,8 @@ cdef class CovariateTerm(Term):
             s.beta[j] += change * self.trades[c, j]
         if s.delta2 > 0:
             cells.refresh(s)
-            if accept(s.rng, cells.log_joint(s) - before + log(kept * delta2 / now_kept / s.delta2)):
+            before -= log(kept * delta2 / now_kept / s.delta2)
+            if accept(s.rng, cells.log_joint(s) - before):
                 return
         self.free[c], s.delta2 = variance, delta2
         for j in range(s.p):

@@ -4,7 +4,7 @@ from libc.math cimport exp, log, sqrt
 
 from pyfh._kernels cimport (
     State, Step, VariancePrior, Workspace, add_beta_prior, address, choose_level, cross,
-    draw_gaussian, draw_variance, log_prior,
+    draw_gaussian, draw_variance, log_prior as log_density_of,
 )
 from pyfh._random cimport accept, exponential, normal, uniform
 from pyfh.sae.core._cells cimport Cells, Term
@@ -15,7 +15,7 @@ choose_level()
 
 
 cdef class DistrictTerm(Term):
-    """Area i has `loading[i]` times the effect of `district[i]`. A change of τ rescales the effects.
+    """Area i has `loading[i]` times the effect of `district[i]`. A change of τ rescales them all.
 
     Each row of `directions` changes β only as much as that row of `levels` would change u.
     """
@@ -47,7 +47,7 @@ cdef class DistrictTerm(Term):
             s.effect[i] += self.loading[i] * self.u[self.district[i]]
 
     cdef double log_prior(self) noexcept nogil:
-        return log_prior(&self.prior, log(self.free[0]))
+        return log_density_of(&self.prior, log(self.free[0]))
 
     cdef void update(self, State *s, Cells cells) noexcept nogil:
         cdef double squares = 0
@@ -216,7 +216,7 @@ cdef class Fused(Step):
                 product *= variance
                 if not 1e-100 < product < 1e100:
                     total, product = total + log(product), 1
-        return log_prior(&self.tau_prior, log_tau2) - 0.5 * (total + log(product))
+        return log_density_of(&self.tau_prior, log_tau2) - 0.5 * (total + log(product))
 
     cdef double slice_step(self, State *s, double x) noexcept nogil:
         """Neal's (2003) slice sampler, shrinking a wide window that is placed at random."""

@@ -52,7 +52,8 @@ cdef class CurvedAreas(Step):
         self.cells, self.curve, self.matchings = cells, curve or Curve(), matchings
         self.lower, self.upper, self.weight = limits.lower, limits.upper, limits.weight
         self.amounts, self.firmness = limits.amounts, limits.firmness
-        self.bounds = Bounds(*np.where(limits.free, [limits.lower, limits.upper], [[-np.inf], [np.inf]])[:, :n])
+        ends = np.where(limits.free, [limits.lower, limits.upper], [[-np.inf], [np.inf]])
+        self.bounds = Bounds(*ends[:, :n])
         self.singles, self.total = limits.singles()[0], limits.total.astype(np.intc)
         self.rows, self.gaps = np.ones((12, len(limits.lower) + 8)), np.zeros(len(limits.amounts))
         self.now = Place(NULL, &self.rows[0, 0], &self.rows[1, 0], &self.rows[2, 0])
