@@ -37,7 +37,8 @@ def whole_fit(formula: str, records: pd.DataFrame, **given: Any) -> Contender:
 
 def poverty_map(records: pd.DataFrame, census: pd.DataFrame) -> Contender:
     given = {"census": census, "indicator": "headcount", "line": LINE, "shift": SHIFT}
-    return whole_fit(f"income ~ {SIDE}", records, **given)
+    areas = pd.DataFrame({"area": census["area"].unique()})
+    return whole_fit(f"income ~ {SIDE}", records, areas=areas, **given)
 
 
 @benchmark("records")
