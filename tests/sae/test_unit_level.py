@@ -105,6 +105,22 @@ def test_weights_undo_an_informative_design(statistic, middle, sd):
     assert (plain.estimate - truth).mean() > 0.3 * sd
 
 
+def test_an_outlying_record_is_shared_but_an_outlying_area_is_not():
+    units, frame, drawn = population(1)
+    records, frame = units[drawn], frame.assign(N=10**5)
+    area = records.area.value_counts().index[0]
+    inside = records.area == area
+    base, one, every = (
+        model(records=records.assign(mean=records["mean"] + change), areas=frame)
+        .sample(seed=1)
+        .estimates()
+        .estimate[area]
+        for change in (0, 30 * inside.sum() * (inside & (inside.cumsum() == 1)), 30 * inside)
+    )
+    assert one - base < 10
+    assert every - base > 28
+
+
 def test_an_area_sampled_whole_is_known():
     units, _, drawn = population(1)
     table = model(records=units[drawn | (units.area == 5)]).sample(seed=1).estimates()

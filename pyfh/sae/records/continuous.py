@@ -42,6 +42,24 @@ def _sizes(sample: Sample, total: bool) -> Sizes:
     return Sizes(np.zeros(p), 1.0)
 
 
+def _errors(nested: Nested, sample: Sample, y: Array, z: Array) -> Array:
+    """What is left of each record once its area's shrunken effect is taken out."""
+    ratio = nested.posterior()[1]
+    beta = nested.solve(np.array([ratio])).beta[0]
+    trust = ratio * nested.mass / (1 + ratio * nested.mass)
+    return y - sample.X @ beta - z * (trust * nested.effects(beta))[sample.area]
+
+
+def _excess(errors: Array, weight: Array, records: Array) -> Array:
+    """The part of an outlier that all areas share, as any of them might have drawn it.
+
+    It lies beyond 4 sd, and would move the mean of the area's ``records`` by a standard error.
+    """
+    limit = np.sqrt(np.maximum(records, 16) * np.average(errors**2, weights=weight))
+    excess = errors - np.clip(errors, -limit, limit)
+    return excess - np.average(excess, weights=weight)
+
+
 def reduce(
     sample: Sample, y: Array, means: Array, population: Array | None, total: bool
 ) -> Reduced:
@@ -66,6 +84,12 @@ def reduce(
         power = float(np.average(_POWERS, weights=np.exp(evidence)))
     sd_shape, rho = size**power, 0.0
     nested, precisions, z = model(power)
+    observed, excess = y, np.zeros(len(y))
+    if population is not None:
+        excess = _excess(_errors(nested, sample, y, z) / sd_shape, weight, n[area])
+    if excess.any():
+        y = y - excess * sd_shape
+        nested, precisions, z = model(power)
     if sample.cluster is not None:
         beta = nested.solve(np.array([nested.posterior()[1]])).beta[0]
         rho = clusters.correlation(sample, (y - X @ beta) / sd_shape)
@@ -73,10 +97,9 @@ def reduce(
     ratio = nested.posterior()[1]
     beta, covariance, squares = (part[0] for part in nested.solve(np.array([ratio]))[:3])
 
-    # The units' variance, from what is left once each area's shrunken effect is taken out.
     mass, sampled = np.where(n > 0, nested.mass, 1), n > 0
     effects, trust = nested.effects(beta), ratio * nested.mass / (1 + ratio * nested.mass)
-    errors = (y - X @ beta - z * (trust * effects)[area]) / sd_shape
+    errors = _errors(nested, sample, y, z) / sd_shape
     spent = len(beta) + np.sum(
         trust * clusters.variance_of_sums(sample, np.ones(len(y)), rho) / np.maximum(n, 1)
     )
@@ -108,8 +131,8 @@ def reduce(
     )
 
     unit = 1.0 if population is None else np.ones(len(n)) if total else 1 / population
-    direct = sample.means(y) * (population if total and population is not None else 1)
-    direct_se = clusters.direct_errors(sample, y - sample.means(y)[area], rho)
+    direct = sample.means(observed) * (population if total and population is not None else 1)
+    direct_se = clusters.direct_errors(sample, observed - sample.means(observed)[area], rho)
     reduced = Reduced(
         direct=direct,
         direct_se=direct_se,
@@ -129,6 +152,10 @@ def reduce(
     if population is None:
         return reduced
 
+    # The unsampled units have their outliers in full.
+    errors = errors + excess
+    whole = np.average(errors**2, weights=weight)
+    variance, mean_square = variance * whole / mean_square, whole
     # Unequal units vary more, in sum, than as many of the average size.
     unequal = np.average((size / sizes.of(means)[area]) ** (2 * power), weights=weight)
     effect = clusters.population_effects(sample, rho, left)
@@ -147,7 +174,7 @@ def reduce(
         direct_se=direct_se
         * finite
         * (sizes.of(means) / np.average(size, weights=weight)) ** power,
-        seen=unit * sample.sums(y),
+        seen=unit * sample.sums(observed),
         unseen=unit * left,
         outliers_show=bool(np.average(errors**4, weights=weight) / mean_square**2 < 6),
         least=0.0 if total and y.min() >= 0 else -np.inf,
