@@ -38,7 +38,7 @@ class RecordOptions(ConstraintOptions):
     population: Annotated[Text, option("Its column of the areas' units.", "COLUMN")] = None
     census: Annotated[Path | None, option("Or a row for each unit.", "FILE")] = None
     count: Annotated[Text, option("How many units each of its rows stands for.", "COLUMN")] = None
-    statistic: Annotated[Text, option("[default: mean]", "mean|proportion|total")] = None
+    statistic: Annotated[Text, option("What to estimate.", "mean|proportion|total")] = None
     weight: Annotated[Text, option("The sampling weights.", "COLUMN")] = None
     strata: Annotated[Text, option("The strata.", "COLUMN")] = None
     cluster: Annotated[Text, option("The survey's clusters.", "COLUMN")] = None

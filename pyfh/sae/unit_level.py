@@ -45,7 +45,8 @@ class UnitLevel(Model):
     census, count
         Or a row for each unit, and optionally a column of how many units each row stands for.
     statistic
-        ``"mean"``, ``"total"``, or ``"proportion"`` for a response of 0 or 1.
+        ``"mean"``, ``"total"`` or ``"proportion"``. By default a response of 0 or 1 gives a
+        proportion, and any other a mean.
     weight, strata, cluster
         The design, as columns of the records.
     indicator, line, quantile, shift
@@ -105,10 +106,9 @@ class UnitLevel(Model):
                 labels = labels.append(others[~others.isin(labels)])
         columns = Columns.of(len(areas), areas.index, areas.copy(), area)
         sample = Sample.read(formula, rows, area, labels, weight, strata, cluster)
-        stored: dict[str, Any] = {
-            "formula": formula,
-            "statistic": statistic or (None if indicator else "mean"),
-        }
+        if statistic is None and indicator is None:
+            statistic = "proportion" if np.isin(sample.y, (0, 1)).all() else "mean"
+        stored: dict[str, Any] = {"formula": formula, "statistic": statistic}
 
         if counted is None:
             means, sizes = area_means(sample, columns), columns.positive(population, "population")

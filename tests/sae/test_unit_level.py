@@ -121,6 +121,19 @@ def test_an_outlying_record_is_shared_but_an_outlying_area_is_not():
     assert every - base > 28
 
 
+def test_a_response_of_0_or_1_is_a_proportion():
+    units, frame, drawn = population(1)
+    given = pyfh.UnitLevel("proportion ~ x", units[drawn], area="area", areas=frame, population="N")
+    assert given.arguments["statistic"] == "proportion"
+
+
+def test_one_record_an_area_still_has_errors(tmp_path):
+    fit = model(records=population(1)[0].groupby("area").head(1)).sample(300, seed=1)
+    assert (fit.estimates()[["direct_se", "sd"]] > 1).all(axis=None)
+    assert "nan" not in str(fit.check()).split()
+    fit.report(tmp_path / "report.html")
+
+
 def test_an_area_sampled_whole_is_known():
     units, _, drawn = population(1)
     table = model(records=units[drawn | (units.area == 5)]).sample(seed=1).estimates()

@@ -53,9 +53,12 @@ def population_effects(sample: Sample, rho: float, left: Array) -> Array:
     return 1 + rho * np.maximum(np.minimum(typical, left) - 1, 0)
 
 
-def direct_errors(sample: Sample, errors: Array, rho: float) -> Array:
+def direct_errors(sample: Sample, y: Array, rho: float) -> Array:
     """The standard errors of the areas' weighted means, from the pooled variance within areas."""
-    spare = max(len(errors) - int(np.count_nonzero(sample.size)), 1)
+    errors, spare = y - sample.means(y)[sample.area], len(y) - int(np.count_nonzero(sample.size))
+    if not spare:
+        # With one record in every area, the variance between them is an upper bound.
+        errors, spare = y - y.mean(), len(y) - 1
     pooled = np.average(errors**2, weights=sample.weight) * len(errors) / spare
     mass = np.where(sample.size > 0, sample.sums(sample.weight), np.nan)
     return np.sqrt(pooled * variance_of_sums(sample, sample.weight, rho)) / mass

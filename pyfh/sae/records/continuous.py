@@ -132,7 +132,7 @@ def reduce(
 
     unit = 1.0 if population is None else np.ones(len(n)) if total else 1 / population
     direct = sample.means(observed) * (population if total and population is not None else 1)
-    direct_se = clusters.direct_errors(sample, observed - sample.means(observed)[area], rho)
+    direct_se = clusters.direct_errors(sample, observed, rho)
     reduced = Reduced(
         direct=direct,
         direct_se=direct_se,

@@ -80,8 +80,7 @@ class Mapping:
         direct = se = np.full(sample.areas, np.nan)
         if terms is not None:
             direct = sample.means(terms)
-            errors = terms - direct[sample.area]
-            se = clusters.direct_errors(sample, errors, clusters.correlation(sample, terms))
+            se = clusters.direct_errors(sample, terms, clusters.correlation(sample, terms))
         return self.reduced._replace(direct=direct, direct_se=se).of_areas(slice(len(self._cells)))
 
     def draws(self, theta: Array, beta: Array, rng: np.random.Generator) -> Array:
