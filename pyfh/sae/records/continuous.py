@@ -163,8 +163,8 @@ def reduce(
         np.sqrt(variance * left * effect * (1 + (unequal - 1) * (1 - 1 / np.maximum(left, 1))))
         * typical**power
     )
-    skewness = np.average(errors**3, weights=weight) / mean_square**1.5
-    skewness = np.clip(skewness * np.sqrt(effect / np.maximum(left, 1)), -2, 2)
+    third = np.average(errors**3, weights=weight) / mean_square**1.5
+    skewness = np.clip(third * np.sqrt(effect / np.maximum(left, 1)), -2, 2)
     finite = np.sqrt(left / population) * (population if total else 1)
     # If the design favours high values, the units that it left behind are low by as much in sum.
     offset = -loading * bias * z.sum() / max(left @ loading, z.mean())
