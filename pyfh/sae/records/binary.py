@@ -47,7 +47,7 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
             "statistic='proportion' needs a response of 0 or 1 for each record, but it has "
             f"{y[~np.isin(y, (0, 1))][0]:g}. Recode it, or use statistic='mean'."
         )
-    weight = sample.weight * sample.weight.sum() / (sample.weight @ sample.weight)
+    weight = sample.effective_weight
     beta, within = _logistic(sample, weight)
     linear, centres = sample.X @ beta, means @ beta
     chance = expit(linear)

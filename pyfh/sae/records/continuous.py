@@ -6,7 +6,7 @@ import numpy as np
 
 from pyfh.posterior import Array
 from pyfh.sae.records import clusters
-from pyfh.sae.records.nested import Nested
+from pyfh.sae.records.nested import Fitted, Nested
 from pyfh.sae.records.reduced import Reduced, area_prior
 from pyfh.sae.records.sample import Sample
 
@@ -26,7 +26,9 @@ class Sizes(NamedTuple):
 def _sizes(sample: Sample, total: bool) -> Sizes:
     """For a total, the covariate that it follows best; otherwise the fitted mean; else none."""
     X, y, p = sample.X, sample.y, len(sample.names)
-    if y.min() >= 0:
+    if y.min() < 0:
+        return Sizes(np.zeros(p), 1.0)
+    if total:
         with np.errstate(invalid="ignore", divide="ignore"):
             fits = np.nan_to_num(
                 [
@@ -34,20 +36,16 @@ def _sizes(sample: Sample, total: bool) -> Sizes:
                     for x in X.T
                 ]
             )
-        if total and fits.max() > 0.3:
+        if fits.max() > 0.3:
             j = int(fits.argmax())
             return Sizes(np.eye(p)[j] / X[:, j].mean(), 0.02 * np.median(X[:, j]) / X[:, j].mean())
-        beta = np.linalg.lstsq(X.T @ X, X.T @ y, rcond=1e-15)[0]
-        return Sizes(beta / y.mean(), 0.1)
-    return Sizes(np.zeros(p), 1.0)
+    beta = np.linalg.lstsq(X.T @ X, X.T @ y, rcond=1e-15)[0]
+    return Sizes(beta / y.mean(), 0.1)
 
 
-def _errors(nested: Nested, sample: Sample, y: Array, z: Array) -> Array:
+def _errors(nested: Nested, fit: Fitted, sample: Sample, y: Array, z: Array) -> Array:
     """What is left of each record once its area's shrunken effect is taken out."""
-    ratio = nested.posterior()[1]
-    beta = nested.solve(np.array([ratio])).beta[0]
-    trust = ratio * nested.mass / (1 + ratio * nested.mass)
-    return y - sample.X @ beta - z * (trust * nested.effects(beta))[sample.area]
+    return y - sample.X @ fit.beta - z * (fit.trust * nested.effects(fit.beta))[sample.area]
 
 
 def _excess(errors: Array, weight: Array, records: Array) -> Array:
@@ -67,8 +65,7 @@ def reduce(
     X, n, area = sample.X, sample.size, sample.area
     sizes = _sizes(sample, total) if population is not None else Sizes(np.zeros(X.shape[1]), 1.0)
     size = sizes.of(X)
-    # Scaled to Kish's effective size, weights carry as much information as the design has.
-    weight = sample.weight * sample.weight.sum() / (sample.weight @ sample.weight)
+    weight = sample.effective_weight
 
     def model(power: float, damping: Array | float = 1.0) -> tuple[Nested, Array, Array]:
         precisions = weight / damping / size ** (2 * power)
@@ -84,22 +81,21 @@ def reduce(
         power = float(np.average(_POWERS, weights=np.exp(evidence)))
     sd_shape, rho = size**power, 0.0
     nested, precisions, z = model(power)
-    observed, excess = y, np.zeros(len(y))
+    fit, observed, excess = nested.fitted(), y, np.zeros(len(y))
     if population is not None:
-        excess = _excess(_errors(nested, sample, y, z) / sd_shape, weight, n[area])
+        excess = _excess(_errors(nested, fit, sample, y, z) / sd_shape, weight, n[area])
     if excess.any():
         y = y - excess * sd_shape
         nested, precisions, z = model(power)
+        fit = nested.fitted()
     if sample.cluster is not None:
-        beta = nested.solve(np.array([nested.posterior()[1]])).beta[0]
-        rho = clusters.correlation(sample, (y - X @ beta) / sd_shape)
+        rho = clusters.correlation(sample, (y - X @ fit.beta) / sd_shape)
         nested, precisions, z = model(power, clusters.design_effects(sample, rho))
-    ratio = nested.posterior()[1]
-    beta, covariance, squares = (part[0] for part in nested.solve(np.array([ratio]))[:3])
+        fit = nested.fitted()
+    ratio, beta, covariance, squares, trust = fit
 
     mass, sampled = np.where(n > 0, nested.mass, 1), n > 0
-    effects, trust = nested.effects(beta), ratio * nested.mass / (1 + ratio * nested.mass)
-    errors = _errors(nested, sample, y, z) / sd_shape
+    errors = _errors(nested, fit, sample, y, z) / sd_shape
     spent = len(beta) + np.sum(
         trust * clusters.variance_of_sums(sample, np.ones(len(y)), rho) / np.maximum(n, 1)
     )
@@ -113,7 +109,7 @@ def reduce(
         plain @ (errors * sd_shape) / (plain @ z)
         - (precisions * z) @ (errors * sd_shape) / nested.mass.sum()
     )
-    effects = effects - bias / np.maximum(n, 1)
+    effects = nested.effects(beta) - bias / np.maximum(n, 1)
 
     left = np.ones(len(n)) if population is None else population - n
     rest = means

@@ -24,10 +24,9 @@ class NestedEblup:
         n, restricted = nested.mass, self.method == "reml"
         if n.max() < 2:
             raise InputError("An EBLUP needs an area with two or more records. Use sample().")
-        ratio = self._ratio(nested, restricted)
-        beta, covariance, squares = (part[0] for part in nested.solve(np.array([ratio]))[:3])
+        ratio, beta, covariance, squares, trust = nested.at(self._ratio(nested, restricted))
         units = squares / (nested.records - restricted * nested.p)
-        delta2, covariance, trust = ratio * units, covariance * units, ratio * n / (1 + ratio * n)
+        delta2, covariance = ratio * units, covariance * units
         self.notes = []
         if ratio == 0:
             self.notes.append(

@@ -23,6 +23,16 @@ class Solution(NamedTuple):
     log_determinant: Array
 
 
+class Fitted(NamedTuple):
+    """A `Solution` at one λ, the ``ratio``, with the weight that each area's own effect gets."""
+
+    ratio: float
+    beta: Array
+    covariance: Array
+    squares: float
+    trust: Array
+
+
 class Nested(NamedTuple):
     """``centres`` is each area's regression of the covariates and of y on z, with this ``mass``.
 
@@ -64,6 +74,14 @@ class Nested(NamedTuple):
         determinant = np.linalg.slogdet(scaled)[1] + 2 * np.log(norms).sum()
         squares = np.maximum(squares, 1e-14 * products[:, p, p])
         return Solution(beta, covariance, squares, np.log(growth).sum(axis=1), determinant)
+
+    def at(self, ratio: float) -> Fitted:
+        fit, trust = self.solve(np.array([ratio])), ratio * self.mass / (1 + ratio * self.mass)
+        return Fitted(ratio, fit.beta[0], fit.covariance[0], fit.squares[0], trust)
+
+    def fitted(self) -> Fitted:
+        """At λ's posterior median."""
+        return self.at(self.posterior()[1])
 
     def log_likelihood(self, ratios: Array, restricted: bool = True) -> Array:
         """With β and σ² at their best, less the records' Σ log h."""

@@ -100,6 +100,11 @@ class Sample:
     def size(self) -> Array:
         return np.bincount(self.area, minlength=self.areas).astype(float)
 
+    @cached_property
+    def effective_weight(self) -> Array:
+        """Scaled to Kish's effective size, weights carry as much information as the design has."""
+        return self.weight * self.weight.sum() / (self.weight @ self.weight)
+
     def sums(self, values: Array) -> Array:
         """By area, of one column or of several."""
         if values.ndim == 2:
