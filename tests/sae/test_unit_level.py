@@ -134,6 +134,14 @@ def test_one_record_an_area_still_has_errors(tmp_path):
     fit.report(tmp_path / "report.html")
 
 
+def test_one_negative_record_rules_out_a_floor_of_zero():
+    units, _, drawn = population(1)
+    records = units[drawn].assign(total=lambda table: 1000 + table["mean"])
+    assert model("total", records=records).areas.least == 0
+    records.loc[records.index[0], "total"] = -5
+    assert model("total", records=records).areas.least == -np.inf
+
+
 def test_an_area_sampled_whole_is_known():
     units, _, drawn = population(1)
     table = model(records=units[drawn | (units.area == 5)]).sample(seed=1).estimates()

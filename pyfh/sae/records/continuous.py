@@ -173,6 +173,6 @@ def reduce(
         seen=unit * sample.sums(observed),
         unseen=unit * left,
         outliers_show=bool(np.average(errors**4, weights=weight) / mean_square**2 < 6),
-        least=0.0 if total and y.min() >= 0 else -np.inf,
+        least=0.0 if total and observed.min() >= 0 else -np.inf,
         noise=np.array([unit * sd, skewness]),
     )
