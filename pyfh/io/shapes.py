@@ -1,0 +1,308 @@
+"""Read a map, name its shapes as the areas are named, and find the shapes that touch."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError, TooLargeError, listing
+from pyfh.io.documents import read_json
+
+
+class Geographic(Protocol):
+    @property
+    def __geo_interface__(self) -> Mapping[str, Any]: ...
+
+
+MapSource = str | os.PathLike[str] | Mapping[str, Any] | Geographic
+
+MOST_MB = 500
+_THROUGH_GDAL = (".shp", ".gpkg", ".zip")
+_OWN_ID = "id"
+# Real maps have under ten.
+_MOST_OVERLAPS_EACH = 200
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Polygons. Ring r is ``points[rings[r]:rings[r + 1]]``, and is closed.
+
+    Polygon p has the rings from ``polygons[p]`` up to ``polygons[p + 1]``: its outline, then its
+    holes. ``owners[p]`` is the position of its name in ``names``, or −1 if it has none.
+    """
+
+    names: list[str]
+    owners: np.ndarray
+    points: np.ndarray
+    rings: np.ndarray
+    polygons: np.ndarray
+
+    def boxes(self) -> np.ndarray:
+        """For each polygon: its least x and y, then its greatest."""
+        starts = self.rings[self.polygons[:-1]]
+        return np.hstack([end.reduceat(self.points, starts) for end in (np.minimum, np.maximum)])
+
+    def touching(self) -> list[tuple[str, str]]:
+        """Each pair of names whose shapes share a point, or would but for rounding, once."""
+        shapely = _library("shapely", "Finding neighbours on a map")
+        polygons = shapely.from_ragged_array(
+            shapely.GeometryType.POLYGON, self.points, (self.rings, self.polygons)
+        )
+        # A map joined to a panel repeats each shape for every year.
+        repeated = pd.MultiIndex.from_arrays([self.owners, shapely.to_wkb(polygons)]).duplicated()
+        kept = (self.owners >= 0) & ~repeated
+        polygons, owners = polygons[kept], self.owners[kept]
+        size = np.sqrt(np.bincount(owners, shapely.area(polygons)))[owners]
+        # Rounding moves a corner off its neighbour's edge by up to √2 steps.
+        reach = np.clip(1.5 * _rounding_step(self.points), 1e-4 * size, 0.02 * size)
+        near = shapely.box(*(self.boxes()[kept] + reach[:, None] * [-1, -1, 1, 1]).T)
+        tree, found, tried = shapely.STRtree(polygons), [], 0
+        for start in range(0, len(polygons), 256):
+            a, b = tree.query(near[start : start + 256])
+            tried += len(a)
+            if tried > _MOST_OVERLAPS_EACH * (start + 5000):
+                raise TooLargeError("The map's shapes lie on top of each other: keep one layer.")
+            a += start
+            a, b = np.compress(owners[a] < owners[b], [a, b], axis=1)
+            shapely.prepare(polygons[a])
+            close = shapely.dwithin(polygons[a], polygons[b], np.minimum(reach[a], reach[b]))
+            shapely.destroy_prepared(polygons[a])
+            found.append(np.column_stack([owners[a[close]], owners[b[close]]]))
+        pairs = np.unique(np.concatenate(found), axis=0)
+        return [(self.names[a], self.names[b]) for a, b in pairs.tolist()]
+
+
+class _Layer(NamedTuple):
+    """Features: their properties, and GeoJSON geometries or an array of well-known binary."""
+
+    name: str
+    properties: dict[str, list[Any]]
+    geometries: list[Any] | np.ndarray
+
+
+def read_shapes(source: MapSource, key: str | None = None, *, wanted: Iterable[object]) -> Shapes:
+    """The polygons of GeoJSON, TopoJSON, a shapefile, a GeoPackage or a ``__geo_interface__``.
+
+    ``key`` is the property that names them; by default, the one that matches most of the
+    ``wanted`` areas. A shape that matches an area is named ``str(area)``, whatever its spelling.
+    Shapes that match none are kept.
+    """
+    areas = list(dict.fromkeys(wanted))
+    layer, labels = _match(_layers(source), areas, key)
+    geometries = layer.geometries
+    unpack = _from_binary if isinstance(geometries, np.ndarray) else _from_geojson
+    features, points, rings, polygons = unpack(geometries)
+    if not np.isfinite(points).all():
+        raise InputError("The map has a malformed geometry: a coordinate is not a number.")
+    owners, names = pd.factorize(np.array(labels, object)[features])
+    if not len(names):
+        raise InputError("The map has no Polygon or MultiPolygon for the areas.")
+    shapes = Shapes(names.tolist(), owners, points, rings, polygons)
+    _refuse_namesakes(shapes, features, set(map(str, areas)))
+    return shapes
+
+
+def touching(
+    source: MapSource, key: str | None = None, *, wanted: Iterable[object]
+) -> list[tuple[str, str]]:
+    """Queen contiguity among all of a map's shapes, named as by `read_shapes`."""
+    return read_shapes(source, key, wanted=wanted).touching()
+
+
+def _library(name: str, job: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise InputError(f"{job} needs {name}: install pyfh with its extra 'maps'.") from error
+
+
+def _layers(source: MapSource) -> list[_Layer]:
+    content: Any = getattr(source, "__geo_interface__", source)
+    if isinstance(content, str | os.PathLike):
+        path = Path(content).expanduser()
+        if path.suffix.lower() in _THROUGH_GDAL:
+            return _gdal_layers(path)
+        kind = "GeoJSON, a shapefile (.shp or .zip) or a GeoPackage (.gpkg)"
+        content = read_json(path, kind, MOST_MB, "simplify its shapes")
+        if isinstance(content, Mapping) and content.get("type") == "Topology":
+            return _gdal_layers(path)
+    features = content.get("features") if isinstance(content, Mapping) else None
+    if not isinstance(features, list | tuple) or not all(
+        isinstance(feature, Mapping) and isinstance(feature.get("properties") or {}, Mapping)
+        for feature in features
+    ):
+        raise InputError(
+            "The map must be a GeoJSON FeatureCollection, with a feature for each area."
+        )
+    given = [feature.get("properties") or {} for feature in features]
+    names = dict.fromkeys(name for row in given for name in row)
+    own = f"feature.{_OWN_ID}" if _OWN_ID in names else _OWN_ID
+    properties = {own: [feature.get("id") for feature in features]}
+    properties |= {str(name): [row.get(name) for row in given] for name in names}
+    return [_Layer("", properties, [feature.get("geometry") for feature in features])]
+
+
+def _gdal_layers(path: Path) -> list[_Layer]:
+    if not path.is_file():
+        raise InputError(f"Cannot read {path}: there is no such file.")
+    if path.stat().st_size > MOST_MB * 10**6:
+        raise TooLargeError(f"{path} is over {MOST_MB} MB: simplify its shapes.")
+    pyogrio = _library("pyogrio", f"Reading {path.name}")
+    layers, place = [], path.absolute()
+    try:
+        for name, kind in pyogrio.list_layers(place):
+            if kind is not None:
+                about, _, shapes, fields = pyogrio.raw.read(place, layer=name, force_2d=True)
+                columns = [field.tolist() for field in fields]
+                layers.append(
+                    _Layer(name, dict(zip(about["fields"], columns, strict=True)), shapes)
+                )
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot read {path} as a map. A shapefile needs its .shx, .dbf and .cpg beside it, "
+            f"and in a zip they must be in no folder. ({error})"
+        ) from error
+    return layers
+
+
+def _text(label: object) -> str | None:
+    if label is None or label is pd.NA or (isinstance(label, float) and np.isnan(label)):
+        return None
+    whole = isinstance(label, float) and label.is_integer()
+    return normalize("NFKC", f"{label:.0f}" if whole else str(label)).strip() or None
+
+
+def _numbers(labels: list[Any]) -> bool:
+    return all(label is None or isinstance(label, Real) for label in labels)
+
+
+def _unpadded(texts: list[str | None]) -> list[str | None]:
+    """Without leading zeros, unless that would make two codes one."""
+    short = [(text.lstrip("0") or "0") if text and text.isdigit() else text for text in texts]
+    return short if len(set(short)) == len(set(texts)) else texts
+
+
+def _match(
+    layers: list[_Layer], areas: list[object], key: str | None
+) -> tuple[_Layer, list[str | None]]:
+    """The layer that holds the areas, and the name of each of its features."""
+    spelt = [_text(area) for area in areas]
+    if (twice := pd.Index(spelt).duplicated()).any():
+        raise InputError(f"Two areas read as {listing(pd.Index(spelt)[twice])}: rename one.")
+    offered = {
+        f"{layer.name}.{name}" if len(layers) > 1 else name: (layer, name)
+        for layer in layers
+        for name, values in layer.properties.items()
+        if any(value is not None for value in values)
+    }
+    tried = [full for full in offered if key in (None, full, full.split(".", 1)[-1])]
+    if key is not None and not tried:
+        raise InputError(
+            f"The map's features have no property {key!r}; they have {listing(offered, 20)}."
+        )
+    # A code stored as a number has lost its leading zeros, so the other side drops its own.
+    exact, loose = (dict(zip(s, map(str, areas), strict=True)) for s in (spelt, _unpadded(spelt)))
+    texts, matched = {}, {}
+    for full in tried:
+        layer, name = offered[full]
+        values = layer.properties[name]
+        texts[full] = [_text(value) for value in values]
+        lookup = loose if _numbers(values) else exact
+        codes = _unpadded(texts[full]) if _numbers(areas) else texts[full]
+        matched[full] = [code and lookup.get(code) for code in codes]
+    counts = {full: len(set(found) - {None}) for full, found in matched.items()}
+    if not any(counts.values()):
+        first = listing(f"{full}={column[0]!r}" for full, column in texts.items())
+        raise InputError(
+            f"The map has no feature named like the areas ({listing(map(repr, spelt), 3)}); the "
+            f"first has {first or 'no properties'}. Codes must agree as text, leading zeros "
+            "included."
+        )
+    best = [full for full, count in counts.items() if count == max(counts.values())]
+    layer, found = offered[best[0]][0], matched[best[0]]
+    if any(offered[full][0] is not layer or matched[full] != found for full in best):
+        raise InputError(
+            f"The map's properties {listing(best)} all match the areas: choose one with key=."
+        )
+    return layer, [area or text for area, text in zip(found, texts[best[0]], strict=True)]
+
+
+def _from_geojson(geometries: Any) -> tuple[np.ndarray, ...]:
+    """Each polygon's feature, and the ``points``, ``rings`` and ``polygons`` of `Shapes`."""
+    try:
+        found = [(i, rings) for i, shape in enumerate(geometries) for rings in _polygons(shape)]
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The map has a malformed geometry ({error}).") from error
+    every = [ring for _, rings in found for ring in rings]
+    return (
+        np.array([feature for feature, _ in found], int),
+        np.concatenate([np.empty((0, 2)), *every]),
+        np.cumsum([0, *map(len, every)]),
+        np.cumsum([0, *(len(rings) for _, rings in found)]),
+    )
+
+
+def _polygons(geometry: Mapping[str, Any] | None) -> Iterator[list[np.ndarray]]:
+    if geometry is None:
+        return
+    if geometry["type"] == "GeometryCollection":
+        for part in geometry["geometries"]:
+            yield from _polygons(part)
+    elif geometry["type"] in ("Polygon", "MultiPolygon"):
+        coordinates = geometry["coordinates"]
+        for polygon in [coordinates] if geometry["type"] == "Polygon" else coordinates:
+            if rings := [_ring(points) for points in polygon if len(points)]:
+                yield rings
+
+
+def _ring(points: Any) -> np.ndarray:
+    """Closed, and of at least four points even if simplifying has collapsed it."""
+    ring = np.array(points, float)[:, [0, 1]]
+    lacking = max(4 - len(ring), int((ring[0] != ring[-1]).any()))
+    return np.vstack([ring, *[ring[0]] * lacking]) if lacking else ring
+
+
+def _from_binary(geometries: Any) -> tuple[np.ndarray, ...]:
+    """As `_from_geojson`."""
+    shapely = _library("shapely", "Reading this map")
+    parts = shapely.from_wkb(geometries, on_invalid="fix")
+    features = np.arange(len(parts))
+    while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
+        parts, index = shapely.get_parts(parts, return_index=True)
+        features = features[index]
+    kept = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
+    if not kept.any():
+        return _from_geojson([])
+    _, points, (rings, polygons) = shapely.to_ragged_array(parts[kept])
+    return features[kept], points, rings, polygons
+
+
+def _refuse_namesakes(shapes: Shapes, features: np.ndarray, areas: set[str]) -> None:
+    """A national map matched by name would give Adams County, Illinois every other Adams."""
+    if areas.issuperset(shapes.names):
+        return
+    corners = {"west": "min", "south": "min", "east": "max", "north": "max"}
+    boxes = pd.DataFrame(shapes.boxes(), columns=list(corners))
+    each = boxes.groupby([shapes.owners, features]).agg(corners).drop(index=-1, errors="ignore")
+    whole = each.groupby(level=0).agg(corners)
+    one, all_ = (np.hypot(b["east"] - b["west"], b["north"] - b["south"]) for b in (each, whole))
+    apart = whole.index[all_ > 5 * one.groupby(level=0).max()]
+    scattered = [shapes.names[i] for i in apart if shapes.names[i] in areas]
+    if len(scattered) >= max(3, len(areas) / 10):
+        raise InputError(
+            f"The map has features far apart that share a name: {listing(scattered)}. Match on "
+            "a code, or keep only your own region's features."
+        )
+
+
+def _rounding_step(points: np.ndarray) -> float:
+    """The last decimal place that the coordinates use."""
+    some = points[:: 1 + len(points) // 10_000]
+    return next((10.0**-d for d in range(10) if (np.round(some, d) == some).all()), 0.0)
