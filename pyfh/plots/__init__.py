@@ -12,6 +12,12 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def shortened(text: object, most: int = 20) -> str:
+    """`literal`, cut to so many characters."""
+    text = str(text)
+    return literal(text if len(text) <= most else text[: most - 1] + "…")
+
+
 def panels(
     count: int, columns: int = 3, size: tuple[float, float] = (4.0, 2.6)
 ) -> tuple[Figure, list[Axes]]:

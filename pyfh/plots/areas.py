@@ -1,45 +1,78 @@
-"""Pictures of a small area fit, from its tables: a row for each area."""
+"""Pictures of a small area fit, from its table: see `pyfh.plots.rows`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import StrMethodFormatter
+from scipy.special import betaincinv, ndtri
 
 from pyfh.errors import InputError, listing
-from pyfh.plots import literal, panels
-from pyfh.plots.maps import scale_for
+from pyfh.plots import literal, panels, rows, series, shortened
+from pyfh.plots.style import scale_for, tidy
 
 MOST_NAMED = 60
 # More intervals than these are narrower than a pixel.
 MOST_INTERVALS = 4000
 _MOST_LABELLED = 5
 _GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 0}
+_TOGETHER = ("direct", "intervals", "cv", "residuals")
 
 
-def plot(table: pd.DataFrame, kind: str | None = None) -> Figure:
-    """One of the `KINDS`, or by default all four in one figure."""
-    if kind is not None and kind not in KINDS:
-        raise InputError(f"kind must be one of {listing(map(repr, KINDS))}, not {kind!r}.")
-    kinds = list(KINDS) if kind is None else [kind]
-    figure, grid = panels(len(kinds), columns=2, size=(7.0, 4.6))
-    for name, axes in zip(kinds, grid, strict=True):
-        KINDS[name](axes, table)
+def plot(
+    table: pd.DataFrame,
+    kind: str | None = None,
+    time: object = None,
+    response: object = None,
+    areas: Sequence[object] | None = None,
+) -> Figure:
+    """One of the `KINDS` or ``"series"``, or by default four in one figure, for each response."""
+    if kind not in (None, *KINDS, "series"):
+        known = listing(map(repr, [*KINDS, "series"]))
+        raise InputError(f"kind must be one of {known}, not {kind!r}.")
+    parts = rows.by_response(table, response)
+    if kind == "series":
+        table, *others = parts.values()
+        chosen = series.choose(table, areas)
+        if others or time is not None:
+            raise InputError("A series is of one response (response=), and of all times.")
+        figure = plt.figure(figsize=series.size(len(chosen)), layout="constrained")
+        series.draw(figure, table, chosen)
+        return figure
+    if areas is not None:
+        raise InputError("areas= chooses the areas of plot('series').")
+    if table["direct"].isna().all():
+        if kind not in (None, "intervals"):
+            raise InputError(f"plot({kind!r}) needs direct estimates, and this fit has none.")
+        kind = "intervals"
+    drawings = []
+    for each, part in parts.items():
+        one, when = rows.at_time(part, time)
+        for name in _TOGETHER if kind is None else [kind]:
+            all_times = time is None and name != "intervals"
+            drawings.append((name, part, each, "") if all_times else (name, one, each, when))
+    figure, grid = panels(len(drawings), columns=2, size=(7.0, 4.6))
+    for axes, (name, part, each, when) in zip(grid, drawings, strict=True):
+        draw(axes, name, part, rows.subject(each, when))
     return figure
+
+
+def draw(axes: Axes, kind: str, table: pd.DataFrame, subject: str = "") -> None:
+    KINDS[kind](axes, table)
+    if subject:
+        axes.set_title(f"{axes.get_title()}: {literal(subject)}")
+    tidy(axes, named_x=kind == "intervals" and len(table) <= MOST_NAMED)
 
 
 def direct(axes: Axes, table: pd.DataFrame) -> None:
     """Model against direct estimates. Shrinkage makes the cloud flatter than the diagonal."""
     table = table.dropna(subset="direct")
     _dots(axes, table["direct"], table["estimate"])
-    values = table[["direct", "estimate"]].to_numpy()
-    ends = [values.min(), values.max()]
-    axes.plot(ends, ends, **_GUIDE)
-    scale = scale_for(values)
-    axes.set(xscale=scale, yscale=scale, xlabel="direct estimate", ylabel="model estimate")
+    _diagonal(axes, table[["direct", "estimate"]].to_numpy())
+    axes.set(xlabel="direct estimate", ylabel="model estimate")
     axes.set_title("Model against direct estimates")
 
 
@@ -64,9 +97,9 @@ def intervals(axes: Axes, table: pd.DataFrame) -> None:
                 "markeredgewidth": size / 4,
             }
             axes.plot(x, table[column], marker, color=colour, label=label, **style)
-    axes.set_yscale(scale_for(table["estimate"].to_numpy()))
+    axes.set_yscale(**scale_for(table["estimate"].to_numpy()))
     if named:
-        axes.set_xticks(x, [_short(area) for area in table.index], rotation=90, fontsize=7)
+        axes.set_xticks(x, list(map(shortened, rows.labels(table))), rotation=90, fontsize=7)
     else:
         shown = f" ({len(x):,} of {count:,} shown)" * (len(x) < count)
         axes.set_xlabel(f"areas in order of estimate{shown}")
@@ -81,14 +114,7 @@ def cv(axes: Axes, table: pd.DataFrame) -> None:
     if table.empty:
         return
     _dots(axes, table["direct_cv"], table["cv"])
-    values = table[["direct_cv", "cv"]].to_numpy()
-    scale = scale_for(values)
-    ends = [values.min() if scale == "log" else 0, values.max()]
-    axes.plot(ends, ends, **_GUIDE)
-    axes.set(xscale=scale, yscale=scale)
-    if scale == "log":
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    _diagonal(axes, table[["direct_cv", "cv"]].to_numpy())
 
 
 def residuals(axes: Axes, table: pd.DataFrame) -> None:
@@ -100,17 +126,52 @@ def residuals(axes: Axes, table: pd.DataFrame) -> None:
     _dots(axes, table[x], table["residual"])
     outliers = table[table["outlier"]].sort_values("residual", key=np.abs, ascending=False)
     _dots(axes, outliers[x], outliers["residual"], "C3")
-    for area, row in outliers.head(_MOST_LABELLED).iterrows():
-        at = row[x], row["residual"]
-        axes.annotate(_short(area), at, (4, 2), textcoords="offset points", fontsize=8)
     for level in (-1.96, 0, 1.96):
         axes.axhline(level, linestyle="--" if level else "-", **_GUIDE)
-    axes.set_xscale(scale_for(table[x].to_numpy()))
+    axes.set_xscale(**scale_for(table[x].to_numpy()))
     axes.set(xlabel=label, ylabel="standardised residual")
     axes.set_title("Residuals")
+    _name(axes, outliers, x)
 
 
-def _dots(axes: Axes, x: pd.Series, y: pd.Series, colour: str = "C0") -> None:
+def qq(axes: Axes, table: pd.DataFrame) -> None:
+    """Ordered residuals against normal quantiles, in a band that holds each with 95%."""
+    ordered = table["residual"].dropna().sort_values()
+    count, rank = len(ordered), np.arange(1, len(ordered) + 1)
+    expected = ndtri((rank - 3 / 8) / (count + 1 / 4))
+    # The k-th of n uniform values is Beta(k, n + 1 − k). The band is smooth but at its ends.
+    some = (np.minimum(rank, count + 1 - rank) < 50) | (rank % (1 + count // 200) == 0)
+    band = (ndtri(betaincinv(rank[some], count + 1 - rank[some], p)) for p in (0.025, 0.975))
+    axes.fill_between(expected[some], *band, color="0.9", linewidth=0, zorder=0)
+    _dots(axes, expected, ordered)
+    axes.axline((0, 0), slope=1, **_GUIDE)
+    axes.set(xlabel="normal quantile", ylabel="standardised residual", title="Normal Q-Q plot")
+
+
+def _diagonal(axes: Axes, values: np.ndarray) -> None:
+    ends = [values.min(), values.max()] if values.size else []
+    axes.plot(ends, ends, **_GUIDE)
+    axes.set_xscale(**scale_for(values))
+    axes.set_yscale(**scale_for(values))
+
+
+def _name(axes: Axes, outliers: pd.DataFrame, x: str) -> None:
+    """Name the worst outliers, but none whose name would print over another's."""
+    axes.autoscale_view()
+    places = (axes.transScale + axes.transLimits).transform(outliers[[x, "residual"]].to_numpy())
+    names, heights = rows.labels(outliers), list[float]()
+    for i, (across, up) in enumerate(places[: 4 * _MOST_LABELLED]):
+        if len(heights) < _MOST_LABELLED and all(abs(up - other) > 0.04 for other in heights):
+            heights.append(up)
+            text = shortened(names[i], 32)
+            if outliers.index.nlevels > 1:
+                text += f", {literal(rows.time_text(outliers.index[i][1]))}"
+            side, shift = ("right", -4) if across > 0.5 else ("left", 4)
+            at = outliers[x].iloc[i], outliers["residual"].iloc[i]
+            axes.annotate(text, at, (shift, -2), textcoords="offset points", size=8, ha=side)
+
+
+def _dots(axes: Axes, x: pd.Series | np.ndarray, y: pd.Series, colour: str = "C0") -> None:
     many = len(x) > 500
     axes.plot(
         x,
@@ -123,14 +184,10 @@ def _dots(axes: Axes, x: pd.Series, y: pd.Series, colour: str = "C0") -> None:
     )
 
 
-def _short(area: object) -> str:
-    text = str(area)
-    return literal(text if len(text) <= 20 else text[:19] + "…")
-
-
 KINDS: dict[str, Callable[[Axes, pd.DataFrame], None]] = {
     "direct": direct,
     "intervals": intervals,
     "cv": cv,
     "residuals": residuals,
+    "qq": qq,
 }

@@ -1,46 +1,23 @@
 """One self-contained HTML page about a small area fit."""
 
-from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from functools import cache
-from io import BytesIO
-from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from matplotlib.figure import Figure
 
-from pyfh.errors import TooLargeError
+from pyfh.errors import InputError, TooLargeError, listing
+from pyfh.io.shapes import MapSource
 from pyfh.io.writing import PathLike, atomic_write, check_destination
-from pyfh.plots.areas import KINDS
-from pyfh.plots.maps import GeoJSON, draw_map
+from pyfh.plots import rows
+from pyfh.plots.maps import Map
+from pyfh.report import figures, tables
+from pyfh.report.contents import Contents
+
+__all__ = ["Contents", "require_writable", "write_report"]
 
 MOST_AREAS = 100_000
-
-_CAPTIONS = {
-    "direct": "Each point is a sampled area. Its distance from the diagonal is how far the model "
-    "moved it.",
-    "intervals": "The areas in order of their estimates, with any bounds.",
-    "cv": "Below the diagonal, the model's coefficient of variation is the smaller.",
-    "residuals": "About 95% should lie between the dashes, with no trend or funnel.",
-}
-# Batches may write reports on several threads, and matplotlib's text layout is shared.
-_DRAWING = Lock()
-
-
-class Contents(NamedTuple):
-    """Each of the ``findings`` has a ``check``, a ``verdict`` and a ``sentence``."""
-
-    title: str
-    model: str
-    notes: Sequence[str]
-    findings: Sequence[Any]
-    level: float
-    areas: pd.DataFrame
-    parameters: pd.DataFrame
-    settings: Mapping[str, str]
 
 
 def require_writable(path: PathLike, areas: int) -> None:
@@ -54,26 +31,22 @@ def require_writable(path: PathLike, areas: int) -> None:
 
 
 def write_report(
-    contents: Contents, path: PathLike, geojson: GeoJSON | None, key: str | None
+    contents: Contents, path: PathLike, source: MapSource | None, key: str | None
 ) -> None:
-    table, summary = contents.areas, contents.parameters
-    figures = []
-    if geojson is not None:
-        for column, caption in (("estimate", "Estimates."), ("cv", "Their CV, in percent.")):
-            image = _png(draw_map, table[column], geojson, key)
-            figures.append((image, f"{caption} Grey shapes have no value."))
-    figures += [(_png(KINDS[kind], table), _CAPTIONS[kind]) for kind in KINDS]
+    table = contents.areas
+    areas = table.set_axis(table.index.get_level_values(0))
+    areas = areas[~areas.index.duplicated(keep="last")]
+    shapes = None if source is None else Map(source, key, areas)
+    parts = rows.by_response(table)
     page = _template().render(
-        title=contents.title,
-        model=contents.model,
-        notes=contents.notes,
-        findings=contents.findings,
-        figures=figures,
-        level=f"{100 * contents.level:g}%",
-        parameters=_cells(summary, {name: _parameter_format(name) for name in summary}),
-        areas=_area_cells(table),
-        outliers=table["outlier"].tolist(),
-        settings=contents.settings,
+        report=contents,
+        title=contents.title or _title(contents, parts, len(areas)),
+        scope=_title(contents, parts, len(areas)) if contents.title else "",
+        date=date.today().isoformat(),
+        unmapped=shapes.left_out if shapes else [],
+        to_look_at=[finding.check for finding in contents.findings if finding.verdict == "look"],
+        sections=[_section(name, part, shapes, contents) for name, part in parts.items()],
+        parameters=tables.parameters(contents.parameters),
     )
     with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
@@ -88,35 +61,75 @@ def _template() -> Template:
     return options.get_template("page.html")
 
 
-def _png(draw: Callable[..., None], *arguments: object) -> str:
-    # Not through pyplot, which would keep the figure and might open a window.
-    figure, buffer = Figure((6.4, 4.3), layout="constrained"), BytesIO()
-    with _DRAWING:
-        draw(figure.add_subplot(), *arguments)
-        figure.savefig(buffer, format="png", dpi=150)
-    return b64encode(buffer.getvalue()).decode()
+def _title(contents: Contents, parts: dict[Any, pd.DataFrame], count: int) -> str:
+    what = contents.quantity if None in parts else listing(parts).replace("_", " ")
+    title = f"Estimates{f' of {what}' if what else ''} for {count:,} areas"
+    when = [rows.time_text(time) for time in rows.times(next(iter(parts.values())))]
+    return rows.subject(title, " to ".join(dict.fromkeys(when[:1] + when[-1:])))
 
 
-def _parameter_format(column: object) -> str:
-    return {"ess": ",.0f", "rhat": ".3f", "geweke_p": ".2f"}.get(str(column), ",.5g")
+def _section(
+    response: object, table: pd.DataFrame, shapes: Map | None, contents: Contents
+) -> dict[str, Any]:
+    """All that the page shows of one response."""
+    latest, when = rows.at_time(table)
+    name = contents.quantity if response is None else str(response).replace("_", " ")
+    return {
+        "suffix": "" if response is None else f": {response}",
+        "when": when,
+        "key_figures": _key_figures(table, contents),
+        "maps": figures.of_maps(table, name, shapes, contents.max_cv) if shapes else [],
+        "intervals": figures.of_intervals(table, contents),
+        "series": figures.of_series(table, contents) if when else None,
+        "times": [rows.time_text(time) for time in rows.times(table)],
+        "change": _change(table, response, shapes, contents),
+        "groups": tables.groups(latest, contents) if "group" in table else None,
+        "statistics": tables.statistics(table, contents),
+        "diagnostics": figures.of_checks(table),
+        "estimates": tables.estimates(table, contents),
+    }
 
 
-def _cells(table: pd.DataFrame, formats: dict) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            name: ["" if np.isnan(value) else format(value, spec) for value in table[name]]
-            for name, spec in formats.items()
-        },
-        index=table.index,
-    )
+def _key_figures(table: pd.DataFrame, contents: Contents) -> list[tuple[str, str, str]]:
+    """Each is a figure, what it is, and what to compare it with."""
+    count, direct = len(table), int(table["direct"].notna().sum())
+    fit, limit = int(table["publish"].sum()), f"CV at most {contents.max_cv:g}%"
+    spec = tables.value_format(table)
+    low, middle, high = tables.numbers(table["estimate"].quantile([0, 0.5, 1]), spec)
+    surveyed, precise, gain = "", f"of {count:,}", ""
+    if direct:
+        surveyed = f"{'all' if direct == count else f'{direct:,}'} with a direct estimate"
+    if table["direct_cv"].notna().any():
+        precise = f"{(table['direct_cv'] <= contents.max_cv).sum():,} from the survey alone"
+        gain = f"{table['direct_cv'].median():,.1f}% from the survey alone"
+    cv = table["cv"].dropna()
+    return [
+        (f"{count:,}", "areas" if table.index.nlevels == 1 else "estimates", surveyed),
+        (f"{fit:,}", f"fit to publish ({limit})", precise),
+        (f"{cv.median():,.1f}%" if len(cv) else "none", "median CV", gain),
+        (middle, "median estimate", f"from {low} to {high}"),
+    ]
 
 
-def _area_cells(table: pd.DataFrame) -> pd.DataFrame:
-    """Every value to one number of decimals, which shows two digits of the smaller sds."""
-    widths = (table["ci_high"] - table["ci_low"]) / 4
-    smaller = widths[widths > 0].quantile(0.1)
-    decimals = max(0, 1 - np.floor(np.log10(smaller))) if 0 < smaller < np.inf else np.inf
-    spec = f"z,.{decimals:.0f}f" if decimals <= 10 else ".12g"
-    formats = dict.fromkeys(["direct", "direct_se", "estimate", "sd", "ci_low", "ci_high"], spec)
-    formats |= {side: spec for side in ("lower", "upper") if table[side].notna().any()}
-    return _cells(table, formats | {"cv": ",.1f", "residual": "z.1f"})
+def _change(
+    table: pd.DataFrame, response: object, shapes: Map | None, contents: Contents
+) -> dict[str, Any] | None:
+    """Between the last two times that were surveyed."""
+    surveyed = table.dropna(subset="direct")
+    last = rows.times(table if surveyed.empty else surveyed)[-2:].tolist()
+    if len(last) < 2 or contents.change is None:
+        return None
+    try:
+        change = rows.by_response(contents.change(*last, level=contents.level))[response]
+    except InputError as refusal:
+        return {"span": "", "sentence": f"The change is not shown. {refusal}", "table": None}
+    about = rows.at_time(table, last[1])[0].filter(["name", "label", "group"])
+    change, span = change.join(about), "from " + " to ".join(map(rows.time_text, last))
+    rose, fell = (change["ci_low"] > 0).sum(), (change["ci_high"] < 0).sum()
+    return {
+        "span": span,
+        "sentence": f"Of {len(change):,} areas, {rose:,} rose and {fell:,} fell by more than "
+        f"their {contents.percent} intervals leave in doubt.",
+        "pictures": [figures.of_change(change, f"change {span}", shapes)] if shapes else [],
+        "table": tables.changes(change, contents),
+    }

@@ -1,8 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
+from scipy import stats
 
 import pyfh
+from pyfh.plots.areas import plot
+from tests.plots.common import area_table, grid, panel
 
 ILLINOIS = pyfh.datasets.illinois()
 
@@ -48,12 +52,71 @@ def test_a_fit_with_nothing_to_gain_still_draws():
 
 def test_a_map_shows_the_chosen_column():
     fit = model().integrate()
-    ring = [[0, 0], [1, 0], [1, 1]]
-    geometry = {"type": "MultiPolygon", "coordinates": [[ring]]}
-    shapes = {"features": [{"id": name, "geometry": geometry} for name in ILLINOIS.county]}
-    (drawn,) = fit.plot_map(shapes, column="cv").axes[0].collections
-    np.testing.assert_allclose(drawn.get_array(), fit.estimates().cv)
+    shapes = grid(ILLINOIS.county)
+    colours = fit.plot_map(shapes, column="cv").axes[0].collections[0].get_facecolors()
+    lightness = colours[np.argsort(fit.estimates().cv.to_numpy()), :3].sum(axis=1)
+    assert (np.diff(lightness) <= 0).all() and len(set(lightness)) == 7
+    with pytest.raises(pyfh.InputError, match="not a panel"):
+        fit.plot_map(shapes, time=2020)
     with pytest.raises(pyfh.InputError, match="column must be one of"):
         fit.plot_map(shapes, column="mean")
     with pytest.raises(pyfh.InputError, match="kind must be one of"):
         fit.plot("pie")
+
+
+def test_the_qq_plot_has_the_ordered_residuals_and_their_band():
+    table = area_table(pd.RangeIndex(40))
+    (axes,) = plot(table, "qq").axes
+    x, y = axes.lines[0].get_xydata().T
+    np.testing.assert_allclose(y, np.sort(table.residual))
+    np.testing.assert_allclose(x, stats.probplot(y, fit=False)[0], atol=0.05)
+    # The largest of 40 normal values is below z with probability Φ(z)⁴⁰.
+    top = axes.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert stats.norm.cdf(top) ** 40 == pytest.approx(0.975)
+
+
+def test_a_series_runs_in_order_of_time_and_marks_its_forecast():
+    table = panel().drop(index=("B", 2021))
+    table["label"] = "Town " + table.index.get_level_values(0)
+    first, second = plot(table, "series", areas=["Town B", "A"]).axes
+    assert [axes.get_title("left") for axes in (first, second)] == ["Town B", "Town A"]
+    lines = {line.get_label(): line.get_xydata() for line in first.lines}
+    own = table.loc["B"].sort_index().reset_index()
+    np.testing.assert_allclose(lines["estimate"], own[["year", "estimate"]])
+    np.testing.assert_allclose(lines["direct"], own[["year", "direct"]])
+    np.testing.assert_allclose(lines["no direct estimate"], own[["year", "estimate"]][-1:])
+    assert len(plot(panel(range(30)), "series").axes) == 12
+    with pytest.raises(pyfh.InputError, match="no area 'Z'"):
+        plot(table, "series", areas="Z")
+    with pytest.raises(pyfh.InputError, match="needs a panel"):
+        model().integrate().plot("series")
+
+
+def test_a_panels_intervals_are_of_one_time():
+    table = panel()
+    direct, intervals, _, _ = plot(table).axes
+    assert len(direct.lines[0].get_xdata()) == 9
+    assert intervals.get_title() == "Intervals: 2023 (no survey)"
+    (axes,) = plot(table, "intervals", time=2021).axes
+    expected = np.sort(table.xs(2021, level=1).estimate)
+    np.testing.assert_allclose(axes.lines[-1].get_ydata(), expected)
+    with pytest.raises(pyfh.InputError, match="one of 2019, 2021, 2022 and 2023, not 2020"):
+        plot(table, time=2020)
+
+
+def test_each_response_has_its_own_plots():
+    index = pd.MultiIndex.from_product([range(9), ["corn", "oats"]], names=["area", "response"])
+    table = area_table(index)
+    corn, oats = plot(table, "direct").axes
+    assert corn.get_title().endswith(": corn")
+    np.testing.assert_allclose(oats.lines[0].get_ydata(), table.estimate[1::2])
+    assert len(plot(table, response="oats").axes) == 4
+    with pytest.raises(pyfh.InputError, match="needs a panel"):
+        plot(table, "series")
+
+
+def test_without_direct_estimates_there_are_only_intervals():
+    table = area_table(pd.RangeIndex(9)).assign(direct=np.nan)
+    assert [axes.get_title() for axes in plot(table).axes] == ["Intervals"]
+    with pytest.raises(pyfh.InputError, match="needs direct estimates"):
+        plot(table, "residuals")

@@ -1,5 +1,6 @@
 """What the results of all three ways of fitting have in common."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,13 @@ from pyfh.io.columns import find_column
 from pyfh.io.writing import PathLike
 from pyfh.posterior import Array, Displayed
 from pyfh.sae.assess.checks import Checks, Evidence, area_checks, check
+from pyfh.sae.assess.goodness import goodness
 from pyfh.sae.fit import archive
+from pyfh.sae.fit.groups import group_estimates, group_weights, report_groups
+from pyfh.sae.fit.naming import area_names, relabelled
 from pyfh.sae.fit.publish import MAX_CV, publication_table
-from pyfh.sae.fit.settings import settings
+from pyfh.sae.fit.settings import description, quantity, settings
+from pyfh.sae.inputs.columns import Column
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import blank_moments, moment_orders
@@ -21,7 +26,7 @@ from pyfh.sae.tails import blank_moments, moment_orders
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pyfh.plots.maps import GeoJSON
+    from pyfh.io.shapes import MapSource
 
 _ONE_SD = 0.682689492137
 
@@ -101,45 +106,104 @@ class AreaResult(Displayed):
             table[side] = np.nan if given is None else np.where(np.isfinite(given), given, np.nan)
         return table
 
-    def plot(self, kind: str | None = None) -> "Figure":
-        """``"direct"``, ``"intervals"``, ``"cv"`` or ``"residuals"``; by default all four."""
+    def _named_table(self, names: Column | None, level: float = 0.95) -> pd.DataFrame:
+        """`_area_table`, with each area's ``name`` and ``label`` if there are any."""
+        return pd.concat([self._area_table(level), area_names(self.spec.columns, names)], axis=1)
+
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        names: Column | None = None,
+        time: object = None,
+        response: str | None = None,
+        areas: Sequence[object] | None = None,
+    ) -> "Figure":
+        """``"direct"``, ``"intervals"``, ``"cv"``, ``"residuals"``, ``"qq"`` or ``"series"``.
+
+        By default the first four, for each response. A panel's intervals are those of ``time``,
+        by default the latest, and its series are those of ``areas``, by default a dozen.
+        """
         from pyfh.plots.areas import plot
 
-        return plot(self._area_table(), kind)
+        return plot(self._named_table(names), kind, time, response, areas)
 
     def plot_map(
-        self, geojson: "GeoJSON", key: str | None = None, column: str = "estimate"
+        self,
+        geojson: "MapSource",
+        key: str | None = None,
+        column: str = "estimate",
+        *,
+        time: object = None,
+        response: str | None = None,
     ) -> "Figure":
-        """Map a column of ``estimates()`` or ``check().areas``; ``key`` is the areas' property."""
-        from pyfh.plots.maps import choropleth
+        """Map a column of ``estimates()`` or ``check().areas``; ``key`` is the areas' property.
 
-        table = self._area_table()
-        if column not in table:
-            raise InputError(f"column must be one of {listing(table, 20)}, not {column!r}.")
-        return choropleth(table[column], geojson, key)
+        ``geojson`` is any map: GeoJSON, a shapefile, a GeoPackage or a GeoDataFrame. A panel is
+        mapped at ``time``, by default the latest. Each response has its own map.
+        """
+        from pyfh.plots import maps, rows
+
+        table = self._named_table(None)
+        if column not in (numbers := table.columns.difference(["name", "label"], sort=False)):
+            raise InputError(f"column must be one of {listing(numbers, 20)}, not {column!r}.")
+        titled = {}
+        for name, part in rows.by_response(table, response).items():
+            shown, when = rows.at_time(part, time)
+            titled[rows.subject(name, when)] = shown
+        return maps.choropleth(titled, column, geojson, key)
 
     def report(
         self,
         path: PathLike,
         *,
         title: str | None = None,
-        geojson: "GeoJSON | None" = None,
-        key: str | None = None,
+        names: Column | None = None,
+        by: Column | None = None,
+        weights: Column | None = None,
+        max_cv: float = MAX_CV,
         level: float = 0.95,
+        source: PathLike | None = None,
+        geojson: "MapSource | None" = None,
+        key: str | None = None,
     ) -> None:
-        """Write one self-contained HTML page: checks, plots, estimates and how they were made."""
+        """Write one self-contained HTML page: maps, checks, estimates and how they were made.
+
+        ``names`` is a column of the areas' names. ``by`` is one of groups, such as states, which
+        get a table; ``weights`` average the areas within them. ``max_cv`` is as for ``publish``,
+        ``source`` names the input file, and ``geojson`` and ``key`` are as for ``plot_map``.
+        """
         from pyfh.report import Contents, require_writable, write_report
 
         require_writable(path, len(self.spec.areas))
+        spec, evidence, parameters = self.spec, self._evidence(), self.summary(level)
+        flags = self.publish(max_cv, level=level)["publish"]
+        table = self._named_table(names, level).assign(publish=flags)
+        groups, weighted = report_groups(spec, by, table.get("name")), None
+        if groups is None and weights is not None:
+            raise InputError("weights= average the areas of each group: give the groups with by=.")
+        if groups is not None:
+            table["group"] = groups.by_area()
+            if weighted := group_weights(spec, self.totals, weights):
+                sums = group_estimates(table, *weighted, getattr(self, "aggregate", None), level)
+                table = pd.concat([table, sums], axis=1)
+        named = relabelled(self, table["label"]) if "label" in table else self
         contents = Contents(
-            title=title or "Small area estimates",
-            model=str(self.spec),
-            notes=self._notes(),
-            findings=self.check().findings,
+            title=title,
+            quantity=quantity(spec),
+            method=description(spec, evidence.bayesian, derived=parameters.empty),
+            source=None if source is None else os.path.basename(source),
+            notes=named._notes(),
+            findings=named.check().findings,
             level=level,
-            areas=self._area_table(level),
-            parameters=self.summary(level),
-            settings=settings(self.spec, self._method(), self.info, self.totals),
+            max_cv=max_cv,
+            areas=table,
+            grouped_by=str(groups.labels.name or "group") if groups else "",
+            group_figure=weighted[1] if weighted else "",
+            change=getattr(self, "change", None),
+            goodness=goodness(evidence),
+            parameters=parameters,
+            settings=settings(spec, self._method(), self.info, self.totals),
         )
         write_report(contents, path, geojson, key)
 

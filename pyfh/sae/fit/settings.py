@@ -1,11 +1,46 @@
 """How a fit was made, in the words of its report."""
 
+import re
 from typing import Any
 
 from pyfh import __version__
 from pyfh.errors import listing
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
+
+
+def quantity(spec: Spec) -> str:
+    """What is estimated, as the formula or the indicator names it; or nothing."""
+    given = spec.arguments
+    response = str(given.get("formula") or "").rpartition("~")[0]
+    response = _words(response)
+    return f"{given['indicator']} of {response}" if "indicator" in given else response
+
+
+def _words(term: str) -> str:
+    """A term of a formula, without the syntax that only a program needs."""
+    term = re.sub(r"^(?:I|C|Q)\((.*)\)$", r"\1", term.strip())
+    return re.sub(r"\bnp\.|`", "", term).replace("_", " ")
+
+
+def description(spec: Spec, bayesian: bool, derived: bool) -> str:
+    """The method, for a reader who is no statistician."""
+    if derived:
+        return (
+            "These estimates are computed from those of other models, and carry their uncertainty."
+        )
+    covariates = [name for name in spec.areas.coefficients if name != "Intercept"]
+    # A categorical covariate has a coefficient for each level.
+    names = dict.fromkeys(_words(name.partition("[")[0]) for name in covariates)
+    prediction = f"a prediction from {listing(names, 5)}" if names else "what the other areas show"
+    records = spec.areas.within is not None
+    own = "the area's own survey records" if records else "the area's own survey result"
+    model = "unit-level" if records else "Fay-Herriot"
+    return (
+        f"Each estimate combines {own} with {prediction}, and leans on the survey more where the "
+        f"survey is more precise. The method is {'a Bayesian' if bayesian else 'the EBLUP of a'} "
+        f"{model} model."
+    )
 
 
 def settings(

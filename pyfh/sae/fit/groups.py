@@ -1,0 +1,79 @@
+"""The groups of a report, such as states, and their estimates where it is clear how areas add."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from pyfh.io.columns import plain
+from pyfh.posterior import Array
+from pyfh.sae.inputs.columns import Column, Groups
+from pyfh.sae.region.constraints import Totals
+from pyfh.sae.spec import Spec
+
+
+def report_groups(spec: Spec, by: Column | None, names: pd.Series | None) -> Groups | None:
+    """By default the model's districts, a column called state, or the Ohio of "Adams, Ohio"."""
+    columns, data = spec.columns, spec.columns.data
+    if by is not None:
+        return columns.groups(by, "by")
+    if (districts := spec.arguments.get("nested_in")) is not None:
+        groups = columns.groups(districts, "by")
+        return Groups(groups.codes, groups.labels.rename("district"))
+    candidates = []
+    if data is not None and len(data) == len(columns.labels):
+        candidates = [column for header, column in data.items() if plain(header) == "state"]
+    areas = columns.labels.get_level_values(0)
+    text = pd.Series(list(map(str, areas if names is None else names)), name="group")
+    if text.str.contains(", ", regex=False).all():
+        candidates.append(text.str.replace(r"^.*, ", "", regex=True))
+    for column in candidates:
+        if not column.hasnans and 1 < column.nunique() <= areas.nunique() / 2:
+            codes, labels = pd.factorize(column)
+            return Groups(codes, pd.Index(labels, name=column.name))
+    return None
+
+
+def group_weights(
+    spec: Spec, totals: Totals | None, weights: Column | None
+) -> tuple[Array, str] | None:
+    """The areas' weights, and whether they make a "total" or an "average"; None if unknown."""
+    if weights is not None:
+        return spec.columns.weights(weights), "average"
+    statistic, population = spec.arguments.get("statistic"), spec.arguments.get("population")
+    if statistic in ("mean", "proportion") and population is not None:
+        return population, "average"
+    if statistic == "total" or (not statistic and totals and (totals.weights == 1).all()):
+        return np.ones(len(spec.areas)), "total"
+    if totals and not np.isin(totals.weights, (0, 1)).all():
+        return totals.weights, "average"
+    return None
+
+
+def group_estimates(
+    table: pd.DataFrame,
+    weights: Array,
+    kind: str,
+    aggregate: Callable[..., pd.DataFrame] | None,
+    level: float,
+) -> pd.DataFrame:
+    """For each row, its ``group``'s figures at the same time and for the same response.
+
+    Errors are correlated across areas, so only a fit that can ``aggregate`` gives a margin.
+    """
+    keys = [table["group"], *map(table.index.get_level_values, range(1, table.index.nlevels))]
+    codes = table.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
+    mass = np.bincount(codes, weights)[codes]
+    shares = weights / np.where(mass > 0, mass, 1) if kind == "average" else weights
+
+    def summed(column: str) -> Array:
+        terms = shares * np.where(shares > 0, table[column], 0)
+        return np.where(mass > 0, np.bincount(codes, terms)[codes], np.nan)
+
+    figures = {"group_estimate": summed("estimate"), "group_direct": summed("direct")}
+    figures["group_moe"] = np.full(len(table), np.nan)
+    if aggregate is not None:
+        sums = aggregate(codes, shares, level=level)
+        half = ((sums["ci_high"] - sums["ci_low"]) / 2).set_axis(sums.index.get_level_values(0))
+        figures["group_moe"] = np.where(mass > 0, half.reindex(codes), np.nan)
+    return pd.DataFrame(figures, table.index)
