@@ -1,6 +1,7 @@
 """Read a map, name its shapes as the areas are named, and find the shapes that touch."""
 
 import os
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -149,25 +150,40 @@ def _layers(source: MapSource) -> list[_Layer]:
     return [_Layer("", properties, [feature.get("geometry") for feature in features])]
 
 
-def _gdal_layers(path: Path) -> list[_Layer]:
+def _datasets(path: Path) -> list[str]:
+    """What to ask GDAL for: the file, or each map in a zip."""
     if not path.is_file():
         raise InputError(f"Cannot read {path}: there is no such file.")
-    if path.stat().st_size > MOST_MB * 10**6:
-        raise TooLargeError(f"{path} is over {MOST_MB} MB: simplify its shapes.")
+    places, size = [str(path.absolute())], path.stat().st_size
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            places = [
+                f"/vsizip/{path.absolute().as_posix()}/{name}"
+                for name in archive.namelist()
+                if name.lower().endswith((".shp", ".gpkg")) and not name.startswith("__MACOSX")
+            ]
+    if size > MOST_MB * 10**6:
+        raise TooLargeError(f"{path} holds over {MOST_MB} MB: simplify its shapes.")
+    if not places:
+        raise InputError(f"{path} holds no shapefile or GeoPackage.")
+    return places
+
+
+def _gdal_layers(path: Path) -> list[_Layer]:
     pyogrio = _library("pyogrio", f"Reading {path.name}")
-    layers, place = [], path.absolute()
+    unreadable = pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, zipfile.BadZipFile
+    layers = []
     try:
-        for name, kind in pyogrio.list_layers(place):
-            if kind is not None:
+        for place in _datasets(path):
+            for name in [name for name, kind in pyogrio.list_layers(place) if kind is not None]:
                 about, _, shapes, fields = pyogrio.raw.read(place, layer=name, force_2d=True)
-                columns = [field.tolist() for field in fields]
-                layers.append(
-                    _Layer(name, dict(zip(about["fields"], columns, strict=True)), shapes)
-                )
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeError) as error:
+                columns = zip(about["fields"], (field.tolist() for field in fields), strict=True)
+                layers.append(_Layer(name, dict(columns), shapes))
+    except (*unreadable, OSError, UnicodeError) as error:
         raise InputError(
-            f"Cannot read {path} as a map. A shapefile needs its .shx, .dbf and .cpg beside it, "
-            f"and in a zip they must be in no folder. ({error})"
+            f"Cannot read {path} as a map. It may be damaged, and a shapefile needs its .shx, .dbf "
+            f"and .cpg beside it. ({error})"
         ) from error
     return layers
 
@@ -176,7 +192,7 @@ def _text(label: object) -> str | None:
     if label is None or label is pd.NA or (isinstance(label, float) and np.isnan(label)):
         return None
     whole = isinstance(label, float) and label.is_integer()
-    return normalize("NFKC", f"{label:.0f}" if whole else str(label)).strip() or None
+    return normalize("NFKC", f"{label:.0f}" if whole else str(label)).strip("\0").strip() or None
 
 
 def _numbers(labels: list[Any]) -> bool:

@@ -50,7 +50,7 @@ def lay_out(shapes: Shapes, wanted: np.ndarray) -> Layout:
         return _azimuthal(points, _centre(shapes.points[members[polygon]]))
 
     if degrees and _is_world(shapes.points[starts[:-1][framed]]):
-        points = _equal_earth(shapes.points)
+        points = _equal_earth(_unwrapped(shapes.points, shapes.rings))
         return Layout(points, np.ones_like(wanted), _frame(points[framed[polygon]]), [])
 
     points = project(framed, shapes.points)
@@ -66,7 +66,7 @@ def lay_out(shapes: Shapes, wanted: np.ndarray) -> Layout:
         scale = np.clip(own.max(), *np.multiply(_INSET, side)) / (own.max() or 1)
         width, height = scale * own.max(axis=0)
         # The margin is deeper below, where the inset's name goes.
-        sizes.append(np.array([max(width + 0.02 * side, 0.1 * side), height + 0.04 * side]))
+        sizes.append(np.array([max(width + 0.02 * side, 0.11 * side), height + 0.04 * side]))
         drawings.append(scale * own + [(sizes[-1][0] - width) / 2, 0.03 * side])
         scales.append(float(scale))
         wests.append(points[members[polygon], 0].mean() < frame[:, 0].mean())
@@ -80,6 +80,7 @@ def lay_out(shapes: Shapes, wanted: np.ndarray) -> Layout:
     insets = list(map(Inset, outlying, taken[main.sum() :], scales))
     for inset, drawing in zip(insets, drawings, strict=True):
         points[inset.members[polygon]] = inset.frame[0] + drawing
+        around &= ~_overlap(boxes, inset.frame)
     return Layout(points, np.any([main, around, *outlying], axis=0), _frame(taken), insets)
 
 
@@ -123,9 +124,21 @@ def _azimuthal(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return np.column_stack([k * y, k * (cos * z - sin * x)])
 
 
+def _unwrapped(points: np.ndarray, rings: np.ndarray) -> np.ndarray:
+    """A ring that steps from 180° to −180° and back would be drawn as a streak round the world."""
+    points = points.copy()
+    steps = np.flatnonzero(np.abs(np.diff(points[:, 0])) > 180)
+    for ring in np.unique(np.searchsorted(rings, steps, "right") - 1):
+        lon = points[rings[ring] : rings[ring + 1], 0]
+        turns = np.round((np.unwrap(lon, period=360) - lon) / 360)
+        if turns[-1] == 0:  # or else it goes round a pole
+            lon += 360 * (turns - np.round(turns.mean()))
+    return points
+
+
 def _equal_earth(points: np.ndarray) -> np.ndarray:
     """The equal-area projection of Šavrič, Patterson and Jenny."""
-    lon, lat = np.radians(points - [180 if points[:, 0].max() > 181 else 0, 0]).T
+    lon, lat = np.radians(points - [180 if points[:, 0].min() > -90 else 0, 0]).T
     t = np.arcsin(np.sqrt(3) / 2 * np.sin(lat))
     y = np.polynomial.Polynomial([0, 1.340264, 0, -0.081106, 0, 0, 0, 0.000893, 0, 0.003796])
     return np.column_stack([2 / np.sqrt(3) * lon * np.cos(t) / y.deriv()(t), y(t)])
@@ -193,11 +206,12 @@ def _room(
     taken: np.ndarray, page: np.ndarray, size: np.ndarray, cell: float, left: bool
 ) -> np.ndarray:
     """The lower left corner of a free place: low, to one side, and adding little to the page."""
-    need = np.ceil(size / cell).astype(int) + 1
-    origin = page[0] - (need + 1) * cell
-    shape = np.ceil(np.ptp(page, axis=0) / cell).astype(int) + 2 * (need + 2)
+    need = np.ceil(size / cell).astype(int)
+    origin = page[0] - (need + 2) * cell
+    shape = np.ceil(np.ptp(page, axis=0) / cell).astype(int) + 2 * (need + 3)
     full = np.zeros(shape, bool)
-    for (x0, y0), (x1, y1) in np.floor((taken - origin) / cell).astype(int).clip(0).tolist():
+    cells = np.floor((taken - origin) / cell + [[-0.5], [0.5]]).astype(int).clip(0)
+    for (x0, y0), (x1, y1) in cells.tolist():
         full[x0 : x1 + 1, y0 : y1 + 1] = True
     for axis in (0, 1):
         full = sliding_window_view(full, need[axis], axis).any(axis=-1)

@@ -214,7 +214,10 @@ def _caption(inset: Inset, areas: pd.DataFrame, row: np.ndarray) -> str:
     options = [inside["label"].str.rpartition(", ")[2], inside.get("group", inside["label"])]
     name = next((column.iloc[0] for column in options if column.nunique() == 1), "")
     scale = "" if 0.95 < inset.scale < 1.05 else f"×{float(f'{inset.scale:.2g}'):g}"
-    return f"{shortened(name, 14)} {scale}".strip()
+    if name == "" and len(inside) <= 3:
+        name = f"{inside['label'].iloc[0]} +{len(inside) - 1}"
+    name = shortened(name, 14)
+    return (f"{name} {scale}" if len(name) < 9 else f"{scale}\n{name}").strip()
 
 
 def _wound(ring: np.ndarray, anticlockwise: bool) -> np.ndarray:

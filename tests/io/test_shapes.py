@@ -43,7 +43,7 @@ def test_every_format_gives_the_same_neighbours(tmp_path, suffix):
         parts, path = list(tmp_path.iterdir()), tmp_path / "towns.zip"
         with zipfile.ZipFile(path, "w") as archive:
             for part in parts:
-                archive.write(part, part.name)
+                archive.write(part, f"2024/{part.name}")
     assert touching(path, wanted=TOWNS) == PAIRS
     assert read_shapes(path, wanted=["B"]).names == list(TOWNS)
 
@@ -143,4 +143,19 @@ def test_a_shapefile_without_its_companions_says_so(tmp_path, lost, message):
     path = write(tmp_path / "towns.shp")
     path.with_suffix(lost).unlink()
     with pytest.raises(InputError, match=message):
+        read_shapes(path, wanted=TOWNS)
+
+
+@pytest.mark.parametrize("suffix", [".shp", ".gpkg", ".zip"])
+def test_a_damaged_file_is_refused(tmp_path, suffix):
+    (path := tmp_path / f"towns{suffix}").write_text("<html>Not found</html>")
+    with pytest.raises(InputError, match="may be damaged"):
+        read_shapes(path, wanted=TOWNS)
+
+
+def test_a_zip_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch):
+    monkeypatch.setattr("pyfh.io.shapes.MOST_MB", 1)
+    with zipfile.ZipFile(path := tmp_path / "towns.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("towns.shp", bytes(2_000_000))
+    with pytest.raises(TooLargeError, match="over 1 MB"):
         read_shapes(path, wanted=TOWNS)
