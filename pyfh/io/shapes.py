@@ -308,7 +308,7 @@ def _refuse_namesakes(shapes: Shapes, features: np.ndarray, areas: set[str]) -> 
     boxes = pd.DataFrame(shapes.boxes(), columns=list(corners))
     each = boxes.groupby([shapes.owners, features]).agg(corners).drop(index=-1, errors="ignore")
     whole = each.groupby(level=0).agg(corners)
-    one, all_ = (np.hypot(b["east"] - b["west"], b["north"] - b["south"]) for b in (each, whole))
+    one, all_ = (b["east"] - b["west"] + b["north"] - b["south"] for b in (each, whole))
     apart = whole.index[all_ > 5 * one.groupby(level=0).max()]
     scattered = [shapes.names[i] for i in apart if shapes.names[i] in areas]
     if len(scattered) >= max(3, len(areas) / 10):

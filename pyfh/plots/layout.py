@@ -214,9 +214,11 @@ def _room(
     for (x0, y0), (x1, y1) in cells.tolist():
         full[x0 : x1 + 1, y0 : y1 + 1] = True
     for axis in (0, 1):
-        full = sliding_window_view(full, need[axis], axis).any(axis=-1)
+        full = np.asarray(sliding_window_view(full, need[axis], axis).any(axis=-1))
     corners = origin + (np.argwhere(~full) + 0.01) * cell
     grown = np.maximum(corners + size, page[1]) - np.minimum(corners, page[0])
     anchor = [page[0, 0] if left else page[1, 0] - size[0], page[0, 1]]
     away = np.abs(corners - anchor) @ [1, 2]
-    return corners[np.argmin(grown.prod(axis=1) / np.ptp(page, axis=0).max() + 0.12 * away)]
+    wrong_side = (corners[:, 0] + size[0] / 2 < page[:, 0].mean()) != left
+    cost = grown.prod(axis=1) / np.ptp(page, axis=0).max() + np.where(wrong_side, 0.3, 0.12) * away
+    return corners[np.argmin(cost)]

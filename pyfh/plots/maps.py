@@ -108,7 +108,7 @@ class Map:
         self._paths = [_outline(parts) for parts in rings.values()]
         self._borders = np.empty((0, 2, 2))
         if "group" in areas:
-            codes = dict(zip(areas.index, pd.factorize(areas["group"])[0], strict=True))
+            codes = dict(zip(areas.index, pd.factorize(areas["group"])[0].tolist(), strict=True))
             self._borders = _borders(self._paths, [codes.get(name, -1) for name in self._names])
 
     @property

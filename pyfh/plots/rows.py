@@ -31,7 +31,9 @@ def times(table: pd.DataFrame) -> pd.Index:
     """The times of one response's table, in order. Only a panel has any."""
     if table.index.nlevels == 1:
         return pd.Index([])
-    return table.index.get_level_values(1).unique().sort_values()
+    every = pd.Index(table.index.get_level_values(1).unique().tolist())
+    numbers = pd.to_numeric(every.astype(str), errors="coerce")
+    return every.sort_values() if pd.isna(numbers).any() else every[numbers.argsort()]
 
 
 def at_time(table: pd.DataFrame, time: Any = None) -> tuple[pd.DataFrame, str]:

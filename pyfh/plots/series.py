@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pyfh.errors import InputError, TooLargeError, listing
@@ -42,13 +43,13 @@ def size(count: int) -> tuple[float, float]:
     return max(2.75 * min(count, _COLUMNS), 5.5), 2.0 * ceil(count / _COLUMNS) + 0.4 + (count < 3)
 
 
-def draw(figure: Figure | FigureBase, table: pd.DataFrame, areas: list[object]) -> None:
+def draw(figure: Figure, table: pd.DataFrame, areas: list[object]) -> None:
     """A panel for each area, on its own vertical scale."""
     every, columns = rows.times(table), min(len(areas), _COLUMNS)
     spaced = every.dtype.kind in "iuf"
     x = every.to_numpy(float) if spaced else np.arange(len(every))
     ticks = np.arange(len(every))[:: -ceil(len(every) / 4)][::-1]
-    entries = {}
+    entries: dict[str, Any] = {}
     for number, area in enumerate(areas):
         axes = figure.add_subplot(ceil(len(areas) / columns), columns, number + 1)
         own = table[table.index.get_level_values(0) == area]
@@ -59,8 +60,9 @@ def draw(figure: Figure | FigureBase, table: pd.DataFrame, areas: list[object]) 
         axes.set_xlim(x[0] - margin, x[-1] + margin)
         axes.set_title(shortened(rows.labels(own)[0], 34), size=9.5, loc="left")
         entries |= dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
-    where = "outside lower center"
-    figure.legend(entries.values(), entries, loc=where, ncols=4, frameon=False, fontsize=9)
+    figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=4, frameon=False, fontsize=9
+    )
 
 
 def _series(axes: Axes, x: np.ndarray, own: pd.DataFrame) -> None:

@@ -128,8 +128,8 @@ def _change(
     rose, fell = (change["ci_low"] > 0).sum(), (change["ci_high"] < 0).sum()
     return {
         "span": span,
-        "sentence": f"Of {len(change):,} areas, {rose:,} rose and {fell:,} fell by more than "
-        f"their {contents.percent} intervals leave in doubt.",
+        "sentence": f"Of {len(change):,} areas, {rose:,} clearly rose and {fell:,} clearly fell: "
+        f"the {contents.percent} interval of their change lies on one side of zero.",
         "pictures": [figures.of_change(change, f"change {span}", shapes)] if shapes else [],
         "table": tables.changes(change, contents),
     }

@@ -11,11 +11,11 @@ from pyfh.plots import rows
 from pyfh.report.contents import Contents
 
 _PARAMETERS = {
-    "mean": ("Estimate", ",.5g"),
-    "sd": ("Standard error", ",.5g"),
-    "median": ("Median", ",.5g"),
-    "ci_low": ("Interval from", ",.5g"),
-    "ci_high": ("to", ",.5g"),
+    "mean": ("Estimate", ""),
+    "sd": ("Standard error", ""),
+    "median": ("Median", ""),
+    "ci_low": ("Interval from", ""),
+    "ci_high": ("to", ""),
     "geweke_p": ("Geweke p", ".2f"),
     "ess": ("Effective draws", ",.0f"),
     "rhat": ("R-hat", ".3f"),
@@ -174,29 +174,35 @@ def groups(table: pd.DataFrame, contents: Contents) -> Table:
     return Table(columns)
 
 
+def _five_digits(value: float) -> str:
+    return "" if value != value else format(value, ",.0f" if 1e4 < abs(value) < 1e15 else ",.5g")
+
+
 def parameters(summary: pd.DataFrame) -> Table:
     columns = [Column("Parameter", _texts(summary.index), "text")]
     for name in summary:
-        title, spec = _PARAMETERS.get(str(name), (str(name), ",.5g"))
-        columns.append(Column(title, numbers(summary[name], spec)))
+        title, spec = _PARAMETERS.get(str(name), (str(name), ""))
+        cells = numbers(summary[name], spec) if spec else list(map(_five_digits, summary[name]))
+        columns.append(Column(title, cells))
     return Table(columns)
 
 
 def statistics(table: pd.DataFrame, contents: Contents) -> dict[str, str]:
     """How well the model fits. In brackets is what a right model would give."""
     lines = {}
-    both, z = table[["direct", "estimate"]].dropna(), table["residual"].dropna()
+    both, z = table[["direct", "estimate"]].dropna(), table["residual"].dropna().to_numpy()
     if len(both) > 2 and np.isfinite(both).all(axis=None) and (both.nunique() > 1).all():
-        lines["Correlation of model and direct estimates"] = f"{both.corr().iloc[0, 1]:.3f}"
+        lines["Correlation of model and direct estimates"] = f"{np.corrcoef(both.T)[0, 1]:.3f}"
     for name, value in contents.goodness.items():
         if np.isfinite(value):
             lines[_GOODNESS[name][0]] = format(value, _GOODNESS[name][1])
-    if len(z) > 3:
+    if len(z) > 3 and z.std() > 0:
+        scores = (z - z.mean()) / z.std()
         lines |= {
-            "Residuals within ±1.96 (expected: 95%)": f"{(z.abs() <= 1.96).mean():.1%}",
+            "Residuals within ±1.96 (expected: 95%)": f"{(np.abs(z) <= 1.96).mean():.1%}",
             "Mean of the residuals (expected: 0)": f"{z.mean():z.2f}",
-            "Their standard deviation (expected: 1)": f"{z.std():.2f}",
-            "Their skewness (expected: 0)": f"{z.skew():z.2f}",
-            "Their excess kurtosis (expected: 0)": f"{z.kurt():z.2f}",
+            "Their standard deviation (expected: 1)": f"{z.std(ddof=1):.2f}",
+            "Their skewness (expected: 0)": f"{np.mean(scores**3):z.2f}",
+            "Their excess kurtosis (expected: 0)": f"{np.mean(scores**4) - 3:z.2f}",
         }
     return lines

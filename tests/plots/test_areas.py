@@ -104,6 +104,10 @@ def test_a_panels_intervals_are_of_one_time():
         plot(table, time=2020)
 
 
+def test_times_typed_as_text_are_in_order_of_their_numbers():
+    assert plot(panel(years=("8", "9", "10")), "intervals").axes[0].get_title()[11:13] == "10"
+
+
 def test_each_response_has_its_own_plots():
     index = pd.MultiIndex.from_product([range(9), ["corn", "oats"]], names=["area", "response"])
     table = area_table(index)

@@ -135,6 +135,8 @@ def test_names_stand_wherever_codes_would(tmp_path, no_pictures):
     ("columns", "named"),
     [
         ({"NAME": ILLINOIS.county + "!"}, True),
+        ({"State": ILLINOIS.county + "!"}, True),
+        ({"State": "IL" + (ILLINOIS.index // 2).astype(str)}, False),
         ({"name": "corn"}, False),
         ({"name": ILLINOIS.corn}, False),
         ({"name": ILLINOIS.county, "county name": ILLINOIS.county + "!"}, False),
@@ -159,6 +161,15 @@ def test_the_groups_figures_are_those_of_aggregate(tmp_path, no_pictures, total,
     np.testing.assert_allclose(shown[figure], expected.estimate, atol=0.051)
     margins = (expected.ci_high - expected.ci_low) / 2
     np.testing.assert_allclose(shown["Margin of error"], margins, atol=0.051)
+
+
+def test_means_of_records_are_averaged_by_population(tmp_path, no_pictures):
+    segments, counties = pyfh.datasets.iowa()
+    options = {"area": "county", "areas": counties, "population": "segments"}
+    fit = pyfh.UnitLevel("corn ~ corn_pixels", segments, **options).eblup()
+    shown = table_of(page(fit, tmp_path, by=["Iowa"] * 12), "groups")
+    expected = np.average(fit.estimates().estimate, weights=counties.segments)
+    assert shown.Average[0] == pytest.approx(expected, abs=0.051)
 
 
 def test_groups_are_found_but_areas_are_never_added_on_a_guess(tmp_path, no_pictures):

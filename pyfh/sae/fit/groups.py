@@ -16,13 +16,15 @@ def report_groups(spec: Spec, by: Column | None, names: pd.Series | None) -> Gro
     """By default the model's districts, a column called state, or the Ohio of "Adams, Ohio"."""
     columns, data = spec.columns, spec.columns.data
     if by is not None:
-        return columns.groups(by, "by")
+        return columns.groups(by, "by=")
     if (districts := spec.arguments.get("nested_in")) is not None:
-        groups = columns.groups(districts, "by")
+        groups = columns.groups(districts, "nested_in")
         return Groups(groups.codes, groups.labels.rename("district"))
-    candidates = []
-    if data is not None and len(data) == len(columns.labels):
-        candidates = [column for header, column in data.items() if plain(header) == "state"]
+    candidates = [
+        pd.Series(columns.values(column.to_numpy(), "by="), name=header)
+        for header, column in ({} if data is None else data).items()
+        if plain(header) == "state"
+    ]
     areas = columns.labels.get_level_values(0)
     text = pd.Series(list(map(str, areas if names is None else names)), name="group")
     if text.str.contains(", ", regex=False).all():
@@ -40,7 +42,9 @@ def group_weights(
     """The areas' weights, and whether they make a "total" or an "average"; None if unknown."""
     if weights is not None:
         return spec.columns.weights(weights), "average"
-    statistic, population = spec.arguments.get("statistic"), spec.arguments.get("population")
+    statistic = spec.arguments.get("statistic")
+    # A model of unit records keeps its populations with its sums.
+    population = spec.arguments.get("plain", spec.arguments).get("population")
     if statistic in ("mean", "proportion") and population is not None:
         return population, "average"
     if statistic == "total" or (not statistic and totals and (totals.weights == 1).all()):
@@ -74,6 +78,7 @@ def group_estimates(
     figures["group_moe"] = np.full(len(table), np.nan)
     if aggregate is not None:
         sums = aggregate(codes, shares, level=level)
-        half = ((sums["ci_high"] - sums["ci_low"]) / 2).set_axis(sums.index.get_level_values(0))
-        figures["group_moe"] = np.where(mass > 0, half.reindex(codes), np.nan)
+        # Its rows are in order of appearance, as the codes are.
+        half = (sums["ci_high"] - sums["ci_low"]).to_numpy() / 2
+        figures["group_moe"] = np.where(mass > 0, half[codes], np.nan)
     return pd.DataFrame(figures, table.index)

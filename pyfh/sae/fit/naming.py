@@ -14,6 +14,7 @@ from pyfh.sae.inputs.columns import Column, Columns
 Result = TypeVar("Result")
 
 _HEADERS = ("name", "areaname", "geoname", "geographicareaname", "namelsad")
+_KINDS = {"county", "state", "province", "municipality"}
 _CODE_ENDINGS = ("code", "fips", "id", "cd", "ansi")
 
 
@@ -23,7 +24,7 @@ def area_names(columns: Columns, names: Column | None) -> pd.DataFrame:
     given = _evident(columns, codes) if names is None else pd.Series(columns.values(names, "names"))
     if given is None:
         return pd.DataFrame(index=columns.labels)
-    text = given.astype("string").str.strip().replace("", pd.NA)
+    text = given.astype("string").str.strip().replace({"": pd.NA})
     # In a panel, the rows of forecasts often have no name, and an area may be renamed.
     name = text.groupby(codes, observed=True).transform("last").fillna(codes.map(str))
     shared = codes.groupby(name).transform("nunique") > 1
@@ -33,20 +34,25 @@ def area_names(columns: Columns, names: Column | None) -> pd.DataFrame:
 
 def _evident(columns: Columns, codes: pd.Series) -> pd.Series | None:
     """The one column that is headed as the areas' names, and that tells most of them apart."""
-    if columns.data is None or len(columns.data) != len(codes):
+    if columns.data is None:
         return None
     area = stem = plain(columns.labels.names[0])
     for ending in _CODE_ENDINGS:
         stem = stem.removesuffix(ending) or stem
-    headers = {*_HEADERS, f"{area}name", f"{stem}name", stem} - {area}
-    found = [
-        column.reset_index(drop=True)
-        for header, column in columns.data.items()
-        if plain(header) in headers
-        and pd.api.types.infer_dtype(column.dropna().to_numpy(object)) == "string"
-        and column.nunique() > codes.nunique() / 2
-    ]
-    return found[0] if len(found) == 1 else None
+    # Beside areas that are names already, a county or a state is what they lie in.
+    kinds = _KINDS if codes.map(str).str.contains(r"\d").all() else set()
+    for headers in ({*_HEADERS, f"{area}name", f"{stem}name", stem}, kinds):
+        found = [
+            column
+            for header, column in columns.data.items()
+            if plain(header) in headers - {area}
+            and column.nunique() > (0.9 if headers is kinds else 0.5) * codes.nunique()
+            and pd.to_numeric(column.astype(object), errors="coerce").isna().all()
+        ]
+        if found:
+            values = columns.values(found[0].to_numpy(), "names")
+            return pd.Series(values) if len(found) == 1 else None
+    return None
 
 
 def relabelled(fit: Result, labels: pd.Series) -> Result:
