@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 
@@ -9,11 +10,13 @@ import pandas as pd
 
 from pyfh.errors import InputError, listing
 
+_REPEAT = re.compile(r" \(column \d+\)$")
+
 
 @lru_cache(4096, typed=True)
 def plain(name: Hashable) -> str:
     """A name without its case, spaces and punctuation: ``CV (%)`` is ``cv``."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    return re.sub(r"(?:[^\w<>]|_)+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def match_column(columns: Iterable[str], name: str) -> str | None:
@@ -34,12 +37,26 @@ def find_column(frame: pd.DataFrame, name: str, table: str = "the table") -> str
     """The one header that `name` means, ignoring case, spaces and punctuation."""
     found = name if name in frame.columns else match_column(frame.columns, name)
     if found is None:
+        if repeats := [c for c in frame.columns if plain(_REPEAT.sub("", str(c))) == plain(name)]:
+            raise InputError(
+                f"{len(repeats)} columns are named {name!r}: choose one of "
+                f"{listing(map(repr, repeats))}."
+            )
         raise InputError(
             f"There is no column {name!r}; {table} has {listing(map(repr, frame.columns), 30)}."
         )
     if not frame.columns.is_unique and list(frame.columns).count(found) > 1:
         raise InputError(f"Several columns of {table} are named {found!r}: rename all but one.")
     return found
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Headers with their column's number where they are blank or repeated."""
+    counts = Counter(names)
+    return [
+        f"column_{i}" if not name else name if counts[name] == 1 else f"{name} (column {i})"
+        for i, name in enumerate(names, 1)
+    ]
 
 
 def respell(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
@@ -50,17 +67,20 @@ def respell(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
         found = match_column(frame.columns, name)
         if found is not None and found not in names:
             spelling.setdefault(found, name)
-    return frame.rename(columns=spelling)
+    return frame.rename(columns=spelling) if spelling else frame
 
 
-def require_one_spelling(column: pd.Series) -> None:
+def require_one_spelling(labels: Iterable[object], column: object) -> None:
     """Refuse labels such as ``Corn`` and ``corn``, which would silently be two groups."""
     seen: dict[str, str] = {}
-    for label in column.dropna().unique() if column.dtype.kind == "O" else ():
-        key = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".")
+    for label in labels:
+        if not isinstance(label, str):
+            continue
+        key = " ".join(unicodedata.normalize("NFKC", label).split())
         # One or two letters are a code, in which case may matter.
-        if len(key) > 2 and seen.setdefault(key, label) != label:
+        other = seen.setdefault(key.casefold().rstrip(".") if len(key) > 2 else key, label)
+        if other != label:
             raise InputError(
-                f"column {column.name!r} has both {seen[key]!r} and {label!r}: spell them alike, "
-                "or if they are different groups, give them different names"
+                f"column {column!r} has both {other!r} and {label!r}: spell them alike, or if "
+                "they really differ, give them different names"
             )

@@ -1,5 +1,6 @@
 """Join tables by area, naming the areas that only one of them has."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,21 +8,31 @@ import pandas as pd
 
 from pyfh.errors import InputError, listing, warn
 from pyfh.io.cells import as_text
-from pyfh.io.columns import respell
+from pyfh.io.columns import match_column, respell
+
+_PLACE = re.compile(r"(?i)state|province|region|country|district|county|fips|geo_?id")
+_TOPIC = re.compile(r"(?i)year|time|period|date|month|crop|commodity|item|variable|sex|age")
 
 
 def join_by_area(
     table: pd.DataFrame, other: pd.DataFrame, area: str, path: Path, add_areas: bool
 ) -> pd.DataFrame:
     """Add the columns of `other`, read from `path`, keeping the rows of `table` in order."""
-    other = respell(other, table.columns)
-    shared = [name for name in other.columns if name in table and name != area]
+    alike = {
+        name: found
+        for name in table.columns
+        if (found := match_column(other.columns, name)) and (found == name or found not in table)
+    }
+    labels = [name for name in alike if name != area and table[name].dtype.kind != "f"]
     if area in other:
         # A year or a crop that both tables have, and that tells an area's rows apart, is a key too.
-        keys = [area] + [n for n in shared if _splits(table, area, n) or _splits(other, area, n)]
+        keys = [area]
+        keys += [n for n in labels if _splits(table, area, n) or _splits(other, area, alike[n])]
+        _require_one_place(table, keys, path)
     else:
         # Totals come by state and crop, say, and each goes to all the rows of its group.
-        keys, add_areas = [name for name in shared if table[name].dtype.kind != "f"], False
+        keys, add_areas = labels, False
+    other = respell(other, keys)
     if not keys:
         raise InputError(
             f"{path.name} has no column {area!r} to join by, only {listing(map(repr, other))}"
@@ -48,18 +59,21 @@ def join_by_area(
         warn(f"left out {extras}, found only in {path.name}{remedy}")
 
     matched = other.reindex(rows).set_axis(table.index)
-    differing = [
-        name
-        for name in shared
+    same = {
+        found: name
+        for name, found in alike.items()
         if name not in keys
-        and not _comparable(table[name][~lacking]).equals(_comparable(matched[name][~lacking]))
-    ]
-    renamed = {name: f"{name}_{path.stem}" for name in differing}
+        and _comparable(table[name][~lacking]).equals(_comparable(matched[found][~lacking]))
+    }
+    # Cash and cash, with different values, stay two columns under their own names.
+    differing = [name for name in other if name in table and name not in (*keys, *same)]
+    renamed = {name: f"{name}_{path.name.partition('.')[0]}" for name in differing}
     if renamed:
         warn(
             f"{path.name} has other values of {listing(differing)} than the first file: "
             f"they are named {listing(renamed.values())}"
         )
+    renamed |= same
     matched = matched.rename(columns=renamed)
     joined = pd.concat([table, matched.drop(columns=table.columns, errors="ignore")], axis=1)
     if add_areas and extra.any():
@@ -70,6 +84,23 @@ def join_by_area(
 
 def _splits(table: pd.DataFrame, area: str, name: str) -> bool:
     return table[name].dtype.kind != "f" and table.groupby(area)[name].nunique().max() > 1
+
+
+def _require_one_place(table: pd.DataFrame, keys: list[str], path: Path) -> None:
+    """Rows with one name may share covariates if they are two crops, but not if two counties."""
+    repeated = table.duplicated(keys, keep=False).to_numpy()
+    if not repeated.any():
+        return
+    counts = table[repeated].groupby(keys).nunique().max()
+    telling = [n for n in counts.index[counts > 1] if table[n].dtype.kind != "f"]
+    places = [name for name in telling if _PLACE.search(name) and table[name].dtype.kind == "O"]
+    places = places or [name for name in telling if _PLACE.fullmatch(name)]
+    if places or (repeated.mean() < 0.5 and not any(map(_TOPIC.search, telling))):
+        raise InputError(
+            f"the first file has several rows named {_named(table, keys, repeated)}, which may be "
+            f"different places, and {path.name} does not say which it means. Give it the column "
+            f"that tells them apart ({listing(places or telling, 3)}), or join by a code"
+        )
 
 
 def _comparable(column: pd.Series) -> pd.Series:

@@ -3,20 +3,30 @@
 import os
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import pyarrow.compute as pc
 
-from pyfh.errors import InputError, warn
-from pyfh.io import acs, quickstats
-from pyfh.io.cells import Cells, as_text, is_text
+from pyfh.errors import InputError, listing, warn
+from pyfh.io import acs, eurostat, quickstats, totals
+from pyfh.io.cells import (
+    SAMPLE,
+    Cells,
+    arrow,
+    as_text,
+    bounds,
+    content,
+    initials,
+    is_text,
+    matching,
+)
 from pyfh.io.columns import find_column, match_column, respell
-from pyfh.io.formats import load_cells
+from pyfh.io.formats import Request, load_cells
 from pyfh.io.joining import join_by_area
-from pyfh.io.layout import SAMPLE, drop_labelled_totals, drop_summed_total
 from pyfh.io.numbers import SENTINELS, NumberReader
 from pyfh.io.writing import FORMULA, PathLike
 
@@ -38,9 +48,12 @@ def read_table(
     decimal: str | None = None,
     separator: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    each: Collection[str] = (),
+    leave_out: Collection[str] = (),
     keep_totals: bool = False,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Stata, SAS or Parquet table, or a Quick Stats or ACS download.
+    """Read a table from text, a workbook, Stata, SAS, SPSS, R, Parquet or JSON, zipped or not.
 
     Titles, totals and notes are left out, with a warning that names them. Codes stay text.
 
@@ -58,9 +71,14 @@ def read_table(
         Columns that stay text, and columns that must be numbers.
     missing
         More marks for a missing number, such as ``"-999"``.
-    decimal, separator, sheet
-        The decimal mark, the field separator and the Excel sheet, where the file leaves a doubt.
-        `separator` and `sheet` are those of the first file.
+    decimal, separator, sheet, encoding
+        The decimal mark, the field separator, the sheet (or the file in a ZIP archive, or the
+        object in an R file) and the text's encoding, where the file leaves a doubt. All but
+        `decimal` are those of the first file.
+    each
+        In a file of many tables, the columns that tell them apart: each may have its own total.
+    leave_out
+        Rows to leave out, by their area, or by their first cell if there is no `area`.
     keep_totals
         Keep rows that are called totals, or that are the sum of the others.
     """
@@ -69,12 +87,14 @@ def read_table(
     separator = "\t" if separator in ("tab", r"\t") else separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f'separator must be one character or "tab", not {separator!r}')
-    text, numbers, missing = (
-        [names] if isinstance(names, str) else [*map(str, names)]
-        for names in (text, numbers, missing)
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"read_table takes the path of a file, not a {type(path).__name__}")
+    text, numbers, missing, each, leave_out = (
+        [*map(str, names if isinstance(names, Iterable) and type(names) is not str else [names])]
+        for names in (text, numbers, missing, each, leave_out)
     )
-    reader = _Reader(area, text, numbers, missing, decimal, keep_totals)
-    table = reader.read(Path(path).expanduser(), sheet, separator)
+    reader = _Reader(area, text, numbers, missing, decimal, each, leave_out, keep_totals)
+    table = reader.read(Path(path).expanduser(), sheet, separator, encoding)
     if area is not None:
         find_column(table, area)
     for name in [join] if isinstance(join, str | os.PathLike) else join:
@@ -82,9 +102,13 @@ def read_table(
             raise InputError("to join files, name the column they share with area= (--area)")
         key = area or find_column(table, "area")
         other = Path(name).expanduser()
-        more = _Reader(key, text, numbers, missing, decimal, keep_totals).read(other, None, None)
+        more = replace(reader, area=key).read(other)
         table = join_by_area(table, more, key, other, add_areas)
-    for name in [*text, *numbers]:
+    if absent := [name for name in leave_out if name not in reader.found]:
+        raise InputError(f"there is no row {listing(map(repr, absent))} to leave out")
+    # Only now is it known whether some file has a name exactly as it was asked for.
+    table = respell(table, [*text, *numbers])
+    for name in [*text, *numbers, *each]:
         find_column(table, name)
     return table
 
@@ -92,102 +116,141 @@ def read_table(
 @dataclass
 class _Reader:
     area: str | None
-    text: Collection[str]
-    numbers: Collection[str]
-    missing: Collection[str]
+    text: list[str]
+    numbers: list[str]
+    missing: list[str]
     decimal: str | None
+    each: list[str]
+    leave_out: list[str]
     keep_totals: bool
+    #: The names in `leave_out` that some file has had.
+    found: set[str] = field(default_factory=set)
 
-    def read(self, path: Path, sheet: str | None, separator: str | None) -> pd.DataFrame:
-        codes = [*([self.area] if self.area else []), *self.text]
-        wanted = [*codes, *self.numbers]
-        cells = load_cells(path, wanted, sheet, separator)
+    def read(
+        self,
+        path: Path,
+        sheet: str | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
+        named = [self.area] if self.area else []
+        codes = [*named, *self.text]
+        request = Request([*codes, *self.numbers], self.missing, sheet, separator, encoding)
+        cells = load_cells(path, request)
         if cells.frame.empty:
             raise InputError(f"{cells.source} has column names and no rows of data")
 
-        def present(names: Iterable[str]) -> set[str]:
-            return {found for name in names if (found := match_column(cells.frame.columns, name))}
+        def present(names: Iterable[str]) -> list[str]:
+            return [found for name in names if (found := match_column(cells.frame.columns, name))]
 
         parser = NumberReader(cells, self.decimal, self.missing, present(codes))
-        agency = next(
-            (source for source in (quickstats, acs) if source.recognises(cells.frame)), None
-        )
+        agency = next((a for a in (quickstats, acs, eurostat) if a.recognises(cells.frame)), None)
         if agency:
             agency.decode(cells, parser)
-        attrs = cells.frame.attrs
-        area = match_column(cells.frame.columns, self.area) if self.area else None
+        area = next(iter(present(named)), None)
+        if self.leave_out:
+            names = as_text(cells.frame[area or cells.frame.columns[0]])
+            chosen = names[names.isin(self.leave_out)]
+            self.found.update(chosen)
+            cells.leave_out(chosen.index, "as asked")
+
+        as_numbers = present(self.numbers)
+        as_codes = present([*codes, "area"] if agency else codes)
+        as_codes += [n for n in cells.frame if n not in as_numbers and self._is_code(cells, n)]
         find_totals = not (agency or self.keep_totals)
         if find_totals:
-            drop_labelled_totals(cells, area)
-
-        as_codes, as_numbers = present(codes), present(self.numbers)
-        if agency:
-            as_codes |= present(["area"])
-        columns: dict[object, pd.Series] = {}
-        for name, column in cells.frame.items():
-            if name in as_codes or (name not in as_numbers and self._is_code(column)):
-                columns[name] = _labels(as_text(column))
-            elif name in as_numbers or self._holds_numbers(cells, column, parser):
-                columns[name] = _numbers(cells, column, parser)
-            else:
-                columns[name] = _labels(as_text(column)) if is_text(column) else column
-        cells.frame = pd.DataFrame(columns)
+            totals.drop_named(cells, area, as_codes)
+        columns = {
+            name: _labels(column)
+            if name in as_codes
+            else _typed(cells, column, parser, name in as_numbers)
+            for name, column in cells.frame.items()
+        }
+        cells.frame = pd.DataFrame(columns, cells.frame.index, copy=False)
         if find_totals:
-            drop_summed_total(cells)
+            totals.drop_sums(cells, present(self.each))
         cells.report()
         if cells.frame.empty:
             raise InputError(f"{cells.source} has no row for an area")
-        if area and cells.frame[area].isna().any():
+        if area and cells.frame[area].hasnans:
             line = cells.frame[area].isna().idxmax()
             raise cells.error(line, f"column {area!r} is empty: name the area, or remove the row")
-        table = respell(cells.frame.reset_index(drop=True), wanted)
-        table.attrs = attrs
-        return table
+        cells.frame.index = pd.RangeIndex(len(cells.frame))
+        return respell(cells.frame, named)
 
-    def _holds_numbers(self, cells: Cells, column: pd.Series, parser: NumberReader) -> bool:
-        if not is_text(column):
-            return column.dtype.kind in "fi"
-        if cells.separator is None and cells.stored is None:
-            return False  # Stata, SAS and Parquet say which columns are text.
-        values = parser.present(column)
-        if values.empty:
-            return not str(column.name).endswith("_flag")
-        top = values.head(SAMPLE)
-        if 2 * len(parser.words(top)) > len(top):
-            return False
-        if values.str.fullmatch(r"(0[0-9]+|[1-9][0-9]{15,})").any() and not (
-            values.str.contains("[.,]").any()
-        ):
-            return False
-        words = parser.words(values)
-        if len(words):
-            warn(
-                f"{cells.source}, {cells.place(words.index[0])}: {words.iloc[0]!r} is not a "
-                f"number, so column {column.name!r} is read as text"
-            )
-        return words.empty
-
-    def _is_code(self, column: pd.Series) -> bool:
-        if str(column.name).lower() != "area":
-            return _CODE_NAME.fullmatch(str(column.name)) is not None
+    def _is_code(self, cells: Cells, name: object) -> bool:
+        if str(name).lower() != "area":
+            return _CODE_NAME.fullmatch(str(name)) is not None
         # An area may also be a size: if another column names the areas, or if it has decimals.
-        return self.area is None and not as_text(column).str.fullmatch(r"\d*[.,][\d.,]+").any()
+        return not (self.area or as_text(cells.frame[name]).str.fullmatch(r"\d*[.,][\d.,]+").any())
 
 
-def _numbers(cells: Cells, column: pd.Series, parser: NumberReader) -> pd.Series:
-    values = parser.read(column)
-    if (coded := values.isin(SENTINELS)).any():
+def _typed(cells: Cells, column: pd.Series, parser: NumberReader, numeric: bool) -> Any:
+    """A column's values: numbers if it must be ``numeric``, or if it holds nothing else."""
+    if not is_text(column):
+        if numeric and column.dtype.kind not in "biuf":
+            column = as_text(column)
+        elif not numeric and column.dtype.kind not in "fi":
+            return column.array
+    # Stata, SAS, R and Parquet say which columns are text.
+    elif not numeric and ((cells.separator is None and cells.stored is None) or _is_label(column)):
+        return _labels(column)
+    elif (values := parser.plain(column)) is not None:
+        return _numbers(cells, values, whole=True)
+    elif not numeric and not _holds_numbers(cells, column, parser):
+        return _labels(column)
+    return _numbers(cells, parser.read(column), whole=column.dtype.kind != "f")
+
+
+def _is_label(column: pd.Series) -> bool:
+    """Whether digits are codes, by their leading zeros or their length, or a flag is empty."""
+    cells = arrow(column)
+    data = content(cells)
+    if not data.size:
+        return str(column.name).endswith("_flag")
+    if (data == ord(".")).any() or (data == ord(",")).any():
+        return False
+    lengths = np.diff(bounds(cells))
+    odd = (lengths > 15) | ((lengths > 1) & (initials(cells) == ord("0")))
+    return bool(odd.any() and matching(cells.filter(odd), "[0-9]+").any())
+
+
+def _holds_numbers(cells: Cells, column: pd.Series, parser: NumberReader) -> bool:
+    top = parser.present(column.head(SAMPLE))
+    top = top if len(top) else parser.present(column).head(SAMPLE)
+    if 2 * len(parser.words(top)) > len(top):
+        return False
+    words = parser.words(column)
+    if len(words):
         warn(
-            f"{cells.source}, {cells.place(coded.idxmax())}: {values[coded].iloc[0]:.0f} in column "
-            f"{column.name!r} is a Census code, and is read as missing"
+            f"{cells.source}, {cells.place(words.index[0])}: {words.iloc[0]!r} is not a "
+            f"number, so column {column.name!r} is read as text"
         )
-        values = values.mask(coded)
+    return words.empty
+
+
+def _numbers(cells: Cells, column: pd.Series, whole: bool) -> np.ndarray:
+    values = column.to_numpy()
+    if (values <= max(SENTINELS)).any() and (coded := np.isin(values, SENTINELS)).any():
+        warn(
+            f"{cells.source}, {cells.place(column.index[coded][0])}: {values[coded][0]:.0f} in "
+            f"column {column.name!r} is a Census code, and is read as missing"
+        )
+        values = np.where(coded, np.nan, values)
     # Years and counts stay whole, so that they print and match as they were written.
-    whole = column.dtype.kind != "f" and ((values == values.round()) & (values.abs() < 2**53)).all()
-    return values.astype(np.int64) if whole else values
+    whole = whole and all((part == part.round()).all() for part in (values[:SAMPLE], values))
+    if whole and (np.abs(values) < 2**53).all():
+        return values.astype(np.int64)
+    return values if values.flags.writeable else values.copy()
 
 
-def _labels(column: pd.Series) -> pd.Series:
+def _labels(column: pd.Series) -> Any:
     """Text in pandas' default type, missing where blank, without `write_table`'s apostrophe."""
-    column = column.mask(column.str.match("'" + FORMULA), column.str.removeprefix("'"))
-    return pa.array(column.mask(column == "")).to_pandas().set_axis(column.index)
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":
+        return column.array
+    cells = arrow(as_text(column))
+    if (content(cells) == ord("'")).any():
+        disarmed = pc.match_substring_regex(cells, "^'" + FORMULA)
+        cells = pc.if_else(disarmed, pc.utf8_slice_codeunits(cells, 1), cells)
+    blank = np.diff(bounds(cells)) == 0
+    return (pc.if_else(blank, None, cells) if blank.any() else cells).to_pandas().array

@@ -1,12 +1,14 @@
 """Write files whole or not at all, and tables whose text stays text."""
 
+import csv
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -14,8 +16,8 @@ from pyfh.errors import InputError, TooLargeError
 
 PathLike = str | os.PathLike[str]
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
-_EXCEL_ROWS = 1_048_576
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 # What a spreadsheet would run as a formula. A signed number is harmless.
 FORMULA = r"\s*(?:[=@]|[+-].*[^\d.])"
 
@@ -29,13 +31,16 @@ def check_destination(path: PathLike, suffixes: tuple[str, ...] = ()) -> None:
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: it exists and is not a regular file")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: you may not write in the folder {path.parent}")
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[Path]:
+def atomic_write(path: PathLike, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which replaces `path` if the block succeeds.
 
     A reader sees the old file or the new one, never a part. A replaced file keeps its permissions.
+    Unless it is ``durable``, a power cut may still damage it.
     """
     check_destination(path)
     target = Path(path).expanduser().resolve()
@@ -45,26 +50,36 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, temporary)
         yield temporary
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())
         temporary.replace(target)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(temporary)):
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) -> None:
-    """Write a table as CSV, TSV or Excel, by the suffix of `path`.
+    """Write a table as CSV, TSV, Excel or Parquet, by the suffix of `path`.
 
     A named index becomes the first column. Several frames with the same columns are written one
-    after another, without being held in memory together. Text that a spreadsheet would run, such
-    as ``=1+1``, is a text cell in Excel and takes a leading apostrophe in CSV.
+    after another; only Parquet holds them in memory together. Text that a spreadsheet would run,
+    such as ``=1+1``, is a text cell in Excel and takes a leading apostrophe in CSV.
     """
     check_destination(path, TABLE_SUFFIXES)
+    if not isinstance(table, Iterable) or isinstance(table, str | Mapping):
+        raise InputError("write_table takes a data frame, such as fit.estimates(), then a path")
+    table = table.to_frame() if isinstance(table, pd.Series) else table
     parts = map(_with_index, [table] if isinstance(table, pd.DataFrame) else table)
     suffix = Path(path).suffix.lower()
     with atomic_write(path) as temporary:
         if suffix == ".xlsx":
             _write_excel(parts, temporary)
+        elif suffix == ".parquet":
+            _write_parquet(parts, temporary)
         else:
             with temporary.open("w", encoding="utf-8", newline="") as file:
                 _write_text(parts, file, "\t" if suffix == ".tsv" else ",")
@@ -86,27 +101,60 @@ def _write_text(parts: Iterable[pd.DataFrame], file: TextIO, separator: str) -> 
     for number, part in enumerate(parts):
         safe = pd.DataFrame({i: _inert(values) for i, (_, values) in enumerate(part.items())})
         header = _inert(pd.Series(part.columns, dtype=object)).tolist() if number == 0 else False
-        safe.to_csv(file, sep=separator, index=False, header=header, lineterminator="\n")
+        # The csv module quotes a carriage return only if that ends its lines.
+        texts = [values for _, values in safe.items() if values.dtype.kind == "O"]
+        returns = "\r" in "".join(map(str, part.columns)) or any(
+            text.str.contains("\r", regex=False).any() for text in texts
+        )
+        quoting: Any = csv.QUOTE_NONNUMERIC if returns else csv.QUOTE_MINIMAL
+        safe.to_csv(
+            file, sep=separator, index=False, header=header, lineterminator="\n", quoting=quoting
+        )
+
+
+def _write_parquet(parts: Iterable[pd.DataFrame], path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import write_table
+
+    try:
+        # A column that is empty in one part has its type from another.
+        tables = [pa.Table.from_pandas(part, preserve_index=False) for part in parts]
+        whole = pa.concat_tables(tables, promote_options="permissive")
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"Parquet needs one name and one type for each column ({error}): write a .csv file"
+        ) from error
+    write_table(whole.replace_schema_metadata(), path)
 
 
 def _write_excel(parts: Iterable[pd.DataFrame], path: Path) -> None:
     from xlsxwriter import Workbook
 
     options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-    with Workbook(path, options) as book:
+    packed = BytesIO()  # XlsxWriter would hide a full disk in an exception of its own.
+    with Workbook(packed, options) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         row = 0
         for part in parts:
             header = [[str(name) for name in part.columns]] if row == 0 else []
-            if row + len(header) + len(part) > _EXCEL_ROWS:
-                raise TooLargeError(f"an Excel sheet holds {_EXCEL_ROWS:,} rows: write a .csv file")
+            if row + len(header) + len(part) > EXCEL_ROWS or part.shape[1] > _EXCEL_COLUMNS:
+                raise TooLargeError(
+                    f"an Excel sheet holds {EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns: "
+                    "write a .csv file"
+                )
             cells = part.astype(object).where(part.notna(), None)
             for values in chain(header, cells.itertuples(index=False, name=None)):
                 for column, value in enumerate(values):
                     if isinstance(value, int | float) and abs(value) != float("inf"):
                         sheet.write(row, column, value)
+                    elif len(str(value)) > _EXCEL_CHARACTERS:
+                        raise TooLargeError(
+                            f"an Excel cell holds {_EXCEL_CHARACTERS:,} characters, and row "
+                            f"{row + 1} has more in column {column + 1}: write a .csv file"
+                        )
                     elif value is not None:
                         # write() would take "{=1+1}" for an array formula, whatever the options.
                         sheet.write_string(row, column, str(value))
                 row += 1
+    path.write_bytes(packed.getbuffer())

@@ -64,3 +64,20 @@ def test_totals_by_group_reach_every_row_of_their_group(joined):
     assert joined("crop,total\noats,3\ncorn,5\n", first).total.tolist() == [5, 3, 5]
     with pytest.raises(InputError, match="no column 'area' to join by"):
         joined("fips,x\nA,1\nB,2\n", first)
+
+
+def test_the_exact_name_wins_across_files(joined):
+    first, other = "area,Cash\nA,1.5\nB,2.5\n", "area,cash\nA,7.5\nB,8.5\n"
+    table = joined(other, first, numbers="cash")
+    assert (table.cash.tolist(), table.Cash.tolist()) == ([7.5, 8.5], [1.5, 2.5])
+    with pytest.raises(InputError, match="could mean 'Cash' and 'cash'"):
+        joined(other, first, numbers="CASH")
+
+
+@pytest.mark.parametrize("column", ["state", "st"])
+def test_two_places_of_one_name_do_not_share_a_row(joined, column):
+    first = f"{column},area,y\nIL,Adams,1.5\nIA,Adams,2.5\nIL,Bond,3.5\nIL,Cook,1.5\nIA,Polk,1.5\n"
+    with pytest.raises(InputError, match=f"several rows named Adams.*{column}"):
+        joined("area,x\nAdams,1\nBond,2\nCook,3\nPolk,4\n", first)
+    other = f"{column},area,x\nIA,Adams,9\nIL,Adams,1\nIL,Bond,2\nIL,Cook,3\nIA,Polk,4\n"
+    assert joined(other, first).x.tolist() == [1, 9, 2, 3, 4]

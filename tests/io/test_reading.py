@@ -68,7 +68,7 @@ def test_encodings(saved, encoding):
         (CLEAN + "Total,1332.375,\n", "line 6 .'Total, 1332.375"),
         (CLEAN + "Illinois total,1332.375,\nNote: in thousands\n", "Illinois total"),
         (CLEAN + "\nSource: a survey, 2022 round\n", "line 7.*below"),
-        (CLEAN + "All figures in acres,,\n", "line 6.*below"),
+        (CLEAN + "\nAll figures are in acres.,,\n", "line 7.*below"),
         (CLEAN.replace("NA", "area,y,se\nNA"), "line 4.*repeating"),
     ],
 )
@@ -77,22 +77,41 @@ def test_rows_that_are_not_areas_are_left_out_and_named(saved, text, named):
         pd.testing.assert_frame_equal(read_table(saved(text)), TABLE)
 
 
-@pytest.mark.parametrize("name", ["St. Clair Co.", "Totalán", "# 4", "Allen", "Source Lake"])
+@pytest.mark.parametrize(
+    "name", ["St. Clair Co.", "Totalán", "# 4", "Source Lake", "Prince of Wales-Hyder Census Area"]
+)
 def test_an_unsampled_last_area_is_no_note(saved, name):
     assert read_table(saved(f"{CLEAN}{name},,\n")).area.iloc[-1] == name
 
 
-@pytest.mark.parametrize("row", ["ID,,", "A,*,*"])
+@pytest.mark.parametrize("row", ["ID,,", "A,*,*", "A,*,xx", "2A,supp,conf"])
 def test_an_unsampled_first_area_is_no_second_header(saved, row):
-    table = read_table(saved(CLEAN.replace("se\n", f"se\n{row}\n")), missing="*")
+    table = read_table(
+        saved(CLEAN.replace("se\n", f"se\n{row}\n")), missing=["*", "xx", "supp", "conf"]
+    )
     assert table.area[0] == row.split(",")[0]
 
 
-def test_a_row_that_sums_the_others_is_a_total_by_any_name(saved):
-    path = saved("area,y\nIllinois,210\n" + "".join(f"A{i},{10 * i}\n" for i in range(1, 7)))
+def test_what_could_be_a_note_or_units_is_kept_or_asked_about(saved):
+    with pytest.warns(PyfhWarning, match="'All figures in acres'.*is kept"):
+        assert len(read_table(saved(CLEAN + "All figures in acres,,\n"))) == 5
+    path = saved(CLEAN.replace("se\n", "se\nname,acres,acres\n"))
+    with pytest.raises(InputError, match=r"line 2: 'acres'.*leave_out"):
+        read_table(path, numbers="y")
+    with pytest.warns(PyfhWarning, match="line 2.*as asked"):
+        pd.testing.assert_frame_equal(read_table(path, leave_out="name"), TABLE)
+    with pytest.raises(InputError, match="no row 'Elm'"):
+        read_table(saved(CLEAN), leave_out="Elm")
+
+
+def test_a_row_that_sums_the_others_is_left_out_only_beyond_chance(saved):
+    def path(unit):
+        rows = "".join(f"A{i},{unit * i:.2f}\n" for i in range(1, 7))
+        return saved(f"area,y\nIllinois,{21 * unit:.2f}\n{rows}")
+
+    assert len(read_table(path(10))) == len(read_table(path(10.37), keep_totals=True)) == 7
     with pytest.warns(PyfhWarning, match="Illinois.*sum of the other rows"):
-        assert len(read_table(path)) == 6
-    assert len(read_table(path, keep_totals=True)) == 7
+        assert len(read_table(path(10.37))) == 6
 
 
 def test_total_as_a_category_is_kept(saved):
@@ -116,7 +135,15 @@ def test_other_numbers_settle_the_decimal_mark(saved, text, value):
     assert read_table(saved(text)).y[0] == value
 
 
-@pytest.mark.parametrize("text", ["a;y\nA;1.234\nB;87\n", "a\ty\nA\t1.234\n", 'a,y\nA,"1,234"\n'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a;y\nA;1.234\nB;87\n",
+        "a;y;x\nA;1.234;0.5\nB;950;1\n",
+        "a\ty\nA\t1.234\n",
+        'a,y\nA,"1,234"\n',
+    ],
+)
 def test_an_open_decimal_mark_is_asked_for(saved, text):
     with pytest.raises(InputError, match=r"line 2: '1[.,]234' in column 'y'.*--decimal"):
         read_table(saved(text))
@@ -130,6 +157,7 @@ def test_an_open_decimal_mark_is_asked_for(saved, text):
         (CLEAN.replace("1234.5,5.25", "1,234.5,"), "line 2: 4 fields under 3"),
         (CLEAN.replace("-0.125,", ""), "line 4: 2 fields under 3"),
         (CLEAN.replace("Côte", '"Côte'), "line 3: a quoted field"),
+        (CLEAN.replace("Côte", '"Côte').replace("NA", '"NA"'), "line 3: a quoted field"),
         (CLEAN.replace("98", "about 98"), "line 5: 'about 98' in column 'y'"),
         (CLEAN.replace("98", '"98,5"'), "line 5: '98,5'.*decimal mark"),
         (CLEAN.replace("98", '"98,125"'), "line 5: '98,125'.*--decimal"),
@@ -235,7 +263,7 @@ def test_a_file_that_is_not_what_its_name_says(saved, suffix):
 
 
 def test_size_limits_come_before_parsing(tmp_path, monkeypatch):
-    monkeypatch.delattr("csv.reader")
+    monkeypatch.delattr("pyarrow.csv.read_csv")
     path = tmp_path / "big.csv"
     path.write_bytes(b"a\n" * (cells.MAX_ROWS + 2))
     with pytest.raises(TooLargeError, match="5,000,000 rows"):
@@ -246,7 +274,7 @@ def test_size_limits_come_before_parsing(tmp_path, monkeypatch):
         read_table(path)
 
 
-NAMES = st.text('aé=+-@,;"<01 ', min_size=1, max_size=6).filter(
+NAMES = st.text('aé=+-@,;"<01 \r', min_size=1, max_size=6).filter(
     lambda name: name == name.strip() and name.strip("-")
 )
 

@@ -51,3 +51,22 @@ def test_excel_holds_names_as_text_cells(tmp_path):
 def test_bad_destinations_are_named(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         write_table(TABLE, tmp_path / name)
+
+
+def test_a_carriage_return_is_quoted(tmp_path):
+    write_table(pd.DataFrame({"area": ["A\rB"], "y": [1.5]}), tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").to_numpy().tolist() == [["A\rB", 1.5]]
+
+
+@pytest.mark.parametrize("table", [np.zeros((1, 16_385)), [["x" * 32_768]]], ids=["wide", "long"])
+def test_what_excel_cannot_hold_is_refused(tmp_path, table):
+    with pytest.raises(InputError, match=r"write a \.csv file"):
+        write_table(pd.DataFrame(table), tmp_path / "out.xlsx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_parquet_keeps_names_and_types_across_parts(tmp_path):
+    write_table([TABLE[:3].assign(f=None), TABLE[3:].assign(f="u")], tmp_path / "out.parquet")
+    back = pd.read_parquet(tmp_path / "out.parquet")
+    pd.testing.assert_frame_equal(back.iloc[:, :2], TABLE.reset_index())
+    assert back.f.count() == 5

@@ -1,0 +1,115 @@
+"""Find the rows that are totals of other rows.
+
+A reader leaves out those that are beyond doubt. A model never drops a row: it refuses these, and
+the doubtful ones too.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pyfh.io.cells import Cells, arrow, as_text, content, is_text, matching
+
+TOTAL = (
+    r"(?i:((grand|state|national|sub)[ -]?)?(totals?|totale|totaal|gesamt|insgesamt|summe)[:.]?)"
+)
+#: What a total may be called where an area's name should be.
+NAMED = (
+    rf"(?i:{TOTAL}|(sub-?)?totals?[ ,:].*|.* \(?(sub-?)?total\)?"
+    "|sum|mean|average|overall|statewide|all( (areas|counties|districts|regions|states))?)"
+)
+_KEEP = "(keep_totals keeps them)"
+
+
+def parent_codes(codes: Iterable[object]) -> list[object]:
+    """The FIPS codes of the nation and of states, such as 17000, among those of their counties."""
+    counties, wholes = defaultdict(list), {}
+    for code in codes:
+        if not re.fullmatch(r"0|[0-9]{4,5}", str(code)):
+            return []
+        state, county = divmod(int(str(code)), 1000)
+        if county:
+            counties[state].append(county % 2)
+        else:
+            wholes[state] = code
+    # Counties have odd numbers, nearly all, which tells them from postcodes and serial numbers.
+    odd = [number for numbers in counties.values() for number in numbers]
+    if 0 in counties or len(odd) < 3 or sum(odd) < 0.85 * len(odd):
+        return []
+    return [code for state, code in wholes.items() if state == 0 or state in counties]
+
+
+def sums(
+    values: NDArray[np.float64], tables: NDArray[np.intp] | None, tolerance: float
+) -> NDArray[np.intp]:
+    """The rows that equal the sum of five or more others in their table, within a tolerance."""
+    values = values if np.isfinite(values.sum()) else np.where(np.isfinite(values), values, 0)
+    if tables is None:
+        if not abs(2 * values.max() - values.sum()) < 2 * tolerance * values.max():
+            return np.empty(0, np.intp)
+        tables = np.zeros(len(values), np.intp)
+    rest = np.bincount(tables, values)[tables] - values
+    found = np.abs(rest - values) < tolerance * values
+    if found.any():
+        # Chance makes such sums of a doubling series, of two large areas, and of small counts.
+        largest = np.zeros(tables.max() + 1)
+        np.maximum.at(largest, tables[~found], np.abs(values[~found]))
+        found &= values > 2.5 * largest[tables]
+        found &= np.bincount(tables, found)[tables] == 1
+        found &= np.bincount(tables, values > 0)[tables] > 5
+        found &= (values >= 100) | (np.bincount(tables, values % 1)[tables] > 0)
+    return np.flatnonzero(found)
+
+
+def drop_named(cells: Cells, area: str | None, codes: Collection[str]) -> None:
+    """Leave out the rows that are totals by their name or their code."""
+    frame = cells.frame
+    total, parent = np.zeros((2, len(frame)), bool)
+    for name, column in frame.items():
+        if name in codes:
+            column = as_text(column)
+        elif not is_text(column) or content(arrow(column)).max(initial=0) < ord("A"):
+            continue
+        encoded = pc.dictionary_encode(arrow(column))
+        labels, rows = encoded.dictionary, encoded.indices.to_numpy()
+        if name in codes and pc.ends_with(labels, "000").true_count:
+            parent |= column.isin(parent_codes(filter(str.isdigit, labels.to_pylist()))).to_numpy()
+        if content(labels).max(initial=0) < ord("A"):
+            continue
+        called = matching(labels, NAMED)
+        if called.all() or not called.any():
+            continue
+        if area is not None:
+            total |= called[rows] & (name == area or (as_text(frame[area]) == "").to_numpy(bool))
+        elif len(labels) > max(2, len(column) / 2):
+            total |= called[rows]
+        elif len(labels) > 25:  # With fewer, "Total" is a category such as a sex or an age group.
+            total |= matching(labels, TOTAL)[rows]
+    if not (total | parent).any():
+        return
+    cells.leave_out(frame.index[total], f"as totals {_KEEP}")
+    cells.leave_out(
+        frame.index[parent & ~total], f"as the nation or a state, by their codes {_KEEP}"
+    )
+
+
+def drop_sums(cells: Cells, each: list[str]) -> None:
+    """Leave out a row that is the sum of the others to five digits, or in two columns."""
+    frame = cells.frame
+    if frame.empty:
+        return
+    tables = frame.groupby(each, dropna=False, observed=True).ngroup().to_numpy() if each else None
+    evidence: dict[int, int] = defaultdict(int)
+    for _, column in frame.items():
+        if column.dtype.kind in "if":
+            values = column.to_numpy(float)
+            for row in sums(values, tables, 1e-4):
+                digits = f"{values[row]:.9g}".partition("e")[0].replace(".", "").strip("0")
+                exact = len(digits) >= 5 and row in sums(values, tables, 1e-6)
+                evidence[row] += 2 if exact else 1
+    rows = sorted(row for row, weight in evidence.items() if weight >= 2)
+    cells.leave_out(frame.index[rows], f"as the sum of the other rows {_KEEP}")

@@ -1,0 +1,106 @@
+"""Read the formats that say what type each column has: Stata, SAS, SPSS, R and Parquet."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyfh.errors import InputError, listing
+from pyfh.io.cells import TEXT, Cells, arrow, check_size, clean, tidy
+from pyfh.io.columns import distinct
+
+_READSTAT = {
+    ".dta": "read_dta",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+}
+
+
+def read_typed(path: Path, name: str | None, encoding: str | None) -> Cells:
+    suffix = path.suffix.lower()
+    if suffix in _READSTAT:
+        frame = _readstat(path, encoding)
+    else:
+        frame = _parquet(path) if suffix in (".parquet", ".pq") else _r(path, name, encoding)
+    check_size(path.name, rows=len(frame), columns=frame.shape[1])
+    numbered = frame.index.names == [None] and frame.index.dtype.kind in "iu"
+    frame = frame.reset_index(drop=numbered, allow_duplicates=True)
+    names = distinct([clean(str(name)).strip() for name in frame.columns])
+    columns = {
+        name: _column(column) for name, (_, column) in zip(names, frame.items(), strict=True)
+    }
+    return Cells(pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(frame) + 1)), path.name)
+
+
+def _column(column: pd.Series) -> Any:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    if column.dtype == np.float32:
+        return column.to_numpy().astype(str).astype(float)  # 1.1, not 1.10000002.
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "integer" and not column.hasnans:
+        return column.astype(np.int64)
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+        values = column.to_numpy(float, na_value=np.nan)
+        return np.where(np.isnan(values), np.nan, values)  # R's NA is a NaN that signals.
+    if column.dtype.kind == "O":
+        return pd.arrays.ArrowStringArray(tidy(arrow(column.astype(TEXT))))
+    return column
+
+
+def _readstat(path: Path, encoding: str | None) -> pd.DataFrame:
+    import pyreadstat
+
+    read = getattr(pyreadstat, _READSTAT[path.suffix.lower()])
+    # A transport file does not say how its text is encoded.
+    encoding = encoding or ("cp1252" if path.suffix.lower() == ".xpt" else None)
+    options = {"encoding": encoding} if encoding else {}
+    about = read(str(path), metadataonly=True, **options)[1]
+    width = sum(about.variable_storage_width.values())
+    rows = about.number_rows or path.stat().st_size // max(width, 1)
+    check_size(path.name, rows=rows, columns=about.number_columns, size=rows * width)
+    frame, about = read(str(path), **options)
+    for name, labels in about.variable_value_labels.items():
+        if name in frame and f"{name}_label" not in frame:
+            frame[f"{name}_label"] = frame[name].map(labels)
+    singles = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
+    return frame.astype({name: np.float32 for name in singles if frame[name].dtype.kind == "f"})
+
+
+def _parquet(path: Path) -> pd.DataFrame:
+    from pyarrow.parquet import ParquetFile, read_metadata
+
+    about = read_metadata(path)
+    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+    check_size(path.name, size=size, rows=about.num_rows, columns=about.num_columns)
+    # A long text is stored once, however many rows have it: measure it before it is repeated.
+    texts = [c.path for c in about.schema if c.physical_type == "BYTE_ARRAY" and c.path == c.name]
+    with ParquetFile(path, read_dictionary=texts) as file:
+        for column in file.read(texts).columns:
+            for chunk in column.chunks if pa.types.is_dictionary(column.type) else ():
+                size += pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
+    check_size(f"{path.name}, unpacked,", size=size)
+    return pd.read_parquet(path)
+
+
+def _r(path: Path, name: str | None, encoding: str | None) -> pd.DataFrame:
+    import rdata
+
+    # It warns of each class that it reads as the plain value beneath, such as a tibble.
+    with warnings.catch_warnings(action="ignore"):
+        found = rdata.read_rds(path, default_encoding=encoding or "utf-8")
+    objects = found if isinstance(found, dict) else {path.stem: found}
+    frames = {str(key): value for key, value in objects.items() if isinstance(value, pd.DataFrame)}
+    if name is None and len(frames) == 1:
+        [name] = frames
+    if name not in frames:
+        held = f"the data frames {listing(map(repr, frames))}: choose one with sheet= (--sheet)"
+        raise InputError(f"{path.name} holds {held if frames else 'no data frame'}")
+    return frames[name]
