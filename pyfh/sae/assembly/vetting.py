@@ -3,15 +3,17 @@
 Where standard errors rise with their own estimates, that model trusts the low estimates most.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyfh.errors import InputError
+from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
-from pyfh.sae.inputs.columns import Columns
-from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.columns import Columns, is_computed
+from pyfh.sae.inputs.formulas import Design, response_name, split
+from pyfh.sae.inputs.spelling import variables
 from pyfh.sae.inputs.survey import ATTRIBUTE
 from pyfh.sae.registry import Options
 from pyfh.sae.spec import Spec
@@ -77,6 +79,7 @@ def _as_estimated(options: Options, columns: Columns) -> dict[str, Any]:
 def _judge(build: Build, options: Options, design: Design) -> Vetted:
     spec = build(options, design)
     given, areas = spec.arguments, spec.areas
+    _require_one_scale(spec, options)
     if given["statistic"] or given["likelihood"]:
         return Vetted(spec, spec)
     dropped = (areas.direct == 0) & ~areas.sampled
@@ -96,6 +99,22 @@ def _judge(build: Build, options: Options, design: Design) -> Vetted:
     repaired = build({**options, **as_total}, ratios)
     remedy = "So they were fitted as totals (statistic='total'), with effect_scale as the exposure."
     return Vetted(spec, repaired, f"{fault} {remedy}")
+
+
+def _require_one_scale(spec: Spec, options: Options) -> None:
+    """A formula that computes a rate leaves the standard errors as those of the count."""
+    formula = spec.arguments["formula"]
+    kind = next((k for k in ("se", "variance", "moe") if isinstance(options[k], str)), None)
+    if not (kind and formula and re.search("[*/].*~", formula)):
+        return
+    side, areas = split(formula)[0], spec.areas
+    if response_name(formula) or is_computed(options[kind], spec.columns.data):
+        return
+    remedy = "Compute the error likewise, as in se='count_se / population'."
+    if np.median(areas.direct_se[areas.sampled]) > 3 * np.ptp(areas.direct[areas.sampled]) > 0:
+        raise InputError(f"{options[kind]!r} is far too large to be the error of {side}. {remedy}")
+    if len(variables(side)) == 1:
+        warn(f"{options[kind]!r} is taken to be the error of {side}. If it is not: {remedy}")
 
 
 def _fault(spec: Spec) -> str | None:

@@ -1,5 +1,6 @@
 """Turn an argument that stands for a column into one checked value for each area."""
 
+import re
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -10,8 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pyfh.errors import InputError, listing
-from pyfh.io.columns import find_column
+from pyfh.io.columns import find_column, match_column, require_one_spelling
 from pyfh.posterior import Array
+from pyfh.sae.inputs.arithmetic import compute
+from pyfh.sae.inputs.spelling import variables
 
 Column = str | float | ArrayLike
 Mask = NDArray[np.bool_]
@@ -23,6 +26,28 @@ def find(data: pd.DataFrame | None, name: str, table: str = "the table") -> pd.S
     if data is None:
         raise InputError(f"There is no table to find {name!r} in: pass its values as an array.")
     return data[find_column(data, name, table)]
+
+
+def is_computed(text: str, data: pd.DataFrame | None) -> bool:
+    """Whether an argument is arithmetic on columns, and not the name of one."""
+    if data is None or not re.search(r"[-+*/^(`]", text) or text in data.columns:
+        return False
+    header, names = match_column(data.columns, text), variables(text)
+    if header is None:
+        return any(match_column(data.columns, name) for name in names) or "/" in text
+    # "cv (%)" means the column CV (%), but "se / n" is not the column se_n.
+    parts = [match_column(data.columns, name) for name in names]
+    return (
+        bool(parts)
+        and all(parts)
+        and "".join(text.lower().split()) != "".join(header.lower().split())
+    )
+
+
+def require_columns(text: str, data: pd.DataFrame, table: str = "the table") -> None:
+    """Refuse an argument that names a column, or computes with one, that the table lacks."""
+    for name in variables(text) if is_computed(text, data) else [text]:
+        find_column(data, name, table)
 
 
 def title(value: object, argument: str) -> str:
@@ -159,7 +184,12 @@ class Columns:
 
     def numbers(self, value: Any, argument: str, infinite: bool = False) -> Array:
         """A new array of one number for each area, NaN where it is missing."""
-        values, name = self.values(value, argument), title(value, argument)
+        name = title(value, argument)
+        if isinstance(value, str) and is_computed(value, self.data):
+            value = compute(value, lambda column: self.numbers(column, argument))
+        values = self.values(value, argument)
+        if values.dtype.kind in "mMc":
+            raise InputError(f"{name} holds {values.dtype} values: convert them to plain numbers.")
         if values.dtype.kind not in "biuf":
             missing = pd.isna(values)
             text = ~missing & [not isinstance(v, Real | Decimal | np.bool_) for v in values]
@@ -206,6 +236,8 @@ class Columns:
         codes, labels = pd.factorize(self.values(value, argument))
         self.refuse(codes < 0, f"{title(value, argument)} is missing", "Give every area a group.")
         name = value if isinstance(value, str) else getattr(value, "name", None)
+        if isinstance(value, str | pd.Series):  # A saved fit has arrays, and must always open.
+            require_one_spelling(labels, name or argument)
         return Groups(codes, pd.Index(labels, name=name))
 
     def totals(self, value: Any, groups: Groups, argument: str) -> Array:

@@ -2,23 +2,23 @@
 
 import re
 import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import InputError, warn
-from pyfh.io.columns import match_column
+from pyfh.errors import InputError, listing, warn
+from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Columns, Mask
+from pyfh.sae.inputs.rows import require_measurements
+from pyfh.sae.inputs.spelling import FUNCTIONS, NAME, translate, variables
 
-_NAME = r"[^\W\d]\w*"
-_TERM = rf"(?:{_NAME}|0|1)"
-_FUNCTIONS = {"sqrt": np.sqrt, "log1p": np.log1p}
-# In backticks, or a word that is not in quotes, called, assigned to or next to a dot.
-_VARIABLE = re.compile(rf"""`([^`]+)`|'[^']*'|"[^"]*"|(?<![\w.])({_NAME})\b(?!\s*[(.=])""")
+_TERM = rf"(?:{NAME}|0|1)"
 _PLAIN = re.compile(rf"\s*{_TERM}(?:\s*\+\s*{_TERM})*\s*(-\s*1\s*)?")
+_DOT = re.compile(r"(?:^|(?<=[\s+(]))\.(?=$|[\s+)^-])(?=(?:[^`]*`[^`]*`)*[^`]*$)")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Design:
 
 def split(formula: str) -> tuple[str, str]:
     """The two sides of ``response ~ covariates``."""
-    sides = formula.split("~") if isinstance(formula, str) else []
+    sides = " ".join(formula.splitlines()).split("~") if isinstance(formula, str) else []
     if len(sides) != 2 or not sides[1].strip():
         raise InputError(f"The formula must read like 'acres ~ corn + soybeans', not {formula!r}.")
     return sides[0].strip(), sides[1].strip()
@@ -38,22 +38,45 @@ def split(formula: str) -> tuple[str, str]:
 def response_name(formula: str) -> str | None:
     """The column of direct estimates, unless the formula computes them."""
     side = split(formula)[0]
-    return side.strip("`") if re.fullmatch(rf"{_NAME}|`[^`]+`", side) else None
+    return side.strip("`") if re.fullmatch(r"[\w.]+|`[^`]+`", side) else None
 
 
-def variables(formula: str) -> list[str]:
-    """The names in a formula, or in one side of it, that may be columns."""
-    found = _VARIABLE.findall(formula)
-    return list(dict.fromkeys(quoted or word for quoted, word in found if quoted or word))
+def written_out(formula: str, data: pd.DataFrame, arguments: Iterable[object]) -> str:
+    """The formula with, for a dot, every column that it and the ``arguments`` do not name."""
+    left, right = split(formula)
+    if not _DOT.search(right):
+        return formula
+    headers = list(map(str, data.columns))
+    texts = [t for a in arguments for t in (a.values() if isinstance(a, Mapping) else [a])]
+    named = variables(left) + variables(" ".join(re.findall(rf"-\s*(`[^`]+`|{NAME})", right)))
+    for text in texts:
+        if isinstance(text, str):
+            named += [text] if match_column(headers, text) else variables(text)
+    taken = {match_column(headers, name) for name in named}
+    # What read_table puts beside a column says nothing more.
+    taken |= {f"{name}_{kind}" for name in headers for kind in ("flag", "label")}
+    rest = [n if re.fullmatch(NAME, n) else f"`{n}`" for n in headers if n not in taken]
+    if any(name.count("`") not in (0, 2) or "~" in name for name in rest):
+        raise InputError("A column has ` or ~ in its name: rename it, or write the formula out.")
+    terms = " + ".join(rest) or "1"
+    return f"{left} ~ {terms if right == '.' else _DOT.sub(lambda _: f'({terms})', right)}"
 
 
 def response(formula: str, columns: Columns, relative_errors: bool = False) -> Array:
-    """The left-hand side's values, NaN for an unsampled area."""
-    if name := response_name(formula):
-        return columns.numbers(name, "y")
+    """The left-hand side's values, NaN for an unsampled area. As in R, it is arithmetic."""
     side = split(formula)[0]
+    assert columns.data is not None
+    if name := side if side in columns.data else response_name(formula):
+        values = columns.numbers(name, "y")
+        require_measurements(name, values, columns)
+        return values
+    if _PLAIN.fullmatch(side) and "+" in side:
+        raise InputError(
+            f"The formula needs one column of direct estimates before the ~. For a sum write "
+            f"I({side})."
+        )
     nowhere = np.zeros(len(columns.labels), bool)
-    design, complete = _evaluate(f"0 + {side}", columns, nowhere) if side else (None, nowhere)
+    design, complete = _evaluate(side, columns, nowhere, True) if side else (None, nowhere)
     if design is None or len(design.names) != 1:
         raise InputError(
             f"The formula needs one column of direct estimates before the ~, not {side!r}. Put a "
@@ -62,7 +85,7 @@ def response(formula: str, columns: Columns, relative_errors: bool = False) -> A
     remedy = "transform= converts the standard errors too, and reports on the original scale."
     values = design.matrix[:, 0]
     columns.refuse(complete & ~np.isfinite(values), f"{side} is undefined", "Correct the value.")
-    if re.search(r"\b(log\w*|exp\w*|sqrt|arcsin)\(", side):
+    if re.search(r"\b(log\w*|exp\w*|sqrt|a(rc)?sin|qlogis)\(", side):
         if relative_errors:
             raise InputError(f"cv= does not carry over to {side}. Instead, {remedy}")
         warn(f"The standard errors are taken to be those of {side}. If they are not: {remedy}")
@@ -99,8 +122,12 @@ def _plain(side: str, columns: Columns) -> Design | None:
     found = {name: columns.find(name) for name in terms if name not in ("0", "1")}
     if any(column.dtype.kind not in "iuf" for column in found.values()):
         return None
+    if any(_labelled(name, columns) for name in found):
+        return None
     constants = [term for term in terms if term in ("0", "1")]
     values = {name: column.to_numpy(float, na_value=np.nan) for name, column in found.items()}
+    for name, numbers in values.items():
+        require_measurements(name, numbers, columns)
     if not match[1] and constants[-1:] != ["0"]:
         if "Intercept" in values:
             return None
@@ -108,54 +135,93 @@ def _plain(side: str, columns: Columns) -> Design | None:
     return Design(np.reshape(list(values.values()), (-1, len(columns.labels))).T, list(values))
 
 
-def _evaluate(side: str, columns: Columns, needed: Mask) -> tuple[Design, Mask]:
+def _evaluate(
+    side: str, columns: Columns, needed: Mask, arithmetic: bool = False
+) -> tuple[Design, Mask]:
     """formulaic's matrix, and the areas that have every column that it reads."""
     import formulaic
 
+    data = columns.data
+    assert data is not None
+    text = f"0 + I({side.removeprefix('{').removesuffix('}')})" if arithmetic else side
+    translation = translate(text, data.__contains__)
+    table = pd.DataFrame(
+        {
+            key: _variable(name, side, columns, needed, arithmetic)
+            for key, (name, _) in translation.columns.items()
+        },
+        index=range(len(columns.labels)),
+    )
+    functions = FUNCTIONS | {
+        "C": _categories,
+        "c": lambda *values: list(values),
+        "ifelse": lambda test, yes, no: pd.Series(np.where(test, yes, no)),
+        "as_numeric": lambda values: pd.Series(np.asarray(values, float)),
+    }
     try:
-        formula: Any = formulaic.Formula(side)
-        names = sorted(_column_names(formula, side, columns))
-        table = pd.DataFrame(
-            {name: _variable(name, side, columns, needed) for name in names},
-            index=range(len(columns.labels)),
-        )
         # What is undefined, such as log(0), is reported by area afterwards.
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            matrix = formula.get_model_matrix(table, na_action="ignore", context=_FUNCTIONS)
-        design = Design(matrix.to_numpy(float), [str(name) for name in matrix.columns])
-    except InputError:
-        raise
+            formula: Any = formulaic.Formula(translation.text)
+            matrix = formula.get_model_matrix(table, na_action="ignore", context=functions)
+        names = [translation.restore(str(name)) for name in matrix.columns]
+        design = Design(matrix.to_numpy(float), names)
     except Exception as error:
         # A formula is Python, so anything can go wrong in it.
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"Cannot evaluate {side!r} in the formula: {reason}") from None
+        cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
+        reason = translation.restore(str(cause).partition("\n")[0])
+        odd = "iteral" in reason or "Missing operator" in reason
+        hint = " Put a name with spaces, signs or a leading digit in `backticks`." if odd else ""
+        raise InputError(f"Cannot evaluate {side!r} in the formula: {reason}{hint}") from None
     return design, table.notna().all(axis=1).to_numpy()
 
 
-def _column_names(formula: Any, side: str, columns: Columns) -> set[str]:
-    """The columns that a formula reads."""
-    assert columns.data is not None
-    # formulaic leaves out a column that shares its name with a transform, such as `scale`, and
-    # one that is the argument of a stateful transform.
-    present = {name for name in variables(side) if match_column(columns.data.columns, name)}
-    called = set(re.findall(rf"({_NAME})\(", side))
-    return present | ({str(name) for name in formula.required_variables} - called)
+def _categories(values: Any, *contrasts: Any, levels: Any = None, **options: Any) -> Any:
+    """formulaic's C(), which would merge a category that is not listed into the baseline."""
+    from formulaic.transforms import C
+
+    if levels is not None and (others := set(pd.Series(values).dropna()) - set(levels)):
+        raise InputError(
+            f"levels= lacks {listing(sorted(map(repr, others)))}. List every category."
+        )
+    return C(values, *contrasts, levels=levels, **options)
 
 
 def is_categorical(name: str, side: str) -> bool:
-    """Whether the formula wraps this column in C()."""
-    return bool(re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", side))
+    """Whether the formula wraps this column in C() or factor()."""
+    return _wraps("C|factor", name, side)
 
 
-def _variable(name: str, side: str, columns: Columns, needed: Mask) -> Any:
+def _wraps(functions: str, name: str, side: str) -> bool:
+    return bool(re.search(rf"\b({functions})\(\s*`?{re.escape(name)}`?\s*[,)]", side))
+
+
+def _labelled(name: str, columns: Columns) -> bool:
+    """Whether three or more numbers all had labels in Stata or SPSS, and so may be categories."""
+    assert columns.data is not None
+    if f"{name}_label" not in columns.data:
+        return False
+    labels = columns.data[f"{name}_label"][columns.find(name).notna().to_numpy()]
+    return not labels.hasnans and labels.nunique() > 2
+
+
+def _variable(name: str, side: str, columns: Columns, needed: Mask, response: bool) -> Any:
     column = columns.find(name).reset_index(drop=True)
     _require(needed & column.isna().to_numpy(), name, columns)
+    if column.dtype.kind == "O":
+        require_one_spelling(column.unique(), name)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories()
     if is_categorical(name, side):
         return column
     if column.dtype.kind in "biuf":
-        return column.to_numpy(float, na_value=np.nan)
+        if not response and _labelled(name, columns) and not _wraps(r"\w+", name, side):
+            raise InputError(
+                f"The values of {name!r} have labels, so they may be categories. Write C({name}) "
+                f"if they are, and I({name}) if they are numbers."
+            )
+        values = column.to_numpy(float, na_value=np.nan)
+        require_measurements(name, values, columns)
+        return values
     if pd.to_numeric(column.dropna(), errors="coerce").notna().mean() < 0.5:
         return column.astype(object)
     # Left to formulaic, numbers stored as text would become one dummy variable each.
