@@ -4,6 +4,7 @@ A command's module imports NumPy, pandas and the models inside its functions, wh
 `pyfh --help` quick. Commands raise `InputError`; `main` turns it into a message.
 """
 
+import io
 import signal
 import sys
 import warnings
@@ -55,6 +56,9 @@ def run(command: typer.Typer, arguments: Sequence[str] | None, name: str) -> Non
     """Run a command line, showing each error or warning as one message, and exit."""
     # Unwinding, unlike dying, stops a batch's workers and removes temporary files.
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A Windows console may lack Ł and δ.
     with warnings.catch_warnings():
         warnings.simplefilter("always", PyfhWarning)
         warnings.showwarning = _print_warning
@@ -62,6 +66,10 @@ def run(command: typer.Typer, arguments: Sequence[str] | None, name: str) -> Non
             command(args=arguments, prog_name=name)
         except (PyfhError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
+            sys.exit(1)
+        except MemoryError:
+            advice = "use fewer --draws, --chains or --jobs, or a smaller file"
+            print(f"error: there is not enough memory: {advice}", file=sys.stderr)
             sys.exit(1)
         finally:
             signal.signal(signal.SIGTERM, before)

@@ -51,6 +51,7 @@ class RecordOptions(ConstraintOptions):
     tau_prior: Annotated[Text, option(OPTIONS["tau_prior"].help, "PRIOR")] = None
     residual: Annotated[Text, option(OPTIONS["residual"].help, "KIND")] = None
     separator: Annotated[Text, option("The field separator, or tab.", "CHARACTER")] = None
+    encoding: Annotated[Text, option("The text's encoding, such as cp1250.", "NAME")] = None
     decimal: Annotated[Text, option("The decimal mark.", ".|,")] = None
     missing: Annotated[Several, option("A mark for a missing number; repeatable.", "TEXT")] = None
 
@@ -63,6 +64,7 @@ class RecordOptions(ConstraintOptions):
             missing=self.missing or (),
             decimal=self.decimal,
             separator=self.separator,
+            encoding=self.encoding,
             keep_totals=not by_area,
         )
 

@@ -59,7 +59,7 @@ class FitOptions:
 
 @dataclass(kw_only=True)
 class OutputOptions:
-    out: Annotated[File, option("The estimates, as .csv, .tsv or .xlsx.", "FILE")] = None
+    out: Annotated[File, option("The estimates, as .csv, .tsv, .xlsx or .parquet.", "FILE")] = None
     level: Annotated[float, Option(help="The intervals' probability.")] = 0.95
     max_cv: Annotated[float | None, option("Add a publish flag: CV at most this.", "PERCENT")] = (
         None
@@ -108,6 +108,7 @@ def fit(model: ModelOptions, how: FitOptions, output: OutputOptions, batch: Tabl
     table = model.read(
         [*each, *filter(None, [output.aggregate])],
         [*filter(None, [how.benchmark, how.benchmark_se, output.above])],
+        each,
     )
     recipe = recipe_for(model.formula, model.arguments(table), table, model, how, output)
     if (flag := model.companion(table, "flag")) and flag not in recipe.keep:
@@ -174,6 +175,9 @@ def check(
         if path.resolve() in taken:
             raise InputError(f"{path} is also an input or another output: choose a new name")
         taken.add(path.resolve())
+    for path in filter(None, [batch.folder, output.report, output.save] if batch.each else []):
+        if path.resolve() in taken:
+            raise InputError(f"with --each, {path} must be a folder, and it is also a file here")
 
 
 def recipe_for(
@@ -215,7 +219,7 @@ def _fit_one(
 ) -> None:
     from pyfh.io import write_table
 
-    result = recipe.fit(table, how.seed, how.threads, how.progress)
+    result = recipe.written_out(table).fit(table, how.seed, how.threads, how.progress)
     tables = recipe.tables(result)
     if not result.converged:
         tables = {name: table.assign(status="unconverged") for name, table in tables.items()}

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pyfh.sae.models import FayHerriot
 
 _UNCERTAINTY = ("se", "variance", "cv", "moe")
+_SIGNS = re.compile(r"[-+*/^(`]")
 BOUNDS = ("lower", "upper", "total", "total_se", "max_total")
 
 
@@ -156,19 +157,21 @@ class ConstraintOptions:
 class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
     """The arguments of `read_table`, `FayHerriot` and `Constraints`, under the same names."""
 
-    file: Annotated[Path, Argument(help="CSV, TSV, Excel, Stata, SAS or Parquet table.")]
+    file: Annotated[Path, Argument(help="A table: text, a workbook, Stata, SAS, SPSS, R, Parquet.")]
     formula: Annotated[str, option('Such as "acres ~ corn + C(region)".', "FORMULA")]
 
     join: Annotated[list[Path] | None, option("Join this file by area; repeatable.", "FILE")] = None
     add_areas: Annotated[
         bool, Option("--add-areas", help="Predict the areas that only a joined file has.")
     ] = False
-    sheet: Annotated[Text, option("The Excel sheet.", "NAME")] = None
+    sheet: Annotated[Text, option("The sheet, or the file in a ZIP archive.", "NAME")] = None
+    encoding: Annotated[Text, option("The text's encoding, such as cp1250.", "NAME")] = None
     separator: Annotated[Text, option("The field separator, or tab.", "CHARACTER")] = None
     decimal: Annotated[Text, option("The decimal mark.", ".|,")] = None
     missing: Annotated[Several, option("A mark for a missing number; repeatable.", "TEXT")] = None
     text: Annotated[Several, option("Columns that stay text.", "COLUMNS")] = None
     numbers: Annotated[Several, option("Columns that must be numbers.", "COLUMNS")] = None
+    leave_out: Annotated[Several, option("A row that is no area; repeatable.", "AREA")] = None
     keep_totals: Annotated[
         bool, Option("--keep-totals", help="Keep the rows that look like totals.")
     ] = False
@@ -185,11 +188,10 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
         table = self.read()
         return pyfh.FayHerriot(self.formula, table, **self.arguments(table))
 
-    def read(self, groups: list[str] | None = None, amounts: Several = None) -> "pd.DataFrame":
+    def read(
+        self, groups: Several = None, amounts: Several = None, each: Several = None
+    ) -> "pd.DataFrame":
         """The table. The arguments are a command's other columns of labels and of numbers."""
-        from pyfh.io.columns import match_column, require_one_spelling
-        from pyfh.sae.inputs.formulas import variables
-
         labels = [getattr(self, name) for name in _of_kind(Kind.LABELS) if name != "area"]
         groups = [*filter(None, [self.by, *labels]), *(groups or [])]
         given = [
@@ -197,7 +199,8 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
             *(v for name in _of_kind(Kind.COLUMNS) for v in _pairs(getattr(self, name)).values()),
             *(amounts or ()),
         ]
-        numbers = [value for value in map(amount, given) if isinstance(value, str)]
+        # The columns in an expression are checked by the model, once the table is known.
+        numbers = [v for v in map(amount, given) if isinstance(v, str) and not _SIGNS.search(v)]
         table = pyfh.read_table(
             self.file,
             area=self.area,
@@ -209,11 +212,11 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
             decimal=self.decimal,
             separator=self.separator,
             sheet=self.sheet,
+            encoding=self.encoding,
+            each=each or (),
+            leave_out=self.leave_out or (),
             keep_totals=self.keep_totals,
         )
-        used = variables(f"{self.formula} {self.smooth or ''}")
-        for name in {match_column(table.columns, name) for name in [*groups, *used]} - {None}:
-            require_one_spelling(table[name])
         table.index += 1
         return table
 
@@ -232,6 +235,8 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
             arguments |= {name: read(arguments[name]) for name in _of_kind(kind)}
         arguments |= self._uncertainty(table, arguments)
         arguments["constraints"] = self.constraints(table)
+        if self.keep_totals:
+            arguments["keep_totals"] = True
         return arguments | {"area": arguments["area"] or _likely_area(table)}
 
     def companion(self, table: "pd.DataFrame", kind: str) -> str | None:
@@ -245,7 +250,7 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
         if not given and (companion := self.companion(table, "se")):
             given = {"se": companion}
         columns = [name for name in given.values() if isinstance(name, str)]
-        empty = [repr(name) for name in columns if table[name].isna().all()]
+        empty = [repr(name) for name in columns if name in table and table[name].isna().all()]
         by_size = self.transform == "arcsine" or self.statistic == "proportion"
         if (empty or not given) and not by_size and self.likelihood in (None, "normal"):
             raise InputError(
@@ -257,8 +262,11 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
 
 
 def column(table: "pd.DataFrame", value: Any) -> Any:
-    """A column's name as the table spells it; anything but text as it is."""
-    return pyfh.io.find_column(table, value) if isinstance(value, str) else value
+    """A column's name as the table spells it; arithmetic, or anything but text, as it is."""
+    from pyfh.sae.inputs.columns import is_computed
+
+    named = isinstance(value, str) and not is_computed(value, table)
+    return pyfh.io.find_column(table, value) if named else value
 
 
 def _likely_area(table: "pd.DataFrame") -> str | None:

@@ -1,4 +1,5 @@
 import inspect
+import io
 import subprocess
 import sys
 from dataclasses import fields
@@ -269,3 +270,31 @@ def test_parts_come_from_the_registry():
     given = pyfh.load("fit.pyfh").model.arguments
     assert given["residual"] == pyfh.StudentT(4)
     assert set(given["covariate_se"]["corn"]) == {0.2}
+
+
+def test_each_table_loses_its_own_state_row(capsys):
+    table = estimates(
+        FILES / "s01_batch_state_rows.csv", "--formula", "acres ~ corn", "--se", "se", "--area",
+        "county", "--each", "crop", "--benchmark", "tot", "--jobs", 1, "--seed", 1,
+    )  # fmt: skip
+    assert "Illinois" in capsys.readouterr().err
+    assert len(table) == 30
+    np.testing.assert_allclose(table.estimate / table.direct, 1, rtol=0.2)
+
+
+def test_computed_columns_and_parquet():
+    computed = ["--formula", "acres / n ~ corn", "--se", "se / n", "--method", "eblup"]
+    assert status("illinois.csv", *computed, "--out", "out.parquet") == 0
+    np.testing.assert_allclose(pd.read_parquet("out.parquet").direct_se, DATA.se / DATA.n)
+
+
+def test_a_narrow_console_and_no_memory_end_without_a_traceback(monkeypatch):
+    console = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", console)
+    monkeypatch.setattr(sys, "stderr", console)
+    call = [FILES / "p14_cp1250.csv", "--formula", "y ~ x", "--se", "se"]
+    assert status(*call) == 0
+    assert b"Opole" in console.buffer.getvalue()
+    monkeypatch.setattr(pyfh.FayHerriot, "sample", lambda *_, **__: np.empty(2**55))
+    assert status(*call) == 1
+    assert b"error: there is not enough memory" in console.buffer.getvalue()

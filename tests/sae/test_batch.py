@@ -1,6 +1,8 @@
+import errno
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,8 @@ from pandas.testing import assert_frame_equal
 
 import pyfh
 from pyfh.sae.batch.recipe import Recipe
+from pyfh.sae.batch.result import Group
+from pyfh.sae.batch.running import _splitter
 
 DATA = pyfh.datasets.illinois().assign(year=2022)
 DATA["total"] = DATA.groupby("district").truth.transform("sum").round()
@@ -69,7 +73,64 @@ def test_a_failed_group_is_listed_and_the_rest_are_kept(expected, tmp_path):
         batch = run(broken, folder=tmp_path / "run", save=tmp_path / "fits")
     assert not batch.ok
     assert_frame_equal(batch.estimates(), expected.drop("D4", level=1))
-    assert not list(tmp_path.glob("*/*D4*")), "the earlier run's results would pass for this one's"
+    assert "An earlier run's files are still there" in batch.status.reason[2022, "D4"]
+    assert run(folder=tmp_path / "run", save=tmp_path / "fits").status.resumed.all()
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"se": "sd"}, {"keep": "nme"}, {"prior": "flat"}, {"zero_se": "exactly", "seed": 2}]
+)
+def test_a_mistake_changes_nothing_in_a_finished_batch(tmp_path, mistake):
+    places = {"folder": tmp_path / "run", "save": tmp_path / "fits", "data": DATA[:23]}
+    run(**places)
+    before = {path: path.read_bytes() for path in tmp_path.glob("*/*")}
+    with pytest.raises(pyfh.InputError):
+        run(**places | mistake)
+    assert {path: path.read_bytes() for path in tmp_path.glob("*/*")} == before
+
+
+def test_a_full_disk_keeps_the_earlier_results(tmp_path, monkeypatch):
+    places = {"folder": tmp_path / "run", "save": tmp_path / "fits", "data": DATA[:23]}
+    run(**places)
+    write = Path.write_bytes
+
+    def full(path, content):
+        if path.suffix == ".pyfh":
+            raise OSError(errno.ENOSPC, "full")
+        write(path, content)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*\.pyfh"):
+        patch.setattr(Path, "write_bytes", full)
+        run(**places, seed=2)
+    assert run(**places).status.resumed.all()
+
+
+def test_a_folder_that_is_not_ours_is_left_alone(tmp_path):
+    (tmp_path / "batch.json").write_text('{"jobs": [1, 2]}')
+    with pytest.raises(pyfh.InputError, match="another folder"):
+        run(folder=tmp_path)
+    with pytest.raises(pyfh.InputError, match="not a writable folder"):
+        run(folder=tmp_path / "new", save=tmp_path / "batch.json" / "fits")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"jobs": [1, 2]}']
+
+
+def test_reordered_levels_are_fitted_again(tmp_path):
+    def fitted(levels):
+        data = DATA[:23].assign(g=pd.Categorical(np.resize(["a", "b"], 23), levels))
+        data = data[["district", "county", "acres", "se", "g"]]
+        options = {"se": "se", "area": "county", "folder": tmp_path, "jobs": 1}
+        return pyfh.fit_many("acres ~ .", data, "district", **options)
+
+    assert "g[T.b]" in fitted(["a", "b"]).summary().loc["D1"].index
+    assert fitted(["a", "b"]).status.resumed.all()
+    assert "g[T.a]" in fitted(["b", "a"]).summary().loc["D1"].index
+
+
+def test_each_group_of_records_gets_its_own_rows_of_the_frame():
+    areas = pd.DataFrame({"Year": [2.0, 1.0, 2.0], "n": [5, 6, 7]})
+    for_group = _splitter(Recipe("y ~ 1", {}, frames={"areas": areas}), ["crop", "year"])
+    groups = [Group(("oats", year), (), np.arange(1)) for year in (1, 2, 3)]
+    assert [for_group(g).frames["areas"].n.tolist() for g in groups] == [[6], [5, 7], []]
 
 
 def test_unconverged_groups_are_marked():
@@ -139,6 +200,9 @@ def test_an_unexpected_error_stops_one_group_only(monkeypatch):
     [
         ({"se": DATA.se}, "name of a column"),
         ({"constraints": pyfh.Constraints(total={"D1": 5})}, "total as the name of a column"),
+        ({"se": "sd"}, "^There is no column 'sd'"),
+        ({"aggregate": {"bye": "district"}}, "no argument bye"),
+        ({"data": DATA.assign(district=["North", "north"] * 51)}, "'North' and 'north'"),
         ({"drawz": 5}, "no argument drawz"),
         ({"method": "integrate", "draws": 5}, "cannot take draws"),
         ({"data": DATA.assign(year=DATA.year.mask(DATA.index == 6))}, "Rows 7 have no 'year'"),

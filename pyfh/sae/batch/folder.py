@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from pyfh._chains import seed_sequence
+from pyfh.errors import InputError
 from pyfh.io.writing import atomic_write
 
 VERSION = 1
@@ -31,22 +33,42 @@ class Folder:
 
     SUFFIXES: Mapping[str, str] = {"save": ".pyfh", "report": ".html"}
 
-    def __init__(self, path: Path | None, extras: Mapping[str, Path]) -> None:
+    def __init__(self, path: Path | None, extras: Mapping[str, Path], seed: int | None) -> None:
+        """Without a ``seed`` it takes the last run's, without which no group could be reused."""
+        self._lasting = path is not None
         if path is None:
             # Removed when the batch that holds this folder is.
             self._temporary = TemporaryDirectory(prefix="pyfh-")
             path = Path(self._temporary.name)
         self.path, self.extras = path, extras
         for folder in (path, *extras.values()):
-            folder.mkdir(parents=True, exist_ok=True)
+            existing = next(p for p in (folder, *folder.absolute().parents) if p.exists())
+            if not (existing.is_dir() and os.access(existing, os.W_OK)):
+                raise InputError(f"Cannot write in {folder}: {existing} is not a writable folder.")
+        last = self._last_seed()
+        entropy = seed_sequence(last if seed is None else seed).entropy
+        assert isinstance(entropy, int)
+        self.seed, self._ready = entropy, False
 
-    def seed(self, given: int | None) -> int:
-        """The seed given, or else the last run's, without which no group could be reused."""
+    def _last_seed(self) -> int | None:
         path = self.path / "batch.json"
-        seed = seed_sequence(self._read(path).get("seed") if given is None else given).entropy
-        assert isinstance(seed, int)
-        _write(path, json.dumps({"version": VERSION, "seed": seed}).encode())
-        return seed
+        if not path.exists():
+            return None
+        about = self._read(path)
+        if set(about) != {"version", "seed"} or not isinstance(about["seed"], int):
+            raise InputError(
+                f"{path} was not written by a batch of this pyfh, and would be overwritten: choose "
+                "another folder."
+            )
+        return about["seed"]
+
+    def _prepare(self) -> None:
+        """Nothing is made or changed until there is a result to keep."""
+        for folder in (self.path, *self.extras.values()):
+            folder.mkdir(parents=True, exist_ok=True)
+        with atomic_write(self.path / "batch.json") as temporary:
+            temporary.write_text(json.dumps({"version": VERSION, "seed": self.seed}))
+        self._ready = True
 
     def read(self, key: Key) -> dict[str, Any]:
         return self._read(self.path / f"{file_name(key)}.json")
@@ -59,18 +81,23 @@ class Folder:
         return record if current else None
 
     def store(self, key: Key, record: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
-        """A record without tables is a failure, which only removes the group's earlier files."""
+        """Replace the group's files, once all the new ones are written."""
+        if not self._ready:
+            self._prepare()
         path = self.path / f"{file_name(key)}.json"
-        # The record goes first and comes back last, so it never vouches for another run's files.
-        path.unlink(missing_ok=True)
-        for kind in self.extras:
-            if kind in files:
-                _write(self._extra(key, kind), files[kind])
-            else:
-                self._extra(key, kind).unlink(missing_ok=True)
-        if "tables" in record:
-            document = {"version": VERSION, "key": key, **record}
-            _write(path, json.dumps(document, default=str).encode())
+        document = json.dumps({"version": VERSION, "key": key, **record}, default=str).encode()
+        with ExitStack() as stack:
+            # A record that a power cut damages is only fitted again, so the disk is not waited for.
+            writing = atomic_write(path, durable=False) if self._lasting else nullcontext(path)
+            stack.enter_context(writing).write_bytes(document)
+            for kind, content in files.items():
+                stack.enter_context(atomic_write(self._extra(key, kind))).write_bytes(content)
+            if files and self._lasting:
+                # It goes first and comes back last, so it never vouches for another run's files.
+                path.unlink(missing_ok=True)
+
+    def earlier_files(self, key: Key) -> list[Path]:
+        return [path for kind in self.extras if (path := self._extra(key, kind)).exists()]
 
     def _extra(self, key: Key, kind: str) -> Path:
         return self.extras[kind] / (file_name(key) + self.SUFFIXES[kind])
@@ -83,8 +110,3 @@ class Folder:
             if record["version"] == VERSION:
                 return record
         return {}
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as temporary:
-        temporary.write_bytes(content)

@@ -1,7 +1,7 @@
 """The steps from a table to results, written down once to be run on one table or on many."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from pyfh.sae.engines.choice import SAMPLERS
 from pyfh.sae.fit import publish
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.inputs import formulas
 from pyfh.sae.models import FayHerriot
 
 SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps")
@@ -59,6 +60,15 @@ class Recipe:
     @property
     def _max_cv(self) -> float:
         return publish.MAX_CV if self.max_cv is None else self.max_cv
+
+    def written_out(self, data: pd.DataFrame, each: Sequence[str] = ()) -> "Recipe":
+        """The recipe with its formula's dot replaced by the columns that no step names."""
+        if self.frames:
+            return self
+        constraints = getattr(self.model.get("constraints"), "__dict__", None)
+        steps = [constraints, self.benchmark, self.aggregate, self.above]
+        named = [*self.model.values(), *steps, *self.keep, *each]
+        return replace(self, formula=formulas.written_out(self.formula, data, named))
 
     def fit(
         self, data: pd.DataFrame, seed: int | None, threads: int | None, progress: bool | None

@@ -67,7 +67,7 @@ class Batch:
         return self._table("aggregates")
 
     def write(self, path: str | os.PathLike[str], table: str = "estimates") -> None:
-        """Write one of the three tables as CSV or Excel, a few groups at a time."""
+        """Write one of the three tables as CSV, Excel or Parquet, a few groups at a time."""
         write_table(self._parts(table), path)
 
     def _table(self, name: str) -> pd.DataFrame:
@@ -94,7 +94,7 @@ class Batch:
             if len(rows) >= _ROWS_AT_ONCE or group is fitted[-1]:
                 part = pd.DataFrame(rows)
                 names = [*self._each, *table["columns"], "status"]
-                keys = len(self._each) + 1
+                keys = len(self._each) + table.get("levels", 1)
                 index = pd.MultiIndex.from_frame(part.iloc[:, :keys], names=names[:keys])
                 yield part.iloc[:, keys:].set_axis(names[keys:], axis=1).set_axis(index)
                 rows = []

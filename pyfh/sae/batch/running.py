@@ -1,7 +1,7 @@
 """Fit one model to each group of a long table, on local cores or a dask cluster."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +16,14 @@ from pyfh import __version__
 from pyfh._batches import run_each
 from pyfh._chains import whole_number
 from pyfh.errors import InputError, listing, warn
-from pyfh.io.columns import match_column
+from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.io.writing import PathLike
 from pyfh.sae.batch.folder import Folder, digest
 from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
 from pyfh.sae.batch.result import Batch, Group
-from pyfh.sae.inputs.columns import find
+from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs.columns import find, require_columns
 from pyfh.sae.registry import FOR_RECORDS, OPTIONS, Kind
 
 
@@ -118,31 +120,35 @@ def run_batch(
     _check_arguments(recipe, data)
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs)
     each = [each] if isinstance(each, str) else list(each)
+    recipe = recipe.written_out(data, each)
     groups = _groups(data, each, recipe.model.get("area"))
     wanted = {"save": save, "report": report}
     extras = {kind: Path(path).expanduser() for kind, path in wanted.items() if path is not None}
-    store = Folder(None if folder is None else Path(folder).expanduser(), extras)
-    seed = store.seed(seed)
+    store = Folder(None if folder is None else Path(folder).expanduser(), extras, seed)
+    seed = store.seed
 
     hashes = _row_hashes(data, by_index=recipe.model.get("area") is None)
     places = {kind: str(path.resolve()) for kind, path in extras.items()}
     if shapes := recipe.report.get("geojson"):
         places["geojson"] = joblib.hash(Path(shapes).read_bytes())
     shared = joblib.hash((__version__, recipe, list(data), places))
+    # The order of a factor's levels decides which is the baseline, and is in no row's hash.
+    factors = [column.cat.codes.to_numpy() for _, column in data.select_dtypes("category").items()]
     waiting = []
     for group in groups:
         # Short enough to survive a spreadsheet, like any seed that pyfh chooses.
         group.seed = int(digest(seed, group.key), 16) % 10**15
-        group.fingerprint = digest(shared, group.seed, hashes[group.rows].tobytes().hex())
+        orders = [
+            np.unique(codes[group.rows], return_inverse=True)[1].tolist() for codes in factors
+        ]
+        group.fingerprint = digest(shared, group.seed, hashes[group.rows].tobytes().hex(), *orders)
         if kept := store.finished(group.key, group.fingerprint):
             group.status, group.reason, group.resumed = kept["status"], kept["reason"], True
         else:
             waiting.append(group)
 
-    inputs = (
-        (_for_group(recipe, each, group), data.take(group.rows), group, list(extras))
-        for group in waiting
-    )
+    for_group = _splitter(recipe, each)
+    inputs = ((for_group(group), data.take(group.rows), group, list(extras)) for group in waiting)
     outcomes = run_each(
         _fit_group,
         inputs,
@@ -155,15 +161,19 @@ def run_batch(
     with closing(outcomes):
         for outcome in outcomes:
             group = waiting[outcome.position]
-            record: dict[str, Any] = {"status": "failed", "reason": outcome.failed}
-            files = {}
-            if not outcome.failed:
-                tables, files, problem = outcome.value
-                reason = " ".join(dict.fromkeys(filter(None, [problem, *outcome.warnings])))
-                status = "unconverged" if problem else "ok"
-                record = {"status": status, "reason": reason, "tables": tables}
-            store.store(group.key, record | {"fingerprint": group.fingerprint}, files)
-            group.status, group.reason = record["status"], record["reason"]
+            if outcome.failed:
+                group.reason = outcome.failed
+                continue
+            tables, files, problem = outcome.value
+            group.reason = " ".join(dict.fromkeys(filter(None, [problem, *outcome.warnings])))
+            group.status = "unconverged" if problem else "ok"
+            record = {name: getattr(group, name) for name in ("status", "reason", "fingerprint")}
+            store.store(group.key, record | {"tables": tables}, files)
+    if {(group.status, group.reason) for group in groups} == {("failed", groups[0].reason)}:
+        raise InputError(f"Every group failed alike: {groups[0].reason}")
+    for group in waiting:
+        if group.status == "failed" and (earlier := store.earlier_files(group.key)):
+            group.reason += f" An earlier run's files are still there: {listing(earlier)}."
     return Batch(each, groups, store, seed, rows_are_areas=not recipe.frames)
 
 
@@ -171,13 +181,16 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
     """Refuse at once what would make every group fail, or pair values with the wrong rows."""
     if not isinstance(data, pd.DataFrame) or data.empty:
         raise InputError("data must be a pandas DataFrame with rows. For a file use read_table.")
-    known = {*OPTIONS, "constraints"}
+    known = {*OPTIONS, "constraints", "keep_totals"}
     if recipe.frames:
         from pyfh.sae.unit_level import UnitLevel
 
         known = {*inspect.signature(UnitLevel).parameters, *FOR_RECORDS}
     if unknown := set(recipe.model) - known:
         raise InputError(f"fit_many has no argument {listing(sorted(unknown))}.")
+    for method, given in ((Fit.benchmark, recipe.benchmark), (Fit.aggregate, recipe.aggregate)):
+        if unknown := set(given or ()) - set(inspect.signature(method).parameters):
+            raise InputError(f"{method.__name__} has no argument {listing(sorted(unknown))}.")
     constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
     parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
     for part in parts:
@@ -189,6 +202,24 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
             values = value.values() if mapped else [value]
             if any(map(pd.api.types.is_list_like, values)) and not by_group:
                 raise InputError(f"In a batch, give {name} as the name of a column, not as values.")
+    _check_columns(recipe, data)
+
+
+def _check_columns(recipe: Recipe, data: pd.DataFrame) -> None:
+    formulas.split(recipe.formula)
+    if recipe.frames:
+        return  # Which of its tables has a column is for UnitLevel to say.
+    kinds = (Kind.NUMBERS, Kind.LABELS)
+    named = [
+        v for name, v in recipe.model.items() if name in OPTIONS and OPTIONS[name].kind in kinds
+    ]
+    named += [recipe.above, *recipe.keep, formulas.response_name(recipe.formula)]
+    constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
+    for part in (constraints, recipe.benchmark or {}, recipe.aggregate or {}):
+        named += [value for name, value in part.items() if name not in ("restrict", "method")]
+    for name in named:
+        if isinstance(name, str):
+            require_columns(name, data)
 
 
 def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group]:
@@ -196,6 +227,7 @@ def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group
         raise InputError("Name the columns that tell the tables apart, with each=.")
     columns = [find(data, name).reset_index(drop=True) for name in each]
     for name, column in zip(each, columns, strict=True):
+        require_one_spelling(column.unique(), name)
         if column.hasnans:
             raise InputError(
                 f"Rows {listing(np.flatnonzero(column.isna()) + 1)} have no {name!r}, so they are "
@@ -214,14 +246,24 @@ def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group
     return sorted(groups, key=lambda group: group.rows.min())
 
 
-def _for_group(recipe: Recipe, each: list[str], group: Group) -> Recipe:
-    """The recipe with the group's own rows of any table that has the ``each`` columns."""
-    frames = dict(recipe.frames)
-    for name, table in frames.items():
-        for key, value in zip(each, group.values, strict=True):
-            if column := match_column(table.columns, key):
-                frames[name] = table = table[table[column] == value]
-    return replace(recipe, frames=frames)
+def _splitter(recipe: Recipe, each: list[str]) -> Callable[[Group], Recipe]:
+    """A function that gives a group its own rows of any table that has ``each`` columns."""
+    places = {}
+    for name, table in recipe.frames.items():
+        found = {i: c for i, key in enumerate(each) if (c := match_column(table.columns, key))}
+        if found:
+            rows = table.groupby(list(found.values()), observed=True, sort=False).indices
+            keyed = {key if isinstance(key, tuple) else (key,): at for key, at in rows.items()}
+            places[name] = list(found), keyed
+
+    def for_group(group: Group) -> Recipe:
+        own = {
+            name: recipe.frames[name].take(rows.get(tuple(group.values[i] for i in keys), []))
+            for name, (keys, rows) in places.items()
+        }
+        return replace(recipe, frames={**recipe.frames, **own}) if own else recipe
+
+    return for_group
 
 
 def _row_hashes(data: pd.DataFrame, by_index: bool) -> np.ndarray:
@@ -252,8 +294,12 @@ def _fit_group(
 
 
 def _plain(table: pd.DataFrame) -> dict[str, Any]:
-    values = zip(table.index.tolist(), table.to_numpy(object).tolist(), strict=True)
+    """The first ``levels`` columns are the index."""
+    levels = table.index.nlevels
+    labels = table.index.tolist() if levels > 1 else zip(table.index.tolist())
+    rows = zip(labels, table.to_numpy(object).tolist(), strict=True)
     return {
-        "columns": [table.index.name or "group", *table.columns],
-        "rows": [[label, *(None if v is pd.NA else v for v in row)] for label, row in values],
+        "columns": [*(name or "group" for name in table.index.names), *table.columns.tolist()],
+        "levels": levels,
+        "rows": [[*label, *(None if v is pd.NA else v for v in row)] for label, row in rows],
     }
