@@ -11,7 +11,8 @@ import pyfh
 
 ROOT = Path(__file__).parents[1]
 CHECKS = r"""
-stopifnot(identical(estimates$county, counties$county), identical(which(is.na(estimates$direct)), 6L))
+stopifnot(identical(estimates$county, counties$county))
+stopifnot(identical(which(is.na(estimates$direct)), 6L))
 stopifnot(identical(coefficients[[1]][3], "region[T.east]"))
 stopifnot(isTRUE(all.equal(as.vector(tapply(bounded$estimate, counties$region, sum)), c(570, 690))))
 write.csv(estimates, "estimates.csv", row.names = FALSE, fileEncoding = "UTF-8")

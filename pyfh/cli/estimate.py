@@ -85,7 +85,7 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     records = model.read(model.file, [*filter(None, [model.strata, model.cluster])])
     frames = {}
     if model.areas:
-        groups = [*filter(None, [model.by, model.nested_in, output.aggregate])]
+        groups = [*filter(None, [model.by, model.nested_in, output.aggregate, output.report_by])]
         frames["areas"] = model.read(model.areas, groups, by_area=not names(batch.each))
     if model.census:
         frames["census"] = model.read(model.census, [])
@@ -97,5 +97,5 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     }
     arguments |= {"population": amount(model.population), "cluster": model.cluster}
     arguments["constraints"] = model.constraints(table)
-    recipe = recipe_for(model.formula, arguments, table, model, how, output)
+    recipe = recipe_for(model.formula, arguments, table, model, how, output, model.file)
     carry_out(replace(recipe, frames=frames), records, how, output, batch, batch.scheduler)

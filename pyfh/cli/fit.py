@@ -75,6 +75,8 @@ class OutputOptions:
     geojson: Annotated[File, option("The areas' shapes, for the report's map.", "FILE")] = None
     key: Annotated[Text, option("The shapes' property that names the areas.", "NAME")] = None
     title: Annotated[Text, option("The report's title.", "TEXT")] = None
+    names: Annotated[Text, option("The areas' names, for the report.", "COLUMN")] = None
+    report_by: Annotated[Text, option("Groups, such as states, for the report.", "COLUMN")] = None
     save: Annotated[File, option("The fit, for pyfh.load; with --each, a folder.", "PATH")] = None
 
     @property
@@ -106,11 +108,13 @@ def fit(model: ModelOptions, how: FitOptions, output: OutputOptions, batch: Tabl
     check(model, [model.file, *(model.join or ())], how, output, batch)
     each = names(batch.each)
     table = model.read(
-        [*each, *filter(None, [output.aggregate])],
+        [*each, *filter(None, [output.aggregate, output.names, output.report_by])],
         [*filter(None, [how.benchmark, how.benchmark_se, output.above])],
         each,
     )
-    recipe = recipe_for(model.formula, model.arguments(table), table, model, how, output)
+    recipe = recipe_for(
+        model.formula, model.arguments(table), table, model, how, output, model.file
+    )
     if (flag := model.companion(table, "flag")) and flag not in recipe.keep:
         recipe = replace(recipe, keep=[*recipe.keep, flag])
     carry_out(recipe, table, how, output, batch, batch.cluster)
@@ -143,15 +147,18 @@ def check(
     from pyfh.io.writing import TABLE_SUFFIXES, check_destination
 
     summed = model.total or model.max_total or how.benchmark
+    grouped_by = output.aggregate or output.report_by
     needs: list[tuple[str, object, str, object]] = [
         ("--by", model.by, "--total, --max-total or --benchmark", summed),
-        ("--weights", model.weights, "a total or --aggregate", summed or output.aggregate),
+        ("--weights", model.weights, "a total, --aggregate or --report-by", summed or grouped_by),
         ("--benchmark-method", how.benchmark_method != "ratio", "--benchmark", how.benchmark),
         ("--benchmark-se", how.benchmark_se, "--benchmark", how.benchmark),
         ("--average", output.average, "--aggregate", output.aggregate),
         ("--aggregate-out", output.aggregate_out, "--aggregate", output.aggregate),
         ("--geojson", output.geojson, "--report", output.report),
         ("--key", output.key, "--geojson", output.geojson),
+        ("--names", output.names, "--report", output.report),
+        ("--report-by", output.report_by, "--report", output.report),
         ("--title", output.title, "--report", output.report),
         ("--each", batch.each, "--out", output.out),
         ("--aggregate", batch.each and output.aggregate, "--aggregate-out", output.aggregate_out),
@@ -187,6 +194,7 @@ def recipe_for(
     model: ConstraintOptions,
     how: FitOptions,
     output: OutputOptions,
+    source: Path,
 ) -> "Recipe":
     """``table`` is the one with a row for each area."""
     from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
@@ -198,6 +206,9 @@ def recipe_for(
         benchmark["se"] = column(table, amount(how.benchmark_se))
     if output.aggregate:
         aggregate = sums | {"by": column(table, output.aggregate), "average": output.average}
+    report: dict[str, Any] = {"title": output.title, "geojson": output.geojson, "key": output.key}
+    report |= {"names": column(table, output.names), "by": column(table, output.report_by)}
+    report |= {"weights": sums["weights"] if output.report_by else None, "source": source.name}
     return Recipe(
         formula,
         arguments,
@@ -210,7 +221,7 @@ def recipe_for(
         output.max_cv,
         output.round_to,
         list(dict.fromkeys(column(table, name) for name in names(output.keep))),
-        {"title": output.title, "geojson": output.geojson, "key": output.key},
+        report if output.report else {},
     )
 
 

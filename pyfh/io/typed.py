@@ -9,10 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyfh.errors import InputError, listing
+from pyfh.errors import InputError, TooLargeError, listing
 from pyfh.io.cells import TEXT, Cells, arrow, check_size, clean, tidy
 from pyfh.io.columns import distinct
 
+MAX_R_BYTES = 200_000_000
 _READSTAT = {
     ".dta": "read_dta",
     ".sas7bdat": "read_sas7bdat",
@@ -93,6 +94,8 @@ def _parquet(path: Path) -> pd.DataFrame:
 def _r(path: Path, name: str | None, encoding: str | None) -> pd.DataFrame:
     import rdata
 
+    if path.stat().st_size > MAX_R_BYTES:
+        raise TooLargeError(f"{path.name}, unpacked, is over {MAX_R_BYTES:,} bytes: save it as CSV")
     # It warns of each class that it reads as the plain value beneath, such as a tibble.
     with warnings.catch_warnings(action="ignore"):
         found = rdata.read_rds(path, default_encoding=encoding or "utf-8")

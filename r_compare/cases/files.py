@@ -92,6 +92,7 @@ def reading(quick: bool) -> Iterator[Race]:
                     Python("pyfh", lambda _: pyfh.read_table(path, area="county")),
                     Python("pandas.read_csv", lambda _: pd.read_csv(path)),
                 ],
+                [Target("pandas.read_csv", 0.5)],
                 note="A CSV file of eight columns. pyfh also checks every line's fields and every "
                 "number's decimal mark, and looks for totals and notes, which pandas does not.",
                 size=rows,

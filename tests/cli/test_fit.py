@@ -58,6 +58,7 @@ def test_every_argument_is_an_option():
         "arguments",
         "options",
         "scheduler",
+        "report_options",
     }
 
 
@@ -238,12 +239,17 @@ def test_each_lists_failures_in_its_status_and_resumes(capsys):
 
 
 def test_reports_for_one_table_and_for_each():
-    DATA[:23].replace("D2", "<b>/..").to_csv("illinois.csv", index=False)
-    assert status(*ILLINOIS, "--report", "all.html", "--title", "Corn") == 0
+    named = DATA[:23].replace("D2", "<b>/..").assign(name="Vale " + DATA.county, zone="Uplands")
+    named.to_csv("illinois.csv", index=False)
+    more = ["--names", "name", "--report-by", "zone", "--max-cv", 7.25, "--weights", "n"]
+    assert status(*ILLINOIS, "--report", "all.html", "--title", "Corn", *more) == 0
     assert "<title>Corn" in Path("all.html").read_text("utf-8")
     each = ["--each", "district", "--jobs", 1, "--report", "pages", "--title", "Corn"]
-    assert status(*ILLINOIS, *each, "--out", "out.csv") == 0
+    assert status(*ILLINOIS, *each, *more, "--out", "out.csv") == 0
     assert "Corn: &lt;b&gt;/.." in next(Path("pages").glob("b-*.html")).read_text("utf-8")
+    for page in (Path("all.html"), next(Path("pages").glob("D1-*"))):
+        text = page.read_text("utf-8")
+        assert all(word in text for word in ("Vale C001", "Uplands", "7.25%", "illinois.csv"))
 
 
 def test_a_plain_fit_imports_nothing_slow():

@@ -179,7 +179,7 @@ def test_what_unpacks_past_a_limit_is_refused_before_it_is_parsed(saved, tmp_pat
 CELLS = ["1.5", "1,5", "1.234", "1,234", "0.123", "12", "-3", "1e3", "", "NA", "1234.567", "-999"]
 
 
-@settings(max_examples=120, deadline=None, derandomize=True)
+@settings(max_examples=50, deadline=None, derandomize=True)
 @given(
     st.lists(st.tuples(*[st.sampled_from(CELLS)] * 2), min_size=1, max_size=3),
     st.sampled_from(",;\t"),

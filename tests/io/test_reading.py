@@ -139,7 +139,6 @@ def test_other_numbers_settle_the_decimal_mark(saved, text, value):
     "text",
     [
         "a;y\nA;1.234\nB;87\n",
-        "a;y;x\nA;1.234;0.5\nB;950;1\n",
         "a\ty\nA\t1.234\n",
         'a,y\nA,"1,234"\n',
     ],
@@ -173,6 +172,12 @@ def test_an_open_decimal_mark_is_asked_for(saved, text):
 def test_faults_are_named(saved, text, message):
     with pytest.raises(InputError, match=message):
         read_table(saved(text), area="area", numbers=["y"])
+
+
+def test_another_column_does_not_make_thousands_into_decimals(saved):
+    path = saved("area;se;x\nA;1.200;0.5\nB;950;1\nC;320;2\n")
+    with pytest.raises(InputError, match=r"'1\.200'.*decimal="):
+        read_table(path)
 
 
 def test_a_stray_word_among_numbers_is_pointed_out(saved):

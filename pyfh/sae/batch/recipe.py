@@ -61,12 +61,16 @@ class Recipe:
     def _max_cv(self) -> float:
         return publish.MAX_CV if self.max_cv is None else self.max_cv
 
+    @property
+    def report_columns(self) -> dict[str, Any]:
+        return {name: self.report.get(name) for name in ("names", "by", "weights")}
+
     def written_out(self, data: pd.DataFrame, each: Sequence[str] = ()) -> "Recipe":
         """The recipe with its formula's dot replaced by the columns that no step names."""
         if self.frames:
             return self
         constraints = getattr(self.model.get("constraints"), "__dict__", None)
-        steps = [constraints, self.benchmark, self.aggregate, self.above]
+        steps = [constraints, self.benchmark, self.aggregate, self.report_columns, self.above]
         named = [*self.model.values(), *steps, *self.keep, *each]
         return replace(self, formula=formulas.written_out(self.formula, data, named))
 
@@ -90,7 +94,8 @@ class Recipe:
 
     def write_report(self, fit: AreaResult, path: Path, group: str = "") -> None:
         title = ": ".join(filter(None, [self.report.get("title"), group])) or None
-        fit.report(path, level=self.level, **{**self.report, "title": title})
+        usual = {"level": self.level, "max_cv": self._max_cv}
+        fit.report(path, **{**usual, **self.report, "title": title})
 
     def tables(self, fit: AreaResult) -> dict[str, pd.DataFrame]:
         """The ``estimates`` and the ``summary``, and the ``aggregates`` if they are asked for."""
@@ -98,7 +103,8 @@ class Recipe:
             estimates = fit.estimates(self.level)
         else:
             estimates = fit.publish(self._max_cv, self.round_to, self.level)
-        summary = fit.summary(self.level).rename_axis("parameter")
+        summary = fit.summary(self.level)
+        summary.index.name = "parameter"
         tables = {"estimates": estimates, "summary": summary}
         if isinstance(fit, Fit) and self.above is not None:
             estimates["probability_above"] = fit.probability_above(self.above).to_numpy()

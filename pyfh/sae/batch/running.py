@@ -1,7 +1,7 @@
 """Fit one model to each group of a long table, on local cores or a dask cluster."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +44,7 @@ def fit_many(
     folder: PathLike | None = None,
     save: PathLike | None = None,
     report: PathLike | None = None,
+    report_options: Mapping[str, Any] | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
     scheduler: str | None = None,
@@ -74,6 +75,8 @@ def fit_many(
         or whose inputs have changed.
     save, report
         Folders for each group's saved fit and HTML report.
+    report_options
+        Arguments of each fit's ``report``, such as ``names``, ``by``, ``source`` and ``geojson``.
     jobs, scheduler
         How many local processes to use, by default one a core; or a dask scheduler's address.
     cluster
@@ -97,6 +100,7 @@ def fit_many(
         max_cv,
         round_to,
         [keep] if isinstance(keep, str) else keep,
+        dict(report_options or {}),
         frames={name: table for name, table in frames.items() if table is not None},
     )
     batch = run_batch(recipe, data, each, seed, folder, save, report, jobs, scheduler, progress)
@@ -118,6 +122,8 @@ def run_batch(
     progress: bool | None,
 ) -> Batch:
     _check_arguments(recipe, data)
+    if report is None and any(recipe.report.values()):
+        raise InputError("report_options= needs report=, a folder for the reports.")
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs)
     each = [each] if isinstance(each, str) else list(each)
     recipe = recipe.written_out(data, each)
@@ -129,7 +135,7 @@ def run_batch(
 
     hashes = _row_hashes(data, by_index=recipe.model.get("area") is None)
     places = {kind: str(path.resolve()) for kind, path in extras.items()}
-    if shapes := recipe.report.get("geojson"):
+    if isinstance(shapes := recipe.report.get("geojson"), str | Path):
         places["geojson"] = joblib.hash(Path(shapes).read_bytes())
     shared = joblib.hash((__version__, recipe, list(data), places))
     # The order of a factor's levels decides which is the baseline, and is in no row's hash.
@@ -148,7 +154,10 @@ def run_batch(
             waiting.append(group)
 
     for_group = _splitter(recipe, each)
-    inputs = ((for_group(group), data.take(group.rows), group, list(extras)) for group in waiting)
+    inputs = (
+        (for_group(group), rows, group, list(extras))
+        for group, rows in zip(waiting, _tables(data, waiting), strict=True)
+    )
     outcomes = run_each(
         _fit_group,
         inputs,
@@ -188,12 +197,13 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
         known = {*inspect.signature(UnitLevel).parameters, *FOR_RECORDS}
     if unknown := set(recipe.model) - known:
         raise InputError(f"fit_many has no argument {listing(sorted(unknown))}.")
-    for method, given in ((Fit.benchmark, recipe.benchmark), (Fit.aggregate, recipe.aggregate)):
+    steps = {Fit.benchmark: recipe.benchmark, Fit.aggregate: recipe.aggregate}
+    for method, given in [*steps.items(), (Fit.report, recipe.report)]:
         if unknown := set(given or ()) - set(inspect.signature(method).parameters):
             raise InputError(f"{method.__name__} has no argument {listing(sorted(unknown))}.")
     constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
     parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
-    for part in parts:
+    for part in (*parts, recipe.report_columns):
         for name, value in part.items():
             by_group = isinstance(value, dict) and part.get("by") is not None
             mapped = (
@@ -215,7 +225,12 @@ def _check_columns(recipe: Recipe, data: pd.DataFrame) -> None:
     ]
     named += [recipe.above, *recipe.keep, formulas.response_name(recipe.formula)]
     constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
-    for part in (constraints, recipe.benchmark or {}, recipe.aggregate or {}):
+    for part in (
+        constraints,
+        recipe.benchmark or {},
+        recipe.aggregate or {},
+        recipe.report_columns,
+    ):
         named += [value for name, value in part.items() if name not in ("restrict", "method")]
     for name in named:
         if isinstance(name, str):
@@ -244,6 +259,16 @@ def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group
     if len({group.key for group in groups}) < len(groups):
         raise InputError(f"{listing(each)} mix numbers and text that read alike: use one type.")
     return sorted(groups, key=lambda group: group.rows.min())
+
+
+def _tables(data: pd.DataFrame, groups: list[Group]) -> Iterator[pd.DataFrame]:
+    """Each group's rows. To gather many groups at once and slice them is much the quicker."""
+    for first in range(0, len(groups), 64):
+        some = groups[first : first + 64]
+        gathered, start = data.take(np.concatenate([group.rows for group in some])), 0
+        for group in some:
+            yield gathered.iloc[start : start + len(group.rows)]
+            start += len(group.rows)
 
 
 def _splitter(recipe: Recipe, each: list[str]) -> Callable[[Group], Recipe]:
@@ -296,10 +321,11 @@ def _fit_group(
 def _plain(table: pd.DataFrame) -> dict[str, Any]:
     """The first ``levels`` columns are the index."""
     levels = table.index.nlevels
-    labels = table.index.tolist() if levels > 1 else zip(table.index.tolist())
+    index = table.index.to_numpy(object).tolist()
+    labels = index if levels > 1 else zip(index)
     rows = zip(labels, table.to_numpy(object).tolist(), strict=True)
     return {
-        "columns": [*(name or "group" for name in table.index.names), *table.columns.tolist()],
+        "columns": [*(name or "group" for name in table.index.names), *table.columns.to_numpy()],
         "levels": levels,
         "rows": [[*label, *(None if v is pd.NA else v for v in row)] for label, row in rows],
     }
