@@ -51,7 +51,8 @@ def from_frame(table: pd.DataFrame | pd.Series) -> list[dict[str, Any]]:
 
 def call(function: Callable[..., Any], args: list[Any], keywords: Any) -> dict[str, Any]:
     """The result, with the warnings and any error as text for R to raise as its own."""
-    value = error = None
+    value: Any = None
+    error = None
     with collected_warnings() as warnings:
         try:
             value = function(*args, **dict(keywords))

@@ -79,7 +79,7 @@ def read_delimited(path: Path, separator: str | None, encoding: str | None) -> G
 
 def _count(data: bytes, byte: bytes) -> int:
     blocks = np.array_split(np.frombuffer(data, np.uint8), 1 + len(data) // 2**20)
-    return sum(np.count_nonzero(block == ord(byte)) for block in blocks) if byte in data else 0
+    return sum(int(np.count_nonzero(b == ord(byte))) for b in blocks) if byte in data else 0
 
 
 def _utf8(path: Path, encoding: str | None) -> bytes:

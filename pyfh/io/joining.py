@@ -66,14 +66,14 @@ def join_by_area(
         and _comparable(table[name][~lacking]).equals(_comparable(matched[found][~lacking]))
     }
     # Cash and cash, with different values, stay two columns under their own names.
-    differing = [name for name in other if name in table and name not in (*keys, *same)]
+    differing = [name for name in other.columns if name in table and name not in (*keys, *same)]
     renamed = {name: f"{name}_{path.name.partition('.')[0]}" for name in differing}
     if renamed:
         warn(
             f"{path.name} has other values of {listing(differing)} than the first file: "
             f"they are named {listing(renamed.values())}"
         )
-    renamed |= same
+    renamed = {**renamed, **same}
     matched = matched.rename(columns=renamed)
     joined = pd.concat([table, matched.drop(columns=table.columns, errors="ignore")], axis=1)
     if add_areas and extra.any():

@@ -89,15 +89,14 @@ def read_table(
         raise InputError(f'separator must be one character or "tab", not {separator!r}')
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"read_table takes the path of a file, not a {type(path).__name__}")
-    text, numbers, missing, each, leave_out = (
-        [*map(str, names if isinstance(names, Iterable) and type(names) is not str else [names])]
-        for names in (text, numbers, missing, each, leave_out)
-    )
+    if pd.api.types.is_list_like(area):
+        raise InputError("area= takes one column: give a code that no two areas share")
+    text, numbers, missing, each, leave_out = map(_names, (text, numbers, missing, each, leave_out))
     reader = _Reader(area, text, numbers, missing, decimal, each, leave_out, keep_totals)
     table = reader.read(Path(path).expanduser(), sheet, separator, encoding)
     if area is not None:
         find_column(table, area)
-    for name in [join] if isinstance(join, str | os.PathLike) else join:
+    for name in [join] if isinstance(join, str | os.PathLike) else join or ():
         if area is None and match_column(table.columns, "area") is None:
             raise InputError("to join files, name the column they share with area= (--area)")
         key = area or find_column(table, "area")
@@ -111,6 +110,12 @@ def read_table(
     for name in [*text, *numbers, *each]:
         find_column(table, name)
     return table
+
+
+def _names(given: Any) -> list[str]:
+    return (
+        [] if given is None else [*map(str, given if pd.api.types.is_list_like(given) else [given])]
+    )
 
 
 @dataclass
@@ -156,7 +161,9 @@ class _Reader:
 
         as_numbers = present(self.numbers)
         as_codes = present([*codes, "area"] if agency else codes)
-        as_codes += [n for n in cells.frame if n not in as_numbers and self._is_code(cells, n)]
+        as_codes += [
+            n for n in cells.frame.columns if n not in as_numbers and self._is_code(cells, n)
+        ]
         find_totals = not (agency or self.keep_totals)
         if find_totals:
             totals.drop_named(cells, area, as_codes)

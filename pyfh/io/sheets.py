@@ -166,7 +166,7 @@ def _plain_rows(rows: Iterable[Iterable[Any]]) -> Iterator[Row]:
 def _calamine_rows(book: Any, title: str) -> Iterator[Row]:
     from python_calamine import CellError
 
-    sheet = book.get_sheet_by_name(title)
+    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
     check_size(title, rows=sheet.total_height, columns=sheet.total_width)
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     return _plain_rows([c.value if isinstance(c, CellError) else c for c in row] for row in rows)

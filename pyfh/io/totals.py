@@ -44,7 +44,7 @@ def parent_codes(codes: Iterable[object]) -> list[object]:
 
 
 def sums(
-    values: NDArray[np.float64], tables: NDArray[np.intp] | None, tolerance: float
+    values: NDArray[np.float64], tables: np.ndarray | None, tolerance: float
 ) -> NDArray[np.intp]:
     """The rows that equal the sum of five or more others in their table, within a tolerance."""
     values = values if np.isfinite(values.sum()) else np.where(np.isfinite(values), values, 0)
@@ -77,7 +77,9 @@ def drop_named(cells: Cells, area: str | None, codes: Collection[str]) -> None:
         encoded = pc.dictionary_encode(arrow(column))
         labels, rows = encoded.dictionary, encoded.indices.to_numpy()
         if name in codes and pc.ends_with(labels, "000").true_count:
-            parent |= column.isin(parent_codes(filter(str.isdigit, labels.to_pylist()))).to_numpy()
+            parent |= column.isin(
+                parent_codes(c for c in labels.to_pylist() if c.isdigit())
+            ).to_numpy()
         if content(labels).max(initial=0) < ord("A"):
             continue
         called = matching(labels, NAMED)

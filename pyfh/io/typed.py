@@ -60,8 +60,11 @@ def _readstat(path: Path, encoding: str | None) -> pd.DataFrame:
     import pyreadstat
 
     read = getattr(pyreadstat, _READSTAT[path.suffix.lower()])
-    # A transport file does not say how its text is encoded.
-    encoding = encoding or ("cp1252" if path.suffix.lower() == ".xpt" else None)
+    if path.suffix.lower() == ".xpt":
+        # A transport file says neither how its text is encoded nor how many rows it has.
+        encoding = encoding or "cp1252"
+        if path.stat().st_size % 80:
+            raise ValueError("it is cut short, since it does not end with a whole 80-byte record")
     options = {"encoding": encoding} if encoding else {}
     about = read(str(path), metadataonly=True, **options)[1]
     width = sum(about.variable_storage_width.values())

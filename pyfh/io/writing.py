@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, TooLargeError
@@ -69,9 +70,9 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) ->
     after another; only Parquet holds them in memory together. Text that a spreadsheet would run,
     such as ``=1+1``, is a text cell in Excel and takes a leading apostrophe in CSV.
     """
-    check_destination(path, TABLE_SUFFIXES)
-    if not isinstance(table, Iterable) or isinstance(table, str | Mapping):
+    if not isinstance(table, Iterable) or isinstance(table, str | Mapping | np.ndarray):
         raise InputError("write_table takes a data frame, such as fit.estimates(), then a path")
+    check_destination(path, TABLE_SUFFIXES)
     table = table.to_frame() if isinstance(table, pd.Series) else table
     parts = map(_with_index, [table] if isinstance(table, pd.DataFrame) else table)
     suffix = Path(path).suffix.lower()

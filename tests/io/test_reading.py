@@ -220,6 +220,12 @@ def test_sas_keeps_a_last_row_whose_name_is_padded(tmp_path):
     np.testing.assert_allclose(read_table(tmp_path / "t.xpt").Y, Y[:5])
 
 
+def test_a_transport_file_that_is_cut_short_is_refused(tmp_path):
+    (tmp_path / "t.xpt").write_bytes((FILES / "f06_sas.xpt").read_bytes()[:-100])
+    with pytest.raises(InputError, match="cut short"):
+        read_table(tmp_path / "t.xpt")
+
+
 def test_parquet_keeps_its_index_and_types(tmp_path):
     TABLE.set_index("area").to_parquet(tmp_path / "t.parquet")
     pd.testing.assert_frame_equal(read_table(tmp_path / "t.parquet"), TABLE)

@@ -125,7 +125,7 @@ def run_batch(
     if report is None and any(recipe.report.values()):
         raise InputError("report_options= needs report=, a folder for the reports.")
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs)
-    each = [each] if isinstance(each, str) else list(each)
+    each = [each] if isinstance(each, str) else list(() if each is None else each)
     recipe = recipe.written_out(data, each)
     groups = _groups(data, each, recipe.model.get("area"))
     wanted = {"save": save, "report": report}
@@ -197,7 +197,7 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
         known = {*inspect.signature(UnitLevel).parameters, *FOR_RECORDS}
     if unknown := set(recipe.model) - known:
         raise InputError(f"fit_many has no argument {listing(sorted(unknown))}.")
-    steps = {Fit.benchmark: recipe.benchmark, Fit.aggregate: recipe.aggregate}
+    steps: dict[Any, Any] = {Fit.benchmark: recipe.benchmark, Fit.aggregate: recipe.aggregate}
     for method, given in [*steps.items(), (Fit.report, recipe.report)]:
         if unknown := set(given or ()) - set(inspect.signature(method).parameters):
             raise InputError(f"{method.__name__} has no argument {listing(sorted(unknown))}.")
@@ -273,7 +273,7 @@ def _tables(data: pd.DataFrame, groups: list[Group]) -> Iterator[pd.DataFrame]:
 
 def _splitter(recipe: Recipe, each: list[str]) -> Callable[[Group], Recipe]:
     """A function that gives a group its own rows of any table that has ``each`` columns."""
-    places = {}
+    places: dict[str, tuple[list[int], dict[Any, Any]]] = {}
     for name, table in recipe.frames.items():
         found = {i: c for i, key in enumerate(each) if (c := match_column(table.columns, key))}
         if found:
@@ -293,8 +293,9 @@ def _splitter(recipe: Recipe, each: list[str]) -> Callable[[Group], Recipe]:
 
 def _row_hashes(data: pd.DataFrame, by_index: bool) -> np.ndarray:
     # One gap turns a column of integers to floats, which must not count as a change elsewhere.
-    floats = dict.fromkeys(data.select_dtypes("integer").columns, float)
-    return pd.util.hash_pandas_object(data.astype(floats), index=by_index).to_numpy()
+    floats: dict[Any, type] = dict.fromkeys(data.select_dtypes("integer").columns, float)
+    texts = {name: str for name, kind in data.dtypes.items() if kind == np.dtype(object)}
+    return pd.util.hash_pandas_object(data.astype(floats | texts), index=by_index).to_numpy()
 
 
 def _fit_group(

@@ -1,6 +1,7 @@
 """Refuse the rows that are no areas, and the values that are no measurements."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,15 +21,16 @@ _CODE = re.compile(r"-[89]|-([5-9])\1+(\.9+)?|-1111+|-?9{2,}[78]|999+(\.9+)?|99\
 
 def require_areas(columns: Columns, direct: Array, keep_totals: bool) -> None:
     """Refuse a name spelt two ways, and totals. In a panel, each time is a table of its own."""
-    labels, tables = columns.labels, None
-    if isinstance(labels, pd.MultiIndex):
+    labels: Any = columns.labels
+    tables = None
+    if labels.nlevels > 1:
         labels, tables = labels.get_level_values(0), pd.factorize(labels.droplevel(0))[0]
     names = [] if isinstance(labels, pd.RangeIndex) else list(dict.fromkeys(labels.tolist()))
     require_one_spelling(names, labels.name)
     if keep_totals:
         return
     called = [name for name in names if isinstance(name, str) and _NAMED.fullmatch(name.strip())]
-    signs = {
+    signs: dict[str, list[Any]] = {
         "the name of a total": called if len(called) < len(names) else [],
         "the code of the nation or of a state": totals.parent_codes(names),
         "the sum of the others' estimates": [labels[i] for i in totals.sums(direct, tables, 1e-3)],
