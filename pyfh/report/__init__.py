@@ -124,7 +124,8 @@ def _change(
     except InputError as refusal:
         return {"span": "", "sentence": f"The change is not shown. {refusal}", "table": None}
     about = rows.at_time(table, last[1])[0].filter(["name", "label", "group"])
-    change, span = change.join(about), "from " + " to ".join(map(rows.time_text, last))
+    change = change.dropna(subset="estimate").join(about)
+    span = "from " + " to ".join(map(rows.time_text, last))
     rose, fell = (change["ci_low"] > 0).sum(), (change["ci_high"] < 0).sum()
     return {
         "span": span,

@@ -42,6 +42,8 @@ def group_weights(
     """The areas' weights, and whether they make a "total" or an "average"; None if unknown."""
     if weights is not None:
         return spec.columns.weights(weights), "average"
+    if "response" in spec.areas.labels.names[1:]:
+        totals = None  # That of one response says nothing of how another adds up.
     statistic = spec.arguments.get("statistic")
     # A model of unit records keeps its populations with its sums.
     population = spec.arguments.get("plain", spec.arguments).get("population")

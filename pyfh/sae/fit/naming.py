@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh.io.columns import plain
+from pyfh.sae.assess.conflict import Conflicts
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.inputs.columns import Column, Columns
 
@@ -65,6 +66,9 @@ def relabelled(fit: Result, labels: pd.Series) -> Result:
         new = pd.MultiIndex.from_arrays([new, *others])
     areas, columns = replace(spec.areas, labels=new), replace(spec.columns, labels=new)
     twin.spec = replace(spec, areas=areas, columns=columns)
+    # Only the conflicts with constraints are kept as sentences.
+    kept = {key: value for key, value in spec.cache.items() if not isinstance(value, Conflicts)}
+    twin.spec.cache.update(kept)
     for name, value in vars(fit).items():
         if isinstance(value, Draws):
             setattr(twin, name, replace(value, spec=twin.spec))

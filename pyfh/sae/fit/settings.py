@@ -12,8 +12,7 @@ from pyfh.sae.spec import Spec
 def quantity(spec: Spec) -> str:
     """What is estimated, as the formula or the indicator names it; or nothing."""
     given = spec.arguments
-    response = str(given.get("formula") or "").rpartition("~")[0]
-    response = _words(response)
+    response = _words(given.get("derived") or (given["formula"] or "").rpartition("~")[0])
     return f"{given['indicator']} of {response}" if "indicator" in given else response
 
 
@@ -36,9 +35,16 @@ def description(spec: Spec, bayesian: bool, derived: bool) -> str:
     records = spec.areas.within is not None
     own = "the area's own survey records" if records else "the area's own survey result"
     model = "unit-level" if records else "Fay-Herriot"
+    levels = spec.areas.labels.names[1:]
+    others = ["neighbouring areas"] if {"BYM2", "SAR"} & set(spec.features) else []
+    if "response" in levels:
+        others.append("the other responses")
+    elif levels:
+        others.append("other times")
+    borrows = f" It also draws on {listing(others)}." if others else ""
     return (
         f"Each estimate combines {own} with {prediction}, and leans on the survey more where the "
-        f"survey is more precise. The method is {'a Bayesian' if bayesian else 'the EBLUP of a'} "
+        f"survey is more precise.{borrows} The method is {'a Bayesian' if bayesian else 'the EBLUP of a'} "
         f"{model} model."
     )
 
@@ -46,7 +52,9 @@ def description(spec: Spec, bayesian: bool, derived: bool) -> str:
 def settings(
     spec: Spec, method: str, info: dict[str, Any], totals: Totals | None
 ) -> dict[str, str]:
-    areas, given = spec.areas, spec.arguments
+    areas, given, version = spec.areas, spec.arguments, {"Version": f"pyfh {__version__}"}
+    if "derived" in given:
+        return {"Fit": method} | version
     beta_prior = (
         "flat" if spec.scaled.flat_beta else given["beta_prior"] or "proper, scaled by the data"
     )
@@ -72,4 +80,4 @@ def settings(
         lines["Exact areas"] = str(areas.exact.sum())
     if totals:
         lines["Totals"] = listing(map(totals.name, range(len(totals.groups))))
-    return lines | {"Version": f"pyfh {__version__}"}
+    return lines | version
