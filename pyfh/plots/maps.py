@@ -56,8 +56,9 @@ def signed_classes(values: np.ndarray) -> Classes:
 
 def cv_classes(values: np.ndarray, max_cv: float) -> Classes:
     """Steps up to the limit for publishing, and red beyond it."""
-    if not np.isfinite(max_cv):
-        return quantile_classes(values)
+    if values.max() <= 0.6 * max_cv:  # so few of those steps would say little
+        edges = quantile_classes(values).edges
+        return Classes(edges, colormaps["Blues"](np.linspace(0.12, 0.7, len(edges) - 1)))
     step = max_cv / (6 if max_cv % 3 == 0 else 5)
     inner = np.append(np.arange(step, max_cv - step / 2, step), max_cv)
     colours = colormaps["Blues"](np.linspace(0.12, 0.85, len(inner)))

@@ -23,6 +23,8 @@ def scale_for(values: np.ndarray) -> dict[str, Any]:
 def tidy(axes: Axes, named_x: bool = True) -> None:
     """Open the frame, and write numbers as a table would: in full, with no offset or power."""
     axes.spines[["top", "right"]].set_visible(False)
+    if not named_x and axes.get_xscale() == "linear":
+        axes.locator_params("x", nbins=5)
     for axis in [axes.yaxis] if named_x else [axes.xaxis, axes.yaxis]:
         axis.set_major_formatter(FuncFormatter(_number))
         axis.set_minor_formatter(NullFormatter())

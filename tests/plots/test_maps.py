@@ -89,6 +89,8 @@ def test_only_a_cv_above_the_limit_is_red():
     edges, colours = maps.cv_classes(values, 30)
     red, _, blue, _ = colours[np.searchsorted(edges[1:-1], values)].T
     assert (red > blue).tolist() == [False, False, True, True]
+    red, _, blue, _ = maps.cv_classes(np.linspace(2, 4, 50), 30).colours.T
+    assert (red < blue).sum() == 7
 
 
 @pytest.mark.parametrize("world", [False, True])

@@ -28,9 +28,9 @@ def description(spec: Spec, bayesian: bool, derived: bool) -> str:
         return (
             "These estimates are computed from those of other models, and carry their uncertainty."
         )
-    covariates = [name for name in spec.areas.coefficients if name != "Intercept"]
-    # A categorical covariate has a coefficient for each level.
-    names = dict.fromkeys(_words(name.partition("[")[0]) for name in covariates)
+    # A covariate may have a coefficient for each level or response, named in brackets.
+    terms = dict.fromkeys(_words(name.partition("[")[0]) for name in spec.areas.coefficients)
+    names = [term for term in terms if term != "Intercept"]
     prediction = f"a prediction from {listing(names, 5)}" if names else "what the other areas show"
     records = spec.areas.within is not None
     own = "the area's own survey records" if records else "the area's own survey result"
