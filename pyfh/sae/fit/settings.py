@@ -35,6 +35,7 @@ def description(spec: Spec, bayesian: bool, derived: bool) -> str:
     records = spec.areas.within is not None
     own = "the area's own survey records" if records else "the area's own survey result"
     model = "unit-level" if records else "Fay-Herriot"
+    kind = "a Bayesian" if bayesian else "the EBLUP of a"
     levels = spec.areas.labels.names[1:]
     others = ["neighbouring areas"] if {"BYM2", "SAR"} & set(spec.features) else []
     if "response" in levels:
@@ -44,8 +45,7 @@ def description(spec: Spec, bayesian: bool, derived: bool) -> str:
     borrows = f" It also draws on {listing(others)}." if others else ""
     return (
         f"Each estimate combines {own} with {prediction}, and leans on the survey more where the "
-        f"survey is more precise.{borrows} The method is {'a Bayesian' if bayesian else 'the EBLUP of a'} "
-        f"{model} model."
+        f"survey is more precise.{borrows} The method is {kind} {model} model."
     )
 
 
