@@ -52,13 +52,18 @@ cdef inline double log_prior(const VariancePrior *prior, double log_v) noexcept 
     return -prior.shape * log_v - (prior.rate * exp(-log_v) if prior.rate else 0)
 
 
+cdef inline double draw_rate(Rng *rng, const VariancePrior *prior, double current) noexcept nogil:
+    """The rate of the inverse gamma prior, given the `current` variance."""
+    if prior.scale:
+        return gamma(rng, 2 * prior.shape) / (1 / prior.scale + 1 / current)
+    return prior.rate
+
+
 cdef inline double draw_variance(
     Rng *rng, const VariancePrior *prior, double current, double count, double squares
 ) noexcept nogil:
     """A variance given `count` centred normals with this sum of squares."""
-    cdef double rate = prior.rate
-    if prior.scale:
-        rate = gamma(rng, 2 * prior.shape) / (1 / prior.scale + 1 / current)
+    cdef double rate = draw_rate(rng, prior, current)
     return (rate + 0.5 * squares) / gamma(rng, prior.shape + 0.5 * count)
 
 

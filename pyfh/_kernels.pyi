@@ -37,14 +37,17 @@ class Table:
 class Step: ...
 
 class Areas(Step): ...
+class OverrelaxedAreas(Step): ...
 
 @disjoint_base
-class Marginal(Step):
+class Exact(Step):
     def __init__(self, work: Workspace, table: Table) -> None: ...
 
 @disjoint_base
 class Regression(Step):
-    def __init__(self, work: Workspace, prior: dict[str, float], count: float) -> None: ...
+    def __init__(
+        self, work: Workspace, prior: dict[str, float], count: float, overrelax: bool = False
+    ) -> None: ...
 
 @final
 class Chain:

@@ -6,13 +6,18 @@ Everything is on the standardised scale of `pyfh.sae.core.scaled`.
 """
 
 cimport cython
-from libc.math cimport M_PI, erfc, fabs
+from libc.math cimport M_PI, cbrt, erfc, fabs
 from libc.string cimport memcpy
 
-from pyfh._random cimport Stream, fill_normal, normal, uniform
+from pyfh._random cimport Stream, accept, fill_normal, normal, uniform
 
 import numpy as np
 
+
+cdef extern from "areas.h" nogil:
+    void pyfh_weigh(const State *s, double *matrix, double *vector, double *share, double *sd)
+    void pyfh_overrelax(const State *s)
+    void pyfh_shrink(const State *s, double *share, double *sd)
 
 cdef extern from "screen.h" nogil:
     void accumulate "pyfh_accumulate"(
@@ -33,6 +38,18 @@ ROW = LANES
 
 cdef void draw_gaussian(Rng *rng, double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
     """Overwrite b with a draw from N(A⁻¹b, A⁻¹), given the lower triangle of A."""
+    # The loops unroll for a constant size.
+    if p == 2:
+        gaussian(rng, matrix, vector, 2)
+    elif p == 3:
+        gaussian(rng, matrix, vector, 3)
+    elif p == 4:
+        gaussian(rng, matrix, vector, 4)
+    else:
+        gaussian(rng, matrix, vector, p)
+
+
+cdef inline void gaussian(Rng *rng, double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
     cdef Py_ssize_t j
     factorise(matrix, vector, p)
     for j in range(p):
@@ -185,22 +202,30 @@ cdef class Table:
         mass = 2 * density.cumsum() - density - density[0]
         self.cumulative = mass / mass[len(mass) - 1]
 
-    cdef double invert(self, double probability) noexcept nogil:
+    cdef inline void invert(self, double *x, int count) noexcept nogil:
+        """Overwrite up to 16 probabilities with their quantiles."""
         cdef const double *cumulative = &self.cumulative[0]
-        cdef Py_ssize_t cell = 0, span = self.cumulative.shape[0] - 1, half
+        cdef Py_ssize_t cells[16]
+        cdef Py_ssize_t span = self.cumulative.shape[0] - 1, half, cell
+        cdef double part, left, right
+        cdef int k
+        for k in range(count):
+            cells[k] = 0
         while span > 1:
             half = span >> 1
-            cell += half * (cumulative[cell + half] <= probability)
+            for k in range(count):
+                cells[k] += half * (cumulative[cells[k] + half] <= x[k])
             span -= half
-        cdef double part = (
-            (probability - cumulative[cell]) / (cumulative[cell + 1] - cumulative[cell])
-        )
-        cdef double left = self.density[cell], right = self.density[cell + 1]
-        part *= (left + right) / (left + sqrt(left * left + part * (right * right - left * left)))
-        return self.start + (cell + part) * self.spacing
+        for k in range(count):
+            cell = cells[k]
+            part = (x[k] - cumulative[cell]) / (cumulative[cell + 1] - cumulative[cell])
+            left, right = self.density[cell], self.density[cell + 1]
+            part *= (left + right) / (left + sqrt(left * left + part * (right**2 - left * left)))
+            x[k] = self.start + (cell + part) * self.spacing
 
     def quantile(self, double probability):
-        return self.invert(probability)
+        self.invert(&probability, 1)
+        return probability
 
 
 cdef class Step:
@@ -221,62 +246,129 @@ cdef class Areas(Step):
         draw_areas(s)
 
 
-cdef class Marginal(Step):
-    """δ² from its tabulated posterior and then β, with θ integrated out: an independent draw."""
+cdef class OverrelaxedAreas(Step):
+    """The same, leaning away from the last draw. No other step may have integrated θ out."""
+
+    cdef void apply(self, State *s) noexcept nogil:
+        fill_normal(s.rng, s.noise, s.n)
+        pyfh_overrelax(s)
+
+
+cdef class Exact(Step):
+    """An independent draw: δ² from its tabulated posterior, β with θ integrated out, and then θ."""
 
     cdef Table table
     cdef double *matrix
+    cdef double[::1] share, sd
     # δ² is drawn several at a time, which lets the processor overlap the searches.
     cdef double ready[16]
     cdef int left
 
     def __init__(self, Workspace work, Table table):
         self.table, self.matrix = table, &work.matrix[0]
+        self.share, self.sd = np.empty((2, work.state.n))
 
     cdef void apply(self, State *s) noexcept nogil:
         cdef int k
         if not self.left:
             for k in range(16):
-                self.ready[k] = self.table.invert(uniform(s.rng))
-            for k in range(16):
-                self.ready[k] = exp(self.ready[k])
+                self.ready[k] = uniform(s.rng)
+            self.table.invert(self.ready, 16)
+            pyfh_exponentiate(self.ready, 16)
             self.left = 16
         self.left -= 1
         s.delta2 = self.ready[self.left]
-        normal_equations(s, self.matrix, s.beta)
+        pyfh_weigh(s, self.matrix, s.beta, &self.share[0], &self.sd[0])
         add_beta_prior(s, NULL, self.matrix, s.beta)
         draw_gaussian(s.rng, self.matrix, s.beta, s.p)
+        fill_normal(s.rng, s.noise, s.n)
+        pyfh_shrink(s, &self.share[0], &self.sd[0])
+
+
+cdef double overrelaxed_gamma(Rng *rng, double shape, double current, double lean) noexcept nogil:
+    """A Metropolis-Hastings move of a gamma variable, with a correlation of about `lean`.
+
+    It is Adler's move on the variable's cube root, which is nearly normal (Wilson and Hilferty).
+    """
+    cdef double d = shape - 1.0 / 3, root = sqrt(9 * d), old = cbrt(current / d)
+    cdef double z = (old - 1) * root, to = lean * z + sqrt(1 - lean * lean) * normal(rng)
+    cdef double new = 1 + to / root, proposal = d * new * new * new
+    cdef double log_ratio = 0.5 * (to * to - z * z) + current - proposal + 3 * d * log(new / old)
+    return proposal if accept(rng, log_ratio) else current
 
 
 cdef class Regression(Step):
-    """β and then δ² given θ: the Gibbs steps of Chen, Nandram and Cruze (2019)."""
+    """β and then δ² given θ: the Gibbs steps of Chen, Nandram and Cruze (2019).
+
+    With `overrelax`, after the burn-in each draw leans away from the last (Adler 1981), by about
+    as much as cancels the memory that θ carries from one to the next.
+    """
 
     cdef VariancePrior prior
     cdef double count
     cdef double *matrix
     cdef double *change
+    # Each draw's correlation with the last, given θ.
+    cdef double beta_lean, delta2_lean
+    # Over the burn-in: iterations, and the sums of log δ², its squares and its squared jumps.
+    cdef bint watching
+    cdef double seen, total, squares, jumps, last
 
-    def __init__(self, Workspace work, VariancePrior prior, double count):
+    def __init__(self, Workspace work, VariancePrior prior, double count, bint overrelax=False):
         self.prior, self.count = prior, count
         self.matrix, self.change = &work.matrix[0], &work.vector[0]
+        # With few areas the cube root of δ²'s gamma variable is too far from normal.
+        self.watching, self.seen = overrelax and count >= 10, -10
 
     cdef void apply(self, State *s) noexcept nogil:
         cdef Py_ssize_t j, k, p = s.p
-        cdef double delta = sqrt(s.delta2), squares = s.cross[p]
+        cdef double pull = 1 - self.beta_lean, noise = 1 - self.beta_lean * self.beta_lean
+        cdef double squares = s.cross[p]
         if s.beta_precision == NULL:
+            noise = sqrt(noise * s.delta2)
             for j in range(p):
-                self.change[j] = s.cross[j] + delta * normal(s.rng)
+                self.change[j] = pull * s.cross[j] + noise * normal(s.rng)
         else:
             for j in range(p):
                 self.change[j] = s.cross[j] / s.delta2
                 for k in range(p):
                     self.matrix[j * p + k] = (j == k) / s.delta2
             add_beta_prior(s, s.beta, self.matrix, self.change)
-            draw_gaussian(s.rng, self.matrix, self.change, p)
+            factorise(self.matrix, self.change, p)
+            for j in range(p):
+                self.change[j] = pull * self.change[j] + sqrt(noise) * normal(s.rng)
+            back_substitute(self.matrix, self.change, p)
         for j in range(p):
             s.beta[j] += self.change[j]
             squares += self.change[j] * (self.change[j] - 2 * s.cross[j])
-        s.delta2 = draw_variance(s.rng, &self.prior, s.delta2, self.count, fabs(squares))
+        if self.delta2_lean:
+            squares = draw_rate(s.rng, &self.prior, s.delta2) + 0.5 * fabs(squares)
+            s.delta2 = squares / overrelaxed_gamma(
+                s.rng, self.prior.shape + 0.5 * self.count, squares / s.delta2, self.delta2_lean
+            )
+        else:
+            s.delta2 = draw_variance(s.rng, &self.prior, s.delta2, self.count, fabs(squares))
+        if self.watching:
+            self.watch(log(s.delta2))
+
+    cdef void watch(self, double x) noexcept nogil:
+        self.seen += 1
+        if self.seen > 0:
+            self.total += x
+            self.squares += x * x
+            self.jumps += (x - self.last) * (x - self.last)
+        self.last = x
+
+    cdef void settle(self) noexcept:
+        cdef double variation, fresh
+        if self.watching and self.seen >= 50:
+            # One less the autocorrelation. For δ² it is about the square of what it is for β.
+            variation = self.squares - self.total * self.total / self.seen
+            fresh = self.jumps / (2 * variation)
+            if 0 < fresh < 1:
+                self.delta2_lean = max(1 - 1 / fresh, -0.8)
+                self.beta_lean = max(1 - 1 / sqrt(fresh), -0.5)
+        self.watching = False
 
 
 @cython.final

@@ -19,7 +19,9 @@ cdef extern from "bulk.h" nogil:
     void pyfh_words(Rng *rng, uint64_t *words, int n)
     void pyfh_fill_normal(Rng *rng, double *out, Py_ssize_t n)
     void pyfh_fill_exponential(Rng *rng, double *out, Py_ssize_t n)
-    void pyfh_fill_gamma(Rng *rng, const double *shape, double *out, Py_ssize_t n)
+    void pyfh_fill_gamma(
+        Rng *rng, const double *shape, const double *step, double *out, Py_ssize_t n
+    )
     void pyfh_fill_truncated(
         Rng *rng, const double *mean, const double *sd, const double *low, const double *high,
         double *out, Py_ssize_t n,
@@ -77,7 +79,7 @@ cdef void fill_exponential(Rng *rng, double *out, Py_ssize_t n) noexcept nogil:
 
 
 cdef void fill_gamma(Rng *rng, const double *shape, double *out, Py_ssize_t n) noexcept nogil:
-    pyfh_fill_gamma(rng, shape, out, n)
+    pyfh_fill_gamma(rng, shape, NULL, out, n)
 
 
 cdef void fill_truncated(
@@ -113,6 +115,11 @@ cdef class Stream:
         for _ in range(12):
             pyfh_word(&self.rng)
             pyfh_words(&self.rng, discarded, PYFH_LANES)
+
+    @property
+    def used(self):
+        """How many words the generators have given. A normal draw takes about one."""
+        return self.rng.state[3] + PYFH_LANES * self.rng.lanes[3][0] - 13 * (1 + PYFH_LANES)
 
     def words(self, Py_ssize_t n):
         """The next `n` words of each generator, a column each."""

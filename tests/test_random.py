@@ -25,6 +25,12 @@ def test_every_generator_is_numpys_sfc64():
         np.testing.assert_array_equal(column, np.random.SFC64(Words(words)).random_raw(500))
 
 
+def test_a_stream_counts_its_words():
+    source = stream()
+    source.words(5)
+    assert source.used == 45
+
+
 @pytest.mark.parametrize(("name", "law"), [("normal", stats.norm), ("exponential", stats.expon)])
 def test_ziggurats_fill_the_body_and_the_tails(name, law):
     source = stream()

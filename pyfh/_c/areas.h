@@ -42,7 +42,7 @@ typedef struct {
 /* Takes a sum out of the scratch space, which is left at zero for the next loop. */
 PYFH_INLINE double pyfh_collect(double *lane) {
     double total = pyfh_total(lane);
-    PYFH_EACH_LANE(k) lane[k] = 0.0;
+    pyfh_clear(lane);
     return total;
 }
 
@@ -52,8 +52,13 @@ enum {
     PYFH_CONDITIONAL = 2, /* write the mean and sd of theta given the parameters and the data */
     PYFH_DRAW = 4,        /* draw theta from that normal, using `noise` */
     PYFH_CROSS = 8,       /* update `cross` */
-    PYFH_UNEQUAL = 16     /* the prior variances are `spread`, not delta2 */
+    PYFH_UNEQUAL = 16,    /* the prior variances are `spread`, not delta2 */
+    PYFH_SHRINK = 32,     /* draw theta, given its data's share in `centre` and its `sd` */
+    PYFH_OVERRELAX = 64   /* the draw has the correlation PYFH_LEAN with the last */
 };
+
+#define PYFH_LEAN (-0.28)
+#define PYFH_STALE 0.04 /* 1 - sqrt(1 - PYFH_LEAN^2) */
 
 PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *centre, double *sd,
                                   const int p) {
@@ -63,7 +68,7 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
     double *theta = s->theta, *mean = s->mean;
     double beta[PYFH_NARROW], sums[PYFH_NARROW + 1][PYFH_LANES];
     for (int j = 0; j < p; j++) beta[j] = s->beta[j];
-    for (int j = 0; j <= p; j++) PYFH_EACH_LANE(k) sums[j][k] = 0.0;
+    PYFH_UNROLLED for (int j = 0; j <= p; j++) pyfh_clear(sums[j]);
     PYFH_EACH_ROW(row, s) {
         const double *x = design + row * p;
         PYFH_EACH_LANE(k) {
@@ -79,9 +84,18 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                 double total = variance[i] + delta2, weight = 1.0 / total;
                 double root = sqrt(delta2 * variance[i] * total);
                 e = delta2 * (direct[i] - m);
-                if (work & PYFH_DRAW) e = (e + root * noise[i]) * weight, theta[i] = m + e;
-                else centre[i] = m + e * weight, sd[i] = root * weight;
+                if (work & PYFH_OVERRELAX) {
+                    /* The parameters were drawn with the areas that are not active integrated out. */
+                    double lean = PYFH_LEAN * active[i], fresh = 1.0 - PYFH_STALE * active[i];
+                    e = ((1.0 - lean) * e + fresh * root * noise[i]) * weight;
+                    e += lean * (theta[i] - m), theta[i] = m + e;
+                } else if (work & PYFH_DRAW) {
+                    e = (e + root * noise[i]) * weight, theta[i] = m + e;
+                } else {
+                    centre[i] = m + e * weight, sd[i] = root * weight;
+                }
             }
+            if (work & PYFH_SHRINK) theta[i] = m + centre[i] * (direct[i] - m) + sd[i] * noise[i];
             if (work & PYFH_CROSS) {
                 e *= active[i];
                 for (int j = 0; j < p; j++) sums[j][k] += x[j * PYFH_LANES + k] * e;
@@ -104,7 +118,7 @@ PYFH_INLINE void pyfh_pass(const pyfh_state *s, const int work, double *centre, 
             PYFH_EACH_LANE(k) sum[k] += beta[j] * design[i * p + j * PYFH_LANES + k];
         PYFH_EACH_LANE(k) mean[i + k] = effect[i + k] + sum[k];
     }
-    pyfh_pass_narrow(s, work & (PYFH_CONDITIONAL | PYFH_DRAW), centre, sd, 0);
+    pyfh_pass_narrow(s, work & ~(PYFH_PREDICT | PYFH_CROSS), centre, sd, 0);
     if (!(work & PYFH_CROSS)) return;
     PYFH_EACH_ROW(i, s) {
         double e[PYFH_LANES];
@@ -134,11 +148,50 @@ PYFH_VECTOR(pyfh_draw_areas, (const pyfh_state *s), (s)) {
     else pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_CROSS, NULL, NULL);
 }
 
-/* For each column j, `sums` gets its products with columns 0 ... j and then with the data. */
-PYFH_INLINE void pyfh_weighted_products(const pyfh_state *s, double *sums, double *matrix,
-                                        double *vector, const ptrdiff_t p) {
+PYFH_VECTOR(pyfh_overrelax, (const pyfh_state *s), (s)) {
+    pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_OVERRELAX | PYFH_CROSS, NULL, NULL);
+}
+
+PYFH_VECTOR(pyfh_shrink, (const pyfh_state *s, double *share, double *sd), (s, share, sd)) {
+    pyfh_pass(s, PYFH_PREDICT | PYFH_SHRINK, share, sd);
+}
+
+/* For each column j, the sums are of its products with columns 0 ... j and then with the data. */
+PYFH_INLINE void pyfh_products_narrow(const pyfh_state *s, double *matrix, double *vector,
+                                      double *share, double *sd, const int p) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;
     const double delta2 = s->delta2;
+    double sums[PYFH_NARROW][PYFH_NARROW + 1][PYFH_LANES];
+    PYFH_UNROLLED for (int j = 0; j < p; j++)
+        PYFH_UNROLLED for (int l = 0; l <= j + 1; l++) pyfh_clear(sums[j][l]);
+    PYFH_EACH_ROW(row, s) {
+        const double *x = design + row * p;
+        PYFH_EACH_LANE(k) {
+            const ptrdiff_t i = row + k;
+            const double total = variance[i] + delta2, weight = 1.0 / total;
+            if (share) share[i] = delta2 * weight, sd[i] = sqrt(delta2 * variance[i] * total) * weight;
+            PYFH_UNROLLED for (int j = 0; j < p; j++) {
+                const double weighted = weight * x[j * PYFH_LANES + k];
+                PYFH_UNROLLED for (int l = 0; l < p; l++)
+                    if (l <= j) sums[j][l][k] += weighted * x[l * PYFH_LANES + k];
+                sums[j][j + 1][k] += weighted * direct[i];
+            }
+        }
+    }
+    PYFH_UNROLLED for (int j = 0; j < p; j++) {
+        PYFH_UNROLLED for (int l = 0; l <= j; l++) matrix[j * p + l] = pyfh_total(sums[j][l]);
+        vector[j] = pyfh_total(sums[j][j + 1]);
+    }
+}
+
+PYFH_INLINE void pyfh_products(const pyfh_state *s, double *matrix, double *vector, double *share,
+                               double *sd) {
+    const double *design = s->design, *direct = s->direct, *variance = s->variance;
+    const double delta2 = s->delta2;
+    const ptrdiff_t p = s->p;
+    double *sums = s->partials;
+    PYFH_BY_WIDTH(p, pyfh_products_narrow, s, matrix, vector, share, sd)
+    if (share) pyfh_products_narrow(s, matrix, vector, share, sd, 0);
     PYFH_EACH_ROW(i, s) {
         double weight[PYFH_LANES], weighted[PYFH_LANES], *sum = sums;
         const double *x = design + i * p;
@@ -156,11 +209,17 @@ PYFH_INLINE void pyfh_weighted_products(const pyfh_state *s, double *sums, doubl
     }
 }
 
-/* X'WX (lower triangle, by rows of p) and X'Wy, with W = 1 / (variance + delta2). */
-PYFH_VECTOR(pyfh_normal_equations, (const pyfh_state *s, double *matrix, double *vector),
-            (s, matrix, vector)) {
-    PYFH_BY_WIDTH(s->p, pyfh_weighted_products, s, s->partials, matrix, vector)
-    pyfh_weighted_products(s, s->partials, matrix, vector, s->p);
+/* X'WX (lower triangle, by rows of p) and X'Wy, with W = 1 / (variance + delta2). Unless `share`
+   is NULL, the same divisions give what pyfh_shrink needs. */
+PYFH_VECTOR(pyfh_weigh,
+            (const pyfh_state *s, double *matrix, double *vector, double *share, double *sd),
+            (s, matrix, vector, share, sd)) {
+    if (share) pyfh_products(s, matrix, vector, share, sd);
+    else pyfh_products(s, matrix, vector, NULL, NULL);
+}
+
+PYFH_INLINE void pyfh_normal_equations(const pyfh_state *s, double *matrix, double *vector) {
+    pyfh_weigh(s, matrix, vector, NULL, NULL);
 }
 
 /* With v = variance + delta2: out[0] = sum of log v, and out[1] = sum of (direct - mean)^2 / v. */
@@ -179,6 +238,14 @@ PYFH_VECTOR(pyfh_deviance, (const pyfh_state *__restrict s, double *out), (s, ou
     }
     out[0] = pyfh_log(&product);
     out[1] = pyfh_total(squares);
+}
+
+/* Inverse gamma sampling variances, from standard gammas in `noise`. */
+PYFH_VECTOR(pyfh_draw_variances, (const pyfh_state *s, const double *squares, double *__restrict out),
+            (s, squares, out)) {
+    const double *direct = s->direct, *theta = s->theta, *gammas = s->noise;
+    for (ptrdiff_t i = 0, n = s->n; i < n; i++)
+        out[i] = (squares[i] + (direct[i] - theta[i]) * (direct[i] - theta[i])) / (2.0 * gammas[i]);
 }
 
 /* Writes theta in the user's units; `units` is rows of n: offset, unit, lower and upper bound.

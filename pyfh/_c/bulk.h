@@ -17,20 +17,6 @@ PYFH_INLINE void pyfh_words(pyfh_rng *rng, uint64_t *__restrict words, int n) {
                                   s + 3 * PYFH_LANES + k);
 }
 
-PYFH_INLINE void pyfh_block(pyfh_rng *rng, int kind, double *__restrict out, int n) {
-    uint64_t words[PYFH_BLOCK];
-    const double *edge = rng->tables->edge[kind];
-    pyfh_words(rng, words, n);
-    for (int i = 0; i < n; i++)
-        out[i] = kind == PYFH_NORMAL ? pyfh_signed_fraction(words[i]) : pyfh_fraction(words[i]);
-    for (int i = 0; i < n; i++) out[i] = pyfh_ziggurat(rng, edge, kind, words[i], out[i]);
-}
-
-PYFH_VECTOR(pyfh_fill_normal, (pyfh_rng *rng, double *out, ptrdiff_t n), (rng, out, n)) {
-    for (; n > 0; n -= PYFH_BLOCK, out += PYFH_BLOCK)
-        pyfh_block(rng, PYFH_NORMAL, out, n < PYFH_BLOCK ? n : PYFH_BLOCK);
-}
-
 PYFH_INLINE int pyfh_lowest_bit(uint64_t word) {
 #if defined(__GNUC__)
     return __builtin_ctzll(word);
@@ -41,23 +27,76 @@ PYFH_INLINE int pyfh_lowest_bit(uint64_t word) {
 #endif
 }
 
+#ifdef PYFH_X86
+#include <immintrin.h>
+
+/* The second loop of pyfh_block, for whole fours. One load fetches both edges of a layer, which
+   compilers do not find for themselves. */
+__attribute__((target("avx2"), unused)) static uint64_t
+pyfh_widen_fours(const double *edge, const uint64_t *words, double *x, ptrdiff_t n) {
+    uint64_t outside = 0;
+    for (ptrdiff_t i = n - 4; i >= 0; i -= 4) {
+#define PYFH_EDGES(k) _mm_loadu_pd(edge + (words[i + k] & (PYFH_LAYERS - 1)))
+        __m256d even = _mm256_insertf128_pd(_mm256_castpd128_pd256(PYFH_EDGES(0)), PYFH_EDGES(2), 1);
+        __m256d odd = _mm256_insertf128_pd(_mm256_castpd128_pd256(PYFH_EDGES(1)), PYFH_EDGES(3), 1);
+        __m256d wide = _mm256_mul_pd(_mm256_loadu_pd(x + i), _mm256_unpacklo_pd(even, odd));
+        __m256d size = _mm256_andnot_pd(_mm256_set1_pd(-0.0), wide);
+        __m256d beyond = _mm256_cmp_pd(size, _mm256_unpackhi_pd(even, odd), _CMP_GE_OQ);
+        _mm256_storeu_pd(x + i, wide);
+        outside = 16 * outside + (unsigned)_mm256_movemask_pd(beyond);
+    }
+    return outside;
+}
+#endif
+
+PYFH_INLINE void pyfh_block(pyfh_rng *rng, int kind, double *__restrict out, int n) {
+    uint64_t words[PYFH_BLOCK], outside = 0;
+    const double *edge = rng->tables->edge[kind];
+    int done = 0;
+    pyfh_words(rng, words, n);
+    for (int i = 0; i < n; i++)
+        out[i] = kind == PYFH_NORMAL ? pyfh_signed_fraction(words[i]) : pyfh_fraction(words[i]);
+#ifdef PYFH_X86
+    if (pyfh_level) done = n & ~3, outside = pyfh_widen_fours(edge, words, out, done);
+#endif
+    for (int i = done; i < n; i++) {
+        size_t layer = words[i] & (PYFH_LAYERS - 1);
+        out[i] *= edge[layer];
+        if (PYFH_RARELY(fabs(out[i]) >= edge[layer + 1])) outside |= (uint64_t)1 << i;
+    }
+    for (; outside; outside &= outside - 1) {
+        int i = pyfh_lowest_bit(outside);
+        out[i] = pyfh_ziggurat_edge(rng, kind, (int)(words[i] & (PYFH_LAYERS - 1)), out[i]);
+    }
+}
+
+PYFH_VECTOR(pyfh_fill_normal, (pyfh_rng *rng, double *out, ptrdiff_t n), (rng, out, n)) {
+    for (; n > 0; n -= PYFH_BLOCK, out += PYFH_BLOCK)
+        pyfh_block(rng, PYFH_NORMAL, out, n < PYFH_BLOCK ? n : PYFH_BLOCK);
+}
+
 PYFH_VECTOR(pyfh_fill_exponential, (pyfh_rng *rng, double *out, ptrdiff_t n), (rng, out, n)) {
     for (; n > 0; n -= PYFH_BLOCK, out += PYFH_BLOCK)
         pyfh_block(rng, PYFH_EXPONENTIAL, out, n < PYFH_BLOCK ? n : PYFH_BLOCK);
 }
 
-/* Gamma(shape, rate 1). Most values pass the quick test of Marsaglia and Tsang together. */
+/* Gamma(shape, rate 1). Most values pass the quick test of Marsaglia and Tsang together.
+   `step` is 1 / sqrt(9 shape - 3), or NULL to have it worked out. */
 PYFH_VECTOR(pyfh_fill_gamma,
-            (pyfh_rng *rng, const double *shape, double *__restrict out, ptrdiff_t n),
-            (rng, shape, out, n)) {
+            (pyfh_rng *rng, const double *shape, const double *step, double *__restrict out,
+             ptrdiff_t n),
+            (rng, shape, step, out, n)) {
     for (; n > 0; n -= PYFH_BLOCK, shape += PYFH_BLOCK, out += PYFH_BLOCK) {
         const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
-        double z[PYFH_BLOCK];
+        double z[PYFH_BLOCK], found[PYFH_BLOCK];
+        const double *c = step ? step : found;
+        if (step) step += count;
+        else for (int i = 0; i < count; i++) found[i] = 1.0 / sqrt(9.0 * shape[i] - 3.0);
         uint64_t words[PYFH_BLOCK], doubtful = 0;
         pyfh_block(rng, PYFH_NORMAL, z, count);
         pyfh_words(rng, words, count);
         for (int64_t i = 0; i < count; i++) {
-            double d = shape[i] - 1.0 / 3.0, x = z[i] / sqrt(9.0 * d), v = 1.0 + x, x2 = x * x;
+            double d = shape[i] - 1.0 / 3.0, x = z[i] * c[i], v = 1.0 + x, x2 = x * x;
             /* Minus the log of the acceptance probability is at most 3 d x^4 / (4 min(v, 1)). */
             pyfh_mask passed = pyfh_less(0.75 * d * x2 * x2,
                                          (1.0 - pyfh_fraction(words[i])) * pyfh_min(v, 1.0));
@@ -96,18 +135,25 @@ PYFH_INLINE void pyfh_truncated_block(pyfh_rng *rng, const double *__restrict me
     (pyfh_less(out[i], low[i]) | pyfh_less(top[i], out[i]) |    \
      pyfh_less(test, (square[i] * v + linear[i]) * v + constant[i]))
 
+    /* Work from the bound that cuts off more, `depth` sds beyond the mean. These loops are short
+       so that the processor can overlap their divisions. */
+    double depth[PYFH_BLOCK], widths[PYFH_BLOCK], means[PYFH_BLOCK];
     for (int i = 0; i < n; i++) {
-        double lo = low[i], hi = pyfh_max(high[i], lo), centre = mean[i], s = sd[i];
-        double per_sd = 1.0 / s, below = lo - centre, above = centre - hi;
-        /* Work from the bound that cuts off more, a sds beyond the mean. */
-        double a = pyfh_max(below, above) * per_sd, width = (hi - lo) * per_sd;
-        double m = 2.0 / (a + sqrt(a * a + 4.0)); /* the best exponential's mean */
-        double mass = m * (1.0 + 0.65 * m * m);   /* about its envelope's area */
+        double per_sd = 1.0 / sd[i];
+        top[i] = pyfh_max(high[i], low[i]);
+        depth[i] = pyfh_max(low[i] - mean[i], mean[i] - top[i]) * per_sd;
+        widths[i] = (top[i] - low[i]) * per_sd;
+    }
+    for (int i = 0; i < n; i++) means[i] = 2.0 / (depth[i] + sqrt(depth[i] * depth[i] + 4.0));
+    for (int i = 0; i < n; i++) {
+        double lo = low[i], hi = top[i], centre = mean[i], s = sd[i];
+        double below = lo - centre, above = centre - hi, a = depth[i], width = widths[i];
+        double m = means[i];                    /* the best exponential's mean */
+        double mass = m * (1.0 + 0.65 * m * m); /* about its envelope's area */
         pyfh_mask down = pyfh_less(below, above), tail = pyfh_less(-0.45, a);
         pyfh_mask flat = pyfh_less(width, pyfh_choose(tail, mass, root_two_pi));
         double inside = 0.5 * (a - fabs(a)), half = pyfh_choose(tail, 0.5 * m * m, 0.0);
         double length = pyfh_choose(flat, hi - lo, pyfh_choose(tail, m * s, s));
-        top[i] = hi;
         kinds[i] = (flat & PYFH_UNIFORM) | (~flat & tail & PYFH_EXPONENTIAL);
         origin[i] = pyfh_choose(flat | tail, pyfh_choose(down, hi, lo), centre);
         step[i] = pyfh_choose(down, -length, length);

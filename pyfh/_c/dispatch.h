@@ -19,17 +19,31 @@
 #define PYFH_RARELY(condition) (condition)
 #endif
 
-/* A loop over independent lanes. GCC must not unroll it before it looks for vector instructions. */
-#if defined(__GNUC__) && !defined(__clang__)
+/* A loop over independent lanes. A compiler must not unroll it before it vectorises it. */
+#if defined(__clang__)
+#define PYFH_EACH_LANE(k)                                                    \
+    _Pragma("clang loop vectorize(assume_safety) vectorize_width(8)")        \
+    for (int k = 0; k < PYFH_LANES; k++)
+#elif defined(__GNUC__)
 #define PYFH_EACH_LANE(k) \
     _Pragma("GCC ivdep") _Pragma("GCC unroll 2") for (int k = 0; k < PYFH_LANES; k++)
 #else
 #define PYFH_EACH_LANE(k) for (int k = 0; k < PYFH_LANES; k++)
 #endif
 
+/* A short loop that must unroll, for the loop over lanes around it to vectorise. */
+#if defined(__clang__)
+#define PYFH_UNROLLED _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__)
+#define PYFH_UNROLLED _Pragma("GCC unroll 8")
+#else
+#define PYFH_UNROLLED
+#endif
+
 static int pyfh_level = 0; /* 0: baseline, 1: AVX2, 2: AVX-512 */
 
 #if defined(__GNUC__) && defined(__x86_64__)
+#define PYFH_X86
 
 /* Each module calls this once. PYFH_SIMD caps the choice. */
 PYFH_INLINE int pyfh_choose_level(void) {

@@ -15,6 +15,25 @@ PYFH_VECTOR(pyfh_dot, (const double *a, const double *b, ptrdiff_t n, double *ou
     *out = pyfh_total(sum);
 }
 
+/* Adds each a[i] b[i] to out[group[i]]. The group is the same from each start to the next. */
+PYFH_VECTOR(pyfh_dots,
+            (const double *a, const double *b, const int *group, const int *starts, ptrdiff_t runs,
+             double *__restrict out),
+            (a, b, group, starts, runs, out)) {
+    for (ptrdiff_t run = 0; run < runs; run++) {
+        ptrdiff_t i = starts[run], end = starts[run + 1];
+        double total = 0.0;
+        if (end - i >= PYFH_LANES) {
+            double sum[PYFH_LANES] = {0};
+            for (; i + PYFH_LANES <= end; i += PYFH_LANES)
+                PYFH_EACH_LANE(k) sum[k] += a[i + k] * b[i + k];
+            total = pyfh_total(sum);
+        }
+        for (; i < end; i++) total += a[i] * b[i];
+        out[group[end - 1]] += total;
+    }
+}
+
 /* Each moving area's conditional normal, and the squared errors of the data about the prior. An
    area that does not move is its own datum, and has no precision. */
 PYFH_VECTOR(pyfh_condition,
@@ -66,20 +85,33 @@ PYFH_VECTOR(pyfh_transport,
              double *out),
             (shape, moves, from, m, v, new_m, new_v, n, to, out)) {
     pyfh_product product = PYFH_ONE;
-    for (ptrdiff_t row = 0; row < n; row += PYFH_LANES) PYFH_EACH_LANE(k) {
-        const ptrdiff_t i = row + k;
-        pyfh_mask unbounded = pyfh_less(0.0, shape[n + i]), moving = pyfh_less(0.0, moves[i]);
-        double x = from[i] - shape[i], old = m[i] - shape[i], now = new_m[i] - shape[i];
-        double growth = sqrt(new_v[i] / v[i]), c = shape[3 * n + i];
-        double power = growth * pyfh_shape(shape, n, i, old) / pyfh_shape(shape, n, i, now);
-        double step = power * pyfh_ln(x * (1.0 + c * old) / (old * (1.0 + c * x)));
-        double odds = pyfh_exp(pyfh_max(pyfh_min(step, 300.0), -300.0)) * now / (1.0 + c * now);
-        double y = pyfh_choose(unbounded, now + growth * (x - old), odds / (1.0 - c * odds));
-        double stretch = power * pyfh_shape(shape, n, i, y) / pyfh_shape(shape, n, i, x);
-        pyfh_mask sound = pyfh_less(0.0, stretch) & pyfh_less(stretch, 1e100) &
-                          (unbounded | pyfh_less(fabs(step), 300.0));
-        to[i] = pyfh_choose(moving, pyfh_choose(sound, shape[i] + y, NAN), from[i]);
-        pyfh_multiply(&product, k, pyfh_choose(moving & sound, stretch, 1.0));
+    const double *bend = shape + 3 * n;
+    for (ptrdiff_t start = 0; start < n; start += 128) {
+        /* Short loops, so that the processor can overlap their long chains of operations. */
+        const ptrdiff_t count = n - start < 128 ? n - start : 128;
+        double growth[128], power[128], step[128], factor[128];
+        for (ptrdiff_t k = 0, i = start; k < count; k++, i++) {
+            double x = from[i] - shape[i], old = m[i] - shape[i], now = new_m[i] - shape[i];
+            growth[k] = sqrt(new_v[i] / v[i]);
+            power[k] = pyfh_shape(shape, n, i, old) / pyfh_shape(shape, n, i, now) * growth[k];
+            step[k] = x * (1.0 + bend[i] * old) / (old * (1.0 + bend[i] * x));
+        }
+        for (ptrdiff_t k = 0; k < count; k++) step[k] = power[k] * pyfh_ln(step[k]);
+        for (ptrdiff_t k = 0; k < count; k++)
+            factor[k] = pyfh_exp(pyfh_max(pyfh_min(step[k], 300.0), -300.0));
+        for (ptrdiff_t row = 0; row < count; row += PYFH_LANES) PYFH_EACH_LANE(lane) {
+            const ptrdiff_t k = row + lane, i = start + k;
+            pyfh_mask unbounded = pyfh_less(0.0, shape[n + i]), moving = pyfh_less(0.0, moves[i]);
+            double x = from[i] - shape[i], old = m[i] - shape[i], now = new_m[i] - shape[i];
+            double odds = factor[k] * now;
+            double y = pyfh_choose(unbounded, now + growth[k] * (x - old),
+                                   odds / (1.0 + bend[i] * now - bend[i] * odds));
+            double stretch = power[k] * pyfh_shape(shape, n, i, y) / pyfh_shape(shape, n, i, x);
+            pyfh_mask sound = pyfh_less(0.0, stretch) & pyfh_less(stretch, 1e100) &
+                              (unbounded | pyfh_less(fabs(step[k]), 300.0));
+            to[i] = pyfh_choose(moving, pyfh_choose(sound, shape[i] + y, NAN), from[i]);
+            pyfh_multiply(&product, lane, pyfh_choose(moving & sound, stretch, 1.0));
+        }
     }
     *out += pyfh_log(&product);
 }

@@ -47,7 +47,10 @@ PYFH_INLINE double pyfh_fraction(uint64_t word) {
 
 /* The same, in (-1, 1) and symmetric about zero. */
 PYFH_INLINE double pyfh_signed_fraction(uint64_t word) {
-    return 2.0 * pyfh_fraction(word) - (1.0 - PYFH_ULP);
+    double value;
+    word = word >> 12 | 0x4000000000000000ULL;
+    memcpy(&value, &word, sizeof value);
+    return value - 3.0 + PYFH_ULP;
 }
 
 /* Uniform on the open interval (0, 1). */

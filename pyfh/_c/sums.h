@@ -6,6 +6,11 @@
 
 #include "dispatch.h"
 
+/* Lane by lane: GCC would clear several sums at once with an instruction that is slow to start. */
+PYFH_INLINE void pyfh_clear(double *lane) {
+    PYFH_UNROLLED for (int k = 0; k < PYFH_LANES; k++) lane[k] = 0.0;
+}
+
 PYFH_INLINE double pyfh_total(const double *lane) {
     return ((lane[0] + lane[4]) + (lane[2] + lane[6])) + ((lane[1] + lane[5]) + (lane[3] + lane[7]));
 }

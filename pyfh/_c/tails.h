@@ -25,7 +25,8 @@ PYFH_INLINE double pyfh_upper_tail(double x) {
    an entry with s = 0 and a large z adds nothing. */
 PYFH_VECTOR(pyfh_cumulants, (const double *z, const double *s, ptrdiff_t n, double t, double *out),
             (z, s, n, t, out)) {
-    double sums[4][PYFH_LANES] = {{0}};
+    double sums[4][PYFH_LANES];
+    PYFH_UNROLLED for (int j = 0; j < 4; j++) pyfh_clear(sums[j]);
     pyfh_product product = PYFH_ONE;
     for (; n > 0; n -= 128, z += 128, s += 128) {
         /* Short loops, so that the processor can overlap their long chains of operations. */
@@ -40,15 +41,15 @@ PYFH_VECTOR(pyfh_cumulants, (const double *z, const double *s, ptrdiff_t n, doub
             const int i = row + k;
             double shift = s[i] * t, x = z[i] + shift;
             pyfh_mask right = pyfh_less(0.0, x), inside = pyfh_less(0.0, z[i]);
-            pyfh_mask far = pyfh_less(x, -30.0);
+            pyfh_mask deep = pyfh_less(x, -30.0);
             double factor = pyfh_choose(right, 1.0 - height[i] * tail[i], tail[i]);
-            double r = 1.0 / pyfh_choose(far, x, factor), y = r * r;
+            double r = 1.0 / pyfh_choose(deep, x, factor), y = r * r;
             double hazard = 0.3989422804014327 * height[i] * r, mean = x + hazard;
             double variance = 1.0 - hazard * mean, third = hazard * (mean * mean - variance);
             /* Far to the left those formulas cancel; these are their asymptotic series. */
-            mean = pyfh_choose(far, -r * (1 - y * (2 - y * (10 - y * (74 - 706 * y)))), mean);
-            variance = pyfh_choose(far, y * (1 - y * (6 - y * (50 - 518 * y))), variance);
-            third = pyfh_choose(far, -2 * y * r * (1 - 12 * y), third);
+            mean = pyfh_choose(deep, -r * (1 - y * (2 - y * (10 - y * (74 - 706 * y)))), mean);
+            variance = pyfh_choose(deep, y * (1 - y * (6 - y * (50 - 518 * y))), variance);
+            third = pyfh_choose(deep, -2 * y * r * (1 - 12 * y), third);
             pyfh_multiply(&product, k, factor);
             sums[0][k] += pyfh_choose(
                 right, pyfh_choose(inside, shift * (z[i] + 0.5 * shift), 0.5 * x * x),

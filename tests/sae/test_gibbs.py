@@ -144,3 +144,23 @@ def test_simulation_based_calibration(name, method):
         ranks.append((stacked(fit)[0] < truth).sum(axis=0))
     p = [stats.chisquare(np.bincount(r // 5, minlength=8)).pvalue for r in np.transpose(ranks)]
     assert min(p) > 0.005 / len(p)
+
+
+@pytest.mark.parametrize(
+    "priors", [{}, {"prior": pyfh.Shrinkage(2.0), "beta_prior": pyfh.Normal(BETA_MEAN, BETA_SD)}]
+)
+def test_overrelaxed_steps_keep_the_posterior(priors):
+    # With so many degrees of freedom this is the plain model, which quadrature solves. Few areas
+    # put δ² as far from normal as the overrelaxation is allowed to meet it.
+    y = X @ BETA_MEAN + np.random.default_rng(3).normal(0, 3, N)
+    y[3] = np.nan
+    given = {"se": np.where(np.isnan(y), np.nan, SE), "likelihood": "normal"} | priors
+    plain = pyfh.FayHerriot.from_arrays(y, X, **given).integrate()
+    fit = pyfh.FayHerriot.from_arrays(y, X, df=1e9, **given).sample(50_000, seed=1, thin=1)
+    assert_moments(fit.arrays["theta"], *plain.estimates()[["estimate", "sd"]].to_numpy().T)
+    quantiles = plain.summary()[["ci_low", "median", "ci_high"]].to_numpy().T
+    below = stacked(fit, np.array)[..., None, :3] < quantiles
+    gaps = below.mean(axis=(0, 1)) - np.array([[0.025], [0.5], [0.975]])
+    assert np.abs(gaps / pyfh.diagnostics.mcse_mean(below)).max() < 4.5
+    # Plain Gibbs steps can only correlate θ positively.
+    assert pyfh.diagnostics.ess_bulk(fit.arrays["theta"]).max() > 1.2 * 200_000

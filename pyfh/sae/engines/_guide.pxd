@@ -38,7 +38,8 @@ cdef class Guide:
     cdef Py_ssize_t n, totals, rooms
     cdef const double[::1] moves, weight, amounts, firmness
     cdef const double[:, ::1] shape
-    cdef const int[::1] total
+    # Each area's total, and where each run of areas with the same one starts.
+    cdef const int[::1] total, runs
     cdef double[::1] first_tilt
     cdef double[:, ::1] scratch, sums
     cdef list storage

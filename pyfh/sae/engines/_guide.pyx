@@ -8,7 +8,7 @@ Metropolis-Hastings step that uses it is exact however rough the guide.
 """
 
 from libc.math cimport INFINITY, NAN, fabs, pow, log, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from pyfh._kernels cimport (
     LANES, Workspace, add_beta_prior, back_substitute, choose_level, factorise,
@@ -20,6 +20,10 @@ import numpy as np
 
 cdef extern from "guide.h" nogil:
     void pyfh_dot(const double *a, const double *b, Py_ssize_t n, double *out)
+    void pyfh_dots(
+        const double *a, const double *b, const int *group, const int *starts, Py_ssize_t runs,
+        double *out,
+    )
     void pyfh_condition(
         const State *s, const double *moves, double *base, double *sd, double *precision,
         double *squares,
@@ -58,6 +62,7 @@ cdef class Guide:
         self.moves, self.weight, self.shape = plan.moves, plan.weight, plan.shape
         self.total, self.amounts, self.firmness = plan.total, plan.amounts, plan.firmness
         self.n, self.totals, self.rooms = len(plan.moves), len(plan.amounts), len(plan.firmness)
+        self.runs = np.flatnonzero(np.diff(plan.total, prepend=-1, append=-1)).astype(np.intc)
         self.first_tilt = np.zeros(self.totals + 1)
         self.scratch, self.sums = np.zeros((5, self.n)), np.zeros((2, self.totals + 1))
         self.storage = []
@@ -82,14 +87,11 @@ cdef class Guide:
 
     cdef void add_up(self, const double *a, const double *b, double *out) noexcept nogil:
         """Σ a·b over each total. The entry after the last is for the areas in none."""
-        cdef Py_ssize_t i
         if self.totals == 1:
             pyfh_dot(a, b, self.n, out)
             return
-        for i in range(self.totals + 1):
-            out[i] = 0
-        for i in range(self.n):
-            out[self.total[i]] += a[i] * b[i]
+        memset(out, 0, (self.totals + 1) * sizeof(double))
+        pyfh_dots(a, b, &self.total[0], &self.runs[0], self.runs.shape[0] - 1, out)
 
     cdef void measure(self, Frame *f) noexcept nogil:
         """The mean and variance of each sum, from the areas' moments."""

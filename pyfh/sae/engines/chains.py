@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pyfh._kernels import Areas, Chain, Marginal, Regression, Step, Workspace
+from pyfh._kernels import Areas, Chain, Exact, OverrelaxedAreas, Regression, Step, Workspace
 from pyfh._random import Stream
 from pyfh.posterior import Array
 from pyfh.sae.core.part import Effect, Maker, Part
@@ -25,7 +25,7 @@ StepFor = Callable[[Workspace], Step]
 def exact_chains(spec: Spec, seeds: Seeds) -> list[Chain]:
     """Chains of independent draws, for the plain model."""
     table = marginal(spec).table
-    return _chains(spec, seeds, [lambda work: Marginal(work, table)])
+    return _chains(spec, seeds, [lambda work: Exact(work, table)])
 
 
 class Markov:
@@ -41,10 +41,11 @@ class Markov:
             first = _placed(spec, spec.effects[0], spec.effects[0].fused(scaled, spec.prior))
         else:
             prior, count = spec.prior.standardised(scaled.scale), float(scaled.active.sum())
-            first = partial(Regression, prior=prior, count=count)
+            first = partial(Regression, prior=prior, count=count, overrelax=bool(spec.features))
         on_data = [part for part in spec.parts if not part.in_prior and part is not spec.likelihood]
         others = [_placed(spec, part, part.step(scaled)) for part in on_data]
-        self.chains = _chains(spec, seeds, [first, *others], self.general)
+        last = _area_step(spec, seeds[0], self.general)
+        self.chains = _chains(spec, seeds, [first, *others, last])
         if self.general:
             self.general.survey(restart=True)
 
@@ -72,11 +73,8 @@ def _placed(spec: Spec, part: Part, make: Maker) -> StepFor:
     return lambda work: make(work, work.values[spec.places[part]])
 
 
-def _chains(
-    spec: Spec, seeds: Seeds, steps: list[StepFor], general: General | None = None
-) -> list[Chain]:
-    """Each chain takes these steps, and then the one that draws θ."""
-    steps, units = [*steps, _area_step(spec, seeds[0], general)], user_units(spec)
+def _chains(spec: Spec, seeds: Seeds, steps: list[StepFor]) -> list[Chain]:
+    units = user_units(spec)
     variables = spec.width - len(spec.areas.coefficients)
     rooms = spec.limits.rooms if spec.constrained else 0
 
@@ -90,10 +88,13 @@ def _chains(
 
 def _area_step(spec: Spec, seed: np.random.SeedSequence, general: General | None) -> StepFor:
     if not spec.constrained and not spec.likelihood:
-        return lambda work: Areas()
+        gibbs_only = spec.parts and spec.conjugate and not spec.effects
+        return lambda work: OverrelaxedAreas() if gibbs_only else Areas()
     limits = spec.limits
     spread, rows, singles = limits.spread(spec.scaled), limits.rows(), limits.singles()
     matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
+    # Among many areas the general engine's costly moves mix the parameters, and leave θ to these.
+    sweeps = min(1 + len(spec.areas) // 150, 4) if general else 1
 
     def make(work: Workspace) -> Step:
         if spec.curve:
@@ -102,6 +103,6 @@ def _area_step(spec: Spec, seed: np.random.SeedSequence, general: General | None
             limits.enter(work.theta, spread)
         if general and (spec.likelihood or spec.curve):
             return CurvedAreas(general.cells[work], spec.curve, limits, matchings)
-        return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings)
+        return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings, sweeps)
 
     return make

@@ -1,7 +1,19 @@
 """The Gibbs step for estimated sampling variances."""
 
-from pyfh._kernels cimport State, Step
-from pyfh._random cimport fill_gamma
+from pyfh._kernels cimport State, Step, choose_level
+from pyfh._random cimport Rng
+
+
+cdef extern from "bulk.h" nogil:
+    void pyfh_fill_gamma(
+        Rng *rng, const double *shape, const double *step, double *out, Py_ssize_t n
+    )
+
+cdef extern from "areas.h" nogil:
+    void pyfh_draw_variances(const State *s, const double *squares, double *out)
+
+
+choose_level()
 
 
 cdef class Variances(Step):
@@ -10,18 +22,12 @@ cdef class Variances(Step):
     An area whose variance is known has an enormous dᵢ.
     """
 
-    cdef const double[::1] shape, squares
+    cdef const double[::1] shape, step, squares
 
     def __init__(self, df, estimates):
         self.shape, self.squares = (df + 1) / 2, df * estimates
+        self.step = (4.5 * df + 1.5) ** -0.5
 
     cdef void apply(self, State *s) noexcept nogil:
-        cdef const double *squares = &self.squares[0]
-        cdef const double *direct = s.direct
-        cdef const double *theta = s.theta
-        cdef double *variance = s.variance
-        cdef double *gammas = s.noise
-        cdef Py_ssize_t i
-        fill_gamma(s.rng, &self.shape[0], gammas, s.n)
-        for i in range(s.n):
-            variance[i] = (squares[i] + (direct[i] - theta[i]) ** 2) / (2 * gammas[i])
+        pyfh_fill_gamma(s.rng, &self.shape[0], &self.step[0], s.noise, s.n)
+        pyfh_draw_variances(s, &self.squares[0], s.variance)

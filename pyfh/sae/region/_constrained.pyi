@@ -15,4 +15,5 @@ class ConstrainedAreas(Step):
         singles: NDArray[np.intc],
         starts: NDArray[np.intc],
         matchings: NDArray[np.intc],
+        sweeps: int = 1,
     ) -> None: ...

@@ -26,11 +26,11 @@ choose_level()
 
 
 cdef class ConstrainedAreas(Step):
-    """One sweep: single areas, then pairs of areas that trade within a total.
+    """Single areas, then `sweeps` of pairs that trade within a total: a draw and two reflections.
 
     `limits` is rows of lower bound, upper bound, weight and 1/weight for each entry of θ.
     `singles` lists the areas outside any total, and then from `starts[g]` those under maximum g.
-    `matchings` is (round, 2, pair); each sweep takes the next round.
+    `matchings` is (round, 2, pair); each move of the pairs takes the next round.
     """
 
     cdef const double[:, ::1] limits
@@ -38,12 +38,12 @@ cdef class ConstrainedAreas(Step):
     cdef const int[::1] singles, starts
     cdef const int[:, :, ::1] matchings
     cdef double[:, ::1] terms, batch, single_limits
-    cdef Py_ssize_t round
+    cdef Py_ssize_t round, sweeps
     cdef double offered, taken
     cdef bint move_capped, move_pairs
 
-    def __init__(self, Workspace work, limits, firmness, singles, starts, matchings):
-        self.firmness = firmness
+    def __init__(self, Workspace work, limits, firmness, singles, starts, matchings, sweeps=1):
+        self.firmness, self.sweeps = firmness, sweeps
         self.limits, self.singles, self.starts, self.matchings = limits, singles, starts, matchings
         self.single_limits = np.ascontiguousarray(limits[:3, singles])
         self.terms, self.batch = np.zeros((4, limits.shape[1])), np.zeros((5, limits.shape[1]))
@@ -63,9 +63,10 @@ cdef class ConstrainedAreas(Step):
             self.single_moves(s, count)
         elif s.spread == NULL:
             predict(s)
-        if self.move_pairs:
+        for _ in range(self.sweeps if self.move_pairs else 0):
             self.pair_moves(s, False)
             if not self.move_capped:
+                self.pair_moves(s, True)
                 self.pair_moves(s, True)
         if s.spread == NULL:
             cross(s)
