@@ -1,7 +1,7 @@
 """Draws and their summary, shared by every sampler."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,29 @@ def column_blocks(rows: int, columns: int) -> Iterator[slice]:
     return (slice(start, start + width) for start in range(0, columns, width))
 
 
+def _neighbours(
+    block: Array, ranks: list[int], ceiling: Array | None = None
+) -> dict[int, tuple[Array, Array]]:
+    """For each of these sorted ranks, each row's value of that rank and of the next.
+
+    It reorders the rows. ``ceiling`` is the value that follows each row's largest, if any does.
+    """
+    if not ranks:
+        return {}
+    middle = len(ranks) // 2
+    rank = ranks[middle]
+    # NumPy's partition is vectorised only for one rank at a time.
+    block.partition(rank)
+    value, right = block[:, rank].copy(), block[:, rank + 1 :]
+    following = right.min(axis=1) if right.size else value if ceiling is None else ceiling
+    above = _neighbours(right, [k - rank - 1 for k in ranks[middle + 1 :]], ceiling)
+    return (
+        _neighbours(block[:, :rank], ranks[:middle], value)
+        | {rank: (value, following)}
+        | {k + rank + 1: pair for k, pair in above.items()}
+    )
+
+
 def describe(draws: Array, level: float = 0.95, bounds: Array | None = None) -> dict[str, Array]:
     """Mean, sd, median and central interval of each quantity in (chain, draw, quantity).
 
@@ -42,17 +65,16 @@ def describe(draws: Array, level: float = 0.95, bounds: Array | None = None) -> 
     """
     flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
     count, quantities = flat.shape
-    position = np.array([0.5, *tail_probabilities(level), 1 - level, level]) * (count - 1)
-    under = position.astype(int)
-    over = np.minimum(under + 1, count - 1)
-    out = np.full((7, quantities), np.nan)
+    # The last two are the far ends of intervals that start at a bound.
+    shares = [0.5, *tail_probabilities(level), *([] if bounds is None else [1 - level, level])]
+    position = np.array(shares) * (count - 1)
+    ranks = position.astype(int).tolist()
+    out = np.full((2 + len(shares), quantities), np.nan)
     for columns in column_blocks(count, quantities):
         block = flat[:, columns].T.copy()
-        # NumPy's vectorised sort is quicker than selecting three quantiles.
-        block.sort()
-        out[2:, columns] = (
-            block[:, under] + (position - under) * (block[:, over] - block[:, under])
-        ).T
+        pairs = _neighbours(block, sorted(set(ranks)))
+        under, over = np.array([pairs[rank] for rank in ranks]).swapaxes(0, 1)
+        out[2:, columns] = under + (position % 1)[:, None] * (over - under)
         block -= out[2, columns, None]
         shift = block.mean(axis=1)
         out[0, columns] = out[2, columns] + shift
@@ -66,19 +88,41 @@ def describe(draws: Array, level: float = 0.95, bounds: Array | None = None) -> 
     return dict(zip(("mean", "sd", "median", "ci_low", "ci_high"), out[:5], strict=True))
 
 
-def summarise(series: Mapping[str, Array], level: float = 0.95) -> pd.DataFrame:
-    """The posterior table of some (chain, draw) arrays, a row each."""
-    draws = np.stack(list(series.values()), axis=-1)
+@lru_cache(maxsize=64)
+def _names(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def frame(columns: Mapping[str, Array], rows: pd.Index | Sequence[str]) -> pd.DataFrame:
+    """A table of floats. In a batch the same names recur, and pandas is slow to index them."""
+    index = rows if isinstance(rows, pd.Index) else _names(tuple(rows)).copy()
+    values = np.array(list(columns.values()), float).T
+    return pd.DataFrame(values, index, _names(tuple(columns)).copy(), copy=False)
+
+
+def _stacked(series: Mapping[str, Array]) -> Array:
+    """As (chain, draw, quantity), with each quantity's draws together in memory."""
+    return np.array(list(series.values())).transpose(1, 2, 0)
+
+
+def summary_columns(series: Mapping[str, Array], level: float = 0.95) -> dict[str, Array]:
+    """The columns of the posterior table of some (chain, draw) arrays."""
+    draws = _stacked(series)
     rhat, ess = diagnostics.rhat_ess(draws)
     columns = {"geweke_p": diagnostics.geweke_p(draws), "ess": ess, "rhat": rhat}
-    return pd.DataFrame(describe(draws, level) | columns, index=list(series))
+    return describe(draws, level) | columns
+
+
+def summarise(series: Mapping[str, Array], level: float = 0.95) -> pd.DataFrame:
+    """That table, with a row for each array."""
+    return frame(summary_columns(series, level), list(series))
 
 
 def convergence_problem(series: Mapping[str, Array]) -> str | None:
     """Say which quantities miss R-hat ≤ 1.01 or ESS ≥ 400; one that never moves misses both."""
     if not series:
         return None
-    rhat, ess = diagnostics.rhat_ess(np.stack(list(series.values()), axis=-1))
+    rhat, ess = diagnostics.rhat_ess(_stacked(series))
     failing = np.flatnonzero(~((rhat <= MAX_RHAT) & (ess >= MIN_ESS)))
     if not failing.size:
         return None

@@ -22,12 +22,16 @@ def as_draws(x: ArrayLike) -> np.ndarray:
 
 
 def by_quantity(
-    statistic: Callable[[Floats], Floats], x: ArrayLike, least: int, shape: tuple[int, ...] = ()
+    statistic: Callable[[Floats], Floats],
+    x: ArrayLike,
+    least: int,
+    shape: tuple[int, ...] = (),
+    screened: bool = True,
 ) -> Floats:
     """Apply ``statistic`` to blocks shaped (quantity, chain, draw).
 
-    It returns ``(*shape, quantity)``, and sees only finite quantities whose chains all move.
-    The others, and all those with fewer than ``least`` draws in a chain, give NaN.
+    It returns ``(*shape, quantity)``. If ``screened`` it sees only finite quantities whose chains
+    all move. The others, and all those with under ``least`` draws in a chain, give NaN.
     """
     draws = as_draws(x)
     chains, length, *quantities = draws.shape
@@ -39,8 +43,10 @@ def by_quantity(
         for start in range(0, columns.shape[2], step):
             part = slice(start, start + step)
             block, usable = _loops.gather(columns[:, :, part].astype(np.float64, copy=False))
-            if usable.any():
-                flat[..., part][..., usable] = statistic(block if usable.all() else block[usable])
+            if not screened or usable.all():
+                flat[..., part] = statistic(block)
+            elif usable.any():
+                flat[..., part][..., usable] = statistic(block[usable])
     return out[()]
 
 

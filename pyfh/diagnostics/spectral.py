@@ -15,6 +15,8 @@ from pyfh.diagnostics._blocks import Floats, as_draws, by_quantity, standardise
 # Any two draws lie on a line, which counts as no information.
 _LEAST = 3
 
+_erfc = np.vectorize(math.erfc, otypes=[float])
+
 
 def ess_spectral(x: ArrayLike) -> Floats:
     """Effective sample size as n·variance/S, summed over the chains."""
@@ -36,26 +38,24 @@ def geweke(x: ArrayLike) -> Floats:
     """
 
     def z(block: Floats) -> Floats:
-        standardise(block)
-        length = block.shape[2]
+        quantities, chains, length = block.shape
         first = math.ceil(1 + 0.1 * (length - 1))
         last = math.floor(length - 0.5 * (length - 1)) - 1
-        early, _, early_density = _loops.spectrum(block, 0, first)
-        late, _, late_density = _loops.spectrum(block, last, length)
-        error = np.sqrt(early_density / first + late_density / (length - last))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return ((early - late) / error).T
+        # Each chain stands alone: one that is stuck or not finite gives NaN, and hides no other.
+        block = block.reshape(-1, 1, length)
+        with np.errstate(all="ignore"):
+            standardise(block)
+            early, _, early_density = _loops.spectrum(block, 0, first)
+            late, _, late_density = _loops.spectrum(block, last, length)
+            error = np.sqrt(early_density / first + late_density / (length - last))
+            return ((early - late) / error).reshape(quantities, chains).T
 
-    # Each chain stands alone here, so one that is stuck must not hide the others' values.
     draws = as_draws(x)
-    out = np.empty((len(draws), *draws.shape[2:]))
-    for index, chain in enumerate(draws):
-        out[index] = by_quantity(z, chain[None], _LEAST, shape=(1,))[0]
-    return out
+    return by_quantity(z, draws, _LEAST, shape=(len(draws),), screened=False)
 
 
 def geweke_p(x: ArrayLike) -> Floats:
     """The smallest two-sided p-value of the chains' ``geweke`` z, Bonferroni-adjusted."""
     z = geweke(x)
-    p = np.vectorize(math.erfc, otypes=[float])(np.abs(z).max(axis=0) / math.sqrt(2))
+    p = _erfc(np.abs(z).max(axis=0) / math.sqrt(2))
     return np.minimum(len(z) * p, 1.0)
