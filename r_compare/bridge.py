@@ -1,6 +1,7 @@
 """Call the R and C++ files in ``R/`` through rpy2. Data goes as values, never as R code."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from hashlib import sha256
@@ -32,7 +33,12 @@ def _load(file: str) -> Any:
     environment = start_r().r("new.env")(parent=start_r().globalenv)
     path = SOURCES / file
     if path.suffix == ".cpp":
-        code = path.read_text(encoding="utf-8")
+        # The code is compiled in another folder, so it takes our headers along.
+        code = re.sub(
+            r'#include "(.+)"',
+            lambda header: (SOURCES / header[1]).read_text(encoding="utf-8"),
+            path.read_text(encoding="utf-8"),
+        )
         key = sha256((code + str(versions())).encode()).hexdigest()[:16]
         function("bridge.R", "compile_cached")(code, key, environment)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from time import perf_counter
 from typing import Annotated
 
 import typer
@@ -90,6 +91,11 @@ def parity(
         raise typer.Exit(1)
 
 
+def _setting(result: tables.Result) -> list[object]:
+    """What timings must share to stand in one table."""
+    return [result["machine"] | {"date": None}, result["quick"], result["cpu_time"]]
+
+
 @app.command()
 def bench(
     quick: Quick = False,
@@ -105,24 +111,25 @@ def bench(
     from threadpoolctl import threadpool_limits
 
     # This starts R, whose linear algebra must be loaded before its threads can be limited.
-    machine = results.machine()
-    races = []
+    conditions = {"machine": results.machine(), "quick": quick, "cpu_time": cpu_time}
+    earlier = results.load(folder / "bench.json") if only else None
+    if earlier and _setting(earlier) != _setting(conditions):
+        typer.echo(f"Replacing the timings in {folder}: their machine, versions or options differ.")
+        earlier = None
+    kept, order = earlier["races"] if earlier else [], list(registry.benchmark.select())
+    races: list[tables.Result] = []
     for name, case in cases.items():
+        began, timed = perf_counter(), []
         for race in case(quick):
             with threadpool_limits(1):
-                races.append({"case": name, **run_race(race, quick=quick, cpu=cpu_time)})
+                timed.append({"case": name, **run_race(race, quick=quick, cpu=cpu_time)})
             size = f" ({race.size:,})" if race.size else ""
-            typer.echo(f"{race.title}{size}\n\n{tables.race_table(races[-1]).markdown()}\n")
-    conditions = {"machine": machine, "quick": quick, "cpu_time": cpu_time}
-    # Timing a case again keeps the others, if they were timed today under the same conditions.
-    earlier = results.load(folder / "bench.json") if only else None
-    comparable = earlier and all(earlier[key] == value for key, value in conditions.items())
-    timed = earlier["races"] if earlier and comparable else []
-    timed = [race for race in timed if race["case"] not in cases] + races
-    in_order = [
-        race for name in registry.benchmark.select() for race in timed if race["case"] == name
-    ]
-    results.save(folder / "bench.json", conditions | {"races": in_order})
+            typer.echo(f"{race.title}{size}\n\n{tables.race_table(timed[-1]).markdown()}\n")
+        typer.echo(f"{name} took {perf_counter() - began:.0f} s", err=True)
+        races += timed
+        kept = [race for race in kept if race["case"] != name and race["case"] in order] + timed
+        kept.sort(key=lambda race: order.index(race["case"]))
+        results.save(folder / "bench.json", conditions | {"races": kept})
     if (targets := tables.target_table(races)).rows:
         typer.echo(targets.markdown())
 

@@ -11,7 +11,7 @@ from pyfh.sae.region.constraints import Constraints
 
 FORMULA = "acres ~ corn + soybeans"
 TOTAL = 11_799
-FLOORS = ("lower_loose", "lower", "lower_tight")
+FLOORS = {"lower_loose": "Loose", "lower": "Close", "lower_tight": "Tight"}
 
 
 def illinois(**options: Any) -> FayHerriot:

@@ -4,23 +4,28 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
+from pyfh._random import Stream
 from pyfh.diagnostics import ess_bulk
 from pyfh.errors import ConvergenceWarning, InputError
 from pyfh.sae.core.priors import HalfCauchy, Prior, Shrinkage, VariancePrior
+from pyfh.sae.engines import chains
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.models import FayHerriot
 from pyfh.sae.region.constraints import normalising_bounds
 from r_compare import bridge
 from r_compare.parity import Check, compare_draws
+from r_compare.tables import NOISE
 from r_compare.timing import Contender, InR, Python, smallest_ess
 
 Draws = Mapping[str, np.ndarray]
 
 ENOUGH_ESS = 800
+_BLOCK = 16_000
 
 
 def as_chain(draws: Draws) -> Draws:
@@ -57,6 +62,31 @@ def sampler(model: FayHerriot, name: str = "pyfh", **options: Any) -> Contender:
     return Fresh(name, model, lambda m, seed: m.sample(seed=seed, **options), ess=ess_of_fit)
 
 
+def random_numbers(contender: Contender) -> Contender:
+    """A standard normal for each random word that this contender's chains use, and nothing else."""
+    streams: list[Stream] = []
+
+    def recorded(seed: np.random.SeedSequence) -> Stream:
+        streams.append(Stream(seed))
+        return streams[-1]
+
+    counts = []
+    for seed in (1, 2, 3):
+        with patch.object(chains, "Stream", recorded):
+            contender.run(seed, False)
+        counts.append(sum(stream.used for stream in streams))
+        streams.clear()
+    # In blocks that stay in the cache, as the samplers' do.
+    blocks = -(-int(np.median(counts)) // _BLOCK)
+    source = Stream(np.random.SeedSequence(1))
+
+    def draw(_: int) -> None:
+        for _block in range(blocks):
+            source.normal(_BLOCK)
+
+    return Python(NOISE, draw, work=contender.work)
+
+
 def compare_fit(title: str, ours: Draws, theirs: Draws, control: bool = False) -> Check:
     """Compare variances by their logarithms, which have moments where they may have none."""
 
@@ -73,6 +103,20 @@ def plain_arguments(model: FayHerriot) -> dict[str, Any]:
     """The ``y``, ``X`` and ``s2`` that the hand-written baselines take."""
     given = model.arguments
     return {"y": given["y"], "X": given["X"], "s2": given["se"] ** 2}
+
+
+def beta_prior(model: FayHerriot) -> dict[str, Any]:
+    """The mean and precision of the prior in force, in the user's units; nothing if it is flat."""
+    given, scaled = model.arguments, model.spec.scaled
+    if given["beta_prior"]:
+        mean, root = given["beta_prior"].moments(given["names"])
+        return {"beta_mean": mean, "beta_precision": root.T @ root}
+    if scaled.beta_mean is None or scaled.beta_precision is None:
+        return {}
+    inverse = np.linalg.inv(scaled.basis)
+    precision = inverse.T @ scaled.beta_precision @ inverse
+    mean = scaled.coefficients(scaled.beta_mean)
+    return {"beta_mean": mean, "beta_precision": (precision + precision.T) / 2}
 
 
 def talk_model(model: FayHerriot) -> Any:
@@ -135,14 +179,7 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
     options: dict[str, Any] = {"b": given["effect_scale"], "df": given["df"]}
     if given["nested_in"] is not None:
         options["group"] = pd.factorize(np.asarray(given["nested_in"]))[0] + 1
-    if given["beta_prior"]:
-        options["beta_mean"], root = given["beta_prior"].moments(given["names"])
-        options["beta_precision"] = root.T @ root
-    elif (scaled := spec.scaled).beta_mean is not None and scaled.beta_precision is not None:
-        inverse = np.linalg.inv(scaled.basis)
-        precision = inverse.T @ scaled.beta_precision @ inverse
-        options["beta_mean"] = scaled.coefficients(scaled.beta_mean)
-        options["beta_precision"] = (precision + precision.T) / 2
+    options |= beta_prior(model)
     options["cut_lower"], options["cut_upper"] = normalising_bounds(spec.constraints, spec.areas)
     if (totals := region.totals) and region.counted.any():
         # A total whose areas are all fixed constrains nothing.

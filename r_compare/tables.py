@@ -4,7 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from r_compare.timing import LEAST_ESS
+
 Result = dict[str, Any]
+
+NOISE = "pyfh's random numbers alone"
 
 
 @dataclass
@@ -15,19 +19,19 @@ class Table:
     rows: list[list[str]]
     labels: int = 1
 
-    def markdown(self) -> str:
-        """Padded, so that it reads in a terminal too."""
+    def markdown(self, padded: bool = True) -> str:
+        """Padding makes it read in a terminal too."""
         cells = [[cell.replace("|", r"\|") for cell in row] for row in [self.header, *self.rows]]
-        widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+        widths = [max(3, padded * max(map(len, column))) for column in zip(*cells, strict=True)]
         rule = ["-" * (w - 1) + ("-" if k < self.labels else ":") for k, w in enumerate(widths)]
-        padded = [
+        lines = [
             [
                 c.ljust(widths[k]) if k < self.labels else c.rjust(widths[k])
                 for k, c in enumerate(row)
             ]
             for row in [cells[0], rule, *cells[1:]]
         ]
-        return "\n".join(f"| {' | '.join(row)} |" for row in padded)
+        return "\n".join(f"| {' | '.join(row)} |" for row in lines)
 
 
 def figure(value: float | None, unit: str = "") -> str:
@@ -59,7 +63,7 @@ def race_table(race: Result) -> Table:
             *(duration(row[key]) for key in ("min", "mean", "median", "max")),
             str(len(row["seconds"])),
             figure(row["time_ratio"], "×"),
-            figure(row["ess_per_second"]),
+            f"ESS < {LEAST_ESS}" if row.get("too_few") else figure(row["ess_per_second"]),
             figure(row["ess_ratio"], "×"),
             memory(row["peak_bytes"]),
         ]
@@ -83,6 +87,47 @@ def scaling_table(races: list[Result]) -> Table:
         }
         rows.append([f"{race['size']:,}", *(cells.get(name, "") for name in names)])
     return Table(["Size", *names], rows, labels=0)
+
+
+def summary_table(sections: list[list[Result]]) -> Table:
+    """A row for each race, and for the largest size of a curve that has all its contenders."""
+    rows = []
+    for races in sections:
+        race = max(reversed(races), key=lambda race: len(race["contenders"]))
+        ours, *others = race["contenders"]
+        title, size = race["title"], f"{race['size'] or 0:,}"
+        noise = [1 / row["time_ratio"] for row in others if row["name"] == NOISE]
+        # A race by ESS says nothing about a contender that has too little.
+        others = [
+            row
+            for row in others
+            if row["name"] != NOISE and not (row.get("too_few") or ours.get("too_few"))
+        ]
+        if not others and len(race["contenders"]) > 1 + len(noise):
+            continue
+        others.sort(key=lambda row: (not row.get("rival", True), _ratio(row)))
+        cells = [
+            f"{figure(_ratio(row), '×')}{'†' * bool(row['ess_ratio'])} {row['name']}"
+            for row in others
+        ]
+        if not (others and others[0].get("rival", True)):
+            cells.insert(0, "")
+        rows.append(
+            [
+                title if race["size"] is None or size in title else f"{title}: {size}",
+                cells[0],
+                "; ".join(cells[1:]),
+                duration(ours["median"]),
+                figure(noise[0], "×") if noise else "",
+                memory(ours["peak_bytes"]),
+            ]
+        )
+    header = ["Work", "Strongest rival", "Others", "pyfh's time", "Over its random numbers"]
+    return Table([*header, "Memory"], rows, labels=3)
+
+
+def _ratio(row: Result) -> float:
+    return row["ess_ratio"] or row["time_ratio"]
 
 
 def target_table(races: list[Result]) -> Table:

@@ -20,7 +20,13 @@ from r_compare import bridge
 T = TypeVar("T")
 
 # A run this long gains nothing from a warm-up, so the first one is the only one.
-LONG_SECONDS = 20
+LONG_SECONDS = 10
+# After this long a contender stops, even short of its least repeats.
+SLOW_SECONDS = 3
+# A smaller ESS is too rough an estimate to divide by.
+LEAST_ESS = 200
+# The ESS is the median over this many runs; it often takes longer to compute than a run.
+ESS_RUNS = 9
 
 
 def smallest_ess(draws: Mapping[str, ArrayLike] | ArrayLike) -> float:
@@ -35,12 +41,13 @@ class Contender:
 
     ``ess`` turns a run's value into its smallest ESS, off the clock. A run that does only a part
     of the job, or does it many times over, says how much in ``work``, and its time is divided by
-    that.
+    that. One that is not a ``rival`` is a yardstick, such as pyfh with other settings.
     """
 
     name: str
     ess: Callable[[Any], float] | None = field(default=None, kw_only=True)
     work: float = field(default=1, kw_only=True)
+    rival: bool = field(default=True, kw_only=True)
 
     def run(self, seed: int, cpu: bool) -> tuple[float, Any]:
         """The seconds taken, and the value."""
@@ -148,35 +155,38 @@ class _Record:
         if run[0] > LONG_SECONDS:
             self.add(*run)
             self.finished = True
-        elif time.perf_counter() - start < 3:
+        elif time.perf_counter() - start < 1:
             # The first run also loaded code, which would dwarf the memory of a small job.
             del run
             self.peak = self.contender.measured(cpu)[0]
 
     def add(self, seconds: float, value: Any) -> None:
         self.times.append(seconds / self.contender.work)
-        if self.contender.ess:
-            self.sizes.append(self.contender.ess(value) / self.contender.work)
+        if self.contender.ess and len(self.sizes) < ESS_RUNS:
+            self.sizes.append(self.contender.ess(value))
 
     def row(self) -> dict[str, Any]:
         times, ess = self.times, float(np.median(self.sizes)) if self.sizes else None
+        work, rated = self.contender.work, ess is not None and ess >= LEAST_ESS
         return {
             "name": self.contender.name,
-            "work": self.contender.work,
+            "rival": self.contender.rival and not self.contender.name.startswith("pyfh"),
+            "work": work,
             "seconds": times,
             "min": min(times),
             "mean": mean(times),
             "median": median(times),
             "max": max(times),
-            "ess": ess,
-            "ess_per_second": ess and ess / median(times),
+            "ess": ess and ess / work,
+            "too_few": ess is not None and not rated,
+            "ess_per_second": ess / work / median(times) if ess and rated else None,
             "peak_bytes": self.peak,
         }
 
 
 def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
-    """Time a race. A slow contender drops out once it has had its least repeats and its time."""
-    least, most, allowance = (1, 5, 0.5) if quick else (3, 20, 2.0)
+    """Time a race. A contender drops out once it has had its least repeats and its time."""
+    least, most, allowance = (1, 5, 0.5) if quick else (3, 20, 1.5)
     records = [_Record(contender) for contender in race.contenders]
     for record in records:
         record.warm_up(cpu)
@@ -186,7 +196,7 @@ def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
                 start = time.perf_counter()
                 record.add(*record.contender.run(repeat, cpu))
                 record.spent += time.perf_counter() - start
-                record.finished = repeat >= least and record.spent >= allowance
+                record.finished = record.spent >= (allowance if repeat >= least else SLOW_SECONDS)
     rows = [record.row() for record in records]
     for row in rows:
         row["time_ratio"] = row["median"] / rows[0]["median"]

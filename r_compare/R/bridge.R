@@ -19,7 +19,9 @@ versions <- function(packages) {
 timed <- function(fun, arguments, seed, cpu) {
   now <- if (cpu) function() sum(proc.time()[1:2]) else function() as.numeric(Sys.time())
   force(arguments)
-  set.seed(seed)
+  # R's quickest normals.
+  set.seed(seed, normal.kind = "Kinderman-Ramage")
+  on.exit(RNGkind(normal.kind = "default"))
   start <- now()
   value <- do.call(fun, arguments)
   list(seconds = now() - start, value = value)

@@ -41,7 +41,8 @@ def rhat_and_ess(quick: bool) -> Iterator[Race]:
             Python("pyfh", lambda _: diagnostics.rhat_ess(draws)),
             Python(
                 "arviz-stats",
-                lambda _: (array_stats.rhat(draws, **axes), array_stats.ess(draws, **axes)),
+                lambda _: (array_stats.rhat(part, **axes), array_stats.ess(part, **axes)),
+                work=0.1,
             ),
             InR("R posterior", "diagnostics.R", "rhat_ess", {"draws": part}, work=0.1),
         ],

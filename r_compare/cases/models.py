@@ -1,6 +1,7 @@
-"""Every kind of Fay-Herriot model against JAGS, with default settings."""
+"""Every kind of Fay-Herriot model against JAGS and Rcpp, with default settings."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ from pyfh import datasets
 from pyfh.sae.core.priors import HalfCauchy, InverseGamma, Normal, Shrinkage
 from pyfh.sae.models import FayHerriot
 from pyfh.sae.region.constraints import Constraints
-from r_compare import counties, reference
+from r_compare import counties, reference, rivals
 from r_compare.counties import floors_and_total, illinois
 from r_compare.parity import Check
 from r_compare.registry import benchmark, parity
 from r_compare.timing import Race, Target
 
+DRAWS = 10_000
+CONDITIONED = "Rcpp for restrict='posterior'"
 SHARES = {"formula": "share ~ corn + soybeans", "se": "share_se"}
 PRODUCTION: dict[str, dict[str, Any]] = {
     "Districts": {"nested_in": "district"},
@@ -94,52 +97,57 @@ def same_production_models(quick: bool) -> Iterator[Check]:
     yield from checks(models, quick)
 
 
-def against_jags(title: str, model: FayHerriot, ratio: float, quick: bool) -> Iterator[Race]:
-    target = Target("JAGS", ratio, by="ess")
-    yield Race(
-        title,
-        [reference.sampler(model), reference.jags(model, 2000 if quick else 4000)],
-        [target],
-        note="Illinois. pyfh runs with its defaults, warm-up and convergence checks included.",
-    )
-    if not quick:
-        yield Race(
-            f"{title}, 10,000 draws",
-            [reference.sampler(model, draws=2500), reference.jags(model, 10_000)],
-            [target],
-            note="The same with both keeping 10,000 draws, over which fixed costs are spread.",
-        )
-
-
-@benchmark("constrained")
-def constrained(quick: bool) -> Iterator[Race]:
-    for floors in ["lower"] if quick else counties.FLOORS:
+def raced() -> dict[str, tuple[FayHerriot, dict[str, int] | None]]:
+    """The models that race, each with the schedule that Rcpp needs, or None if none will do."""
+    races: dict[str, tuple[FayHerriot, dict[str, int] | None]] = {}
+    for floors, words in counties.FLOORS.items():
         model = illinois(constraints=floors_and_total(floors))
-        yield from against_jags(f"Floors ({floors}) and a total", model, 200, quick)
+        races[f"{words} floors and a total, restrict='posterior'"] = model, {}
+    for floors, words in counties.FLOORS.items():
+        model = illinois(constraints=floors_and_total(floors, restrict="bounds"))
+        # Under tight floors the random walk's ESS is about 100 after 200,000 iterations.
+        schedule = None if floors == "lower_tight" else {"burn": 4000, "thin": 2}
+        races[f"{words} floors and a total, default"] = model, schedule
+    for title in ("Districts", "Estimated variances"):
+        races[title] = illinois(**PRODUCTION[title]), {}
+    return races
 
 
-@benchmark("bounds")
-def default_floors(quick: bool) -> Iterator[Race]:
-    tables = {f"Illinois, {floors}": floors for floors in (["lower"] if quick else counties.FLOORS)}
-    for title, floors in tables.items():
-        contenders = [
-            reference.sampler(
-                illinois(
-                    constraints=Constraints(lower=floors, total=counties.TOTAL, restrict=restrict)
-                ),
-                name,
-            )
-            for restrict, name in (("bounds", "pyfh"), ("posterior", "restrict='posterior'"))
-        ]
-        yield Race(
-            f"The default floors and a total: {title}",
-            contenders,
-            [Target("restrict='posterior'", 1 / 3, by="ess")],
-            note="Two different models, each with default settings.",
-        )
+@parity("rivals")
+def rivals_fit_the_same_models(quick: bool) -> Iterator[Check]:
+    model, draws = illinois(), 10_000 if quick else 40_000
+    ours = model.sample(draws // 4, seed=1).arrays
+    for rival in (rivals.numpy(model, draws), rivals.numba(model, draws, 200, 2)):
+        title = f"Exact sampler against {rival.name}"
+        theirs = rival.run(1, False)[1]
+        # NumPy's δ² keeps to its grid, which the test of whole distributions would notice.
+        names = ["theta", "beta"] if rival.name == "NumPy" else ours
+        yield reference.compare_fit(title, *({k: x[k] for k in names} for x in (ours, theirs)))
+    for title, (model, schedule) in raced().items():
+        if schedule is not None:
+            theirs = reference.draws_of(rivals.rcpp(model, draws, **schedule))
+            ours = model.sample(draws // 4, seed=1).arrays
+            yield reference.compare_fit(f"{title} against Rcpp", ours, theirs)
 
 
-@benchmark("production")
-def production(quick: bool) -> Iterator[Race]:
-    for title, options in PRODUCTION.items():
-        yield from against_jags(title, illinois(**options), 100, quick)
+@benchmark("models")
+def against_rcpp_and_jags(quick: bool) -> Iterator[Race]:
+    for title, (model, schedule) in raced().items():
+        if quick and title.startswith(("Loose", "Tight")):
+            continue
+        ours = reference.sampler(model, draws=DRAWS // 4)
+        others = [] if schedule is None else [rivals.rcpp(model, DRAWS, **schedule)]
+        note = "Illinois, 10,000 draws. pyfh's warm-up, thinning and checks are its defaults."
+        if model.spec.normalised:
+            conditioned = replace(model.arguments["constraints"], restrict="posterior")
+            others.append(rivals.rcpp(illinois(constraints=conditioned), DRAWS))
+            others[-1].name, others[-1].rival = CONDITIONED, False
+            target = Target(CONDITIONED, 2, by="ess")
+            note += f" {CONDITIONED} fits a simpler model, and is only a yardstick."
+        elif model.spec.constrained:
+            target = Target("Rcpp", 8, by="ess")
+        else:
+            target = Target("JAGS", 100, by="ess")
+        if target.against == "JAGS" or title == "Close floors and a total, restrict='posterior'":
+            others.append(reference.jags(model, DRAWS))
+        yield Race(title, [ours, *others, reference.random_numbers(ours)], [target], note)

@@ -69,7 +69,7 @@ def scaling(quick: bool) -> Iterator[Race]:
     for size in [10**4] if quick else [10**4, 10**5, 10**6]:
         census = persons(10 * size, 100, 2)[["area", *COVARIATES]]
         yield Race(
-            "Scaling of a poverty map with the records",
+            f"A poverty map from {size:,} records",
             [poverty_map(persons(size, 100, 1), census)],
             note="100 areas, nine covariates, and a census ten times the size of the sample.",
             size=size,

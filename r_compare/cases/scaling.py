@@ -22,11 +22,11 @@ def short_run(name: str, model: FayHerriot, **options: Any) -> Contender:
 
 @benchmark("scaling")
 def plain(quick: bool) -> Iterator[Race]:
-    for power in range(2, 5 if quick else 7):
+    for power in range(2, 5 if quick else 6):
         model = FayHerriot(FORMULA, counties.simulate(10**power), se="se")
         data = reference.plain_arguments(model) | SCHEDULE
         yield Race(
-            "Scaling with the number of areas",
+            f"100 Gibbs iterations on {10**power:,} areas",
             [
                 short_run("pyfh Gibbs", model, method="gibbs", **SCHEDULE),
                 InR("Rcpp Gibbs", "gibbs.cpp", "gibbs_cpp", data),
@@ -36,6 +36,13 @@ def plain(quick: bool) -> Iterator[Race]:
             note="Median time and peak memory, with three covariates. The samplers keep 20 draws, "
             "Gibbs from 100 iterations; integrate() goes on to the table of estimates.",
             size=10**power,
+        )
+    if not quick:
+        model = FayHerriot(FORMULA, counties.simulate(10**6), se="se")
+        yield Race(
+            "integrate() on 1,000,000 areas",
+            [Fresh("pyfh", model, lambda fresh, _: fresh.integrate().estimates())],
+            note="Three covariates, as far as the table of estimates.",
         )
 
 
@@ -51,7 +58,7 @@ def other_models(quick: bool) -> Iterator[Race]:
     for power in range(2, 4 if quick else 6):
         data = counties.simulate(10**power)
         yield Race(
-            "Scaling of the other models",
+            f"100 iterations on {10**power:,} areas, with floors and a total",
             [
                 short_run(f"pyfh, {name}", FayHerriot(FORMULA, data, se="se", **given), **SCHEDULE)
                 for name, given in models.items()

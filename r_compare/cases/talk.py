@@ -1,15 +1,15 @@
 """Chen, Nandram and Cruze's four experiments, each in R with loops, vectorised R, Rcpp and pyfh."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pyfh._random import Stream
 from pyfh._schedule import Schedule
 from pyfh.sae.engines.two_stage import Stages
 from pyfh.sae.models import FayHerriot
-from r_compare import bridge, counties, reference, talk
+from r_compare import bridge, counties, reference, rivals, talk
 from r_compare.parity import Check
 from r_compare.reference import Fresh, compare_fit, draws_of, ess_in_r
 from r_compare.registry import benchmark, parity
@@ -58,28 +58,21 @@ def mean(quick: bool) -> Iterator[Race]:
 @benchmark("gibbs")
 def gibbs(quick: bool) -> Iterator[Race]:
     model = counties.illinois()
-    data, loops = reference.plain_arguments(model), 0.1 if quick else 1
-    stream, iterations = Stream(np.random.SeedSequence(1)), 12_000
-
-    def random_numbers(_: int) -> None:
-        # In blocks that stay in the cache, as the sampler's do.
-        for _block in range(iterations // 200):
-            stream.normal(200 * sum(data["X"].shape))
-        stream.gamma((len(data["y"]) - 1) / 2, iterations)
-
+    data, loops = reference.plain_arguments(model), 0.1
+    ours = reference.sampler(model, method="gibbs", chains=1, **GIBBS)
     yield Race(
         talk.GIBBS,
         [
-            reference.sampler(model, method="gibbs", chains=1, **GIBBS),
-            InR("Rcpp", "gibbs.cpp", "gibbs_cpp", data | GIBBS, ess=ess_in_r),
-            InR("R, vectorised", "gibbs.R", "gibbs_vectorised", data | GIBBS, ess=ess_in_r),
+            replace(ours, ess=None),
+            replace(rivals.numba(model, **GIBBS), ess=None),
+            InR("Rcpp", "gibbs.cpp", "gibbs_cpp", data | GIBBS),
+            InR("R, vectorised", "gibbs.R", "gibbs_vectorised", data | GIBBS),
             InR("R, loops", "gibbs.R", "gibbs_loops", data | share(GIBBS, loops), work=loops),
-            Python("pyfh's random numbers alone", random_numbers),
+            reference.random_numbers(ours),
         ],
         [Target("Rcpp", 10)],
         note="Illinois: 2,000 iterations of burn-in, then every tenth of 10,000. pyfh's time is "
-        "the whole of sample(), convergence checks included. The last row draws only the normals "
-        "and gammas that those iterations use: its ratio is their share of pyfh's time.",
+        "the whole of sample(), convergence checks included. All run the same chain.",
     )
 
 

@@ -77,7 +77,7 @@ def test_docs_replaces_only_the_figures_and_refuses_quick_or_partial_timings(cas
     assert text.startswith("Before\n")
     assert text.endswith("\nAfter\n")
     assert "stale" not in text
-    assert text.count("### Curve") == 1
+    assert text.count("| Curve: 9 |") == 1
 
 
 def test_without_r_the_command_says_what_to_install(tmp_path):

@@ -15,7 +15,7 @@ class Scripted(Contender):
 
     def run(self, seed, cpu):
         self.log.append((self.name, seed))
-        return self.seconds[seed], 100 * seed
+        return self.seconds[seed], 10_000 * seed
 
 
 def test_repeats_are_interleaved_after_warm_ups_that_do_not_count():
@@ -23,8 +23,8 @@ def test_repeats_are_interleaved_after_warm_ups_that_do_not_count():
     race = Race(
         "",
         [
-            Scripted("a", [19, 1, 2, 3, 4, 10], log, ess=lambda value: value),
-            Scripted("b", [19, 3, 3, 3, 3, 3], log, ess=lambda value: value / 40, work=0.1),
+            Scripted("a", [9, 1, 2, 3, 4, 10], log, ess=lambda value: value),
+            Scripted("b", [9, 3, 3, 3, 3, 3], log, ess=lambda value: value / 40, work=0.1),
         ],
         [Target("b", 10), Target("b", 41, by="ess")],
     )
@@ -35,6 +35,22 @@ def test_repeats_are_interleaved_after_warm_ups_that_do_not_count():
     assert (b["median"], b["time_ratio"], b["ess_ratio"]) == pytest.approx((30, 10, 40))
     assert [row[-1] for row in tables.target_table([result]).rows] == ["met", "MISSED"]
     assert "b (from 10% of the work)" in tables.race_table(result).markdown()
+
+
+def test_the_summary_leads_with_the_strongest_rival_and_drops_an_ess_under_200():
+    def taking(name, seconds, ess=1000, **options):
+        return Scripted(name, [seconds] * 6, [], ess=lambda _: ess, **options)
+
+    contenders = [taking("pyfh", 1), taking("slow", 9), taking("quick", 1, 250)]
+    contenders += [taking("stuck", 0.1, 199), taking("yardstick", 2, rival=False)]
+    result = run_race(Race("A", [*contenders, taking(tables.NOISE, 0.5)]), quick=True)
+    lost = run_race(
+        Race("B", [contenders[0], contenders[3]], [Target("stuck", 0.1, "ess")]), quick=True
+    )
+    (row,) = tables.summary_table([[result], [lost]]).rows
+    assert row[:5] == ["A", "4.00×† quick", "9.00×† slow; 2.00×† yardstick", "1.00 s", "2.00×"]
+    assert "ESS < 200" in tables.race_table(lost).markdown()
+    assert tables.target_table([lost]).rows[0][-1] == "MISSED"
 
 
 def test_a_very_long_run_is_not_repeated():
