@@ -7,6 +7,13 @@ from typing_extensions import disjoint_base
 
 __pyx_capi__: dict[str, Any]
 SIGNATURE: str
+
+class Raised(Density):
+    def __init__(
+        self, base: Density, starts: np.ndarray, ends: np.ndarray, height: float
+    ) -> None: ...
+    def lifts(self, points: np.ndarray) -> np.ndarray: ...
+
 rosenbrock: LowLevelCallable
 
 @disjoint_base

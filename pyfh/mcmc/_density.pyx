@@ -111,6 +111,43 @@ cdef class Density:
         return out.base
 
 
+cdef class Raised(Density):
+    """A density whose tails are raised, so that chains crowd into them.
+
+    `starts` and `ends` have a row for the lower tails and one for the upper. The log density
+    gains `height` times the furthest share of the way that any parameter has gone between them.
+    """
+
+    cdef Density base
+    cdef const double[:, ::1] starts, slopes
+    cdef double height
+
+    def __init__(self, Density base not None, starts, ends, double height):
+        Density.__init__(self, base.source, base.lower, base.upper)
+        self.base, self.height = base, height
+        self.starts = starts
+        self.slopes = np.divide(1, ends - starts, out=np.zeros(starts.shape), where=ends != starts)
+
+    cdef double lift(self, const double *x) noexcept nogil:
+        cdef double furthest = 0
+        cdef int side, i
+        for side in range(2):
+            for i in range(self.size):
+                furthest = max(furthest, (x[i] - self.starts[side, i]) * self.slopes[side, i])
+        return self.height * min(furthest, 1)
+
+    cdef double at(self, double *x, Argument argument) except? 1e308 nogil:
+        return self.base.at(x, argument) + self.lift(x)
+
+    def lifts(self, const double[:, ::1] points):
+        """What each row's log density gains."""
+        cdef double[::1] out = np.empty(points.shape[0])
+        cdef Py_ssize_t i
+        for i in range(points.shape[0]):
+            out[i] = self.lift(&points[i, 0])
+        return out.base
+
+
 cdef double log_rosenbrock(int size, double *x, void *unused) noexcept nogil:
     cdef double total = 0, ridge
     cdef int i

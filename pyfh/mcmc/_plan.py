@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyfh._random import Stream
 from pyfh.errors import InputError, listing
 from pyfh.mcmc._density import Density
-from pyfh.mcmc._proposals import Proposal
-from pyfh.mcmc._steps import Metropolis, Update
+from pyfh.mcmc._mixture import Mixture
+from pyfh.mcmc._proposals import Proposal, Student
+from pyfh.mcmc._steps import Metropolis, Step, Update
 from pyfh.mcmc._tuning import Tuner
 
 
@@ -22,12 +22,12 @@ class Leaf(NamedTuple):
     proposal: Proposal | None
 
 
-class Window(NamedTuple):
-    """What a stretch of burn-in showed at one temperature."""
+class Default(NamedTuple):
+    """The default kernel, where it moves all the parameters."""
 
-    draws: np.ndarray  # (chain, draw, parameter)
-    tau: float  # the slowest parameter's autocorrelation time, in iterations
-    stream: Stream | None  # for tuning that needs random numbers; only the coldest rung has one
+    step: Step
+    student: Student
+    adopt: Callable[[Mixture], None]  # makes this its independence proposal from now on
 
 
 class Plan:
@@ -38,12 +38,9 @@ class Plan:
         self.chains = len(starts)
         self.leaves: list[Leaf] = []
         self.tuners: dict[tuple[int, ...], Tuner] = {}
-        self.after_window: list[Callable[[Window], None]] = []
+        self.after_window: list[Callable[[], None]] = []
         self.calls_python = False
-        # What those actions tell burn-in and the result.
-        self.wants_draws = False
-        self.least_tau = 0.0
-        self.unmapped = 0.0
+        self.default: Default | None = None
 
     def everywhere(self) -> "Site":
         return Site(self, tuple(range(len(self.names))), 1.0)

@@ -39,6 +39,11 @@ class Student(Proposal):
     def evaluate(self, points: np.ndarray) -> np.ndarray: ...
 
 @final
+class Local(Proposal):
+    stretching: float
+    def __init__(self, student: Student, most_components: int) -> None: ...
+
+@final
 class Written(Proposal):
     def __init__(
         self,

@@ -87,9 +87,17 @@ cdef inline double distance(
     int size, const double *origin, const double *inverse, const double *x
 ) noexcept nogil:
     """|(x − origin)·inverse|², the squared Mahalanobis distance."""
-    cdef double squares = 0, total
-    cdef int i, j
-    for j in range(size):
+    cdef double squares = 0, total, gap, a, b, c, d
+    cdef const double *row
+    cdef int i, j, fours = size & ~3
+    # Four columns at a time keep the processor's adders busy.
+    for j in range(0, fours, 4):
+        a = b = c = d = 0
+        for i in range(size):
+            gap, row = x[i] - origin[i], inverse + i * size + j
+            a, b, c, d = a + gap * row[0], b + gap * row[1], c + gap * row[2], d + gap * row[3]
+        squares += (a * a + b * b) + (c * c + d * d)
+    for j in range(fours, size):
         total = 0
         for i in range(size):
             total += (x[i] - origin[i]) * inverse[i * size + j]
@@ -264,14 +272,28 @@ cdef class Student(Proposal):
             return 0.5 * squares
         return 0.5 * (self.df + self.size) * log(1 + squares / self.df)
 
+    cdef inline double term(self, int k, const double *x) noexcept nogil:
+        """Component k's density over the highest peak, for a whole number df."""
+        cdef double squares = distance(self.size, &self.means[k, 0], &self.inverses[k, 0, 0], x)
+        return self.peaks[k] * half_power(self.df / (self.df + squares), self.halves)
+
+    cdef void shares(self, const double *x, double *out) noexcept nogil:
+        """Each component's share of the density at x; equal shares if all underflow."""
+        cdef double total = 0
+        cdef int k
+        for k in range(self.count):
+            out[k] = self.term(k, x) + 1e-300
+            total += out[k]
+        for k in range(self.count):
+            out[k] /= total
+
     cdef double at(self, const double *x) noexcept nogil:
         cdef double total = 0, squares
         cdef int k
         # A sum of powers is several times quicker than a sum of logarithms, unless it underflows.
         if self.halves:
             for k in range(self.count):
-                squares = distance(self.size, &self.means[k, 0], &self.inverses[k, 0, 0], x)
-                total += self.peaks[k] * half_power(self.df / (self.df + squares), self.halves)
+                total += self.term(k, x)
             if total > 1e-280:
                 return self.log_top + log(total)
         total = -INFINITY
@@ -328,6 +350,57 @@ cdef class Student(Proposal):
         for i in range(points.shape[0]):
             out[i] = self.at(&points[i, 0])
         return out.base
+
+
+cdef enum:
+    # A Local's state: its last component and log Jacobian, and then every component's share.
+    CHOSEN
+    JACOBIAN
+    SHARES
+
+
+@cython.final
+cdef class Local(Proposal):
+    """A move within one of a Student's components, chosen by its share of the density here.
+
+    It is a step of that component's shape or else a stretch from its centre, of a random length.
+    These follow a funnel, a ridge or a heavy tail beyond where the Student itself proposes.
+    """
+
+    cdef Student student
+    cdef public double stretching  # the share of the moves that are stretches
+
+    def __init__(self, Student student not None, int most_components):
+        Proposal.__init__(self, student.size, len(student.state), SHARES + most_components)
+        self.student, self.stretching = student, 1
+
+    cdef int draw(self, Context *c, const double *here, double *there) except -1 nogil:
+        cdef double *row = &self.rows[c.chain, 0]
+        cdef double length = exp(1 - 2 * uniform(c.rng)) / sqrt(self.size), factor
+        cdef int j, k = 0
+        if self.student.count > 1:
+            self.student.shares(here, row + SHARES)
+            k = pick(c.rng, row + SHARES, self.student.count)
+        row[CHOSEN], row[JACOBIAN] = k, 0
+        if uniform(c.rng) >= self.stretching:
+            displace(c, self.size, here, &self.student.roots[k, 0, 0], 1.5 * length, there)
+            return 0
+        length *= 2 * normal(c.rng)
+        row[JACOBIAN], factor = self.size * length, exp(length)
+        for j in range(self.size):
+            there[j] = self.student.means[k, j] + factor * (here[j] - self.student.means[k, j])
+        return 0
+
+    cdef double hastings(
+        self, Context *c, const double *here, const double *there
+    ) except? 1e308 nogil:
+        cdef double *row = &self.rows[c.chain, 0]
+        cdef double *share = row + SHARES + <int> row[CHOSEN]
+        cdef double before = share[0]
+        if self.student.count == 1:
+            return row[JACOBIAN]
+        self.student.shares(there, row + SHARES)
+        return row[JACOBIAN] + log(share[0] / before)
 
 
 @cython.final

@@ -10,7 +10,7 @@ from pyfh._chains import CHUNK_SECONDS, run_chains, thread_count
 from pyfh.errors import InputError, SamplingError, listing
 from pyfh.mcmc._density import Density
 from pyfh.mcmc._plan import Plan
-from pyfh.mcmc._steps import Chain, Conditional
+from pyfh.mcmc._steps import Chain, Conditional, Step
 from pyfh.mcmc._target import FAR
 from pyfh.mcmc.kernels import Tempering
 from pyfh.mcmc.proposals import Kernel, checked
@@ -80,6 +80,18 @@ class Run:
         twin = copy(self)
         twin.chains = [chain.copy() for chain in self.chains]
         return twin
+
+    def aside(self, density: Density, step: Step, seeds: np.random.SeedSequence) -> "Run":
+        """Other chains, which start where these are, and take one `step` on another density."""
+        other = copy(self)
+        other.density, other.plans, other.temperatures = density, self.plans[:1], np.ones(1)
+        points = np.array([chain.states[0, :-1] for chain in self.chains])
+        states = np.column_stack([points, density.evaluate(points)])
+        other.chains = [
+            Chain(i, density, [step], [1], states[i], seed, None)
+            for i, seed in enumerate(seeds.spawn(len(states)))
+        ]
+        return other
 
     def advance(self, draws: int, thin: int, label: str = "Sampling", hot: bool = False) -> Stretch:
         """Run draws × thin iterations, and keep the cold rung's draws or, if `hot`, all rungs'."""

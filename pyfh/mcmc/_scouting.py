@@ -1,13 +1,10 @@
 """Cover a curved, skewed or many-peaked density with a mixture of t densities.
 
 A mixture fitted only to where the chains have been is a trap: they mix fast inside it, rarely
-leave it, and so look converged with their tails missing. This one is grown by importance sampling.
-Each round sends draws beyond the present components, and puts new components where the density
-is found to outweigh them.
-It goes on until those finds die out.
+leave it, and so look converged with their tails missing. This one grows where the density is found
+to outweigh it, by importance sampling or by the chains of `_probing`. It is fitted in coordinates z
+in which the density's single t is standard.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,78 +12,89 @@ from pyfh._random import Stream
 from pyfh.mcmc._density import Density
 from pyfh.mcmc._mixture import Mixture
 
-MOST_SCOUTED = 12
 _FIRST_COMPONENTS = 8
-_MOST_COMPONENTS = 64
-_MOST_ROUNDS = 100
-_QUIET_ROUNDS = 4
+_MOST_ADDED = 3  # at a time
+_MOST_GROWN = 64
+MOST_COMPONENTS = _MOST_GROWN + _MOST_ADDED
+_MOST_ROUNDS = 20
+# Scouting ends after so many rounds whose finds hold less than this mass.
+_QUIET_ROUNDS, _QUIET_MASS = 3, 2e-4
+_CAPPED = 20  # the heaviest points of a round, which count as equals
 _SCOUTS = 600  # in a round, for each dimension
 # A find is a point where the density is this many times the mixture's, and has at least this mass.
 _FIND_RATIO = 100
 _FIND_MASS = 2e-6
 # A component that explains less than this share of its own points is spare.
-_OWN_SHARE = 0.65
+_OWN_SHARE = 0.4
 # The share kept by one wide t, for the places that all the components miss.
 _DEFENCE = 0.05
 
 
-class Survey(NamedTuple):
-    mixture: Mixture
-    covered: float  # the share of the mass that the mixture matches
-    unmapped: float  # the share still being found in each round at the end; 0 if finished
-
-
-def can_scout(draws: np.ndarray) -> bool:
+def enough_draws(draws: np.ndarray) -> bool:
     """Whether (chain, draw, size) draws hold enough distinct points to place the components."""
-    size = draws.shape[2]
     distinct = np.count_nonzero(np.diff(draws[..., 0], axis=1))
-    return size <= MOST_SCOUTED and distinct >= 20 * _FIRST_COMPONENTS * size
+    return distinct >= min(20 * _FIRST_COMPONENTS * draws.shape[2], 1500)
 
 
-def scout(density: Density, draws: np.ndarray, single: Mixture, stream: Stream) -> Survey | None:
-    """Grow a mixture from the chains' draws; None if the density is too unlike any.
+def standard(points: np.ndarray, single: Mixture) -> np.ndarray:
+    """Points of any shape as rows of z."""
+    return (points.reshape(-1, points.shape[-1]) - single.means[0]) @ single.inverses[0]
 
-    It works in the coordinates of the `single` t that was fitted to the draws.
-    """
-    size, origin, root = density.size, single.means[0], single.roots[0]
-    z = (draws.reshape(-1, size) - origin) @ single.inverses[0]
-    z = z[:: -(-len(z) // (500 * size))]
+
+def first_fit(draws: np.ndarray, single: Mixture) -> Mixture:
+    z = standard(draws, single)
+    z = z[:: -(-len(z) // (500 * z.shape[1]))]
     parts = _seeds(z, single.df)
     for _ in range(5):
         parts, _ = _improved(parts, z, np.ones(len(z)))
-    found, best, interest = [1.0], 0.0, np.ones(len(parts.weights))
-    for turn in range(_MOST_ROUNDS):
+    return parts
+
+
+def grown(parts: Mixture, z: np.ndarray, mass: np.ndarray, excess: np.ndarray) -> Mixture:
+    """Add components at the draws of most positive `excess`, and refit all to the draws."""
+    if len(parts.weights) < _MOST_GROWN:
+        parts = _extended(parts, z[excess > 0], excess[excess > 0])
+    # The shapes attend more to the tails than their mass would have it, but not the weights.
+    for power in (0.3, 0.3, 1):
+        parts, _ = _improved(parts, z, mass**power)
+    return parts
+
+
+def scouted(parts: Mixture, density: Density, single: Mixture, stream: Stream) -> Mixture:
+    """Grow a mixture by importance sampling, which in few dimensions is quicker than any chain.
+
+    Each round sends draws beyond the present components, and puts new ones at its finds. It goes
+    on until those die out.
+    """
+    size, origin, root = density.size, single.means[0], single.roots[0]
+    quiet, interest = 0, np.ones(len(parts.weights))
+    for _ in range(_MOST_ROUNDS):
         z, log_scout = _scouts(parts, interest).compiled().sample(stream, _SCOUTS * size)
         # A user's density may overflow far beyond where any chain would go.
         near = np.abs(z).max(axis=1) < 20 + 2 * np.abs(parts.means).max()
         z, log_scout = z[near], log_scout[near]
         log_mass = density.evaluate(origin + z @ root) - log_scout
-        inside = log_mass > log_mass.max() - 30
-        if not inside.any():
-            return None
+        inside = log_mass > log_mass.max() - 20
+        if inside.sum() < _CAPPED:
+            break
         z, log_mass = z[inside], log_mass[inside] - np.logaddexp.reduce(log_mass[inside])
         mass = np.exp(log_mass)
         log_p = log_mass + log_scout[inside] + np.log(_SCOUTS * size)
         excess = log_p - parts.compiled().evaluate(z)
         finds = (excess > np.log(_FIND_RATIO)) & (mass > _FIND_MASS)
-        found.append(mass[finds].sum())
-        covered = float(mass @ np.exp(-excess.clip(0)))
-        count, finished = len(interest), not any(found[-_QUIET_ROUNDS:])
-        if turn > 3 and max(covered, best) < 0.02:
-            return None
-        best = max(best, covered)
-        if finished or count >= _MOST_COMPONENTS:
+        quiet, count = quiet + 1 if mass[finds].sum() < _QUIET_MASS else 0, len(interest)
+        if quiet == _QUIET_ROUNDS or count >= _MOST_GROWN:
             break
         if finds.any():
             parts = _extended(parts, z[finds], excess[finds])
             interest = np.append(interest / 2, np.ones(len(parts.weights) - count))
-        parts, overlap = _improved(parts, z, mass)
+        # Stray heavy points and one round's luck must not undo what earlier rounds mapped.
+        before = parts.weights
+        parts, overlap = _improved(parts, z, np.minimum(mass, np.sort(mass)[-_CAPPED]))
         keep = _needed(overlap, count) | (not finds.any())
-        weights, interest = parts.weights[keep], interest[keep]
+        weights, interest = (parts.weights + before)[keep], interest[keep]
         parts = Mixture.of(weights / weights.sum(), parts.means[keep], parts.roots[keep], parts.df)
-    q = _proposal(parts)
-    mixture = Mixture.of(q.weights, origin + q.means @ root, q.roots @ root, q.df)
-    return Survey(mixture, best, 0 if finished else float(np.mean(found[1:][-10:])))
+    return parts
 
 
 def _scouts(parts: Mixture, interest: np.ndarray) -> Mixture:
@@ -115,13 +123,13 @@ def _needed(overlap: np.ndarray, settled: int) -> np.ndarray:
     return keep
 
 
-def _proposal(parts: Mixture) -> Mixture:
-    """Flatter weights, which send more proposals to the tails, and the wide t."""
+def proposal(parts: Mixture, single: Mixture) -> Mixture:
+    """In the density's coordinates, with flatter weights for the tails' sake, and the wide t."""
     weights, size = parts.weights**0.6, parts.means.shape[1]
     return Mixture.of(
         np.append(weights * (1 - _DEFENCE) / weights.sum(), _DEFENCE),
-        np.vstack([parts.means, np.zeros(size)]),
-        np.vstack([parts.roots, 3 * np.eye(size)[None]]),
+        single.means[0] + np.vstack([parts.means, np.zeros(size)]) @ single.roots[0],
+        np.vstack([parts.roots, 3 * np.eye(size)[None]]) @ single.roots[0],
         parts.df,
     )
 
@@ -145,7 +153,7 @@ def _extended(parts: Mixture, z: np.ndarray, excess: np.ndarray) -> Mixture:
         return parts
     z = z[np.argsort(-excess)]
     nearest = np.square((z - parts.means[:, None]) @ parts.inverses).sum(axis=2).argmin(axis=0)
-    heaviest = np.sort(np.unique(nearest, return_index=True)[1])[:3]
+    heaviest = np.sort(np.unique(nearest, return_index=True)[1])[:_MOST_ADDED]
     weights = np.append(parts.weights, parts.weights[nearest[heaviest]] / 4)
     return Mixture.of(
         weights / weights.sum(),
@@ -161,8 +169,8 @@ def _improved(parts: Mixture, z: np.ndarray, mass: np.ndarray) -> tuple[Mixture,
     A component's present shape counts as a few effective points, which keeps it from collapsing.
     """
     size, df = z.shape[1], parts.df
-    standard = parts.inverses.mT @ (np.ascontiguousarray(z.T) - parts.means[:, :, None])
-    closeness = df / (df + np.einsum("kin,kin->kn", standard, standard))
+    own = parts.inverses.mT @ (np.ascontiguousarray(z.T) - parts.means[:, :, None])
+    closeness = df / (df + np.einsum("kin,kin->kn", own, own))
     shares = parts.log_peaks[:, None] + (df + size) / 2 * np.log(closeness)
     shares = np.exp(np.maximum(shares - shares.max(axis=0), -100))
     shares /= shares.sum(axis=0)
@@ -173,9 +181,11 @@ def _improved(parts: Mixture, z: np.ndarray, mass: np.ndarray) -> tuple[Mixture,
     pulls /= pulls.sum(axis=1, keepdims=True)
     ess = 1 / np.einsum("kn,kn->k", pulls, pulls)
     pulls *= (ess / (ess + 2 * size))[:, None]
-    shift = standard @ pulls[:, :, None]
-    scatter = (standard * pulls[:, None]) @ standard.mT - shift * shift.mT
-    scatter += (2 * size / (ess + 2 * size))[:, None, None] * np.eye(size)
+    shift = own @ pulls[:, :, None]
+    scatter = (own * pulls[:, None]) @ own.mT
+    # Far points make the scatter so large that rounding would leave it indefinite.
+    ridge = 2 * size / (ess + 2 * size) + 1e-12 * np.einsum("kii->k", scatter)
+    scatter += ridge[:, None, None] * np.eye(size) - shift * shift.mT
     weights = np.maximum(weights / weights.sum(), 1e-9)
     improved = Mixture.of(
         weights / weights.sum(),

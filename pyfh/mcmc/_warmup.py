@@ -5,22 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyfh._random import Stream
 from pyfh._schedule import Schedule
 from pyfh.diagnostics import ess_bulk, ess_spectral
-from pyfh.mcmc._plan import Window
+from pyfh.mcmc._mapping import Mapper
+from pyfh.mcmc._probing import Probe
 from pyfh.mcmc._run import Run, Stretch
 
 _PILOT_SWEEPS = 20
 _MOST_PILOT_WINDOWS = 40
 _DISPERSAL = 3.0  # in standard deviations
 _ENOUGH_ESS = 200
+_TRIAL_DRAWS = 4000  # of all chains together
 ENOUGH_ROUND_TRIPS = 40
 # Tuning is worth going on with until a window costs this share of the sampling that it speeds up.
 _WINDOW_SHARE = 0.06
 
 
 class Outcome(NamedTuple):
+    stretch: Stretch  # the draws that follow burn-in
+    probe: Probe | None
     burn: int
     thin: int
     hopeful: bool  # whether a longer run is likely to converge
@@ -29,8 +32,10 @@ class Outcome(NamedTuple):
 class WarmUp:
     """Takes a run through exactly `burn` iterations or, left unset, as many as it needs."""
 
-    def __init__(self, run: Run, schedule: Schedule, stream: Stream) -> None:
-        self.run, self.schedule, self.stream = run, schedule, stream
+    def __init__(self, run: Run, schedule: Schedule) -> None:
+        self.run, self.schedule = run, schedule
+        default = run.plans[0].default
+        self.mapper = Mapper(run, default, schedule.seeds.spawn(1)[0]) if default else None
         self.burn, self.thin = schedule.burn, schedule.thin
         self.size = run.density.size
         self.limit = (
@@ -48,8 +53,10 @@ class WarmUp:
         mixed = self._windows()
         for tuner in self.run.tuners:
             tuner.freeze()
+        stretch = self._draws()
+        probe = self.mapper.probe if self.mapper else None
         # A given burn may be too short to show mixing, but then it misjudges the thin too.
-        return Outcome(self.done, self._thin(), mixed or self.burn is not None)
+        return Outcome(stretch, probe, self.done, self._thin(), mixed or self.burn is not None)
 
     def _advance(self, iterations: int, rows: int) -> tuple[Stretch, int]:
         """Run some iterations and keep about `rows` of them, so many iterations apart."""
@@ -132,10 +139,11 @@ class WarmUp:
             if self.burn is None and mixed:
                 last |= length >= _WINDOW_SHARE * self.schedule.draws * self._thin()
             self._refit(stretch, ess, last)
-            for plan, points in zip(run.plans, stretch.points, strict=True):
+            for plan in run.plans:
                 for action in plan.after_window:
-                    action(Window(points, self.tau, self.stream if plan is run.plans[0] else None))
-            if last and not run.plans[0].wants_draws:
+                    action()
+            again = self.mapper and self.mapper.after_window(stretch, self.tau, last)
+            if last and not again:
                 break
             # A given burn has no stopping point to look for, so it needs fewer refits.
             length *= 2 if self.burn is None else 3
@@ -150,8 +158,25 @@ class WarmUp:
     def _thin(self) -> int:
         if self.thin is not None or self.tau == inf:
             return self.thin or 1
-        tau = max(self.tau, self.run.plans[0].least_tau)
-        return min(self.schedule.spacing(tau), self.most_thin)
+        least = ceil(self.mapper.least_iterations / self.schedule.kept) if self.mapper else 1
+        return min(max(self.schedule.spacing(self.tau), least), self.most_thin)
+
+    def _draws(self) -> Stretch:
+        """The draws, once a trial of them gives no cause to refit the kernel.
+
+        Sampling is longer than burn-in, and so can stumble on a tail that burn-in never saw.
+        """
+        run, draws = self.run, self.schedule.draws
+        if not self.mapper:
+            return run.advance(draws, self._thin())
+        trial = min(draws, ceil(_TRIAL_DRAWS / len(run.chains)))
+        while True:
+            thin = self._thin()
+            stretch = run.advance(trial, thin, "Sampling" if trial == draws else "Tuning")
+            if not self.mapper.after_trial(stretch, thin, may_map=self.burn is None):
+                break
+            self.done += trial * thin
+        return stretch.joined(run.advance(draws - trial, thin)) if draws > trial else stretch
 
     def _refit(self, stretch: Stretch, ess: list[np.ndarray], last: bool) -> None:
         for plan, points, sizes in zip(self.run.plans, stretch.points, ess, strict=True):

@@ -3,8 +3,9 @@
 import numpy as np
 
 from pyfh.mcmc._mixture import Mixture
-from pyfh.mcmc._plan import Site, Window
-from pyfh.mcmc._scouting import MOST_SCOUTED, can_scout, scout
+from pyfh.mcmc._plan import Default, Site
+from pyfh.mcmc._proposals import Local
+from pyfh.mcmc._scouting import MOST_COMPONENTS
 from pyfh.mcmc._steps import Series, Step
 from pyfh.mcmc.proposals import Kernel
 
@@ -12,21 +13,22 @@ from pyfh.mcmc.proposals import Kernel
 # ridge it is seldom accepted, yet it is what carries a chain into the tails and out again.
 _WALKS = (("short", 0.55, 0.15), ("medium", 0.25, 0.3), ("long", 0, 0.55))
 _DF = 5
-# Chains with a shorter autocorrelation time do not repay a mixture.
-_SLOW_TAU = 20
-_MOST_ATTEMPTS = 3
 
 
 class Adaptive(Kernel):
-    """Tuned random walks of three lengths, and an independence proposal fitted in burn-in.
+    """Tuned random walks, an independence proposal fitted in burn-in, and moves within that.
 
     The independence proposal is a multivariate t or, where that fits badly, a mixture of them.
-    The more often it is accepted, the more of the turns it gets.
+    The more often it is accepted, the more of the turns it gets. The local moves stretch from a
+    component's centre, or step in its shape.
     """
 
     def _bind(self, site: Site) -> Step:
-        bound = _Bound(site._replace(turns=site.turns / (len(_WALKS) + 1)))
+        bound = _Bound(site._replace(turns=site.turns / (len(_WALKS) + 2)))
         site.plan.after_window.append(bound.revise)
+        # A block's conditional changes with the other parameters, so it cannot be mapped once.
+        if site.block == site.plan.everywhere().block:
+            site.plan.default = Default(bound.step, bound.student, bound.adopt)
         return bound.step
 
 
@@ -39,32 +41,31 @@ class _Bound:
         ]
         self.student = tuner.add_student(_DF)
         self.jump = site.metropolis("Independence", self.student, tuned=True)
-        self.weights = np.empty(len(walks) + 1)
-        self.share_out(0.4)
-        self.step = Series([*walks, self.jump], self.weights)
+        self.local = Local(self.student, MOST_COMPONENTS)
+        steps = [*walks, self.jump, site.metropolis("Local", self.local, tuned=True)]
+        self.weights = np.empty(len(steps))
+        self.step = Series(steps, self.weights)
         self.mixture: Mixture | None = None
-        # A block's conditional changes with the other parameters, so it cannot be mapped once.
-        whole = site.block == site.plan.everywhere().block
-        self.attempts = _MOST_ATTEMPTS if whole and len(site.block) <= MOST_SCOUTED else 0
+        self.share_out(0.4)
 
-    def share_out(self, share: float) -> None:
-        self.weights[:] = [(1 - share) * part for _, _, part in _WALKS] + [share]
+    def share_out(self, jump: float) -> None:
+        local = (1 - jump) * (0.8 if self.mixture else 0.15)
+        self.weights[:] = [(1 - jump - local) * part for _, _, part in _WALKS] + [jump, local]
 
-    def revise(self, window: Window) -> None:
+    def adopt(self, mixture: Mixture) -> None:
+        self.mixture = mixture
+        self.student.reshape(mixture)
+        # With one component a local step would be just another walk, so until now all stretched.
+        self.local.stretching = 0.25
+        self.share_out(0.4)
+
+    def revise(self) -> None:
         tries, accepted = self.jump.counts.sum(axis=0)
         rate = accepted / max(tries, 1)
-        plan = self.site.plan
-        due = window.stream and self.attempts and window.tau > _SLOW_TAU
-        plan.wants_draws = bool(due) and not can_scout(window.draws)
-        if window.stream and due and not plan.wants_draws:
-            self.attempts -= 1
-            if survey := scout(plan.density, window.draws, self.student.mixture, window.stream):
-                self.mixture, rate, plan.unmapped = survey
-                if survey.unmapped:
-                    # The chains now mix fast where the mixture reaches, but no faster beyond it.
-                    self.attempts, plan.least_tau = 0, window.tau
         if self.mixture:
             self.student.reshape(self.mixture)
-        # A tuned walk gives about 0.3/size independent draws a step.
-        odds = rate * len(self.site.block) / 0.3
-        self.share_out(min(max(odds / (1 + odds), 0.1), 0.9))
+            self.share_out(min(max(1.3 * rate, 0.4), 0.9))
+        else:
+            # A tuned walk gives about 0.3/size independent draws a step.
+            odds = rate * len(self.site.block) / 0.3
+            self.share_out(min(max(odds / (1 + odds), 0.1), 0.9))

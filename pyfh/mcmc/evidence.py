@@ -13,13 +13,14 @@ from pyfh._random import Stream
 from pyfh.errors import ConvergenceWarning, InputError, SamplingError, listing, warn
 from pyfh.mcmc._frame import Frame
 from pyfh.mcmc._mixture import Mixture, fit_single
-from pyfh.mcmc._scouting import can_scout, scout
+from pyfh.mcmc._scouting import enough_draws, first_fit, proposal, scouted
 from pyfh.mcmc._target import numbers
 from pyfh.mcmc.results import Draws
 
 _LEAST_DRAWS = 20
 # An error this large for each draw shows that one t is a poor match.
 _POOR_OVERLAP = 1.5
+_MOST_SCOUTED = 12
 # Past this the error estimate, which is of first order, is itself unreliable.
 _LARGEST_ERROR = 0.3
 
@@ -55,17 +56,18 @@ def bridge(posterior: Draws, seed: Seed = None) -> Evidence:
     stream = Stream(seed_sequence(posterior.info["seed"] if seed is None else seed))
 
     def bridged(mixture: Mixture) -> Evidence:
-        proposal = mixture.compiled()
-        fresh, log_q = proposal.sample(stream, held[..., 0].size)
+        student = mixture.compiled()
+        fresh, log_q = student.sample(stream, held[..., 0].size)
         at_fresh = density.evaluate(fresh) - log_q
-        log_q = proposal.evaluate(np.ascontiguousarray(held).reshape(-1, density.size))
+        log_q = student.evaluate(np.ascontiguousarray(held).reshape(-1, density.size))
         return _solve(posterior.log_density[:, half:] - log_q.reshape(len(x), -1), at_fresh)
 
     single = fit_single(training, _frame_of(training), float(ess.mean()), df=8)
     evidence = bridged(single)
-    if evidence.error * np.sqrt(held[..., 0].size) > _POOR_OVERLAP and can_scout(training):
-        found = scout(density, training, single, stream)
-        evidence = bridged(found.mixture) if found else evidence
+    poor = evidence.error * np.sqrt(held[..., 0].size) > _POOR_OVERLAP
+    if poor and density.size <= _MOST_SCOUTED and enough_draws(training):
+        parts = scouted(first_fit(training, single), density, single, stream)
+        evidence = bridged(proposal(parts, single))
     if evidence.error > _LARGEST_ERROR:
         warn(
             f"The log integral has an error of {evidence.error:.2g} or more. Ask for more draws.",

@@ -11,15 +11,17 @@ from numpy.typing import ArrayLike
 
 from pyfh import diagnostics
 from pyfh._chains import require_memory, whole_number
-from pyfh.errors import InputError
+from pyfh.errors import InputError, listing
 from pyfh.mcmc._density import Density
+from pyfh.mcmc._probing import Probe
 from pyfh.mcmc._run import Run, Stretch
+from pyfh.mcmc._sticking import Sticking
 from pyfh.mcmc._tails import tail_problem
 from pyfh.mcmc._target import numbers
 from pyfh.mcmc._warmup import ENOUGH_ROUND_TRIPS
 from pyfh.posterior import Posterior
 
-_MOST_UNMAPPED = 0.001
+_TAIL_REMEDY = "Run longer, or choose parameters in which the density is rounder."
 
 
 class Draws(Posterior):
@@ -40,7 +42,7 @@ class Draws(Posterior):
     def __getstate__(self) -> dict[str, Any]:
         """A pickled result keeps its draws and verdict, but not the density's function."""
         verdict = {"convergence_problem": self.convergence_problem}
-        return self.__dict__ | verdict | {"_density": None, "_run": None}
+        return self.__dict__ | verdict | dict.fromkeys(["_density", "_run", "_probe"])
 
     def _live_density(self) -> Density:
         if self._density is None:
@@ -71,9 +73,11 @@ class Draws(Posterior):
 class Chains(Draws):
     """The result of `sample`. ``info`` holds the seed, and the burn and thin that were used."""
 
-    def __init__(self, run: Run, stretch: Stretch, info: Mapping[str, Any]) -> None:
+    def __init__(
+        self, run: Run, stretch: Stretch, probe: Probe | None, info: Mapping[str, Any]
+    ) -> None:
         super().__init__(stretch.points[0], stretch.log_density[0], run.density, run.names, info)
-        self._run, self._counts = run, stretch.counts
+        self._run, self._counts, self._probe = run, stretch.counts, probe
         self._kernels = [leaf.label for leaf in run.plans[0].leaves] + [
             f"Swap T = {cold:.3g} with {hot:.3g}"
             for cold, hot in zip(run.temperatures, run.temperatures[1:], strict=False)
@@ -102,15 +106,25 @@ class Chains(Draws):
 
     @cached_property
     def tail_problem(self) -> str | None:
-        """Says so if the kernel cannot reach the target's tails."""
-        if (unmapped := self._run.plans[0].unmapped) > _MOST_UNMAPPED:
+        """Says so if the kernel cannot reach the target's tails, or too seldom does."""
+        x, default = self.arrays["x"], self._run.plans[0].default
+        if default is None:
+            iterations = self.log_density.size * self.info["thin"]
+            return tail_problem(self._run, iterations, np.random.SeedSequence(self.info["seed"]))
+        if self._probe and (missed := self._probe.missed_by(x)).any():
             return (
-                f"When tuning ended it was still finding new parts of the density, {unmapped:.1%} "
-                "of it at a time, so the draws may miss a thin tail. Choose parameters in which "
-                "the density is rounder, or give bounds."
+                f"The draws miss a tail of {listing(np.array(self.names)[missed > 0], most=4)}: "
+                f"separate chains found about {missed.max():.1%} of the probability beyond them. "
+                + _TAIL_REMEDY
             )
-        iterations = self.log_density.size * self.info["thin"]
-        return tail_problem(self._run, iterations, np.random.SeedSequence(self.info["seed"]))
+        sticking = Sticking(default.student, x, self.log_density)
+        if sticking.tail_ess < sticking.needed_ess:
+            return (
+                f"The chains stick in a tail of the density (tail ESS {sticking.tail_ess:,.0f}, "
+                f"below {sticking.needed_ess:,.0f}), so the draws may miss some of it. "
+                + _TAIL_REMEDY
+            )
+        return None
 
     @cached_property
     def convergence_problem(self) -> str | None:
@@ -147,7 +161,8 @@ class Chains(Draws):
         run = self._run.copy()
         trips = self.info.get("round_trips", 0)
         so_far = Stretch(self.arrays["x"][None], self.log_density[None], self._counts, trips)
-        longer = Chains(run, so_far.joined(run.advance(draws, self.info["thin"])), self.info)
+        stretch = so_far.joined(run.advance(draws, self.info["thin"]))
+        longer = Chains(run, stretch, self._probe, self.info)
         longer.warn_unless_converged()
         return longer
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from numpy.typing import ArrayLike
 
 from pyfh._chains import Seed, require_memory
-from pyfh._random import Stream
 from pyfh._schedule import Schedule
 from pyfh.mcmc._run import Run
 from pyfh.mcmc._target import Bounds, LogDensity, prepare
@@ -52,16 +51,18 @@ def sample(
     kernel = Adaptive() if kernel is None else kernel
     run = Run(density, states, labels, kernel, seeds, threads, progress)
 
-    outcome = WarmUp(run, schedule, Stream(seeds.spawn(1)[0]))()
+    outcome = WarmUp(run, schedule)()
     info = {"seed": seeds.entropy, "burn": outcome.burn, "thin": outcome.thin}
-    stretch = run.advance(draws, outcome.thin)
-    result = Chains(run, stretch, info)
+    stretch = outcome.stretch
+    result = Chains(run, stretch, outcome.probe, info)
+    default = run.plans[0].default
     for retry in schedule.retries(outcome.thin, _MOST_GROWTH * outcome.thin):
-        if not outcome.hopeful or result.converged or result.tail_problem:
+        # A longer run brings only the default kernel to tails that it has missed.
+        if not outcome.hopeful or result.converged or (result.tail_problem and not default):
             break
         stretch = stretch.joined(run.advance(retry.draws, retry.thin), retry.first, 2)
         info = info | {"burn": result.info["burn"] + retry.burnt, "thin": retry.thin}
-        result = Chains(run, stretch, info)
+        result = Chains(run, stretch, outcome.probe, info)
     if warn:
         result.warn_unless_converged()
     return result
