@@ -88,7 +88,7 @@ class Run:
         points = np.array([chain.states[0, :-1] for chain in self.chains])
         states = np.column_stack([points, density.evaluate(points)])
         other.chains = [
-            Chain(i, density, [step], [1], states[i], seed, None)
+            Chain(i, density, [step], np.ones(1), states[i], seed, None)
             for i, seed in enumerate(seeds.spawn(len(states)))
         ]
         return other

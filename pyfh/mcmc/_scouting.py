@@ -32,7 +32,7 @@ _DEFENCE = 0.05
 
 def enough_draws(draws: np.ndarray) -> bool:
     """Whether (chain, draw, size) draws hold enough distinct points to place the components."""
-    distinct = np.count_nonzero(np.diff(draws[..., 0], axis=1))
+    distinct = int(np.count_nonzero(np.diff(draws[..., 0], axis=1)))
     return distinct >= min(20 * _FIRST_COMPONENTS * draws.shape[2], 1500)
 
 

@@ -21,7 +21,7 @@ _NEEDED_ESS, _NEEDED_SHARE = 1200, 0.3
 
 def log_heavy(size: int) -> float:
     """The log of a heavy weight over the median, more than chance gives a fitted normal density."""
-    return min(max(size / 3, log(20)), log(10_000))
+    return min(max(size / 5, log(20)), log(10_000))
 
 
 class Sticking:
