@@ -8,6 +8,7 @@ from typing_extensions import disjoint_base
 __pyx_capi__: dict[str, Any]
 SIGNATURE: str
 
+@disjoint_base
 class Raised(Density):
     def __init__(
         self, base: Density, starts: np.ndarray, ends: np.ndarray, height: float
