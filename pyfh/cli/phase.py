@@ -17,6 +17,17 @@ def _column(text: str, *flags: str) -> Any:
     return typer.Option(*flags, metavar="COLUMN", help=text)
 
 
+def _held(pairs: list[str]) -> dict[str, float]:
+    held = {}
+    for pair in pairs:
+        name, _, value = pair.partition("=")
+        try:
+            held[name.strip()] = float(value)
+        except ValueError:
+            raise InputError(f"--fixed takes a name and a number, as in G=0.15, not {pair!r}.") from None
+    return held
+
+
 def phase(
     table: Annotated[Path, typer.Argument(help="Observations, one a row.")],
     out: Annotated[
@@ -24,16 +35,27 @@ def phase(
     ] = None,
     model: Annotated[str, typer.Option(help=f"{_MODELS}; or a saved basis (.json).")] = "HG1G2",
     object_: Annotated[str | None, _column("The object's name.", "--object")] = None,
-    band: Annotated[str | None, _column("The band; each is fitted by itself.")] = None,
+    band: Annotated[str | None, _column("The band.")] = None,
     alpha: Annotated[str | None, _column("The phase angle, in degrees.")] = None,
     value: Annotated[str | None, _column("The magnitude, or polarization in percent.")] = None,
     error: Annotated[str | None, _column("The value's standard error.")] = None,
+    time: Annotated[str | None, _column("The time: a Julian date, or a date.")] = None,
     ignore: Annotated[list[str] | None, _column("A column not to use; may be repeated.")] = None,
     sun_distance: Annotated[str | None, _column("In au, to reduce the magnitudes.")] = None,
     observer_distance: Annotated[str | None, _column("In au, to reduce the magnitudes.")] = None,
     reduced: Annotated[
         bool, typer.Option("--reduced", help="The magnitudes are reduced; use no distances.")
     ] = False,
+    fixed: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Hold a parameter, as in G=0.15; may be repeated."),
+    ] = None,
+    noise: Annotated[
+        str, typer.Option(help="robust; or gaussian, which trusts the errors and fits bands apart.")
+    ] = "robust",
+    reference_band: Annotated[
+        str | None, typer.Option(metavar="BAND", help="Colours are against this; else r, V or R.")
+    ] = None,
     unconstrained: Annotated[
         bool, typer.Option("--unconstrained", help="Let fits leave the admissible region.")
     ] = False,
@@ -45,14 +67,18 @@ def phase(
     ] = False,
     draws: Annotated[int, typer.Option(help="Draws in each of 4 chains, with --sample.")] = 1000,
     seed: Annotated[int | None, typer.Option(help="Repeats a run of --sample.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(help="Objects to sample at a time; by default one a core.")
+    ] = None,
     decimal: Annotated[str | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
     separator: Annotated[str | None, typer.Option(help="The field separator, if in doubt.")] = None,
     sheet: Annotated[str | None, typer.Option(help="The Excel sheet.")] = None,
 ) -> None:
     """Fit asteroid phase curves, for each object and band in a table.
 
-    Columns with usual names (object, band, alpha, mag or polarization, error) are found without
-    options. A curve that cannot be fitted is reported and keeps its row; the status is then 1.
+    Columns with usual names (object, band, alpha, mag or polarization, error, mjd) are found
+    without options. A curve that cannot be fitted is reported and keeps its row; the status is
+    then 1.
     """
     from tempfile import TemporaryDirectory
 
@@ -86,6 +112,10 @@ def phase(
         "alpha": alpha,
         "value": value,
         "error": error,
+        "time": time,
+        "fixed": _held(fixed or []),
+        "noise": noise,
+        "reference_band": reference_band,
         "sun_distance": sun_distance,
         "observer_distance": observer_distance,
         "reduced": reduced,
@@ -95,7 +125,7 @@ def phase(
         # Curves that fail are reported below, each with its cause.
         warnings.filterwarnings("ignore", ".* could not be fitted", PyfhWarning)
         if sample:
-            results = sample_objects(observations, chosen, draws=draws, seed=seed, **options)
+            results = sample_objects(observations, chosen, draws=draws, seed=seed, jobs=jobs, **options)
         else:
             results = fit_objects(observations, chosen, constrained=not unconstrained, **options)
     if out is None:
@@ -115,6 +145,8 @@ def phase(
     lines.append(f"fitted {len(results) - len(failed):,} of {len(results):,} curves with {model}")
     if sample:
         lines[-1] += f", seed {results.attrs['seed']}"
+    if noted := (results["notes"] != "").sum():
+        lines.append(f"note: see the column 'notes' for {noted:,} of them")
     shown = failed.head(_MOST_SHOWN)
     labels = curve_labels(shown.filter(["object", "band"]))
     lines += [f"error: {name}: {why}" for name, why in zip(labels, shown["problem"], strict=True)]

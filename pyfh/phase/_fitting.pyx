@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, isfinite, sqrt
+from libc.math cimport INFINITY, NAN, isfinite, sqrt
 
 from pyfh.phase._formulas cimport (
     HG1G2, LINEXP_FLUX, WIDTH, Curve, Factor, Formula, Quadratic, allowed, descend, expand,
-    factorise, forward, gain, misfit, prepare, value_at,
+    factorise, forward, gain, independent, prepare, value_at,
 )
 
 cdef enum:
@@ -17,16 +17,30 @@ cdef enum:
 cdef double ROUGH = 1e-4, EXACT = 1e-14
 
 
-cdef inline Quadratic expand_tied(const Curve* curve, double* p) noexcept nogil:
-    """The expansion along the edge of `allowed`, where G2 = 1 − G1 or A = kd."""
+cdef inline Quadratic expand_any(const Curve* curve, const double* p) noexcept nogil:
+    return curve.correlated(curve.context, p) if curve.correlated else expand(curve, p)
+
+
+cdef inline Quadratic expand_tied(
+    const Curve* curve, double* p, const double* low, const double* high
+) noexcept nogil:
+    """The expansion along the edge of `allowed`, where G1 + G2 = 1 or A = kd.
+
+    A parameter that is not held fixed follows the others.
+    """
     cdef double slope[WIDTH]
-    cdef int j, k, tied = 2 if curve.formula == HG1G2 else 0
-    slope[0] = slope[3] = 0
+    cdef int j, k, tied
+    slope[0] = slope[1] = slope[2] = slope[3] = 0
     if curve.formula == HG1G2:
-        p[2], slope[1], slope[2] = 1 - p[1], -1, 0
-    else:
+        tied = 2 if low[2] < high[2] else 1
+        p[tied], slope[3 - tied] = 1 - p[3 - tied], -1
+    elif low[0] < high[0]:
+        tied = 0
         p[0], slope[1], slope[2] = p[1] * p[2], p[2], p[1]
-    cdef Quadratic full = expand(curve, p), out = full
+    else:
+        tied = 2 if low[2] < high[2] else 1
+        p[tied], slope[3 - tied] = p[0] / p[3 - tied], -p[0] / (p[3 - tied] * p[3 - tied])
+    cdef Quadratic full = expand_any(curve, p), out = full
     for j in range(WIDTH):
         out.pull[j] += slope[j] * full.pull[tied]
         for k in range(WIDTH):
@@ -45,8 +59,9 @@ cdef inline Quadratic look(
 
     That takes the bend out of the valley along which H trades against the opposition surge.
     """
-    cdef Quadratic near = expand_tied(curve, p) if on_edge else expand(curve, p)
-    cdef double shift = near.pull[0] / near.gram[0][0] if curve.formula <= LINEXP_FLUX else 0
+    cdef Quadratic near = expand_tied(curve, p, low, high) if on_edge else expand_any(curve, p)
+    cdef bint shifts = curve.formula <= LINEXP_FLUX and near.gram[0][0] > 0
+    cdef double shift = near.pull[0] / near.gram[0][0] if shifts else 0
     cdef int j
     if shift != 0 and low[0] < p[0] + shift < high[0]:
         p[0] += shift
@@ -109,9 +124,12 @@ cdef double polish(
 
 cdef double best_fit(
     const Curve* curve, const double[:, :, ::1] starts, const unsigned char[::1] held,
-    bint tied, double* best,
+    bint tied, double tolerance, double* best, Py_ssize_t* winner,
 ) noexcept nogil:
-    """Profile χ² over the starts with the `held` parameters fixed, then polish each dip."""
+    """Profile χ² over the starts with the `held` parameters fixed, then polish each dip.
+
+    `winner` gets the start that led to the best, which is NaN if no start gives a curve.
+    """
     cdef double points[MOST_STARTS][WIDTH]
     cdef double profile[MOST_STARTS]
     cdef double low[WIDTH]
@@ -120,6 +138,9 @@ cdef double best_fit(
     cdef Py_ssize_t s, last = starts.shape[0] - 1
     cdef int j
     cdef bint profiled = held[0] or held[1] or held[2] or held[3]
+    winner[0] = 0
+    for j in range(WIDTH):
+        best[j] = NAN
     for s in range(last + 1):
         for j in range(WIDTH):
             points[s][j] = starts[s, 0, j]
@@ -131,15 +152,17 @@ cdef double best_fit(
             (s > 0 and profile[s - 1] <= profile[s]) or (s < last and profile[s + 1] < profile[s])
         ):
             continue
-        chi2 = polish(curve, points[s], &starts[s, 1, 0], &starts[s, 2, 0], tied, EXACT)
+        chi2 = polish(curve, points[s], &starts[s, 1, 0], &starts[s, 2, 0], tied, tolerance)
         if chi2 < least:
-            least = chi2
+            least, winner[0] = chi2, s
             for j in range(WIDTH):
                 best[j] = points[s][j]
     return least
 
 
-cdef void standard_errors(const Curve* curve, const double* p, double* out) noexcept nogil:
+cdef void standard_errors(
+    const Curve* curve, const double* p, const unsigned char[::1] fixed, double* out
+) noexcept nogil:
     """Roots of the diagonal of the inverse Gram matrix; infinite for a parameter of no effect."""
     cdef Quadratic near = expand(curve, p)
     cdef Factor factor
@@ -148,7 +171,7 @@ cdef void standard_errors(const Curve* curve, const double* p, double* out) noex
     cdef double total
     cdef int j, m
     for j in range(WIDTH):
-        free[j], out[j] = near.gram[j][j] > 1e-100, INFINITY
+        free[j], out[j] = near.gram[j][j] > 1e-100 and not fixed[j], 0 if fixed[j] else INFINITY
     factorise(&near, free, &factor)
     for m in range(factor.size):
         for j in range(WIDTH):
@@ -163,24 +186,39 @@ cdef void standard_errors(const Curve* curve, const double* p, double* out) noex
 def fit(
     int formula, const double[:, ::1] terms, const double[::1] values, const double[::1] weights,
     const Py_ssize_t[::1] offsets, const double[:, :, ::1] starts, const unsigned char[::1] held,
-    bint tied, double[:, ::1] params, double[:, ::1] errors, double[::1] chi2, double[::1] rms,
+    const unsigned char[::1] fixed, bint tied, double[:, ::1] params, double[:, ::1] errors,
 ):
     """Fit curve i to rows offsets[i]:offsets[i + 1]. A start is (point, low, high)."""
     cdef Curve curve
-    cdef Py_ssize_t i, row
-    cdef const double[::1] ones = np.ones(np.diff(offsets).max())
+    cdef Py_ssize_t i, row, winner
     if starts.shape[0] > MOST_STARTS:
         raise ValueError("too many starts")
     with nogil:
         for i in range(offsets.shape[0] - 1):
             row = offsets[i]
-            curve = Curve(
+            curve = independent(
                 <Formula>formula, offsets[i + 1] - row, &terms[row, 0], &values[row], &weights[row]
             )
-            chi2[i] = best_fit(&curve, starts, held, tied, &params[i, 0])
-            standard_errors(&curve, &params[i, 0], &errors[i, 0])
-            curve.weights = &ones[0]
-            rms[i] = sqrt(misfit(&curve, &params[i, 0]) / curve.n)
+            best_fit(&curve, starts, held, tied, EXACT, &params[i, 0], &winner)
+            standard_errors(&curve, &params[i, 0], fixed, &errors[i, 0])
+
+
+def fitted(
+    int formula, const double[:, ::1] params, const double[:, ::1] terms,
+    const Py_ssize_t[::1] offsets,
+):
+    """Curve i at the angles of rows offsets[i]:offsets[i + 1]."""
+    result = np.empty(terms.shape[0])
+    cdef double[::1] out = result
+    cdef double q[WIDTH]
+    cdef double g[WIDTH]
+    cdef Py_ssize_t i, row
+    with nogil:
+        for i in range(params.shape[0]):
+            prepare(<Formula>formula, &params[i, 0], q)
+            for row in range(offsets[i], offsets[i + 1]):
+                out[row] = value_at(<Formula>formula, &params[i, 0], q, &terms[row, 0], g)
+    return result
 
 
 def evaluate(int formula, const double[:, ::1] params, const double[:, ::1] terms):

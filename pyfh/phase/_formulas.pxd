@@ -10,18 +10,27 @@ cdef enum:
 cdef enum Formula:
     HG, HG1G2, HG12, HG12STAR, LINEXP, LINEXP_FLUX, POL_LINEXP, POL_TRIG, POL_BASIS
 
+# χ² near a point: chi2 − 2 pull·step + step'·gram·step.
+cdef struct Quadratic:
+    double chi2
+    double pull[WIDTH]
+    double gram[WIDTH][WIDTH]
+
 cdef struct Curve:
     Formula formula
     Py_ssize_t n
     const double* terms  # (n, WIDTH): what the formula needs to know of each angle
     const double* values
     const double* weights
+    # If the errors are correlated, best fits expand χ² with this, and pass it the context.
+    Quadratic (*correlated)(void* context, const double* p) noexcept nogil
+    void* context
 
-# χ² near a point: chi2 − 2 pull·step + step'·gram·step.
-cdef struct Quadratic:
-    double chi2
-    double pull[WIDTH]
-    double gram[WIDTH][WIDTH]
+
+cdef inline Curve independent(
+    Formula formula, Py_ssize_t n, const double* terms, const double* values, const double* weights
+) noexcept nogil:
+    return Curve(formula, n, terms, values, weights, NULL, NULL)
 
 
 cdef inline void prepare(Formula formula, const double* p, double* q) noexcept nogil:

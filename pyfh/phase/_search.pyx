@@ -8,7 +8,7 @@ from libc.stdlib cimport free, malloc
 
 from pyfh.phase._callable cimport low_level
 from pyfh.phase._fitting cimport polish
-from pyfh.phase._formulas cimport POL_BASIS, WIDTH, Curve, Formula
+from pyfh.phase._formulas cimport POL_BASIS, WIDTH, Curve, Formula, independent
 
 cdef double TOLERANCE = 1e-6
 
@@ -86,7 +86,7 @@ cdef class Objective:
             return INFINITY
         for j in range(objects):
             first = self.offsets[j]
-            curve = Curve(
+            curve = independent(
                 self.formula, self.offsets[j + 1] - first, terms,
                 &self.values[first], &self.weights[first],
             )

@@ -6,14 +6,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyfh._chains import Seed, seed_sequence
+from pyfh._schedule import Schedule
 from pyfh.errors import InputError
 from pyfh.phase._arrays import Floats
 from pyfh.phase.basis import Basis, as_model
 from pyfh.phase.fitting import PhaseFit
+from pyfh.phase.noise import Survey, is_robust
 from pyfh.phase.observations import ObservedCurve, checked_angles, one_object
 from pyfh.phase.posterior import PhasePosterior, model_probabilities
 from pyfh.phase.priors import Priors
-from pyfh.phase.target import Target
+from pyfh.phase.sampling import sample
 
 
 class PhaseCurve(ObservedCurve):
@@ -31,6 +33,14 @@ class PhaseCurve(ObservedCurve):
     model
         "HG", "HG1G2", "HG12", "HG12star", "linexp", "linexp_flux", "pol_linexp", "pol_trig",
         or a `Basis`.
+    times
+        Julian dates, plain or modified, or calendar dates. The noise then has effects for the
+        night and the apparition.
+    fixed
+        Parameters to hold at given values, as in ``{"G": 0.15}``.
+    noise
+        "robust" learns any scatter beyond the errors and resists outliers. "gaussian" trusts the
+        errors and every row, and uses no times.
     extrapolate
         Accept angles past those for which the model is meant, as far as it can be computed.
     """
@@ -42,10 +52,15 @@ class PhaseCurve(ObservedCurve):
         errors: ArrayLike | None = None,
         model: str | Basis = "HG1G2",
         *,
+        times: ArrayLike | None = None,
+        fixed: Mapping[str, float] | None = None,
+        noise: str = "robust",
         extrapolate: bool = False,
     ) -> None:
-        found = as_model(model)
-        super().__init__(found, one_object(alpha, values, errors, found, extrapolate), extrapolate)
+        is_robust(noise)
+        found = as_model(model).holding(fixed)
+        observations = one_object(alpha, values, errors, times, found, extrapolate)
+        super().__init__(found, observations, extrapolate, noise)
 
     def fit(self, constrained: bool = True) -> PhaseFit:
         """The best admissible parameters; with `constrained=False`, the best of all."""
@@ -69,19 +84,11 @@ class PhaseCurve(ObservedCurve):
 
         `priors` maps parameters to ``(low, high)``, `Uniform`, `LogUniform` or `Normal`; the
         others are uniform over their admissible range. Without errors the noise level `sigma` is
-        a parameter too; with `rescale_errors` it is a factor on the errors. The other arguments
-        are those of `pyfh.mcmc.sample`.
+        a parameter too; with `rescale_errors` it is a factor on the errors, in place of the extra
+        scatter. The other arguments are those of `pyfh.mcmc.sample`.
         """
-        target = Target(
-            self.model, self.observations, priors, self.errors is None or rescale_errors
-        )
-        post = PhasePosterior(
-            self,
-            target,
-            target.sample(
-                draws, chains, seed, burn=burn, thin=thin, threads=threads, progress=progress
-            ),
-        )
+        schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress)
+        post = PhasePosterior(self, sample(Survey.of(self, rescale_errors), priors, schedule))
         if warn:
             post.warn_unless_converged()
         return post
@@ -94,12 +101,25 @@ class PhaseCurve(ObservedCurve):
         *,
         rescale_errors: bool = False,
     ) -> pd.DataFrame:
-        """The probabilities of these models, under their default priors, given these data."""
+        """The probabilities of these models, under their default priors, given these data.
+
+        Each has this curve's kind of noise, and those of its fixed parameters that it knows.
+        """
         if isinstance(models, str | Basis):
             raise InputError("Give a list of two or more models to compare.")
         alpha = pd.Series(self.alpha, self.observations.rows)
+        held = {p.name: p.low for p in self.model.parameters if p.is_fixed}
         rivals = [
-            PhaseCurve(alpha, self.values, self.errors, model, extrapolate=self.extrapolate)
+            PhaseCurve(
+                alpha,
+                self.values,
+                self.errors,
+                model,
+                times=self.observations.times,
+                fixed={name: held[name] for name in as_model(model).names if name in held},
+                noise=self.noise,
+                extrapolate=self.extrapolate,
+            )
             for model in models
         ]
         seeds = seed_sequence(seed).spawn(len(rivals))

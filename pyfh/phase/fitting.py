@@ -1,30 +1,32 @@
-"""Least-squares fits: the arrays for many objects, and the result for one."""
+"""Best fits: the arrays for many objects, and the result for one."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import chdtrc, stdtrit
+from scipy.special import stdtrit
 
-from pyfh.errors import listing
+from pyfh.errors import InputError, listing
 from pyfh.phase import _fitting
-from pyfh.phase._arrays import WIDTH, Floats, padded
+from pyfh.phase._arrays import Floats, Indices, padded
 from pyfh.phase.derived import derive
 from pyfh.phase.models import Formula, Model
+from pyfh.phase.noise import Learned, Survey, admissible, learn, least_squares
+from pyfh.phase.notes import noise_notes
 from pyfh.phase.observations import Observations, ObservedCurve, checked_angles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Objects for each call of the kernel, between which Ctrl-C is heard.
-_CHUNK = 2000
+
+NO_CURVE = "The fixed values give a flux that is not positive at these angles. Change them."
 
 
 @dataclass(frozen=True)
 class BestFits:
-    """A row for each object."""
+    """A row for each curve."""
 
     params: Floats
     se: Floats
@@ -35,35 +37,52 @@ class BestFits:
 
 
 def best_fits(model: Model, data: Observations, constrained: bool = True) -> BestFits:
-    """Minimise χ² for each object, whose rows have been checked."""
+    """Minimise χ² for each curve by itself, whose rows have been checked."""
+    terms = padded(model.terms(data.alpha))
+    params, se = least_squares(model, terms, data.values, data.weights, data.offsets, constrained)
+    return _judged(model, data, terms, params, se, constrained)
+
+
+def fit_survey(survey: Survey, learned: Learned | None, constrained: bool = True) -> BestFits:
+    """Each curve of a survey, from what was learned of its object, or else by least squares."""
+    model, data = survey.model, survey.data
+    if learned is None:
+        return best_fits(model, data, constrained)
+    shared = learned.shared[survey.owner]
+    low, high = model.limits(constrained)
+    params = admissible(model, shared, learned.params, learned.lever, low, high, constrained)
+    return _judged(model, data, survey.unsorted(survey.terms), params, learned.se, constrained, survey.spare)
+
+
+def _judged(
+    model: Model,
+    data: Observations,
+    terms: Floats,
+    params: Floats,
+    se: Floats,
+    constrained: bool,
+    spare: Indices | None = None,
+) -> BestFits:
+    """`spare` is the degrees of freedom behind standard errors that allow for the noise already."""
     size = len(model.parameters)
-    params, se = np.zeros((2, len(data), WIDTH))
-    chi2, rms = np.empty((2, len(data)))
-    starts = model.starts(constrained)
-    held = padded([bool(p.grid) for p in model.parameters]).astype(np.uint8)
-    tied = model.tied and constrained
-    arrays = (padded(model.terms(data.alpha)), data.values, data.weights)
-    for first in range(0, len(data), _CHUNK):
-        part = slice(first, first + _CHUNK)
-        offsets = data.offsets[first : first + _CHUNK + 1]
-        results = (params[part], se[part], chi2[part], rms[part])
-        _fitting.fit(model.formula, *arrays, offsets, starts, held, tied, *results)
+    squares = (data.values - _fitting.fitted(model.formula, params, terms, data.offsets)) ** 2
+    chi2, total = (np.add.reduceat(x, data.offsets[:-1]) for x in (squares * data.weights, squares))
     params, se = params[:, :size], se[:, :size]
 
     reach = np.array(1.96)
     if data.errors is None:
-        spare = np.where(data.counts > size, data.counts - size, np.nan)
-        with np.errstate(invalid="ignore"):
-            se = se * np.sqrt(chi2 / spare)[:, None]
-        distinct, which = np.unique(spare, return_inverse=True)
+        left = data.counts - len(model.free) if spare is None else spare
+        freedom = np.where(left > 0, left, np.nan)
+        se = se * np.sqrt((chi2 if spare is None else freedom) / freedom)[:, None]
+        distinct, which = np.unique(freedom, return_inverse=True)
         reach = stdtrit(distinct, 0.975)[which, None]
 
-    low, high = starts[:, 1, :size].min(axis=0), starts[:, 2, :size].max(axis=0)
+    low, high = model.limits(constrained)
     floor, ceiling, vague, is_scale = np.transpose(
         [(p.floor, p.ceiling, p.vague, p.is_scale) for p in model.parameters]
     )
     at_bound = (params <= low) | (params >= high)
-    if tied:
+    if model.tied and constrained:
         at_bound |= _on_edge(model, params)
     undetermined = (
         ~(2 * reach * se <= vague)
@@ -71,7 +90,9 @@ def best_fits(model: Model, data: Observations, constrained: bool = True) -> Bes
         | ((params <= low) & (low > floor))
         | ((params >= high) & (high < ceiling))
     )
-    return BestFits(params, se, chi2, rms, at_bound, undetermined)
+    free = low < high
+    rms = np.sqrt(total / data.counts)
+    return BestFits(params, np.where(free, se, 0), chi2, rms, at_bound & free, undetermined & free)
 
 
 def _on_edge(model: Model, params: Floats) -> NDArray[np.bool_]:
@@ -80,30 +101,25 @@ def _on_edge(model: Model, params: Floats) -> NDArray[np.bool_]:
     return np.outer(params[:, 0] <= params[:, 1] * params[:, 2], [True, False, False])
 
 
-def scatter_note(chi2: float, spare: int) -> list[str]:
-    """Say so if the residuals are too large for the error bars, at the 0.1% level."""
-    if spare < 1 or chdtrc(spare, chi2) > 1e-3:
-        return []
-    return [
-        f"The scatter is {np.sqrt(chi2 / spare):.1f} times the error bars: the model fits "
-        "poorly, or the errors are too small and so are the uncertainties."
-    ]
-
-
 def undetermined_note(names: list[str]) -> list[str]:
     return [f"The data do not constrain {listing(names)}."] if names else []
 
 
 class PhaseFit:
-    """The least-squares fit of one phase curve.
+    """The best fit of one phase curve.
 
     `params` and `se` map names to values and to linearised standard errors. `at_bound` names
     the parameters on a limit of their range, and `undetermined` those that the data do not
     constrain. `chi2` is the sum of squared residuals, each divided by its error if there is one.
+    `outliers` names the rows that were given less than half their weight.
     """
 
     def __init__(self, curve: ObservedCurve, constrained: bool) -> None:
-        fits = best_fits(curve.model, curve.observations, constrained)
+        survey = Survey.of(curve)
+        learned = learn(survey, constrained) if survey.robust else None
+        fits = fit_survey(survey, learned, constrained)
+        if not np.isfinite(fits.chi2[0]):
+            raise InputError(NO_CURVE)
         names = np.array(curve.model.names)
         self.curve = curve
         self.params: dict[str, float] = dict(
@@ -113,7 +129,11 @@ class PhaseFit:
         self.chi2, self.rms = float(fits.chi2[0]), float(fits.rms[0])
         self.at_bound: list[str] = names[fits.at_bound[0]].tolist()
         self.undetermined: list[str] = names[fits.undetermined[0]].tolist()
+        self.outliers: list[Any] = (
+            [] if learned is None else curve.observations.rows[survey.outliers(learned)].tolist()
+        )
         self._row = fits.params
+        self._noise_notes = noise_notes(survey, learned, fits.chi2).get(0, [])
 
     @property
     def residuals(self) -> Floats:
@@ -126,9 +146,7 @@ class PhaseFit:
         notes = undetermined_note(self.undetermined)
         if self.at_bound:
             notes.append(f"The fit lies on the limit of {listing(self.at_bound)}.")
-        if self.curve.errors is not None:
-            notes += scatter_note(self.chi2, len(self.curve.alpha) - len(self.params))
-        return notes
+        return notes + self._noise_notes
 
     def summary(self) -> pd.DataFrame:
         """Each parameter's value and standard error, and whether the data constrain it."""

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import product
-from math import inf
+from math import inf, isfinite
+from numbers import Real
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyfh.errors import InputError, listing
 from pyfh.phase import _fitting, functions
@@ -48,6 +50,10 @@ class Parameter:
     # A width, which is sampled in its logarithm and cannot be zero.
     is_scale: bool = False
 
+    @property
+    def is_fixed(self) -> bool:
+        return self.low == self.high
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -71,6 +77,38 @@ class Model:
     def is_polarization(self) -> bool:
         return self.formula >= Formula.POL_LINEXP
 
+    @cached_property
+    def free(self) -> list[int]:
+        """The positions of the parameters that are not held fixed."""
+        return [j for j, parameter in enumerate(self.parameters) if not parameter.is_fixed]
+
+    @cached_property
+    def shape(self) -> list[int]:
+        """Those of them that do more than shift the curve, as H and m0 do."""
+        return [j for j in self.free if j > 0 or self.is_polarization]
+
+    @cached_property
+    def varied(self) -> list[int]:
+        """Those in which an object's bands may differ a little; they share a width."""
+        return [j for j in self.shape if not (self.is_polarization or self.parameters[j].grid)]
+
+    def holding(self, fixed: Mapping[str, float] | None) -> "Model":
+        """The model with these parameters held at these values."""
+        if not fixed:
+            return self
+        if not isinstance(fixed, Mapping) or not set(fixed) <= set(self.names):
+            raise InputError(
+                f"fixed must map parameters of {self.name}, which are {listing(self.names)}, "
+                f"to their values, but is {fixed!r}."
+            )
+        held = [_held(p, fixed[p.name]) if p.name in fixed else p for p in self.parameters]
+        # The corner that suits the joint condition best: the largest A, and the others least.
+        corner = [p.high if p.name == "A" else p.low for p in held]
+        if self.tied and not _fitting.are_allowed(self.formula, padded([corner]))[0]:
+            condition = "G1 + G2 ≤ 1" if self.formula is Formula.HG1G2 else "A ≥ kd"
+            raise InputError(f"The fixed values {dict(fixed)} break the condition {condition}.")
+        return replace(self, parameters=tuple(held))
+
     def vector(self, params: Mapping[str, float]) -> Floats:
         """Named parameters in the model's order."""
         if set(params) != set(self.names):
@@ -84,19 +122,37 @@ class Model:
         """The curve of each row of `params`, at angles that have been checked."""
         return _fitting.evaluate(self.formula, padded(params), padded(self.terms(alpha)))
 
+    def limits(self, constrained: bool) -> Floats:
+        """The bounds of a best fit: ([low, high], parameter)."""
+        return np.transpose([(p.low, p.high) if constrained else p.widest for p in self.parameters])
+
+    @property
+    def profiled(self) -> NDArray[np.uint8]:
+        """Which parameters best fits hold at each value of a grid, before they free them."""
+        return padded([bool(p.grid) for p in self.parameters]).astype(np.uint8)
+
     def starts(self, constrained: bool) -> Floats:
         """Where best fits set out from: (start, [point, low, high], parameter)."""
-        low, high = np.transpose(
-            [(p.low, p.high) if constrained else p.widest for p in self.parameters]
-        )
+        low, high = self.limits(constrained)
         points = product(*(p.grid or (p.start,) for p in self.parameters))
         starts = padded([(point, low, high) for point in points])
-        if self.formula is Formula.HG12:
+        if self.formula is Formula.HG12 and self.shape:
             # The curve has a kink and a jump at 0.2, so each side is fitted by itself.
             starts = np.repeat(starts, 2, axis=0)
             starts[0, 0, 1], starts[0, 2, 1] = 0.1, np.nextafter(0.2, 0)
             starts[1, 1, 1] = 0.2
         return starts
+
+
+def _held(parameter: Parameter, value: float) -> Parameter:
+    floor = 1e-12 if parameter.is_scale else parameter.floor
+    if not (isinstance(value, Real) and isfinite(value) and floor <= value <= parameter.ceiling):
+        raise InputError(
+            f"{parameter.name} cannot be fixed at {value!r}: give a number from {floor:g} to "
+            f"{parameter.ceiling:g}."
+        )
+    at = float(value)
+    return replace(parameter, low=at, high=at, start=at, grid=(), widest=(at, at))
 
 
 def _angle_terms(alpha: Floats) -> Floats:

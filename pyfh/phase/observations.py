@@ -1,7 +1,7 @@
 """Observations checked at the door, for one object or many."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pyfh.errors import InputError, listing
 from pyfh.phase import _fitting
 from pyfh.phase._arrays import Floats, Indices
+from pyfh.phase.epochs import days
 from pyfh.phase.models import Formula, Model
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Observations:
     rows: NDArray[Any]
     offsets: Indices
     distances: tuple[Floats, Floats] | None = None
+    # In days; NaN where a row has none.
+    times: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -58,17 +61,21 @@ class Observations:
             self.rows[rows],
             offsets,
             self.distances and (self.distances[0][rows], self.distances[1][rows]),
+            None if self.times is None else self.times[rows],
         )
 
     def reduced(self) -> "Observations":
         """With magnitudes at unit distance."""
         if self.distances is None:
             return self
-        values = _reduce(self.values, *self.distances)
-        return Observations(self.alpha, values, self.errors, self.rows, self.offsets)
+        return replace(self, values=_reduce(self.values, *self.distances), distances=None)
 
     def problems(self, model: Model, extrapolate: bool) -> dict[int, str]:
         """Why each object that cannot be fitted cannot be, by its position."""
+        return self.too_sparse(model) | self.bad_rows(model, extrapolate)
+
+    def bad_rows(self, model: Model, extrapolate: bool) -> dict[int, str]:
+        """The problems that lie in the rows themselves."""
         found: dict[int, str] = {}
         for at_fault, message in self._faults(model, extrapolate):
             rows = np.flatnonzero(at_fault)
@@ -76,8 +83,6 @@ class Observations:
             for owner, own in zip((owners - 1).tolist(), np.split(rows, firsts[1:]), strict=False):
                 sentence = message.format(name_rows(self.rows[own]))
                 found[owner] = f"{found[owner]} {sentence}" if owner in found else sentence
-        needed = len(model.parameters)
-        distinct = _fitting.count_distinct(self.alpha, self.offsets)
         if model.formula is Formula.LINEXP_FLUX:
             for owner in np.flatnonzero(self._fall_steadily()).tolist():
                 found.setdefault(
@@ -85,13 +90,18 @@ class Observations:
                     "The values fall steadily as the phase angle grows, as fluxes do. linexp_flux "
                     "takes magnitudes too: pass -2.5 log10(flux).",
                 )
+        return found
+
+    def too_sparse(self, model: Model) -> dict[int, str]:
+        """The objects with fewer distinct angles than free parameters."""
+        found, needed = {}, len(model.free)
+        distinct = _fitting.count_distinct(self.alpha, self.offsets)
         for owner in np.flatnonzero(distinct < needed).tolist():
             named = name_rows(self.rows[self.offsets[owner] : self.offsets[owner + 1]])
-            found.setdefault(
-                owner,
+            found[owner] = (
                 f"{model.name} needs {needed} distinct phase angles, and there "
                 f"{'is' if distinct[owner] == 1 else 'are'} {distinct[owner]} in {named}. "
-                "Add observations or choose a model with fewer parameters.",
+                "Add observations, or hold parameters with fixed= (--fixed)."
             )
         return found
 
@@ -192,7 +202,12 @@ def checked_angles(alpha: ArrayLike, model: Model, extrapolate: bool) -> Floats:
 
 
 def one_object(
-    alpha: ArrayLike, values: ArrayLike, errors: ArrayLike | None, model: Model, extrapolate: bool
+    alpha: ArrayLike,
+    values: ArrayLike,
+    errors: ArrayLike | None,
+    times: ArrayLike | None,
+    model: Model,
+    extrapolate: bool,
 ) -> Observations:
     """One object's observations, or an error that names the rows at fault."""
     angles = numbers(alpha, "alpha")
@@ -205,6 +220,7 @@ def one_object(
         None if errors is None else numbers(errors, "errors", size),
         _row_labels(alpha, size),
         np.array([0, size], dtype=np.intp),
+        times=None if times is None else numbers(days(times), "times", size),
     )
     if problems := found.problems(model, extrapolate):
         raise InputError(problems[0])
@@ -229,8 +245,11 @@ def reduce_magnitudes(
 class ObservedCurve:
     """One object's observations in one band, with their model: what a result knows of its curve."""
 
-    def __init__(self, model: Model, observations: Observations, extrapolate: bool) -> None:
+    def __init__(
+        self, model: Model, observations: Observations, extrapolate: bool, noise: str
+    ) -> None:
         self.model, self.observations, self.extrapolate = model, observations, extrapolate
+        self.noise = noise
 
     @property
     def alpha(self) -> Floats:

@@ -12,65 +12,73 @@ from pyfh import mcmc
 from pyfh.errors import InputError
 from pyfh.phase._arrays import Floats
 from pyfh.phase.derived import derive
-from pyfh.phase.fitting import scatter_note, undetermined_note
+from pyfh.phase.fitting import fit_survey, undetermined_note
+from pyfh.phase.models import Parameter
+from pyfh.phase.notes import noise_notes
 from pyfh.phase.observations import ObservedCurve, checked_angles
-from pyfh.phase.priors import NOISE
-from pyfh.phase.target import Target
+from pyfh.phase.priors import NOISE, Fixed, Prior, log_allowed
+from pyfh.phase.sampling import Run
 from pyfh.posterior import Posterior, column_blocks, describe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def undetermined(
+    parameters: Sequence[Parameter], priors: Mapping[str, Prior | Fixed], draws: Mapping[str, Floats]
+) -> list[str]:
+    """The parameters that the data do not constrain.
+
+    Such a parameter's 95% interval is too wide to be of use, or over half as wide as its
+    prior's, or runs into a limit that only the prior sets.
+    """
+    names = []
+    tails = np.array([0.025, 0.975])
+    for parameter in parameters:
+        if parameter.is_fixed:
+            continue
+        prior = priors[parameter.name]
+        low, high = np.quantile(draws[parameter.name], tails)
+        width, span = high - low, np.ptp(prior.quantile(tails))
+        if parameter is NOISE:
+            loose = low < 1.1 * prior.low or high > prior.high / 1.1
+        else:
+            loose = (
+                width > min(parameter.vague, span / 2)
+                or (prior.low - parameter.floor > width / 10 > low - prior.low)
+                or (parameter.ceiling - prior.high > width / 10 > prior.high - high)
+            )
+        if loose:
+            names.append(parameter.name)
+    return names
+
+
 class PhasePosterior(Posterior):
-    """Draws of a model's parameters, and of the noise level `sigma` if that was estimated."""
+    """Draws of a model's parameters, and of the scales of the noise that were estimated.
 
-    def __init__(self, curve: ObservedCurve, target: Target, chains: mcmc.Chains) -> None:
-        x = chains.arrays["x"]
-        params = target.density.evaluate(x.reshape(-1, x.shape[-1]))[1]
-        columns = np.ascontiguousarray(params.T).reshape(-1, *x.shape[:2])
-        super().__init__(dict(zip(target.priors, columns, strict=True)), {}, chains.info)
+    `undetermined` names the parameters that the data do not constrain, and `outliers` the rows
+    that were given less than half their weight.
+    """
+
+    def __init__(self, curve: ObservedCurve, run: Run) -> None:
+        target, survey = run.target, run.target.survey
+        super().__init__({name: x[..., 0].copy() for name, x in run.arrays.items()}, {}, run.info)
         self.curve, self.priors = curve, target.priors
-        self._rows = params[:, : len(curve.model.parameters)]
-        self._parameters, self._best_chi2 = target.parameters, float(target.best.chi2[0])
-        self._sampler: tuple[Target, mcmc.Chains] | None = target, chains
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickled result keeps its draws, but not the compiled density."""
-        return self.__dict__ | {"_sampler": None}
-
-    @cached_property
-    def undetermined(self) -> list[str]:
-        """The parameters that the data do not constrain.
-
-        Such a parameter's 95% interval is too wide to be of use, or over half as wide as its
-        prior's, or runs into a limit that only the prior sets.
-        """
-        names = []
-        tails = np.array([0.025, 0.975])
-        for parameter in self._parameters:
-            prior = self.priors[parameter.name]
-            low, high = np.quantile(self.arrays[parameter.name], tails)
-            width, span = high - low, np.ptp(prior.quantile(tails))
-            if parameter is NOISE:
-                loose = low < 1.1 * prior.low or high > prior.high / 1.1
-            else:
-                loose = (
-                    width > min(parameter.vague, span / 2)
-                    or (prior.low - parameter.floor > width / 10 > low - prior.low)
-                    or (parameter.ceiling - prior.high > width / 10 > prior.high - high)
-                )
-            if loose:
-                names.append(parameter.name)
-        return names
+        self.undetermined = undetermined(target.parameters, self.priors, self.arrays)
+        self.outliers: list[Any] = curve.observations.rows[survey.outliers(target.learned)].tolist()
+        self._rows = np.stack([self.arrays[name].ravel() for name in curve.model.names], axis=1)
+        self._integral = run.integral
+        chi2 = fit_survey(survey, target.learned).chi2
+        self._noise_notes = noise_notes(survey, target.learned, chi2).get(0, [])
 
     @property
     def notes(self) -> list[str]:
         """What to know before quoting the posterior, convergence aside."""
-        notes = undetermined_note(self.undetermined)
-        if NOISE.name not in self.arrays:
-            notes += scatter_note(self._best_chi2, len(self.curve.alpha) - len(self.arrays))
-        return notes
+        return undetermined_note(self.undetermined) + self._noise_notes
+
+    def _monitored(self) -> dict[str, Floats]:
+        fixed = [p.name for p in self.curve.model.parameters if p.is_fixed]
+        return {name: draws for name, draws in self.arrays.items() if name not in fixed}
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each parameter's posterior and diagnostics, and whether the data determine it."""
@@ -111,12 +119,10 @@ class PhasePosterior(Posterior):
         return self.curve.values - self.predict(self.curve.alpha)["median"].to_numpy()
 
     def evidence(self) -> mcmc.Evidence:
-        """The log of the marginal likelihood, by bridge sampling, and its Monte Carlo error."""
-        if self._sampler is None:
-            raise InputError("A copied or unpickled result has lost its density; use the original.")
-        target, chains = self._sampler
-        log_integral, error = mcmc.bridge(chains)
-        return mcmc.Evidence(log_integral - target.log_allowed(), error)
+        """The log of the marginal likelihood, by importance sampling, and its Monte Carlo error."""
+        self.warn_unless_converged()
+        log_integral, error = self._integral
+        return mcmc.Evidence(log_integral - log_allowed(self.curve.model, self.priors), error)
 
     def plot(self, level: float = 0.95) -> "Figure":
         """The data, the median curve with its band, and the residuals."""

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from pyfh.errors import InputError, listing
-from pyfh.phase._arrays import Floats
-from pyfh.phase.models import Parameter
+from pyfh.phase import _fitting
+from pyfh.phase._arrays import Floats, padded
+from pyfh.phase.models import Model, Parameter
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,20 @@ class Normal:
         return replace(self, low=max(self.low, low), high=min(self.high, high))
 
 
+@dataclass(frozen=True)
+class Fixed:
+    """All the weight on one value."""
+
+    low: float
+    high: float
+
+    def quantile(self, u: Floats) -> Floats:
+        return np.full(np.shape(u), self.low)
+
+    def shape(self) -> tuple[float, float, float, float]:
+        return 0, 0, 0, 0
+
+
 Prior = Uniform | Normal
 Priors = Mapping[str, Prior | tuple[float, float]]
 
@@ -88,7 +103,13 @@ Priors = Mapping[str, Prior | tuple[float, float]]
 NOISE = Parameter("sigma", 1e-4, 100, 1, vague=inf, floor=0, is_scale=True)
 
 
-def resolve(parameters: tuple[Parameter, ...], given: Priors | None) -> dict[str, Prior]:
+def log_density(prior: Prior | Fixed, x: Floats) -> Floats:
+    """At values within the prior's limits."""
+    mean, precision, power, constant = prior.shape()
+    return constant - precision * (x - mean) ** 2 / 2 + (power * np.log(x) if power else 0)
+
+
+def resolve(parameters: tuple[Parameter, ...], given: Priors | None) -> dict[str, Prior | Fixed]:
     """Each parameter's prior: the user's, cut to the admissible values, or else the default."""
     given = given or {}
     names = [parameter.name for parameter in parameters]
@@ -98,8 +119,13 @@ def resolve(parameters: tuple[Parameter, ...], given: Priors | None) -> dict[str
             f"There is a prior for {listing(unknown)}, but the parameters are "
             f"{listing(names)}.{hint}"
         )
-    priors = {}
+    priors: dict[str, Prior | Fixed] = {}
     for parameter in parameters:
+        if parameter.is_fixed:
+            if parameter.name in given:
+                raise InputError(f"{parameter.name} is fixed, so it cannot have a prior.")
+            priors[parameter.name] = Fixed(parameter.low, parameter.high)
+            continue
         default = (LogUniform if parameter is NOISE else Uniform)(parameter.low, parameter.high)
         prior = given.get(parameter.name, default)
         if isinstance(prior, tuple | list) and len(prior) == 2:
@@ -119,3 +145,22 @@ def resolve(parameters: tuple[Parameter, ...], given: Priors | None) -> dict[str
                 f"{parameter.floor:g} to {parameter.ceiling:g}."
             ) from None
     return priors
+
+
+def log_allowed(model: Model, priors: Mapping[str, Prior | Fixed]) -> float:
+    """The log of the priors' weight on parameters that meet the model's joint condition."""
+    if not model.tied:
+        return 0.0
+    # An additive recurrence fills the cube far more evenly than random points do.
+    steps = 1.2207440846057596 ** -np.arange(1.0, 4)
+    cube = (0.5 + np.outer(steps, np.arange(2**18))) % 1
+    params = [
+        priors[name].quantile(u) for name, u in zip(model.names, cube, strict=True)
+    ]
+    share = _fitting.are_allowed(model.formula, padded(np.transpose(params))).mean()
+    if share < 1e-3:
+        raise InputError(
+            f"Under 0.1% of these priors is admissible for {model.name}, too little to "
+            "measure. Narrow them to the admissible region."
+        )
+    return log(share)

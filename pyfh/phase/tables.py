@@ -1,16 +1,21 @@
 """A table of observations, sorted into objects and bands."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import InputError, listing
+from pyfh.errors import InputError, listing, warn
 from pyfh.io.columns import find_column, plain
+from pyfh.phase._arrays import Indices
+from pyfh.phase.epochs import are_dates, days
 from pyfh.phase.models import Model
 from pyfh.phase.observations import Observations, name_rows, numbers
+
+
+MOST_BANDS = 40
 
 
 class Columns(TypedDict, total=False):
@@ -21,6 +26,7 @@ class Columns(TypedDict, total=False):
     alpha: str | None
     value: str | None
     error: str | None
+    time: str | None
     sun_distance: str | None
     observer_distance: str | None
 
@@ -38,15 +44,18 @@ _POLARIZATION = _USUAL | {
     "value": "polarization polarisation pol P Pr Pr_pct value",
     "error": "error err sigma err_pct pol_err P_err Pr_err",
 }
+# In order of preference, since a table often gives one time in several ways.
+_TIMES = "mjd jd midpointMjdTai midPointTai mjd_obs obstime datetime date_obs time date epoch"
 _DISTANCES = {
-    "sun_distance": "sun_distance r r_au rh r_helio",
-    "observer_distance": "observer_distance delta delta_au",
+    "sun_distance": "sun_distance r r_au rh r_helio heliocentricDist helioRange Dhelio",
+    "observer_distance": "observer_distance delta delta_au topocentricDist topoRange Dobs",
 }
 
 
 def _matches(table: pd.DataFrame, names: list[str]) -> list[Hashable]:
+    """The columns with these names. Fink puts "i:" before some of its own."""
     wanted = {plain(name) for name in names}
-    return [column for column in table.columns if plain(column) in wanted]
+    return [c for c in table.columns if plain(str(c).removeprefix("i:")) in wanted]
 
 
 def _option(role: str) -> str:
@@ -54,7 +63,7 @@ def _option(role: str) -> str:
 
 
 def find_columns(
-    table: pd.DataFrame, model: Model, given: Columns, reduced: bool
+    table: pd.DataFrame, model: Model, given: Columns, reduced: bool, robust: bool
 ) -> dict[str, Hashable]:
     """The header for each role that the table fills."""
     if not isinstance(table, pd.DataFrame):
@@ -78,6 +87,11 @@ def find_columns(
         if matches:
             found[role] = matches[0]
 
+    if not robust:
+        found.pop("time", None)
+    elif "time" not in found and (time := _time_column(table, found)) is not None:
+        found["time"] = time
+
     # With no column to spare, the table can only be of one object.
     spare = len(table.columns) > len(found)
     for role in ["alpha", "value", *(["object"] if spare else [])]:
@@ -89,6 +103,21 @@ def find_columns(
             )
     _check_distances(table, model, found, reduced)
     return found
+
+
+def _time_column(table: pd.DataFrame, found: dict[str, Hashable]) -> Hashable | None:
+    named = [c for name in _TIMES.split() for c in _matches(table, [name])]
+    named = [column for column in named if column not in found.values()]
+    for column in named:
+        if are_dates(table[find_column(table, str(column))]):
+            return column
+    if named:
+        warn(
+            f"The column {named[0]!r} holds neither Julian dates nor dates such as 2024-03-01, so "
+            f"nights and apparitions are not allowed for. If it counts days, name it with "
+            f"{_option('time')}."
+        )
+    return None
 
 
 def _check_distances(
@@ -116,6 +145,9 @@ class Curves:
     observations: Observations
     problems: dict[int, str]
     columns: dict[str, Hashable]
+    # The curves that can be fitted, in groups that are fitted together, and where each starts.
+    good: Indices
+    first_curve: Indices
 
     @property
     def labels(self) -> list[str]:
@@ -131,10 +163,15 @@ def curve_labels(keys: pd.DataFrame) -> list[str]:
 
 
 def split_curves(
-    table: pd.DataFrame, model: Model, given: Columns, reduced: bool, extrapolate: bool
+    table: pd.DataFrame,
+    model: Model,
+    given: Columns,
+    reduced: bool,
+    extrapolate: bool,
+    robust: bool = False,
 ) -> Curves:
     """Group the rows, and find what is wrong with each curve that cannot be fitted."""
-    columns = find_columns(table, model, given, reduced)
+    columns = find_columns(table, model, given, reduced, robust)
     if table.empty:
         raise InputError("The table has no rows.")
     keys = pd.DataFrame(
@@ -160,14 +197,34 @@ def split_curves(
         (column("sun_distance"), column("observer_distance"))
         if "sun_distance" in columns
         else None,
+        days(table[columns["time"]])[order] if "time" in columns else None,
     )
     keys = keys.iloc[order[offsets[:-1]]].reset_index(drop=True)
-    problems = data.problems(model, extrapolate)
+    problems = data.bad_rows(model, extrapolate)
     if "object" in keys:
         for i in np.flatnonzero(keys["object"].isna()):
             rows = name_rows(data.rows[offsets[i] : offsets[i + 1]])
             problems[int(i)] = f"The object is not named in {rows}. Name it in every row."
-    return Curves(keys, data, problems, columns)
+    owners = np.arange(len(keys))
+    if robust and not model.is_polarization:
+        owners = pd.factorize(keys["object"])[0] if "object" in keys else 0 * owners
+
+    def groups() -> tuple[Indices, Indices]:
+        good = np.argsort(owners, kind="stable")
+        good = good[~np.isin(good, list(problems))]
+        return good, np.r_[np.flatnonzero(np.diff(owners[good], prepend=-2)), len(good)]
+
+    good, first = groups()
+    usable = data.take(good)
+    unfit = replace(usable, offsets=usable.offsets[first]).too_sparse(model)
+    for i in np.flatnonzero(np.diff(first) > MOST_BANDS).tolist():
+        unfit[i] = (
+            f"The object has over {MOST_BANDS} bands. Check the column of bands, or fit each by "
+            "itself with noise='gaussian' (--noise gaussian)."
+        )
+    for i, cause in unfit.items():
+        problems |= dict.fromkeys(good[first[i] : first[i + 1]].tolist(), cause)
+    return Curves(keys, data, problems, columns, *groups())
 
 
 def _key(column: pd.Series) -> pd.Series:

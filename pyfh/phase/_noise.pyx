@@ -1,0 +1,415 @@
+"""The likelihood of one object's observations, with its Gaussian effects integrated out.
+
+A residual is the sum of effects for its band, its apparition and its night, and its own noise.
+Nights lie within apparitions, so each of those is eliminated by a rank-one update, in time linear
+in the rows. That leaves a small dense system for the bands. A "cell" is a night's rows in one band.
+
+The trust of a row or a night multiplies its precision but not its normalising constant: it is the
+expected precision under a distribution with outliers.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport M_LN10, log, sqrt
+from libc.string cimport memset
+
+from pyfh.phase._formulas cimport HG1G2, HG12STAR, WIDTH, Formula, Quadratic, prepare, value_at
+
+
+cdef extern from "exp.h" nogil:
+    """
+    PYFH_VECTOR(logarithms, (double *x, ptrdiff_t n), (x, n)) {
+        for (ptrdiff_t i = 0; i < n; i++) x[i] = pyfh_ln(x[i]);
+    }
+    """
+    int pyfh_choose_level()
+    void logarithms(double* x, Py_ssize_t n)
+
+pyfh_choose_level()
+
+cdef enum:
+    # The column of residuals comes after a column of slopes for each parameter.
+    RESIDUAL = WIDTH
+
+# The slopes in G1 and G2 blow up towards G1 = G2 = 0, where no asteroid is, but poor fits are.
+cdef double LEAST_SUM = 0.4
+
+
+cdef inline double dot(const double* w, const double* x, const double* y, Py_ssize_t n) noexcept nogil:
+    cdef double a = 0, b = 0, c = 0, d = 0
+    cdef Py_ssize_t i, whole = n - n % 4
+    for i in range(0, whole, 4):
+        a += w[i] * x[i] * y[i]
+        b += w[i + 1] * x[i + 1] * y[i + 1]
+        c += w[i + 2] * x[i + 2] * y[i + 2]
+        d += w[i + 3] * x[i + 3] * y[i + 3]
+    for i in range(whole, n):
+        a += w[i] * x[i] * y[i]
+    return (a + b) + (c + d)
+
+
+cdef inline double sum_of_logs(double* x, Py_ssize_t n) noexcept nogil:
+    """Overwrites x. Four factors, each within 1e±75, share a logarithm."""
+    cdef Py_ssize_t i, quarter = n // 4
+    cdef double total = 0, rest = 1
+    for i in range(4 * quarter, n):
+        rest *= x[i]
+    for i in range(quarter):
+        x[i] *= x[i + quarter] * x[i + 2 * quarter] * x[i + 3 * quarter]
+    logarithms(x, quarter)
+    for i in range(quarter):
+        total += x[i]
+    return total + log(rest)
+
+
+cdef inline void add_outer(
+    double* block, Py_ssize_t stride, double c, const double* x, const double* y
+) noexcept nogil:
+    """Add c·xy' to a block of the bands' system. The level's entry of x and y is 1."""
+    cdef double a = c * x[0], b = c * x[1], u = y[0], v = y[1]
+    block[0] += a * u
+    block[1] += a * v
+    block[2] += a
+    block[stride] += b * u
+    block[stride + 1] += b * v
+    block[stride + 2] += b
+    block[2 * stride] += c * u
+    block[2 * stride + 1] += c * v
+    block[2 * stride + 2] += c
+
+
+@cython.final
+cdef class Noise:
+    """Room to work on any one object of a `pyfh.phase.noise.Survey`, in one thread.
+
+    A row's own variance is stated + unit × the square of its band's scatter.
+    """
+
+    def __init__(self, survey, double level_sd):
+        cdef int j
+        model = survey.model
+        self.formula, self.level_sd = <Formula><int>model.formula, level_sd
+        self.terms, self.values, self.offsets = survey.terms, survey.values, survey.offsets
+        self.stated, self.unit = survey.stated, survey.unit
+        self.band, self.night, self.apparition = survey.band, survey.night, survey.apparition
+        for j, index in enumerate(model.varied):
+            self.varied[j], self.reach[j] = index, model.parameters[index].vague
+        for j in model.shape:
+            self.in_use[j] = True
+
+        n, size = np.diff(survey.offsets).max(), KINDS * (survey.band.max() + 1)
+        apparitions = survey.apparitions.max() + 1
+        self.cell_row, self.night_cell, self.apparition_night = np.empty((3, n + 1), np.intp)
+        self.trust, self.night_trust, self.weight, self.logs = np.empty((4, n))
+        self.cell_weight, self.night_keeps = np.empty((2, n))
+        self.design, self.columns = np.empty((n, LEVEL)), np.empty((WIDTH + 1, n))
+        # These hold an entry for each of the bands' effects, then each night, then each apparition.
+        self.gains = np.empty(size + n + apparitions)
+        self.sums = np.empty((WIDTH + 1, size + n + apparitions))
+        self.seen = np.empty((apparitions, size))
+        self.gram, self.lower = np.zeros((2, size, size))
+        self.scale, self.work = np.empty((2, size))
+
+    cdef void select(self, Py_ssize_t index) noexcept nogil:
+        """Turn to an object, and trust all its rows. Without times they are one night."""
+        cdef Py_ssize_t i, row
+        cdef bint new_night
+        self.first = self.offsets[index]
+        self.n, self.timed = self.offsets[index + 1] - self.first, self.night[self.first] >= 0
+        self.bands = self.cells = self.nights = self.apparitions = 0
+        for i in range(self.n):
+            row = self.first + i
+            self.trust[i] = self.night_trust[i] = 1
+            self.bands = max(self.bands, self.band[row] + 1)
+            new_night = i == 0 or self.night[row] != self.night[row - 1]
+            if i == 0 or self.apparition[row] != self.apparition[row - 1]:
+                self.apparition_night[self.apparitions] = self.nights
+                self.apparitions += 1
+            if new_night:
+                self.night_cell[self.nights] = self.cells
+                self.nights += 1
+            if new_night or not self.timed or self.band[row] != self.band[row - 1]:
+                self.cell_row[self.cells] = i
+                self.cells += 1
+        self.cell_row[self.cells], self.night_cell[self.nights] = self.n, self.cells
+        self.apparition_night[self.apparitions] = self.nights
+        self.size = KINDS * self.bands
+
+    cdef void lay_out(self, const double* p) noexcept nogil:
+        """Let the bands depart from the shared shape along its slopes at p."""
+        cdef double at[WIDTH]
+        cdef double q[WIDTH]
+        cdef double g[WIDTH]
+        cdef Py_ssize_t c, i, j
+        for j in range(WIDTH):
+            at[j] = p[j]
+        if self.formula == HG1G2 and p[1] + p[2] < LEAST_SUM:
+            for j in range(1, 3):
+                at[j] += (LEAST_SUM - p[1] - p[2]) / 2
+        prepare(self.formula, at, q)
+        memset(&self.design[0, 0], 0, self.cells * LEVEL * sizeof(double))
+        for c in range(self.cells if self.bands > 1 else 0):
+            for i in range(self.cell_row[c], self.cell_row[c + 1]):
+                value_at(self.formula, at, q, &self.terms[self.first + i, 0], g)
+                for j in range(LEVEL):
+                    self.design[c, j] += g[self.varied[j]] / (self.cell_row[c + 1] - self.cell_row[c])
+
+    cdef double weigh(self, const double* own) noexcept nogil:
+        """Weigh the rows, given each band's scatter. Returns the sum of their log variances."""
+        cdef const double* stated = &self.stated[self.first]
+        cdef const double* unit = &self.unit[self.first]
+        cdef const Py_ssize_t* band = &self.band[self.first]
+        cdef double* variance = &self.logs[0]
+        cdef double* weight = &self.weight[0]
+        cdef double* trust = &self.trust[0]
+        cdef Py_ssize_t i, n = self.n
+        for i in range(n):
+            variance[i] = stated[i] + unit[i] * own[band[i]] * own[band[i]]
+        for i in range(n):
+            weight[i] = trust[i] / variance[i]
+        return sum_of_logs(variance, n)
+
+    cdef double factorise(self, Scales scales) noexcept nogil:
+        """Eliminate the effects, after `weigh`. Returns what they add to the log determinant."""
+        cdef const Py_ssize_t* band = &self.band[self.first]
+        cdef const Py_ssize_t* cell_row = &self.cell_row[0]
+        cdef const double* design = &self.design[0, 0]
+        cdef double* weight = &self.cell_weight[0]
+        cdef double* gram = &self.gram[0, 0]
+        cdef double* seen
+        cdef Py_ssize_t a, night, c, other, i, j, k, b, start, stop
+        cdef Py_ssize_t size = self.size, bands = self.bands, stride = self.gram.shape[1]
+        cdef double total, gain, keeps, whole, w, spread, determinant = 0
+        cdef double nightly = scales.night * scales.night
+        memset(gram, 0, size * stride * sizeof(double))
+        for a in range(self.apparitions):
+            seen, whole = &self.seen[a, 0], 0
+            memset(seen, 0, size * sizeof(double))
+            for night in range(self.apparition_night[a], self.apparition_night[a + 1]):
+                start, stop, total = self.night_cell[night], self.night_cell[night + 1], 0
+                for c in range(start, stop):
+                    w = 0
+                    for i in range(cell_row[c], cell_row[c + 1]):
+                        w += self.weight[i]
+                    weight[c] = w
+                    total += w
+                self.logs[night] = self.night_trust[night] + total * nightly
+                spread = 1 / self.logs[night]
+                gain, keeps = nightly * spread, self.night_trust[night] * spread
+                self.gains[size + night], self.night_keeps[night] = gain, keeps
+                whole += keeps * total
+                for c in range(start, stop):
+                    b, w = KINDS * band[cell_row[c]], weight[c]
+                    add_outer(
+                        gram + b * stride + b, stride, w - gain * w * w,
+                        design + LEVEL * c, design + LEVEL * c,
+                    )
+                    # A night's cells are in the order of the bands, so these fall below the diagonal.
+                    for other in range(start, c if self.timed else start):
+                        add_outer(
+                            gram + b * stride + KINDS * band[cell_row[other]], stride,
+                            -gain * w * weight[other], design + LEVEL * c, design + LEVEL * other,
+                        )
+                    seen[b] += keeps * w * design[LEVEL * c]
+                    seen[b + 1] += keeps * w * design[LEVEL * c + 1]
+                    seen[b + LEVEL] += keeps * w
+            spread = 1 + whole * scales.apparition * scales.apparition
+            determinant += log(spread)
+            gain = scales.apparition * scales.apparition / spread
+            self.gains[size + self.nights + a] = gain
+            for j in range(size):
+                for k in range(j + 1):
+                    gram[j * stride + k] -= gain * seen[j] * seen[k]
+
+        for j in range(size):
+            self.gains[j] = 1
+            self.scale[j] = self.level_sd if j >= LEVEL * bands else scales.shape * self.reach[j // bands]
+            for k in range(j):
+                self.gram[k, j] = self.gram[j, k]
+        # The system for standard normal effects is I + T'GT, where `whiten` applies T'.
+        for j in range(size):
+            self.whiten(&self.gram[j, 0], &self.lower[j, 0])
+        for j in range(size):
+            for k in range(size):
+                self.work[k] = self.lower[k, j]
+            self.whiten(&self.work[0], &self.gram[j, 0])
+        for j in range(size):
+            for k in range(j + 1):
+                total = self.gram[j, k] + (j == k)
+                for i in range(k):
+                    total -= self.lower[j, i] * self.lower[k, i]
+                # The diagonal is kept inverted. Only rounding can take a pivot below 1.
+                self.lower[j, k] = total * self.lower[k, k] if k < j else 1 / sqrt(max(total, 1))
+            self.work[j] = self.lower[j, j]
+        determinant -= 2 * sum_of_logs(&self.work[0], size)
+        return determinant + sum_of_logs(&self.logs[0], self.nights)
+
+    cdef void whiten(self, double* effects, double* out) noexcept nogil:
+        """Apply T', where T turns standard normals, by kind, into effects, by band.
+
+        T scales them, and centres each departure from the shape so that the bands' sum to zero.
+        """
+        cdef Py_ssize_t kind, b, bands = self.bands
+        cdef double mean
+        for kind in range(KINDS):
+            mean = 0
+            for b in range(bands if kind < LEVEL else 0):
+                mean += effects[KINDS * b + kind]
+            mean /= bands
+            for b in range(bands):
+                out[kind * bands + b] = self.scale[kind * bands] * (effects[KINDS * b + kind] - mean)
+
+    cdef void unwhiten(self, const double* x, double* effects) noexcept nogil:
+        """Apply T."""
+        cdef Py_ssize_t kind, b, bands = self.bands
+        cdef double mean
+        for kind in range(KINDS):
+            mean = 0
+            for b in range(bands if kind < LEVEL else 0):
+                mean += x[kind * bands + b]
+            mean /= bands
+            for b in range(bands):
+                effects[KINDS * b + kind] = self.scale[kind * bands] * (x[kind * bands + b] - mean)
+
+    cdef void project(self, int column) noexcept nogil:
+        """Find what each effect sees of a column, after `factorise`."""
+        cdef const Py_ssize_t* band = &self.band[self.first]
+        cdef const Py_ssize_t* cell_row = &self.cell_row[0]
+        cdef const double* x = &self.columns[column, 0]
+        cdef double* sums = &self.sums[column, 0]
+        cdef double* pull = &self.work[0]
+        cdef double* own = &self.logs[0]
+        cdef Py_ssize_t a, night, c, i, j, b, start, stop, size = self.size
+        cdef double total, whole, part
+        memset(pull, 0, size * sizeof(double))
+        for a in range(self.apparitions):
+            whole = 0
+            for night in range(self.apparition_night[a], self.apparition_night[a + 1]):
+                start, stop, total = self.night_cell[night], self.night_cell[night + 1], 0
+                for c in range(start, stop):
+                    part = 0
+                    for i in range(cell_row[c], cell_row[c + 1]):
+                        part += self.weight[i] * x[i]
+                    own[c] = part
+                    total += part
+                sums[size + night] = total
+                whole += self.night_keeps[night] * total
+                total *= self.gains[size + night]
+                for c in range(start, stop):
+                    b, part = KINDS * band[cell_row[c]], own[c] - total * self.cell_weight[c]
+                    pull[b] += part * self.design[c, 0]
+                    pull[b + 1] += part * self.design[c, 1]
+                    pull[b + LEVEL] += part
+            sums[size + self.nights + a] = whole
+            whole *= self.gains[size + self.nights + a]
+            for j in range(size):
+                pull[j] -= whole * self.seen[a, j]
+        self.whiten(pull, sums)
+        for j in range(size):
+            for i in range(j):
+                sums[j] -= self.lower[j, i] * sums[i]
+            sums[j] *= self.lower[j, j]
+
+    cdef double product(self, int j, int k) noexcept nogil:
+        """x'V⁻¹y for two columns that have been projected."""
+        return dot(&self.weight[0], &self.columns[j, 0], &self.columns[k, 0], self.n) - dot(
+            &self.gains[0], &self.sums[j, 0], &self.sums[k, 0],
+            self.size + self.nights + self.apparitions,
+        )
+
+    cdef double misfit(self, const double* p) noexcept nogil:
+        """The generalised χ² at p; NaN where the flux is not positive."""
+        cdef const double* terms = &self.terms[self.first, 0]
+        cdef const double* values = &self.values[self.first]
+        cdef double* r = &self.columns[RESIDUAL, 0]
+        cdef double q[WIDTH]
+        cdef double g[WIDTH]
+        cdef double level = p[0]
+        cdef Py_ssize_t i, n = self.n
+        prepare(self.formula, p, q)
+        if self.formula <= HG12STAR:
+            # As value_at, but with vector instructions.
+            for i in range(n):
+                r[i] = (
+                    q[0] * terms[WIDTH * i] + q[1] * terms[WIDTH * i + 1]
+                    + (1 - q[0] - q[1]) * terms[WIDTH * i + 2]
+                )
+            logarithms(r, n)
+            for i in range(n):
+                r[i] = values[i] - level + (2.5 / M_LN10) * r[i]
+        else:
+            for i in range(n):
+                r[i] = values[i] - value_at(self.formula, p, q, terms + WIDTH * i, g)
+        self.project(RESIDUAL)
+        return self.product(RESIDUAL, RESIDUAL)
+
+    cdef void linearise(self, const double* p) noexcept nogil:
+        """Fill the columns with the slopes and the residuals at p."""
+        cdef double q[WIDTH]
+        cdef double g[WIDTH]
+        cdef Py_ssize_t i, j
+        prepare(self.formula, p, q)
+        for i in range(self.n):
+            self.columns[RESIDUAL, i] = self.values[self.first + i] - value_at(
+                self.formula, p, q, &self.terms[self.first + i, 0], g
+            )
+            for j in range(WIDTH):
+                self.columns[j, i] = g[j]
+
+    cdef Quadratic expansion(self) noexcept nogil:
+        """The expansion of the generalised χ² in the free shape parameters, after `linearise`."""
+        cdef Quadratic out
+        cdef int j, k
+        memset(&out, 0, sizeof(out))
+        self.project(RESIDUAL)
+        out.chi2 = self.product(RESIDUAL, RESIDUAL)
+        for j in range(WIDTH):
+            if self.in_use[j]:
+                self.project(j)
+                out.pull[j] = self.product(j, RESIDUAL)
+                for k in range(j + 1):
+                    if self.in_use[k]:
+                        out.gram[j][k] = out.gram[k][j] = self.product(j, k)
+        return out
+
+    cdef void explain(self, double* effects, double* nightly, double* left) noexcept nogil:
+        """The expected effects of the bands and nights, and what is left of each residual."""
+        cdef double* sums = &self.sums[RESIDUAL, 0]
+        cdef double* x = &self.work[0]
+        cdef const double* own
+        cdef Py_ssize_t a, night, c, i, j, start, stop, size = self.size
+        cdef double shift, part, total
+        for j in range(size - 1, -1, -1):
+            x[j] = sums[j]
+            for i in range(j + 1, size):
+                x[j] -= self.lower[i, j] * x[i]
+            x[j] *= self.lower[j, j]
+        self.unwhiten(x, effects)
+        for a in range(self.apparitions):
+            shift = sums[size + self.nights + a]
+            for j in range(size):
+                shift -= self.seen[a, j] * effects[j]
+            shift *= self.gains[size + self.nights + a]
+            for night in range(self.apparition_night[a], self.apparition_night[a + 1]):
+                start, stop, total = self.night_cell[night], self.night_cell[night + 1], 0
+                for c in range(start, stop):
+                    own = effects + KINDS * self.band[self.first + self.cell_row[c]]
+                    part = shift + own[LEVEL] + own[0] * self.design[c, 0] + own[1] * self.design[c, 1]
+                    for i in range(self.cell_row[c], self.cell_row[c + 1]):
+                        left[i] = self.columns[RESIDUAL, i] - part
+                        total += self.weight[i] * left[i]
+                nightly[night] = self.gains[size + night] * total
+                for i in range(self.cell_row[start], self.cell_row[stop]):
+                    left[i] -= nightly[night]
+
+    cdef void band_parameters(
+        self, const double* p, const double* effects, Py_ssize_t band, double* out
+    ) noexcept nogil:
+        """The shared parameters plus a band's effects."""
+        cdef int j
+        for j in range(WIDTH):
+            out[j] = p[j]
+        out[0] += effects[KINDS * band + LEVEL]
+        for j in range(LEVEL):
+            out[self.varied[j]] += effects[KINDS * band + j]

@@ -1,0 +1,50 @@
+"""What to know about a curve's noise before quoting its fit."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy.special import chdtrc
+
+from pyfh.phase._arrays import Floats
+from pyfh.phase.noise import Learned, Survey
+from pyfh.phase.observations import name_rows
+
+
+def noise_notes(survey: Survey, learned: Learned | None, chi2: Floats) -> dict[int, list[str]]:
+    """Sentences for each curve that needs any, by its position, given its χ²."""
+    data, notes = survey.data, defaultdict(list)
+    timed = survey.timed[survey.owner]
+
+    def total(flags: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(flags.astype(np.intp), data.offsets[:-1])
+
+    def rows(flags: np.ndarray, i: int) -> str:
+        own = slice(data.offsets[i], data.offsets[i + 1])
+        return name_rows(data.rows[own][flags[own]])
+
+    if not survey.factor:
+        spare = np.maximum(survey.spare, 0) * data.counts / np.diff(survey.offsets)[survey.owner]
+        # At the 0.1% level.
+        for i in np.flatnonzero((spare > 0) & (chdtrc(spare, chi2) <= 1e-3)).tolist():
+            if not survey.robust:
+                ending = ": the model fits poorly, or the errors are too small and so are the uncertainties"
+            elif timed[i]:
+                ending = "; the uncertainties allow for that"
+            else:
+                ending = "; the uncertainties allow for that, but without times they take each row to be independent"
+            notes[i].append(f"The scatter is {np.sqrt(chi2[i] / spare[i]):.1f} times the error bars{ending}.")
+    if learned is None or not survey.robust:
+        return notes
+
+    outliers = survey.outliers(learned)
+    for i in np.flatnonzero(total(outliers)).tolist():
+        notes[i].append(f"Given little weight, as outlying: {rows(outliers, i)}.")
+    for i in np.flatnonzero(survey.spare < 1).tolist():
+        notes[i].append("There are too few observations to measure the scatter.")
+    for i in np.flatnonzero(timed & (survey.apparitions[survey.owner] == 1)).tolist():
+        notes[i].append("There is one apparition, so the uncertainties assume a typical change between them.")
+    if data.times is not None:
+        undated = np.isnan(data.times)
+        for i in np.flatnonzero(total(undated)).tolist():
+            notes[i].append(f"There is no time in {rows(undated, i)}.")
+    return notes

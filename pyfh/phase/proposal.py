@@ -1,0 +1,163 @@
+"""A mixture of multivariate t distributions, fitted to a posterior by importance sampling."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import lgamma, log, pi
+from typing import Self
+
+import numpy as np
+
+from pyfh.errors import InputError
+from pyfh.phase._arrays import Floats
+
+LogDensity = Callable[[Floats], Floats]
+
+_FREEDOM = 12
+# The weights of a copy that is three times as wide, and of one that spans the outer priors.
+_WIDE, _SPANNING = 0.03, 0.04
+_LADDER = np.geomspace(0.002, 5, 12)
+_MOST_ROUNDS = 40
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weights: Floats
+    means: Floats
+    covariances: Floats
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        points = rng.standard_normal((count, self.means.shape[1]))
+        points /= np.sqrt(rng.chisquare(_FREEDOM, (count, 1)) / _FREEDOM)
+        which = np.cumsum(self.weights[:-1]).searchsorted(rng.random(count))
+        for k, root in enumerate(np.linalg.cholesky(self.covariances)):
+            own = which == k
+            points[own] = self.means[k] + points[own] @ root.T
+        return points
+
+    def parts(self, points: Floats) -> Floats:
+        """The log of each component's weight times its density, as (component, point)."""
+        size = points.shape[1]
+        roots = np.linalg.cholesky(self.covariances)
+        z = np.linalg.inv(roots) @ (points.T - self.means[..., None])
+        constant = lgamma((_FREEDOM + size) / 2) - lgamma(_FREEDOM / 2) - size / 2 * log(_FREEDOM * pi)
+        heights = np.log(self.weights) - np.log(np.diagonal(roots, 0, 1, 2)).sum(axis=1) + constant
+        squares = np.einsum("kdn,kdn->kn", z, z)
+        return heights[:, None] - (_FREEDOM + size) / 2 * np.log(1 + squares / _FREEDOM)
+
+    def log_density(self, points: Floats) -> Floats:
+        parts = self.parts(points)
+        top = parts.max(axis=0)
+        return top + np.log(np.exp(parts - top).sum(axis=0))
+
+    @classmethod
+    def single(cls, mean: Floats, covariance: Floats) -> Self:
+        return cls(np.ones(1), mean[None], covariance[None])
+
+    def guarded(self, outer: list[int]) -> "Mixture":
+        """With components that keep trying what this one may have missed."""
+        mean = self.weights @ self.means
+        apart = self.means - mean
+        whole = np.tensordot(self.weights, self.covariances, 1) + (self.weights * apart.T) @ apart
+        centre, spanning = mean.copy(), 1.5 * whole
+        centre[outer] = spanning[outer] = spanning[:, outer] = 0
+        spanning[outer, outer] = 1
+        return Mixture(
+            np.r_[(1 - _WIDE - _SPANNING) * self.weights, _WIDE, _SPANNING],
+            np.vstack([self.means, mean, centre]),
+            np.concatenate([self.covariances, [4 * whole, spanning]]),
+        )
+
+
+def normalised(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def effective_size(log_weights: Floats) -> float:
+    return 1 / float(np.sum(normalised(log_weights) ** 2))
+
+
+def _fit(points: Floats, weights: Floats, components: int, rng: np.random.Generator) -> Mixture:
+    """By weighted expectation-maximisation, with each covariance drawn towards the whole's."""
+    size, effective = points.shape[1], 1 / (weights @ weights)
+    mean = weights @ points
+    whole = (weights * (points - mean).T) @ (points - mean)
+    whole += np.diag(1e-9 * np.diag(whole) + 1e-24)
+    if components == 1:
+        return Mixture.single(mean, whole)
+    means = points[rng.choice(len(points), components, p=weights)]
+    mixture = Mixture(np.full(components, 1 / components), means, np.array([whole / 2] * components))
+    for _ in range(12):
+        parts = mixture.parts(points)
+        shares = np.exp(parts - parts.max(axis=0))
+        shares *= weights / shares.sum(axis=0)
+        mass = shares.sum(axis=1) + 1e-12
+        means = shares @ points / mass[:, None]
+        apart = points.T - means[..., None]
+        squares = (shares[:, None] * apart) @ apart.transpose(0, 2, 1)
+        pull = (size + 2) / effective
+        covariances = (squares + pull * whole / 2) / (mass + pull)[:, None, None]
+        mixture = Mixture((mass + 0.01) / (mass + 0.01).sum(), means, covariances)
+    return mixture
+
+
+def first_guess(
+    density: LogDensity, mean: Floats, covariance: Floats, unscaled: range, rng: np.random.Generator
+) -> Mixture:
+    """Improve an outline with the mean and variance along each of the `unscaled` coordinates."""
+    near = Mixture.single(mean, covariance / 4).sample(32, rng)
+    near[:, unscaled] = mean[unscaled]
+    steps = np.r_[-_LADDER[::-1], _LADDER]
+    lines = np.tile(near[density(near).argmax()], (len(unscaled), len(steps), 1))
+    for line, j in zip(lines, unscaled, strict=True):
+        line[:, j] += steps
+    heights = density(np.vstack([near[:0], *lines])).reshape(-1, len(steps))
+    mean, covariance = mean.copy(), covariance.copy()
+    for height, j in zip(heights, unscaled, strict=True):
+        if np.isfinite(height).all():
+            weights = normalised(height + np.log(np.gradient(steps)))
+            shift = weights @ steps
+            mean[j] += shift
+            covariance[j, j] = 1.3 * weights @ (steps - shift) ** 2 + _LADDER[0] ** 2
+    return Mixture.single(mean, covariance)
+
+
+def adapt(
+    density: LogDensity, mixture: Mixture, outer: list[int], effort: int, rng: np.random.Generator
+) -> tuple[Mixture, float]:
+    """Refit a mixture to its own weighted draws until it is good, or stops improving.
+
+    Also returns the last draws' effective size as a share of those that were admissible.
+    """
+    size = mixture.means.shape[1]
+    needed, components, efficiency, rounds = 10 + 6 * size, len(mixture.weights), 0.0, 0
+    count = effort * (500 + 50 * size)
+    for _ in range(_MOST_ROUNDS):
+        proposal = mixture.guarded(outer)
+        points = proposal.sample(count, rng)
+        log_weights = density(points) - proposal.log_density(points)
+        inside = np.isfinite(log_weights)
+        points, log_weights = points[inside], log_weights[inside]
+        if len(points) < 2 * needed:
+            if count > 200_000:
+                break
+            count *= 4
+            continue
+        effective = effective_size(log_weights)
+        before, efficiency = efficiency, effective / len(points)
+        # Weights that rest on a few points are flattened, so that the mixture moves by steps.
+        power = 1.0
+        while effective_size(power * log_weights) < needed:
+            power *= 0.7
+        rounds += 1
+        if rounds > 1 and efficiency < 0.45 and efficiency < 1.5 * before and (power == 1 or rounds > 6):
+            if components >= 8 and power == 1:
+                return mixture, efficiency
+            components = min(2 * components + 1, 8)
+            count = min(2 * count, 16_000)
+        mixture = _fit(points, normalised(power * log_weights), min(components, 1 + int(effective / needed)), rng)
+        if efficiency >= 0.45:
+            break
+    if not efficiency:
+        raise InputError("The priors leave next to no admissible parameters. Widen them.")
+    return mixture, efficiency

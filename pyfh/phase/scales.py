@@ -1,0 +1,37 @@
+"""The priors of the noise's scales, in magnitudes or percent."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyfh.phase._arrays import Floats
+
+# A typical sd of apparitions; and of the bands' shapes, as a share of each parameter's "too wide".
+APPARITION = 0.08
+SHAPE = 0.06
+# The sd of the logarithm of a band's scatter about its object's.
+BAND = 0.5
+# Extra scatter runs from this share of the median error, and becomes unlikely past that value.
+LEAST_SCATTER = 0.01
+USUAL_SCATTER = 0.3
+
+
+@dataclass(frozen=True)
+class Lomax:
+    """A density that falls as (1 + x/(3·typical))⁻⁴: like an exponential, with a longer tail."""
+
+    typical: float
+
+    def quantile(self, u: Floats) -> Floats:
+        return 3 * self.typical * np.expm1(-np.log1p(-u) / 3)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Flat in the logarithm from `least`, and falling as 1/(1 + (x/usual)²)."""
+
+    least: float
+    usual: float
+
+    def quantile(self, u: Floats) -> Floats:
+        return self.usual / np.sqrt(np.expm1((1 - u) * np.log1p((self.usual / self.least) ** 2)))
