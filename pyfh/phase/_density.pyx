@@ -9,15 +9,45 @@ variables is exact: a poor centre costs speed, never correctness.
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, M_PI, M_SQRT1_2, erfc, expm1, isfinite, log
+from libc.math cimport INFINITY, M_PI, M_SQRT1_2, erfc, expm1, isfinite, log, sqrt
 from libc.string cimport memcpy
 
 from pyfh._random cimport Stream, normal, truncated
 from pyfh.phase._formulas cimport (
-    LINEXP, LINEXP_FLUX, POL_LINEXP, WIDTH, Curve, Factor, Quadratic, allowed, backward, descend,
-    expand, factorise, independent,
+    HG12STAR, LINEXP, LINEXP_FLUX, POL_LINEXP, WIDTH, Curve, Factor, Quadratic, allowed, backward,
+    descend, expand, factorise, independent, prepare, value_at,
 )
-from pyfh.phase._noise cimport LEVEL, Noise, Scales
+from pyfh.phase._noise cimport LEVEL, Noise
+
+
+cdef extern from "_lanes.h" nogil:
+    enum:
+        LANES "PYFH_LANES"
+
+    ctypedef struct Rows "phase_rows":
+        Py_ssize_t apparitions, size
+        int timed
+        const Py_ssize_t* apparition_night
+        const Py_ssize_t* night_cell
+        const Py_ssize_t* cell_row
+        const Py_ssize_t* band
+        const double* stated
+        const double* unit
+        const double* trust
+        const double* night_trust
+        const double* design
+
+    int pyfh_choose_level()
+    void phase_residuals(
+        const double* terms, const double* values, Py_ssize_t n, const double* h, const double* g1,
+        const double* g2, double* out,
+    )
+    void phase_eliminate(
+        const Rows* rows, const double* variances, const double* residuals, double* system,
+        double* room, double* deviance,
+    )
+
+pyfh_choose_level()
 
 # The rows of the table of priors: their limits, and a normal stand-in for each.
 cdef enum:
@@ -55,7 +85,9 @@ cdef class Density:
     cdef bint inner[WIDTH]
     cdef double anchor[WIDTH]
     cdef double crowding
-    cdef double[::1] x, effects
+    cdef double[::1] x, pull, effects
+    # These have a column for each lane.
+    cdef double[:, ::1] mixture, variances, residuals, system, room
 
     def __init__(
         self, Noise noise, Stream stream, learned, const double[::1] guide_values,
@@ -80,7 +112,10 @@ cdef class Density:
         self.rounds = 0 if not inner else 1 if noise.formula in (LINEXP, POL_LINEXP) else 3
         if self.has_level:
             self.inner[0] = noise.level_sd > 0
-        self.x, self.effects = np.empty((2, noise.size))
+        self.x, self.pull, self.effects = np.empty((3, noise.size))
+        self.mixture, self.variances = np.zeros((3, LANES)), np.ones((2 + noise.bands, LANES))
+        self.residuals, self.room = np.zeros((noise.n, LANES)), np.empty((2 * noise.size, LANES))
+        self.system = np.empty(((noise.size + 1) * noise.size, LANES))
 
     cdef double unstandardise(self, double* p) noexcept nogil:
         """Turn the inner coordinates in p into parameters, and return the log Jacobian."""
@@ -120,16 +155,15 @@ cdef class Density:
         return log(volume)
 
     cdef double draw_effects(self, double level) noexcept nogil:
-        """Draw the bands' effects, with each level within its prior's limits.
+        """Draw the bands' effects from the solved pull in x, each level within its limits.
 
         Returns the log of the chance of that, over the density of the levels' stand-in prior.
         """
-        cdef const double* sums = &self.noise.sums[WIDTH, 0]
         cdef double* x = &self.x[0]
         cdef double total = 0, mean, sd, low, high, scale = self.noise.level_sd
         cdef Py_ssize_t i, j, size = self.noise.size
         for j in range(size - 1, -1, -1):
-            mean, sd = sums[j], self.noise.lower[j, j]
+            mean, sd = x[j], self.noise.lower[j, j]
             for i in range(j + 1, size):
                 mean -= self.noise.lower[i, j] * x[i]
             mean *= sd
@@ -137,28 +171,70 @@ cdef class Density:
                 low, high = (self.prior[LOW, 0] - level) / scale, (self.prior[HIGH, 0] - level) / scale
                 x[j] = truncated(&self.stream.rng, mean, sd, low, high)
                 total += log_mass((low - mean) / sd, (high - mean) / sd)
-                total += 0.5 * x[j] * x[j] + log(scale) + 0.5 * log(2 * M_PI)
+                total += 0.5 * x[j] * x[j] + log(scale * sqrt(2 * M_PI))
             else:
                 x[j] = mean + sd * normal(&self.stream.rng)
         self.noise.unwhiten(x, &self.effects[0])
         return total
 
-    cdef double at(self, double* p, const double* scales, double* bands) noexcept nogil:
-        cdef double total = -0.5 * self.noise.weigh(scales + 3)
-        cdef Py_ssize_t j
+    cdef double load(self, int lane, double* p, const double* scales) noexcept nogil:
+        """Put a point in a lane. Returns the log Jacobian, or −∞ if it is not admissible."""
+        cdef double q[WIDTH]
+        cdef double g[WIDTH]
+        cdef double jacobian = 0
+        cdef Py_ssize_t i
         if self.rounds:
-            total += self.unstandardise(p)
-        for j in range(self.has_level, self.size):
-            if not self.prior[LOW, j] <= p[j] <= self.prior[HIGH, j]:
+            self.noise.weigh(scales + 3)
+            jacobian = self.unstandardise(p)
+        for i in range(self.has_level, self.size):
+            if not self.prior[LOW, i] <= p[i] <= self.prior[HIGH, i]:
                 return -INFINITY
         if self.tied and not allowed(self.noise.formula, p):
             return -INFINITY
-        total -= 0.5 * self.noise.factorise(Scales(scales[0], scales[1], scales[2]))
-        total -= 0.5 * self.noise.misfit(p)
-        # χ² is NaN where the flux is negative, which no observation can be.
-        if not isfinite(total):
+        self.variances[0, lane], self.variances[1, lane] = scales[0] ** 2, scales[1] ** 2
+        for i in range(self.noise.bands):
+            self.variances[2 + i, lane] = scales[3 + i] ** 2
+        prepare(self.noise.formula, p, q)
+        self.mixture[0, lane], self.mixture[1, lane], self.mixture[2, lane] = p[0], q[0], q[1]
+        for i in range(self.noise.n if self.noise.formula > HG12STAR else 0):
+            self.residuals[i, lane] = self.noise.values[i] - value_at(
+                self.noise.formula, p, q, &self.noise.terms[i, 0], g
+            )
+        return jacobian
+
+    cdef void eliminate(self, double* deviance) noexcept nogil:
+        cdef Rows rows = Rows(
+            self.noise.apparitions, self.noise.size, self.noise.timed,
+            &self.noise.apparition_night[0], &self.noise.night_cell[0], &self.noise.cell_row[0],
+            &self.noise.band[0], &self.noise.stated[0], &self.noise.unit[0], &self.noise.trust[0],
+            &self.noise.night_trust[0], &self.noise.design[0, 0],
+        )
+        if self.noise.formula <= HG12STAR:
+            phase_residuals(
+                &self.noise.terms[0, 0], &self.noise.values[0], self.noise.n, &self.mixture[0, 0],
+                &self.mixture[1, 0], &self.mixture[2, 0], &self.residuals[0, 0],
+            )
+        phase_eliminate(
+            &rows, &self.variances[0, 0], &self.residuals[0, 0], &self.system[0, 0],
+            &self.room[0, 0], deviance,
+        )
+
+    cdef double unload(
+        self, int lane, double deviance, const double* p, double shape_sd, double* bands
+    ) noexcept nogil:
+        """Finish a lane's log likelihood, and draw its bands' parameters."""
+        cdef Py_ssize_t j, k, size = self.noise.size
+        cdef double total
+        for j in range(size):
+            self.pull[j] = self.system[size * size + j, lane]
+            for k in range(j + 1):
+                self.noise.gram[j, k] = self.system[j * size + k, lane]
+        deviance += self.noise.decompose(shape_sd)
+        deviance -= self.noise.solve(&self.pull[0], &self.x[0])
+        # It is NaN where the flux is negative, which no observation can be.
+        if not isfinite(deviance):
             return -INFINITY
-        total += self.draw_effects(p[0])
+        total = self.draw_effects(p[0]) - 0.5 * deviance
         for j in range(self.noise.bands):
             self.noise.band_parameters(p, &self.effects[0], j, bands + WIDTH * j)
         return total
@@ -172,10 +248,24 @@ cdef class Density:
         `scales` holds the sds of nights, apparitions and shapes, then each band's scatter. The
         inner coordinates in `shared` become parameters, and `bands` gets each band's.
         """
-        cdef Py_ssize_t i
+        cdef Py_ssize_t loaded[LANES]
+        cdef double deviance[LANES]
+        cdef Py_ssize_t i, j
+        cdef int lane, used = 0
         with nogil:
             for i in range(shared.shape[0]):
-                out[i] = self.at(&shared[i, 0], &scales[i, 0], &bands[i, 0, 0])
+                out[i] = self.load(used, &shared[i, 0], &scales[i, 0])
+                if out[i] > -INFINITY:
+                    loaded[used] = i
+                    used += 1
+                if used == LANES or (used > 0 and i == shared.shape[0] - 1):
+                    self.eliminate(deviance)
+                    for lane in range(used):
+                        j = loaded[lane]
+                        out[j] += self.unload(
+                            lane, deviance[lane], &shared[j, 0], scales[j, 2], &bands[j, 0, 0]
+                        )
+                    used = 0
 
 
 def walk(const double[::1] log_weights, const double[::1] thresholds, double current):

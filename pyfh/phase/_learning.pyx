@@ -30,12 +30,12 @@ cdef enum:
 
 # This share of rows, and of nights, are Cauchy, with a scale of this many standard deviations.
 cdef double OUTLYING = 0.01, TAIL = 3
-cdef double TOLERANCE = 1e-11, SETTLED = 1e-3, PROBE = 0.02
+cdef double TOLERANCE = 1e-11, SETTLED = 5e-5, PROBE = 0.02
 
 
-cdef Quadratic correlated(void* noise, const double* p) noexcept nogil:
-    (<Noise>noise).linearise(p)
-    return (<Noise>noise).expansion()
+cdef Quadratic correlated(void* learner, const double* p) noexcept nogil:
+    (<Learner>learner).noise.linearise(p)
+    return (<Learner>learner).expansion(p)
 
 
 cdef inline double judge(double square, bint wary, double* trust) noexcept nogil:
@@ -68,9 +68,10 @@ cdef class Learner:
     cdef const unsigned char[::1] held
     cdef const double[::1] typical, least, most
     cdef const Py_ssize_t[::1] first_curve, reference
-    cdef bint tied, robust, factor
+    cdef bint constrained, tied, robust, factor
     cdef double apparition_sd, shape_sd, band_sd, penalty
     cdef double tightness[WIDTH]
+    cdef double usual[WIDTH]
     cdef double p[WIDTH]
     cdef Quadratic near
     cdef Py_ssize_t index
@@ -80,17 +81,20 @@ cdef class Learner:
     cdef double[:, :, ::1] gram
     cdef double[::1] penalties, crowding, colour_se, trust, night_trust, residuals
 
-    def __init__(self, survey, Noise noise, starts, held, bint tied, priors, out):
+    def __init__(self, survey, Noise noise, bint constrained, priors, out):
         cdef int j
-        self.noise, self.starts, self.held, self.tied = noise, starts, held, tied
+        model = survey.model
+        self.noise, self.starts, self.held = noise, model.starts(constrained), model.profiled
+        self.constrained, self.tied = constrained, constrained and model.tied
         self.robust, self.factor = survey.robust, survey.factor
         self.first_curve, self.reference = survey.first_curve, survey.reference
         self.typical = survey.typical
         self.least, self.most = survey.scatter_limits
         self.apparition_sd, self.shape_sd, self.band_sd = priors
-        for j in survey.model.shape:
-            parameter = survey.model.parameters[j]
+        for j in model.shape:
+            parameter = model.parameters[j]
             self.tightness[j] = 12 / (parameter.high - parameter.low) ** 2
+            self.usual[j] = parameter.start
         self.x, self.own = np.zeros((2, out.coordinates.shape[1]))
         self.effects, self.asked, self.whitened = np.zeros((3, noise.work.shape[0]))
         self.nightly, self.left = np.zeros((2, noise.weight.shape[0]))
@@ -118,6 +122,20 @@ cdef class Learner:
     cdef bint is_scattered(self) noexcept nogil:
         return self.factor or exp(self.x[SCATTER]) > 0.5 * self.typical[self.index]
 
+    cdef bint leans(self) noexcept nogil:
+        """Nights and apparitions can leave a shape so loose that its likeliest value is wild."""
+        return self.constrained and self.noise.timed
+
+    cdef Quadratic expansion(self, const double* p) noexcept nogil:
+        """Of χ² at p, with any pull towards the usual shape, as weak as the default prior."""
+        cdef Quadratic out = self.noise.expansion()
+        cdef int j
+        for j in range(WIDTH if self.leans() else 0):
+            out.chi2 += self.tightness[j] * (self.usual[j] - p[j]) ** 2
+            out.pull[j] += self.tightness[j] * (self.usual[j] - p[j])
+            out.gram[j][j] += self.tightness[j]
+        return out
+
     cdef double height(self) noexcept nogil:
         """The log density of the noise's coordinates, with the curve integrated out as if linear."""
         cdef double* x = &self.x[0]
@@ -142,8 +160,8 @@ cdef class Learner:
                 self.own[b] = scatter * sqrt(1 - share) * exp(self.band_sd * (x[BANDS + b] - mean))
         total -= 0.5 * self.noise.weigh(&self.own[0])
         total -= 0.5 * self.noise.factorise(self.scales)
-        bounded = self.near = self.noise.expansion()
-        for b in range(WIDTH):
+        bounded = self.near = self.expansion(self.p)
+        for b in range(0 if self.leans() else WIDTH):
             bounded.gram[b][b] += self.tightness[b]
         factorise(&bounded, self.noise.in_use, &factor)
         for b in range(factor.size):
@@ -229,7 +247,7 @@ cdef class Learner:
             &self.noise.values[first], &self.noise.weight[0],
         )
         if self.noise.timed or self.noise.bands > 1:
-            self.curve.correlated, self.curve.context = correlated, <void*>self.noise
+            self.curve.correlated, self.curve.context = correlated, <void*>self
         memcpy(self.p, start, sizeof(self.p))
         self.noise.linearise(self.p)
         for i in range(self.noise.n):
@@ -254,7 +272,7 @@ cdef class Learner:
             before, found = found, self.sweep() + self.penalty
             if not isfinite(found):
                 break
-            if turn > wary_rounds + 1 and fabs(found - before) < SETTLED:
+            if turn > wary_rounds + 1 and fabs(found - before) < SETTLED * self.noise.n:
                 if search or not several:
                     break
                 search = True
@@ -288,14 +306,8 @@ cdef class Learner:
         cdef bint free[WIDTH]
         cdef Factor factor
         cdef Py_ssize_t i, j, size = self.noise.size
-        cdef double total = 0
-        self.noise.whiten(&self.asked[0], x)
+        cdef double total = self.noise.solve(&self.asked[0], x)
         memset(&self.asked[0], 0, size * sizeof(double))
-        for j in range(size):
-            for i in range(j):
-                x[j] -= self.noise.lower[j, i] * x[i]
-            x[j] *= self.noise.lower[j, j]
-            total += x[j] * x[j]
         for j in range(WIDTH):
             free[j] = self.near.gram[j][j] > 1e-100
         if parameter >= 0 and self.noise.in_use[parameter] and not free[parameter]:

@@ -25,19 +25,21 @@ cdef class Noise:
     cdef bint timed
     cdef Py_ssize_t[::1] cell_row, night_cell, apparition_night
 
-    cdef double[::1] trust, night_trust, weight, logs, cell_weight, night_keeps, gains, scale
+    cdef double[::1] trust, night_trust, weight, logs, cell_weight, night_keeps, gains
     cdef double[:, ::1] design, columns, sums, seen, gram, lower
     cdef double[::1] work
+    cdef double scale[LEVEL]
 
     cdef void select(self, Py_ssize_t index) noexcept nogil
     cdef void lay_out(self, const double* p) noexcept nogil
     cdef double weigh(self, const double* own) noexcept nogil
     cdef double factorise(self, Scales scales) noexcept nogil
+    cdef double decompose(self, double shape_sd) noexcept nogil
     cdef void whiten(self, double* effects, double* out) noexcept nogil
     cdef void unwhiten(self, const double* x, double* effects) noexcept nogil
     cdef void project(self, int column) noexcept nogil
+    cdef double solve(self, double* pull, double* out) noexcept nogil
     cdef double product(self, int j, int k) noexcept nogil
-    cdef double misfit(self, const double* p) noexcept nogil
     cdef void linearise(self, const double* p) noexcept nogil
     cdef Quadratic expansion(self) noexcept nogil
     cdef void explain(self, double* effects, double* nightly, double* left) noexcept nogil

@@ -11,22 +11,11 @@ expected precision under a distribution with outliers.
 import numpy as np
 
 cimport cython
-from libc.math cimport M_LN10, log, sqrt
+from libc.math cimport log, sqrt
 from libc.string cimport memset
 
-from pyfh.phase._formulas cimport HG1G2, HG12STAR, WIDTH, Formula, Quadratic, prepare, value_at
+from pyfh.phase._formulas cimport HG1G2, WIDTH, Formula, Quadratic, prepare, value_at
 
-
-cdef extern from "exp.h" nogil:
-    """
-    PYFH_VECTOR(logarithms, (double *x, ptrdiff_t n), (x, n)) {
-        for (ptrdiff_t i = 0; i < n; i++) x[i] = pyfh_ln(x[i]);
-    }
-    """
-    int pyfh_choose_level()
-    void logarithms(double* x, Py_ssize_t n)
-
-pyfh_choose_level()
 
 cdef enum:
     # The column of residuals comes after a column of slopes for each parameter.
@@ -49,18 +38,15 @@ cdef inline double dot(const double* w, const double* x, const double* y, Py_ssi
     return (a + b) + (c + d)
 
 
-cdef inline double sum_of_logs(double* x, Py_ssize_t n) noexcept nogil:
-    """Overwrites x. Four factors, each within 1e±75, share a logarithm."""
-    cdef Py_ssize_t i, quarter = n // 4
-    cdef double total = 0, rest = 1
-    for i in range(4 * quarter, n):
-        rest *= x[i]
-    for i in range(quarter):
-        x[i] *= x[i + quarter] * x[i + 2 * quarter] * x[i + 3 * quarter]
-    logarithms(x, quarter)
-    for i in range(quarter):
-        total += x[i]
-    return total + log(rest)
+cdef inline double sum_of_logs(const double* x, Py_ssize_t n) noexcept nogil:
+    """The factors share as few logarithms as they can without overflowing."""
+    cdef double total = 0, product = 1
+    cdef Py_ssize_t i
+    for i in range(n):
+        product *= x[i]
+        if not 1e-150 < product < 1e150:
+            total, product = total + log(product), 1
+    return total + log(product)
 
 
 cdef inline void add_outer(
@@ -109,7 +95,7 @@ cdef class Noise:
         self.sums = np.empty((WIDTH + 1, size + n + apparitions))
         self.seen = np.empty((apparitions, size))
         self.gram, self.lower = np.zeros((2, size, size))
-        self.scale, self.work = np.empty((2, size))
+        self.work = np.empty(size)
 
     cdef void select(self, Py_ssize_t index) noexcept nogil:
         """Turn to an object, and trust all its rows. Without times they are one night."""
@@ -179,7 +165,7 @@ cdef class Noise:
         cdef double* gram = &self.gram[0, 0]
         cdef double* seen
         cdef Py_ssize_t a, night, c, other, i, j, k, b, start, stop
-        cdef Py_ssize_t size = self.size, bands = self.bands, stride = self.gram.shape[1]
+        cdef Py_ssize_t size = self.size, stride = self.gram.shape[1]
         cdef double total, gain, keeps, whole, w, spread, determinant = 0
         cdef double nightly = scales.night * scales.night
         memset(gram, 0, size * stride * sizeof(double))
@@ -221,10 +207,15 @@ cdef class Noise:
             for j in range(size):
                 for k in range(j + 1):
                     gram[j * stride + k] -= gain * seen[j] * seen[k]
+        return determinant + sum_of_logs(&self.logs[0], self.nights) + self.decompose(scales.shape)
 
+    cdef double decompose(self, double shape_sd) noexcept nogil:
+        """Factorise the bands' system, given the lower triangle of `gram`; return its log det."""
+        cdef Py_ssize_t i, j, k, size = self.size
+        cdef double total
+        self.scale[0], self.scale[1] = shape_sd * self.reach[0], shape_sd * self.reach[1]
         for j in range(size):
             self.gains[j] = 1
-            self.scale[j] = self.level_sd if j >= LEVEL * bands else scales.shape * self.reach[j // bands]
             for k in range(j):
                 self.gram[k, j] = self.gram[j, k]
         # The system for standard normal effects is I + T'GT, where `whiten` applies T'.
@@ -242,35 +233,34 @@ cdef class Noise:
                 # The diagonal is kept inverted. Only rounding can take a pivot below 1.
                 self.lower[j, k] = total * self.lower[k, k] if k < j else 1 / sqrt(max(total, 1))
             self.work[j] = self.lower[j, j]
-        determinant -= 2 * sum_of_logs(&self.work[0], size)
-        return determinant + sum_of_logs(&self.logs[0], self.nights)
+        return -2 * sum_of_logs(&self.work[0], size)
 
     cdef void whiten(self, double* effects, double* out) noexcept nogil:
         """Apply T', where T turns standard normals, by kind, into effects, by band.
 
         T scales them, and centres each departure from the shape so that the bands' sum to zero.
         """
-        cdef Py_ssize_t kind, b, bands = self.bands
-        cdef double mean
-        for kind in range(KINDS):
-            mean = 0
-            for b in range(bands if kind < LEVEL else 0):
-                mean += effects[KINDS * b + kind]
-            mean /= bands
-            for b in range(bands):
-                out[kind * bands + b] = self.scale[kind * bands] * (effects[KINDS * b + kind] - mean)
+        cdef Py_ssize_t b, bands = self.bands
+        cdef double first = 0, second = 0, share = 1.0 / bands
+        for b in range(bands):
+            first += share * effects[KINDS * b]
+            second += share * effects[KINDS * b + 1]
+        for b in range(bands):
+            out[b] = self.scale[0] * (effects[KINDS * b] - first)
+            out[bands + b] = self.scale[1] * (effects[KINDS * b + 1] - second)
+            out[LEVEL * bands + b] = self.level_sd * effects[KINDS * b + LEVEL]
 
     cdef void unwhiten(self, const double* x, double* effects) noexcept nogil:
         """Apply T."""
-        cdef Py_ssize_t kind, b, bands = self.bands
-        cdef double mean
-        for kind in range(KINDS):
-            mean = 0
-            for b in range(bands if kind < LEVEL else 0):
-                mean += x[kind * bands + b]
-            mean /= bands
-            for b in range(bands):
-                effects[KINDS * b + kind] = self.scale[kind * bands] * (x[kind * bands + b] - mean)
+        cdef Py_ssize_t b, bands = self.bands
+        cdef double first = 0, second = 0, share = 1.0 / bands
+        for b in range(bands):
+            first += share * x[b]
+            second += share * x[bands + b]
+        for b in range(bands):
+            effects[KINDS * b] = self.scale[0] * (x[b] - first)
+            effects[KINDS * b + 1] = self.scale[1] * (x[bands + b] - second)
+            effects[KINDS * b + LEVEL] = self.level_sd * x[LEVEL * bands + b]
 
     cdef void project(self, int column) noexcept nogil:
         """Find what each effect sees of a column, after `factorise`."""
@@ -305,11 +295,20 @@ cdef class Noise:
             whole *= self.gains[size + self.nights + a]
             for j in range(size):
                 pull[j] -= whole * self.seen[a, j]
-        self.whiten(pull, sums)
-        for j in range(size):
+        self.solve(pull, sums)
+
+    cdef double solve(self, double* pull, double* out) noexcept nogil:
+        """Apply L⁻¹T', where LL' is the bands' system, and return the result's squared length."""
+        cdef Py_ssize_t i, j
+        cdef double total, squares = 0
+        self.whiten(pull, out)
+        for j in range(self.size):
+            total = out[j]
             for i in range(j):
-                sums[j] -= self.lower[j, i] * sums[i]
-            sums[j] *= self.lower[j, j]
+                total -= self.lower[j, i] * out[i]
+            out[j] = total * self.lower[j, j]
+            squares += out[j] * out[j]
+        return squares
 
     cdef double product(self, int j, int k) noexcept nogil:
         """x'V⁻¹y for two columns that have been projected."""
@@ -317,32 +316,6 @@ cdef class Noise:
             &self.gains[0], &self.sums[j, 0], &self.sums[k, 0],
             self.size + self.nights + self.apparitions,
         )
-
-    cdef double misfit(self, const double* p) noexcept nogil:
-        """The generalised χ² at p; NaN where the flux is not positive."""
-        cdef const double* terms = &self.terms[self.first, 0]
-        cdef const double* values = &self.values[self.first]
-        cdef double* r = &self.columns[RESIDUAL, 0]
-        cdef double q[WIDTH]
-        cdef double g[WIDTH]
-        cdef double level = p[0]
-        cdef Py_ssize_t i, n = self.n
-        prepare(self.formula, p, q)
-        if self.formula <= HG12STAR:
-            # As value_at, but with vector instructions.
-            for i in range(n):
-                r[i] = (
-                    q[0] * terms[WIDTH * i] + q[1] * terms[WIDTH * i + 1]
-                    + (1 - q[0] - q[1]) * terms[WIDTH * i + 2]
-                )
-            logarithms(r, n)
-            for i in range(n):
-                r[i] = values[i] - level + (2.5 / M_LN10) * r[i]
-        else:
-            for i in range(n):
-                r[i] = values[i] - value_at(self.formula, p, q, terms + WIDTH * i, g)
-        self.project(RESIDUAL)
-        return self.product(RESIDUAL, RESIDUAL)
 
     cdef void linearise(self, const double* p) noexcept nogil:
         """Fill the columns with the slopes and the residuals at p."""

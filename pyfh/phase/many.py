@@ -153,7 +153,7 @@ def sample_objects(
 
 _STATISTICS = {"": "median", "_sd": "sd", "_low": "ci_low", "_high": "ci_high"}
 # The draws whose median is taken as the curve, for the residuals.
-_CURVE_DRAWS = 101
+_CURVE_DRAWS = 64
 
 
 def _posterior_rows(
@@ -184,8 +184,9 @@ def _posterior_rows(
         numbers |= {f"{name}{suffix}": stats[key] for suffix, key in _STATISTICS.items()}
     terms = survey.unsorted(survey.terms)
     some = padded(params[:: max(len(params) // _CURVE_DRAWS, 1)])
-    middle = np.median([_fitting.fitted(model.formula, p, terms, data.offsets) for p in some], axis=0)
-    squares = (data.values - middle) ** 2
+    curves = np.column_stack([_fitting.fitted(model.formula, p, terms, data.offsets) for p in some])
+    curves.sort()
+    squares = (data.values - curves[:, len(some) // 2]) ** 2
     numbers["rms"] = np.sqrt(np.add.reduceat(squares, data.offsets[:-1]) / data.counts)
     if data.errors is not None:
         numbers["chi2"] = np.add.reduceat(squares * data.weights, data.offsets[:-1])

@@ -11,7 +11,7 @@ from pyfh.errors import InputError
 from pyfh.phase import _fitting, _learning, _noise, scales
 from pyfh.phase._arrays import WIDTH, Floats, Indices, padded
 from pyfh.phase.epochs import epochs
-from pyfh.phase.models import Formula, Model
+from pyfh.phase.models import Model
 from pyfh.phase.observations import Observations, ObservedCurve
 from pyfh.phase.priors import NOISE
 
@@ -114,7 +114,9 @@ class Survey:
         if self.factor:
             return NOISE.low * one, NOISE.high * one
         if self.robust:
-            return scales.LEAST_SCATTER * self.typical, np.maximum(NOISE.high, self.typical)
+            unknown = self.spare[self.first_curve[:-1]] < 1
+            least = np.where(unknown, scales.ASSUMED_SCATTER, scales.LEAST_SCATTER * self.typical)
+            return least, np.where(unknown, least, np.maximum(NOISE.high, self.typical))
         return 0 * one, 0 * one
 
     def unsorted(self, rows: Floats) -> Floats:
@@ -167,15 +169,9 @@ def learn(survey: Survey, constrained: bool = True) -> Learned:
         *np.zeros((3, len(survey.values))),
     )
     has_level = len(model.free) > len(model.shape)
-    learner = _learning.Learner(
-        survey,
-        _noise.Noise(survey, FLAT if has_level else 0),
-        model.starts(constrained),
-        model.profiled,
-        model.tied and constrained,
-        (scales.APPARITION, scales.SHAPE, scales.BAND),
-        out,
-    )
+    noise = _noise.Noise(survey, FLAT if has_level else 0)
+    priors = scales.APPARITION, scales.SHAPE, scales.BAND
+    learner = _learning.Learner(survey, noise, constrained, priors, out)
     for first, last in _chunks(survey.offsets):
         learner.run(first, last)
     return out
@@ -196,13 +192,16 @@ def admissible(
     """
     if not model.varied:
         return params
-    found, size = params.copy(), len(low)
-    found[..., 1:size] = np.clip(params[..., 1:size], low[1:], high[1:])
-    if model.tied and constrained and model.formula is Formula.HG1G2:
-        # Go back towards the shared shape, which is admissible, as far as the edge.
-        excess = found[..., 1] + found[..., 2] - 1
-        way = found[..., 1:3] - shared[..., 1:3]
-        share = np.divide(excess, way.sum(-1), out=0 * excess, where=(excess > 0) & (way.sum(-1) > 0))
-        found[..., 1:3] -= np.minimum(share, 1)[..., None] * way
-    found[..., 0] = np.clip(params[..., 0] + ((params - found) * lever).sum(-1), low[0], high[0])
+    found = params.copy()
+    for j in model.varied:
+        found[..., j] = np.clip(params[..., j], low[j], high[j])
+    if model.tied and constrained:
+        # Go back towards the shared shape, which is admissible, as far as G1 + G2 = 1.
+        total = found[..., 1] + found[..., 2]
+        rise = total - shared[..., 1] - shared[..., 2]
+        back = np.divide(total - 1, rise, out=0 * total, where=(total > 1) & (rise > 0))
+        for j in model.varied:
+            found[..., j] -= np.minimum(back, 1) * (found[..., j] - shared[..., j])
+    shift = sum((params[..., j] - found[..., j]) * lever[:, j] for j in model.varied)
+    found[..., 0] = np.clip(params[..., 0] + shift, low[0], high[0])
     return found

@@ -39,8 +39,8 @@ def noise_notes(survey: Survey, learned: Learned | None, chi2: Floats) -> dict[i
     outliers = survey.outliers(learned)
     for i in np.flatnonzero(total(outliers)).tolist():
         notes[i].append(f"Given little weight, as outlying: {rows(outliers, i)}.")
-    for i in np.flatnonzero(survey.spare < 1).tolist():
-        notes[i].append("There are too few observations to measure the scatter.")
+    for i in np.flatnonzero((survey.spare < 1) & (not survey.factor)).tolist():
+        notes[i].append("There are too few observations to measure the scatter, so a typical one is assumed.")
     for i in np.flatnonzero(timed & (survey.apparitions[survey.owner] == 1)).tolist():
         notes[i].append("There is one apparition, so the uncertainties assume a typical change between them.")
     if data.times is not None:

@@ -38,7 +38,8 @@ def undetermined(
         if parameter.is_fixed:
             continue
         prior = priors[parameter.name]
-        low, high = np.quantile(draws[parameter.name], tails)
+        found = describe(draws[parameter.name].reshape(1, -1, 1))
+        low, high = found["ci_low"][0], found["ci_high"][0]
         width, span = high - low, np.ptp(prior.quantile(tails))
         if parameter is NOISE:
             loose = low < 1.1 * prior.low or high > prior.high / 1.1

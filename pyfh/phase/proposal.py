@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from math import lgamma, log, pi
 from typing import Self
 
@@ -13,10 +14,12 @@ from pyfh.phase._arrays import Floats
 LogDensity = Callable[[Floats], Floats]
 
 _FREEDOM = 12
-# The weights of a copy that is three times as wide, and of one that spans the outer priors.
-_WIDE, _SPANNING = 0.03, 0.04
+# The weights of a copy that is twice as wide, and of one that spans the outer priors.
+_WIDE, _SPANNING = 0.03, 0.03
 _LADDER = np.geomspace(0.002, 5, 12)
-_MOST_ROUNDS = 40
+_MOST_ROUNDS, _MOST_COMPONENTS = 40, 9
+# Effective draws for each draw. Thinning a fair mixture's chains costs less than improving it.
+_GOOD, _FAIR = 0.45, 0.25
 
 
 @dataclass(frozen=True)
@@ -25,20 +28,24 @@ class Mixture:
     means: Floats
     covariances: Floats
 
+    @cached_property
+    def _roots(self) -> Floats:
+        return np.linalg.cholesky(self.covariances)
+
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         points = rng.standard_normal((count, self.means.shape[1]))
         points /= np.sqrt(rng.chisquare(_FREEDOM, (count, 1)) / _FREEDOM)
-        which = np.cumsum(self.weights[:-1]).searchsorted(rng.random(count))
-        for k, root in enumerate(np.linalg.cholesky(self.covariances)):
-            own = which == k
-            points[own] = self.means[k] + points[own] @ root.T
-        return points
+        stops = rng.multinomial(count, self.weights).cumsum()
+        for own, mean, root in zip(np.split(points, stops[:-1]), self.means, self._roots, strict=True):
+            own[:] = mean + own @ root.T
+        return points.take(rng.permutation(count), axis=0)
 
     def parts(self, points: Floats) -> Floats:
         """The log of each component's weight times its density, as (component, point)."""
         size = points.shape[1]
-        roots = np.linalg.cholesky(self.covariances)
-        z = np.linalg.inv(roots) @ (points.T - self.means[..., None])
+        roots, inverses = self._roots, np.linalg.inv(self._roots)
+        z = inverses @ points.T
+        z -= inverses @ self.means[..., None]
         constant = lgamma((_FREEDOM + size) / 2) - lgamma(_FREEDOM / 2) - size / 2 * log(_FREEDOM * pi)
         heights = np.log(self.weights) - np.log(np.diagonal(roots, 0, 1, 2)).sum(axis=1) + constant
         squares = np.einsum("kdn,kdn->kn", z, z)
@@ -150,13 +157,13 @@ def adapt(
         while effective_size(power * log_weights) < needed:
             power *= 0.7
         rounds += 1
-        if rounds > 1 and efficiency < 0.45 and efficiency < 1.5 * before and (power == 1 or rounds > 6):
-            if components >= 8 and power == 1:
-                return mixture, efficiency
-            components = min(2 * components + 1, 8)
-            count = min(2 * count, 16_000)
-        mixture = _fit(points, normalised(power * log_weights), min(components, 1 + int(effective / needed)), rng)
-        if efficiency >= 0.45:
+        stalled = rounds > 1 and efficiency < 1.4 * before and (power == 1 or rounds > 6)
+        done = efficiency > _GOOD or (stalled and power == 1 and (efficiency > _FAIR or components == _MOST_COMPONENTS))
+        if stalled and not done:
+            components, count = min(3 * components, _MOST_COMPONENTS), min(2 * count, 16_000)
+        weights = normalised(power * log_weights)
+        mixture = _fit(points, weights, min(components, 1 + int(effective / needed)), rng)
+        if done:
             break
     if not efficiency:
         raise InputError("The priors leave next to no admissible parameters. Widen them.")

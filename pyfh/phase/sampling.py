@@ -1,14 +1,14 @@
 """Independence chains for one object's posterior, whose proposals also measure its integral."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, log, sqrt
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from pyfh._chains import Bar, require_memory, thread_count
 from pyfh._schedule import MIN_ESS, Schedule
@@ -20,6 +20,8 @@ from pyfh.phase.priors import Priors
 from pyfh.phase.proposal import Mixture, adapt, first_guess
 from pyfh.phase.target import PARTS, Target
 from pyfh.posterior import convergence_problem
+
+Evaluate = Callable[[Floats], tuple[Floats, Floats]]
 
 _BURN = 25
 _MOST_THIN = 64
@@ -45,22 +47,25 @@ class _Proposals:
     """An endless supply of admissible proposals, with the running sums of their weights."""
 
     def __init__(
-        self, evaluate: Callable[[Floats], tuple[Floats, Floats]], mixture: Mixture, batch: int, rng: np.random.Generator
+        self, evaluate: Evaluate, mixture: Mixture, batch: int, rng: np.random.Generator
     ) -> None:
         self.evaluate, self.mixture, self.batch, self.rng = evaluate, mixture, batch, rng
         self.tried, self.admitted, self.sums = 0, 0, np.full(2, -np.inf)
 
     def take(self, wanted: int) -> tuple[Floats, Floats]:
         """The log weights and records of at most this many."""
-        share = (self.admitted + 1) / (self.tried + 1)
+        share = 0.98 * (self.admitted + 1) / (self.tried + 1)
         points = self.mixture.sample(min(ceil(wanted / share) + 16, self.batch), self.rng)
         heights, records = self.evaluate(points)
         inside = np.flatnonzero(np.isfinite(heights))
         log_weights = heights[inside] - self.mixture.log_density(points[inside])
         self.tried, self.admitted = self.tried + len(points), self.admitted + len(inside)
         if len(inside):
-            self.sums = np.logaddexp(self.sums, logsumexp([log_weights, 2 * log_weights], axis=1))
-        return log_weights[:wanted], records[inside[:wanted]]
+            top = log_weights.max()
+            weights = np.exp(log_weights - top)
+            sums = np.log([weights.sum(), weights @ weights]) + [top, 2 * top]
+            self.sums = np.logaddexp(self.sums, sums)
+        return log_weights[:wanted], records.take(inside[:wanted], axis=0)
 
     def integral(self) -> Evidence:
         total, squares = self.sums
@@ -68,71 +73,87 @@ class _Proposals:
         return Evidence(float(total) - log(self.tried), sqrt(max(variance, 0)))
 
 
-def _chain(proposals: _Proposals, draws: int, burn: int, thin: int, show: Callable[[int], None]) -> Floats:
-    """The records of a Metropolis-Hastings chain, which starts at its first proposal."""
-    kept, done, steps = [], 0, burn + draws * thin
-    height, record = -np.inf, np.empty(0)
-    while done < steps:
-        log_weights, records = proposals.take(steps - done)
-        if not len(records):
-            continue
-        path = _density.walk(log_weights, proposals.rng.exponential(size=len(records)), height)
-        # Until the chain moves its path is -1, which picks the record that it came with.
-        records = np.vstack([records, record]) if done else records
-        count = done + 1 + np.arange(len(path)) - burn
-        kept.append(records[path[(count > 0) & (count % thin == 0)]])
-        height, record = np.r_[log_weights, height][path[-1]], records[path[-1]]
-        done += len(path)
-        show(len(path))
-    return np.concatenate(kept)
+class _Chains:
+    """Metropolis-Hastings chains, each of which starts at its first proposal."""
+
+    def __init__(self, proposals: _Proposals, schedule: Schedule) -> None:
+        self.proposals, self.progress = proposals, schedule.progress
+        self.heights = np.full(schedule.chains, -np.inf)
+        self.states = np.empty((schedule.chains, 0))
+
+    def advance(self, draws: int, burn: int, thin: int) -> Floats:
+        """The kept records, as (chain, draw, entry)."""
+        chains, steps = len(self.heights), burn + draws * thin
+        kept: list[list[Floats]] = [[] for _ in range(chains)]
+        done = 0
+        with closing(Bar("Sampling", chains * steps, self.progress)) as bar:
+            while done < chains * steps:
+                log_weights, records = self.proposals.take(chains * steps - done)
+                if not self.states.size:
+                    self.states = np.zeros((chains, records.shape[1]))
+                # One chain after another uses up the proposals.
+                ends = np.arange(steps - done % steps, len(records), steps)
+                for part in zip(np.split(log_weights, ends), np.split(records, ends), strict=True):
+                    chain, first = divmod(done, steps)
+                    count = first + 1 + np.arange(len(part[0])) - burn
+                    kept[chain].append(self._walk(chain, *part, (count > 0) & (count % thin == 0)))
+                    done += len(count)
+                bar.show(done)
+        return np.stack([np.concatenate(own) for own in kept])
+
+    def _walk(self, chain: int, log_weights: Floats, records: Floats, keep: np.ndarray) -> Floats:
+        thresholds = self.proposals.rng.exponential(size=len(records))
+        path = _density.walk(log_weights, thresholds, self.heights[chain])
+        kept = records.take(path[keep], axis=0)
+        kept[path[keep] < 0] = self.states[chain]
+        if len(path) and path[-1] >= 0:
+            self.heights[chain], self.states[chain] = log_weights[path[-1]], records[path[-1]]
+        return kept
 
 
 def sample(survey: Survey, priors: Priors | None, schedule: Schedule) -> Run:
     """Draw from the posterior of a survey's only object, trying harder if the chains fail."""
     target = Target(survey, priors, schedule.seeds)
-    rng, rows = np.random.default_rng(schedule.seeds), len(survey.values)
     require_memory(4 * schedule.kept * (WIDTH + 1) * (target.bands + 2), "Ask for fewer draws.")
-    workers = thread_count(schedule.threads, PARTS)
+    workers = thread_count(schedule.threads, PARTS) if len(survey.values) >= _THREADED_ROWS else 1
     with ThreadPoolExecutor(workers) as pool:
-
-        def evaluate(points: Floats) -> tuple[Floats, Floats]:
-            return target.evaluate(points, pool if workers > 1 and rows >= _THREADED_ROWS else None)
-
-        def density(points: Floats) -> Floats:
-            return evaluate(points)[0]
-
-        mixture = first_guess(density, *target.outline(), target.unscaled, rng)
-        thin = 0
-        for effort in (1, 2, 8, 16):
-            mixture, efficiency = adapt(density, mixture, target.outer, effort, rng)
-            # An independence chain's autocorrelation time is about 2/efficiency − 1.
-            wanted = (2 / efficiency - 1) * min(max(3 * MIN_ESS / schedule.kept, 0.3), 2)
-            thin = schedule.thin or min(max(ceil(wanted), 2 * thin), _MOST_THIN)
-            burn = _BURN * thin if schedule.burn is None else schedule.burn
-            batch = min(_BATCH, max(_BATCH_ROWS // rows, 64))
-            proposals = _Proposals(evaluate, mixture.guarded(target.outer), batch, rng)
-            records = _chains(proposals, schedule, burn, thin)
-            arrays = {
-                name: np.reshape(values, (schedule.chains, schedule.draws, -1))
-                for name, values in target.quantities(records).items()
-            }
-            problem = convergence_problem(_monitored(target, arrays))
-            if not problem or schedule.thin or schedule.kept < 2 * MIN_ESS:
+        for run in _attempts(target, partial(target.evaluate, pool=pool if workers > 1 else None), schedule):
+            if not run.problem or schedule.thin or schedule.kept < 2 * MIN_ESS:
                 break
-    info = {"seed": schedule.seeds.entropy, "burn": burn, "thin": thin}
-    return Run(target, arrays, info, proposals.integral(), problem)
+    return run
 
 
-def _chains(proposals: _Proposals, schedule: Schedule, burn: int, thin: int) -> Floats:
-    steps, done = schedule.chains * (burn + schedule.draws * thin), 0
-    with closing(Bar("Sampling", steps, schedule.progress)) as bar:
+def _attempts(target: Target, evaluate: Evaluate, schedule: Schedule) -> Iterator[Run]:
+    """Chains; the same ones twice as long; and then both again, from a better proposal."""
+    rng = np.random.default_rng(schedule.seeds)
+    batch = min(_BATCH, max(_BATCH_ROWS // len(target.survey.values), 64))
 
-        def show(more: int) -> None:
-            nonlocal done
-            done += more
-            bar.show(done)
+    def density(points: Floats) -> Floats:
+        return evaluate(points)[0]
 
-        return np.concatenate([_chain(proposals, schedule.draws, burn, thin, show) for _ in range(schedule.chains)])
+    def result() -> Run:
+        found = target.quantities(records.reshape(schedule.kept, -1))
+        arrays = {name: x.reshape(*records.shape[:2], -1) for name, x in found.items()}
+        info = {"seed": schedule.seeds.entropy, "burn": burn, "thin": thin}
+        problem = convergence_problem(_monitored(target, arrays))
+        return Run(target, arrays, info, proposals.integral(), problem)
+
+    mixture, thin = first_guess(density, *target.outline(), target.unscaled, rng), 1
+    for effort in (1, 4, 16):
+        mixture, efficiency = adapt(density, mixture, target.outer, effort, rng)
+        # An independence chain's autocorrelation time is about 2/efficiency − 1.
+        wanted = (2 / efficiency - 1) * min(max(3 * MIN_ESS / schedule.kept, 0.3), 2)
+        thin = schedule.thin or min(max(ceil(wanted), effort // 2, thin), _MOST_THIN)
+        burn = _BURN * thin if schedule.burn is None else schedule.burn
+        proposals = _Proposals(evaluate, mixture.guarded(target.outer), batch, rng)
+        chains = _Chains(proposals, schedule)
+        records = chains.advance(schedule.draws, burn, thin)
+        yield result()
+        for retry in schedule.retries(thin, 2 * thin):
+            more = chains.advance(retry.draws, 0, retry.thin)
+            records = np.concatenate([records[:, retry.first :: 2], more], axis=1)
+            burn, thin = burn + retry.burnt, retry.thin
+            yield result()
 
 
 def _monitored(target: Target, arrays: dict[str, Floats]) -> dict[str, Floats]:

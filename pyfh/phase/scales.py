@@ -11,9 +11,11 @@ APPARITION = 0.08
 SHAPE = 0.06
 # The sd of the logarithm of a band's scatter about its object's.
 BAND = 0.5
-# Extra scatter runs from this share of the median error, and becomes unlikely past that value.
+# Extra scatter runs from this share of the typical error, and becomes unlikely past that value.
 LEAST_SCATTER = 0.01
 USUAL_SCATTER = 0.3
+# What a best fit takes when no observation is left to measure it; the prior's 95% interval is alike.
+ASSUMED_SCATTER = 0.14
 
 
 @dataclass(frozen=True)

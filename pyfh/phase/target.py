@@ -176,7 +176,7 @@ class Target:
                 total += log_density(self.priors[model.names[j]], values).sum(axis=1)
             total += likelihood
         total[~np.isfinite(total)] = -np.inf
-        return total, np.hstack([x[:, size:], shared, bands.reshape(len(x), -1)])
+        return total, np.hstack([x[:, size:], shared, bands.reshape(len(x), self.bands * WIDTH)])
 
     def quantities(self, records: Floats) -> dict[str, Floats]:
         """Each parameter and each scale of the noise, as (record, band)."""
