@@ -94,11 +94,11 @@ cdef class Density:
         const double[::1] anchor, inner, bint tied, const double[:, ::1] prior,
     ):
         cdef const double[::1] trust = learned.trust, night_trust = learned.night_trust
-        cdef const double[::1] shared = learned.shared[0]
+        cdef const double[:, ::1] shared = learned.shared, own = learned.params
         cdef Py_ssize_t j
         self.noise, self.stream, self.prior, self.tied = noise, stream, prior, tied
         noise.select(0)
-        noise.lay_out(&shared[0])
+        noise.lay_out(&shared[0, 0], &own[0, 0])
         noise.trust[:] = trust
         for j in range(noise.nights):
             noise.night_trust[j] = night_trust[noise.cell_row[noise.night_cell[j]]]

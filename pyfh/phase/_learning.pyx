@@ -25,6 +25,8 @@ cdef enum:
 cdef enum:
     MOST_ROUNDS = 200
     WARY_ROUNDS = 6
+    # The bands' departures then keep their directions, so that the height can settle.
+    LAYING_ROUNDS = 8
     # Among more rows than this, a few outliers cannot hide by inflating the scatter.
     FEW_ROWS = 300
 
@@ -76,6 +78,7 @@ cdef class Learner:
     cdef Quadratic near
     cdef Py_ssize_t index
     cdef double[::1] x, own, effects, asked, whitened, nightly, left
+    cdef double[:, ::1] band_params
 
     cdef double[:, ::1] shared, coordinates, params, se, lever
     cdef double[:, :, ::1] gram
@@ -97,6 +100,7 @@ cdef class Learner:
             self.usual[j] = parameter.start
         self.x, self.own = np.zeros((2, out.coordinates.shape[1]))
         self.effects, self.asked, self.whitened = np.zeros((3, noise.work.shape[0]))
+        self.band_params = np.zeros((survey.bands.max(), WIDTH))
         self.nightly, self.left = np.zeros((2, noise.weight.shape[0]))
         self.shared, self.coordinates, self.gram = out.shared, out.coordinates, out.gram
         self.penalties, self.crowding = out.penalty, out.crowding
@@ -258,6 +262,14 @@ cdef class Learner:
         )
         self.x[APPARITION], self.x[SHAPE] = log(self.apparition_sd), log(self.shape_sd)
         self.penalty = 0
+        memset(&self.effects[0], 0, self.noise.size * sizeof(double))
+        self.lay_out()
+
+    cdef void lay_out(self) noexcept nogil:
+        cdef Py_ssize_t b
+        for b in range(self.noise.bands):
+            self.noise.band_parameters(self.p, &self.effects[0], b, &self.band_params[b, 0])
+        self.noise.lay_out(self.p, &self.band_params[0, 0])
 
     cdef double learn(self, const double* start, int wary_rounds) noexcept nogil:
         """Iterate to a mode, and return its height. The first rounds may treat all as Cauchy."""
@@ -267,7 +279,6 @@ cdef class Learner:
         cdef int turn
         cdef bint several = self.starts.shape[0] > 1, search = several
         self.begin(start)
-        self.noise.lay_out(self.p)
         for turn in range(MOST_ROUNDS):
             before, found = found, self.sweep() + self.penalty
             if not isfinite(found):
@@ -292,11 +303,11 @@ cdef class Learner:
                     self.tied, TOLERANCE,
                 )
             self.noise.linearise(self.p)
-            if turn < wary_rounds + 4:
-                self.noise.lay_out(self.p)
             if self.robust:
                 self.height()
                 self.judge_all(turn < wary_rounds)
+                if turn < wary_rounds + LAYING_ROUNDS:
+                    self.lay_out()
         return found
 
     cdef double standard_error(self, int parameter) noexcept nogil:

@@ -31,7 +31,7 @@ cdef class Noise:
     cdef double scale[LEVEL]
 
     cdef void select(self, Py_ssize_t index) noexcept nogil
-    cdef void lay_out(self, const double* p) noexcept nogil
+    cdef void lay_out(self, const double* shared, const double* own) noexcept nogil
     cdef double weigh(self, const double* own) noexcept nogil
     cdef double factorise(self, Scales scales) noexcept nogil
     cdef double decompose(self, double shape_sd) noexcept nogil

@@ -122,24 +122,29 @@ cdef class Noise:
         self.apparition_night[self.apparitions] = self.nights
         self.size = KINDS * self.bands
 
-    cdef void lay_out(self, const double* p) noexcept nogil:
-        """Let the bands depart from the shared shape along its slopes at p."""
+    cdef void lay_out(self, const double* shared, const double* own) noexcept nogil:
+        """Let each band depart from the shared shape in a straight line, towards its own.
+
+        The slopes halfway are those of the chord, but for terms of the third order.
+        """
         cdef double at[WIDTH]
         cdef double q[WIDTH]
         cdef double g[WIDTH]
-        cdef Py_ssize_t c, i, j
-        for j in range(WIDTH):
-            at[j] = p[j]
-        if self.formula == HG1G2 and p[1] + p[2] < LEAST_SUM:
-            for j in range(1, 3):
-                at[j] += (LEAST_SUM - p[1] - p[2]) / 2
-        prepare(self.formula, at, q)
+        cdef double lacking
+        cdef Py_ssize_t c, i, j, start, stop
         memset(&self.design[0, 0], 0, self.cells * LEVEL * sizeof(double))
         for c in range(self.cells if self.bands > 1 else 0):
-            for i in range(self.cell_row[c], self.cell_row[c + 1]):
-                value_at(self.formula, at, q, &self.terms[self.first + i, 0], g)
+            start, stop = self.first + self.cell_row[c], self.first + self.cell_row[c + 1]
+            for j in range(WIDTH):
+                at[j] = (shared[j] + own[WIDTH * self.band[start] + j]) / 2
+            if self.formula == HG1G2:
+                lacking = max(LEAST_SUM - at[1] - at[2], 0)
+                at[1], at[2] = at[1] + lacking / 2, at[2] + lacking / 2
+            prepare(self.formula, at, q)
+            for i in range(start, stop):
+                value_at(self.formula, at, q, &self.terms[i, 0], g)
                 for j in range(LEVEL):
-                    self.design[c, j] += g[self.varied[j]] / (self.cell_row[c + 1] - self.cell_row[c])
+                    self.design[c, j] += g[self.varied[j]] / (stop - start)
 
     cdef double weigh(self, const double* own) noexcept nogil:
         """Weigh the rows, given each band's scatter. Returns the sum of their log variances."""

@@ -48,7 +48,7 @@ def test_no_admissible_point_beats_the_fit(model):
     bounded = 0
     for _ in range(12):
         alpha, values = simulate(model, rng, n=7, noise=rng.uniform(0.05, 1.2))
-        fit = PhaseCurve(alpha, values, model=model).fit()
+        fit = PhaseCurve(alpha, values, model=model, noise="gaussian").fit()
         best = np.array(list(fit.params.values()))
         bounded += bool(fit.at_bound)
 
@@ -74,7 +74,7 @@ def test_no_admissible_point_beats_the_fit(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_standard_errors_are_those_of_a_numerical_jacobian(model, errors):
     alpha, values = simulate(model, np.random.default_rng(3))
-    fit = PhaseCurve(alpha, values, errors, model).fit(constrained=False)
+    fit = PhaseCurve(alpha, values, errors, model, noise="gaussian").fit(constrained=False)
     scale = 1 if errors is None else errors
     scipy = least_squares(
         lambda p: (curve(model, alpha, p) - values) / scale, list(fit.params.values()), "3-point"

@@ -7,6 +7,7 @@ import pytest
 import pyfh.cli
 from pyfh import InputError, PyfhWarning, datasets
 from pyfh.phase import PhaseCurve, fit_objects, sample_objects
+from tests.reference.phase import simulate_survey
 
 
 @pytest.fixture
@@ -22,27 +23,34 @@ def table():
         ("pol_trig", "polarization", "pol_err"),
     ],
 )
-def test_each_row_is_the_fit_of_its_own_curve(table, model, value, error):
+@pytest.mark.parametrize("noise", ["robust", "gaussian"])
+def test_each_row_is_the_fit_of_its_own_curve(table, model, value, error, noise):
     shuffled = table.sample(frac=1, random_state=1)
-    results = fit_objects(shuffled, model)
+    if noise == "robust" and value == "mag":
+        # Bands of one object would inform each other.
+        shuffled["object"] += shuffled["band"]
+    shuffled[value] += np.random.default_rng(1).normal(0, 2 * shuffled[error])
+    results = fit_objects(shuffled, model, noise=noise)
     groups = shuffled.groupby(["object", "band"], sort=False)
     assert list(zip(results["object"], results["band"], strict=True)) == [key for key, _ in groups]
     for (_, row), (_, own) in zip(results.iterrows(), groups, strict=True):
-        fit = PhaseCurve(own["alpha"], own[value], own[error], model).fit()
+        fit = PhaseCurve(own["alpha"], own[value], own[error], model, noise=noise).fit()
         expected = fit.params | fit.derived() | {"chi2": fit.chi2, "n": len(own)}
         expected |= {f"{name}_se": se for name, se in fit.se.items()}
         assert row[list(expected)].to_dict() == pytest.approx(expected, nan_ok=True)
         assert row["undetermined"].split() == fit.undetermined
+        assert row["notes"] in " ".join(fit.notes)
+    assert results["notes"].str.contains("times the error bars").sum() > 6
 
 
 def test_fits_do_not_depend_on_the_kernels_chunks(table, monkeypatch):
     whole = fit_objects(table)
-    monkeypatch.setattr("pyfh.phase.fitting._CHUNK", 5)
+    monkeypatch.setattr("pyfh.phase.noise._CHUNK", 50)
     pd.testing.assert_frame_equal(fit_objects(table), whole)
 
 
 def test_bad_objects_are_reported_and_the_others_kept(table):
-    clean = fit_objects(table)
+    clean = fit_objects(table.drop([*range(20), *range(40, 60)]))
     table.loc[3, "mag"], table.loc[45, "mag_err"], table.loc[47, "alpha"] = np.nan, 0, 160
     extra = pd.DataFrame(
         {"object": ["lone", None], "band": "V", "alpha": 5, "mag": 7, "mag_err": 1}
@@ -56,7 +64,7 @@ def test_bad_objects_are_reported_and_the_others_kept(table):
     assert "not named in row 213" in problems[13]
     assert results.loc[problems != "", "H"].isna().all()
     pd.testing.assert_frame_equal(
-        results[problems == ""], clean.drop([0, 2]), check_index_type=False
+        results[problems == ""].reset_index(drop=True), clean, check_dtype=False
     )
 
 
@@ -78,6 +86,21 @@ def test_apparent_magnitudes_are_reduced_but_never_by_guessing(table):
     assert (fit_objects(apparent, reduced=True)["H"] > results["H"]).all()
 
 
+@pytest.mark.parametrize(
+    "names", ["heliocentricDist topocentricDist", "helioRange topoRange", "Dhelio Dobs"]
+)
+def test_the_distances_of_rubin_and_fink_are_noticed(table, names):
+    sun, observer = names.split()
+    with pytest.raises(InputError, match=f"distances, in '{sun}' and '{observer}'"):
+        fit_objects(table.assign(**{sun: 2.5, observer: 1.5}))
+
+
+def test_processes_give_what_threads_give(table, monkeypatch):
+    expected = sample_objects(table[:80], seed=1, jobs=2)
+    monkeypatch.setattr("pyfh.phase.many._OBJECTS_FOR_PROCESSES", 2)
+    pd.testing.assert_frame_equal(sample_objects(table[:80], seed=1, jobs=2), expected)
+
+
 def test_columns_are_not_guessed_when_in_doubt(table):
     with pytest.raises(InputError, match="could be in 'mag' and 'V'"):
         fit_objects(table.assign(V=1))
@@ -94,9 +117,9 @@ def test_fluxes_are_not_taken_for_magnitudes(table):
 
 
 def test_posterior_of_an_object_does_not_depend_on_the_others(table):
-    both = sample_objects(table[:40], seed=1)
-    alone = sample_objects(table[20:40], seed=1)
-    pd.testing.assert_series_equal(both.iloc[1], alone.iloc[0], check_names=False)
+    both = sample_objects(table[:80], seed=1, jobs=2)
+    alone = sample_objects(table[40:80], seed=1, jobs=1)
+    pd.testing.assert_frame_equal(both[2:].reset_index(drop=True), alone)
     assert both["H_low"][0] < 7 < both["H_high"][0]
     assert both["phase_integral_low"][0] < both["phase_integral"][0]
 
@@ -133,6 +156,16 @@ def test_command_samples(table, tmp_path, capsys):
     assert "seed 5" in err
     expected = sample_objects(table[:20], seed=5)["H_high"]
     np.testing.assert_allclose(pd.read_csv(io.StringIO(out))["H_high"], expected)
+
+
+def test_command_holds_parameters_and_finds_times(tmp_path, capsys):
+    table = simulate_survey(np.random.default_rng(1), 3)
+    table.to_csv(path := tmp_path / "survey.csv", index=False)
+    status, out, err = command(capsys, path, "--fixed", "G1=0.3", "--reference-band", "g")
+    assert status == 0 and "time = mjd" in err and "see the column 'notes'" in err
+    expected = fit_objects(table, fixed={"G1": 0.3}, reference_band="g")[["H_se", "G1", "colour"]]
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(out))[expected.columns], expected, atol=1e-6)
+    assert "as in G=0.15" in command(capsys, path, "--fixed", "G1")[2]
 
 
 def test_command_goes_on_past_a_bad_object(table, tmp_path, capsys):

@@ -60,7 +60,7 @@ def test_posterior_and_evidence_match_brute_force(model, noise):
     likelihood = np.exp((-0.5 * z**2 - np.log(sd * np.sqrt(2 * np.pi))).sum(axis=1))
     weights = likelihood / likelihood.sum()
 
-    post = PhaseCurve(alpha, values, errors, model).sample(
+    post = PhaseCurve(alpha, values, errors, model, noise="gaussian").sample(
         2000, seed=1, priors=priors, rescale_errors=noise == "rescaled"
     )
     for (name, draws), exact in zip(post.arrays.items(), p, strict=True):
@@ -79,7 +79,7 @@ def test_nysa(shared):
         "object == '44 Nysa'"
     )
     priors = {"m0": (5, 9), "a": (0, 2), "d": (0.01, 20), "k": (0, 0.1)}
-    post = PhaseCurve(rows["alpha_deg"], rows["mag"], 0.01, "linexp").sample(
+    post = PhaseCurve(rows["alpha_deg"], rows["mag"], 0.01, "linexp", noise="gaussian").sample(
         20_000, seed=1, priors=priors
     )
     summary, sd = post.summary(), np.array([0.0094, 0.01306, 0.13001, 0.00063])
@@ -97,7 +97,7 @@ def test_a_loose_width_is_sampled_in_full_and_reported(alpha, a, d, seed):
     """Any a fits when d is below the first angle: a ridge, or else a faint second mode."""
     alpha = np.array(alpha)
     values = curve("linexp", alpha, [8.5, a, d, 0.05])
-    post = PhaseCurve(alpha, values, 0.01, "linexp").sample(seed=seed)
+    post = PhaseCurve(alpha, values, 0.01, "linexp", noise="gaussian").sample(seed=seed)
 
     # Quadrature over a and d, with m0 and k, which are far from their limits, projected out.
     edges = np.geomspace(0.01, 20, 601)
@@ -124,7 +124,7 @@ def test_both_sides_of_the_kink_of_hg12_get_their_weight(seed):
     g12 = np.linspace(-0.0818919, 0.909714, 4001)
     residuals = values - curve("HG12", alpha, [0, g12[:, None]])
     mass = np.exp(-0.5 * 40 * residuals.var(axis=1) / 0.02**2)
-    draws = PhaseCurve(alpha, values, 0.02, "HG12").sample(seed=1).arrays["G12"]
+    draws = PhaseCurve(alpha, values, 0.02, "HG12", noise="gaussian").sample(seed=1).arrays["G12"]
     assert abs(draws.mean() - mass @ g12 / mass.sum()) < 4 * mcse_mean(draws)
 
 

@@ -1,11 +1,16 @@
 """Against published tables and fits by other software, which are read in place."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from pyfh.phase import PhaseCurve, evaluate, functions
 from pyfh.phase.models import MODELS
+
+# The references are plain least squares.
+PlainCurve = partial(PhaseCurve, noise="gaussian")
 
 
 def read(shared, pattern):
@@ -41,7 +46,7 @@ def test_h_systems(shared, magnitudes, method, monkeypatch):
     assert len(reference) == 64
     for row in reference.itertuples():
         data = magnitudes[row.object]
-        curve = PhaseCurve(data["alpha_deg"], data["mag"], model=row.system, extrapolate=True)
+        curve = PlainCurve(data["alpha_deg"], data["mag"], model=row.system, extrapolate=True)
         fit = curve.fit(constrained=method == "sbpy_slsqp_constrained")
         expected = [row.H, row.p1, row.p2][: len(fit.params)]
         # At the jump of H,G12, the reference stops on either side.
@@ -54,7 +59,7 @@ def test_h_systems(shared, magnitudes, method, monkeypatch):
 def test_linear_exponential(shared, magnitudes, model, file):
     for name, n, *params, rms in read(shared, f"reference/phase_fits_linexp_{file}.csv").to_numpy():
         data = magnitudes[name].query("alpha_deg <= 25")
-        fit = PhaseCurve(data["alpha_deg"], data["mag"], model=model).fit()
+        fit = PlainCurve(data["alpha_deg"], data["mag"], model=model).fit()
         assert len(data) == n
         assert list(fit.params.values()) == pytest.approx(params, rel=1e-4, abs=1e-6), name
         assert fit.rms == pytest.approx(rms, abs=1e-6)
@@ -69,7 +74,7 @@ def test_polarization(shared):
         model = "pol_linexp" if row.model == "linexp" else "pol_trig"
         if model == "pol_linexp":
             data = data.query("alpha_deg <= 30")
-        curve = PhaseCurve(data["alpha_deg"], data["Pr_pct"], data["err_pct"], model)
+        curve = PlainCurve(data["alpha_deg"], data["Pr_pct"], data["err_pct"], model)
         fit = curve.fit(constrained=row.model != "trig_free_c2")
         expected = [row.p1, row.p2, row.p3, row.p4][: len(fit.params)]
         assert list(fit.params.values()) == pytest.approx(expected, rel=1e-4, abs=1e-6), row

@@ -51,13 +51,13 @@ def test_search_beats_the_published_basis(shared):
         pd.read_csv(shared / f"public-data/mag_{name}.csv")
         for name in ("helsinki_examples", "carbognani2019")
     )
-    published = fit_objects(helsinki, constrained=False)["rms"].mean()
+    published = fit_objects(helsinki, constrained=False, noise="gaussian")["rms"].mean()
     assert published == pytest.approx(0.02119, abs=1e-5)
     search = search_basis(helsinki, validation=carbognani, seed=1)
     assert search.rms < 0.017 < published
     assert search.left_out_rms < 0.045
-    assert fit_objects(helsinki, search.best)["rms"].mean() == pytest.approx(search.rms)
-    assert fit_objects(carbognani, search.best)["rms"].mean() == pytest.approx(search.left_out_rms)
+    assert fit_objects(helsinki, search.best, noise="gaussian")["rms"].mean() == pytest.approx(search.rms)
+    assert fit_objects(carbognani, search.best, noise="gaussian")["rms"].mean() == pytest.approx(search.left_out_rms)
     for basis in search.ensemble:
         check_conditions(basis)
 

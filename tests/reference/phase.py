@@ -1,6 +1,7 @@
 """The phase-curve formulas in plain NumPy, and curves simulated from them."""
 
 import numpy as np
+import pandas as pd
 
 from pyfh.phase.functions import hg, hg1g2
 
@@ -45,3 +46,58 @@ def simulate(model, rng, n=20, noise=0.02, params=None):
     alpha = np.sort(0.2 + 25 * rng.uniform(size=n) ** 2)
     truth = list((params or TYPICAL[model]).values())
     return alpha, curve(model, alpha, truth) + noise * rng.normal(size=n)
+
+
+def simulate_survey(rng, objects, apparitions=4, nights=12, sds=(0.08, 0.06, 0.08), outlying=0.02):
+    """H,G1,G2 magnitudes in r and g, with the true `H` and `night` and `apparition` numbers.
+
+    `sds` are those of the extra scatter, the nights and the apparitions.
+    """
+    shape = (objects, apparitions, nights, 3)
+    owner, apparition, night, visit = np.indices(shape)
+    day = np.sort(rng.permuted(np.broadcast_to(np.arange(160), (*shape[:2], 160)), axis=2)[..., :nights])
+    alpha = np.broadcast_to((0.5 + np.abs(day - 80) / 3.5)[..., None], shape)
+    g = (visit + night) % 3 == 0
+    h = rng.uniform(10, 16, objects)[owner] + 0.55 * g
+    g1, g2, _ = rng.dirichlet([3, 3, 2], objects).T
+    error = rng.uniform(0.02, 0.05, shape)
+    mag = (
+        curve("HG1G2", alpha.ravel(), [x.ravel() for x in (h, g1[owner], g2[owner])]).reshape(shape)
+        + rng.normal(0, np.hypot(error, sds[0]))
+        + rng.normal(0, sds[1], (*shape[:3], 1))
+        + rng.normal(0, sds[2], (*shape[:2], 1, 1))
+        + rng.normal(0, 1.5, shape) * (rng.uniform(size=shape) < outlying)
+    )
+    columns = {
+        "object": owner,
+        "band": np.where(g, "g", "r"),
+        "mjd": 59000.9 + 480 * apparition + day[..., None] + 0.08 * visit,
+        "alpha": alpha,
+        "mag": mag,
+        "error": error,
+        "H": h,
+        "night": nights * apparition + night,
+        "apparition": apparition,
+    }
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+
+
+def covariance(rows, slopes, own, night, apparition, shape, trust=1, night_trust=1):
+    """Of one object's residuals, written out in full, for each of several sets of scales.
+
+    `own` is (set, row), and `slopes` is (row, parameter), in units of its "too wide".
+    """
+
+    def same(column):
+        return np.equal.outer(*2 * [rows[column].to_numpy()])
+
+    def scaled(sd, matrix):
+        return np.square(sd)[:, None, None] * matrix
+
+    centred = same("band") - 1 / rows["band"].nunique()
+    return (
+        ((rows["error"].to_numpy() ** 2 + own**2) / trust)[..., None] * np.eye(len(rows))
+        + scaled(night, same("night") / night_trust)
+        + scaled(apparition, same("apparition"))
+        + scaled(shape, centred * (slopes @ slopes.T))
+    )
