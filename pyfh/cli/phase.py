@@ -24,7 +24,9 @@ def _held(pairs: list[str]) -> dict[str, float]:
         try:
             held[name.strip()] = float(value)
         except ValueError:
-            raise InputError(f"--fixed takes a name and a number, as in G=0.15, not {pair!r}.") from None
+            raise InputError(
+                f"--fixed takes a name and a number, as in G=0.15, not {pair!r}."
+            ) from None
     return held
 
 
@@ -125,7 +127,9 @@ def phase(
         # Curves that fail are reported below, each with its cause.
         warnings.filterwarnings("ignore", ".* could not be fitted", PyfhWarning)
         if sample:
-            results = sample_objects(observations, chosen, draws=draws, seed=seed, jobs=jobs, **options)
+            results = sample_objects(
+                observations, chosen, draws=draws, seed=seed, jobs=jobs, **options
+            )
         else:
             results = fit_objects(observations, chosen, constrained=not unconstrained, **options)
     if out is None:

@@ -1,23 +1,22 @@
-from collections.abc import Sequence
-from typing import final
+from typing import Any, final
 
-from scipy import LowLevelCallable
-
-from pyfh.phase._arrays import Floats
+from pyfh._random import Stream
+from pyfh.phase._arrays import Floats, Indices
+from pyfh.phase._noise import Noise
 
 @final
 class Density:
     def __init__(
         self,
-        formula: int,
-        terms: Floats,
-        values: Floats,
-        weights: Floats,
+        noise: Noise,
+        stream: Stream,
+        learned: Any,
+        guide_values: Floats,
         anchor: Floats,
+        inner: list[int],
         tied: bool,
-        roles: Sequence[int],
-        priors: Floats,
-        constant: float,
+        prior: Floats,
     ) -> None: ...
-    def evaluate(self, points: Floats) -> tuple[Floats, Floats]: ...
-    def compiled(self) -> LowLevelCallable: ...
+    def evaluate(self, shared: Floats, scales: Floats, bands: Floats, out: Floats) -> None: ...
+
+def walk(log_weights: Floats, thresholds: Floats, current: float) -> Indices: ...

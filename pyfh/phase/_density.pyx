@@ -168,7 +168,8 @@ cdef class Density:
                 mean -= self.noise.lower[i, j] * x[i]
             mean *= sd
             if j >= LEVEL * self.noise.bands and scale > 0:
-                low, high = (self.prior[LOW, 0] - level) / scale, (self.prior[HIGH, 0] - level) / scale
+                low = (self.prior[LOW, 0] - level) / scale
+                high = (self.prior[HIGH, 0] - level) / scale
                 x[j] = truncated(&self.stream.rng, mean, sd, low, high)
                 total += log_mass((low - mean) / sd, (high - mean) / sd)
                 total += 0.5 * x[j] * x[j] + log(scale * sqrt(2 * M_PI))

@@ -141,7 +141,7 @@ cdef class Learner:
         return out
 
     cdef double height(self) noexcept nogil:
-        """The log density of the noise's coordinates, with the curve integrated out as if linear."""
+        """The log density of the noise's coordinates, with a linearised curve integrated out."""
         cdef double* x = &self.x[0]
         cdef Py_ssize_t b, bands = self.noise.bands
         cdef double total = 0, mean = 0, share = 0, scatter = exp(x[SCATTER])
@@ -150,7 +150,9 @@ cdef class Learner:
         self.scales = Scales(0, 0, 0)
         if self.noise.timed:
             share = 1 / (1 + exp(-x[SHARE]))
-            self.scales.night = scatter * sqrt(share) * (self.typical[self.index] if self.factor else 1)
+            self.scales.night = scatter * sqrt(share)
+            if self.factor:
+                self.scales.night *= self.typical[self.index]
             self.scales.apparition = exp(x[APPARITION])
             total += log(share * (1 - share)) + log_prior(x[APPARITION], self.apparition_sd)
         self.own[0] = scatter * sqrt(1 - share)

@@ -25,7 +25,9 @@ cdef enum:
 cdef double LEAST_SUM = 0.4
 
 
-cdef inline double dot(const double* w, const double* x, const double* y, Py_ssize_t n) noexcept nogil:
+cdef inline double dot(
+    const double* w, const double* x, const double* y, Py_ssize_t n
+) noexcept nogil:
     cdef double a = 0, b = 0, c = 0, d = 0
     cdef Py_ssize_t i, whole = n - n % 4
     for i in range(0, whole, 4):
@@ -196,7 +198,7 @@ cdef class Noise:
                         gram + b * stride + b, stride, w - gain * w * w,
                         design + LEVEL * c, design + LEVEL * c,
                     )
-                    # A night's cells are in the order of the bands, so these fall below the diagonal.
+                    # A night's cells are in the bands' order, so these fall below the diagonal.
                     for other in range(start, c if self.timed else start):
                         add_outer(
                             gram + b * stride + KINDS * band[cell_row[other]], stride,
@@ -373,7 +375,8 @@ cdef class Noise:
                 start, stop, total = self.night_cell[night], self.night_cell[night + 1], 0
                 for c in range(start, stop):
                     own = effects + KINDS * self.band[self.first + self.cell_row[c]]
-                    part = shift + own[LEVEL] + own[0] * self.design[c, 0] + own[1] * self.design[c, 1]
+                    part = shift + own[LEVEL]
+                    part += own[0] * self.design[c, 0] + own[1] * self.design[c, 1]
                     for i in range(self.cell_row[c], self.cell_row[c + 1]):
                         left[i] = self.columns[RESIDUAL, i] - part
                         total += self.weight[i] * left[i]

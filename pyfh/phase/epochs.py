@@ -41,7 +41,7 @@ def are_dates(column: pd.Series) -> bool:
 def days(times: ArrayLike) -> Floats:
     """Numbers of days as they are, and dates as modified Julian dates; NaN for a missing time."""
     found, _ = _read(times)
-    if (np.abs(found) > 1e7).any() or (np.isnan(found).all() and pd.notna(times).any()):  # type: ignore[arg-type]
+    if (np.abs(found) > 1e7).any() or (np.isnan(found).all() and np.any(pd.notna(times))):  # type: ignore[arg-type]
         raise InputError(
             "Times must be in days, as Julian dates are, or dates such as 2024-03-01T04:30."
         )
@@ -66,7 +66,9 @@ def epochs(times: Floats, owner: Indices) -> tuple[Indices, Indices]:
     with np.errstate(invalid="ignore"):
         new_night = _runs(times, other | ~(gap <= NIGHT_GAP), 1)
         starts = times[new_night]
-        new_apparition = _runs(starts, (other | (gap > APPARITION_GAP))[new_night], LONGEST_APPARITION)
+        new_apparition = _runs(
+            starts, (other | (gap > APPARITION_GAP))[new_night], LONGEST_APPARITION
+        )
     night = np.empty(len(times), dtype=np.intp)
     night[order] = np.cumsum(new_night) - 1
     return night, (np.cumsum(new_apparition) - 1)[night]

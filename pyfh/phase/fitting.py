@@ -51,7 +51,9 @@ def fit_survey(survey: Survey, learned: Learned | None, constrained: bool = True
     shared = learned.shared[survey.owner]
     low, high = model.limits(constrained)
     params = admissible(model, shared, learned.params, learned.lever, low, high, constrained)
-    return _judged(model, data, survey.unsorted(survey.terms), params, learned.se, constrained, survey.spare)
+    return _judged(
+        model, data, survey.unsorted(survey.terms), params, learned.se, constrained, survey.spare
+    )
 
 
 def _judged(
@@ -73,7 +75,8 @@ def _judged(
     if data.errors is None:
         left = data.counts - len(model.free) if spare is None else spare
         freedom = np.where(left > 0, left, np.nan)
-        se = se * np.sqrt((chi2 if spare is None else freedom) / freedom)[:, None]
+        with np.errstate(invalid="ignore"):
+            se = se * np.sqrt((chi2 if spare is None else freedom) / freedom)[:, None]
         distinct, which = np.unique(freedom, return_inverse=True)
         reach = stdtrit(distinct, 0.975)[which, None]
 

@@ -30,7 +30,7 @@ from pyfh.posterior import Posterior, describe
 # Colours are taken against the first of these that an object has.
 _REFERENCES = ("r", "V", "R")
 # Threads share the interpreter, but processes take a second to start.
-_OBJECTS_FOR_PROCESSES = 200
+_OBJECTS_FOR_PROCESSES = 100
 
 
 def fit_objects(
@@ -60,7 +60,9 @@ def fit_objects(
     curves = split_curves(table, found, columns, reduced, extrapolate, robust)
     reference = _references(curves, found, robust, reference_band)
     if not len(curves.good):
-        return _results(curves, pd.DataFrame(columns=[*found.names, "notes"], dtype=float), curves.problems)
+        return _results(
+            curves, pd.DataFrame(columns=[*found.names, "notes"], dtype=float), curves.problems
+        )
     data = curves.observations.take(curves.good).reduced()
     survey = Survey(found, data, curves.first_curve, robust, reference=reference)
     learned = learn(survey, constrained) if robust else None
@@ -78,7 +80,9 @@ def fit_objects(
         results["chi2"] = fits.chi2
     results["at_bound"] = _named(found, fits.at_bound)
     results["undetermined"] = _named(found, fits.undetermined)
-    notes = {curves.good[i]: " ".join(own) for i, own in noise_notes(survey, learned, fits.chi2).items()}
+    notes = {
+        curves.good[i]: " ".join(own) for i, own in noise_notes(survey, learned, fits.chi2).items()
+    }
     fitted = pd.DataFrame(results, index=curves.good).assign(notes=pd.Series(notes, dtype=object))
     failed = curves.good[~np.isfinite(fits.chi2)].tolist()
     problems = curves.problems | dict.fromkeys(failed, NO_CURVE)
@@ -127,13 +131,20 @@ def sample_objects(
             data = curves.observations.take(own).reduced()
             seeds = np.random.SeedSequence(entropy, spawn_key=(crc32(labels[own[0]].encode()),))
             survey = Survey(found, data, np.array([0, len(own)]), robust, rescale_errors)
-            yield survey, priors, replace(schedule, seeds=seeds), None if reference is None else reference[i]
+            yield (
+                survey,
+                priors,
+                replace(schedule, seeds=seeds),
+                None if reference is None else reference[i],
+            )
 
     numbers: dict[str, Floats] = {}
     texts = np.full((len(curves.keys), 2), "", dtype=object)
     problems = dict(curves.problems)
     with joblib.parallel_config("threading" if count < _OBJECTS_FOR_PROCESSES else "loky"):
-        for outcome in run_each(_posterior_rows, inputs(), count, label="Objects", progress=progress, jobs=jobs):
+        for outcome in run_each(
+            _posterior_rows, inputs(), count, label="Objects", progress=progress, jobs=jobs
+        ):
             own = curves.good[first[outcome.position] : first[outcome.position + 1]]
             for message in outcome.warnings:
                 warn(message)
@@ -145,7 +156,9 @@ def sample_objects(
                 if name not in numbers:
                     numbers[name] = np.full(len(curves.keys), np.nan)
                 numbers[name][own] = value
-    fitted = pd.DataFrame(numbers, curves.keys.index).assign(undetermined=texts[:, 0], notes=texts[:, 1])
+    fitted = pd.DataFrame(numbers, curves.keys.index).assign(
+        undetermined=texts[:, 0], notes=texts[:, 1]
+    )
     results = _results(curves, fitted, problems, reference)
     results.attrs["seed"] = entropy
     return results
@@ -194,7 +207,9 @@ def _posterior_rows(
     notes = noise_notes(survey, target.learned, fit_survey(survey, target.learned).chi2)
     texts = []
     for band in range(target.bands):
-        loose = undetermined(target.parameters, target.priors, {k: x[:, band] for k, x in draws.items()})
+        loose = undetermined(
+            target.parameters, target.priors, {k: x[:, band] for k, x in draws.items()}
+        )
         texts.append((" ".join(loose), " ".join(notes.get(band, []))))
     return numbers, texts
 
@@ -204,7 +219,10 @@ def _described(draws: Floats) -> dict[str, Floats]:
     present = np.isfinite(draws)
     if present.all():
         return describe(draws[None])
-    parts = [describe((x[own] if own.any() else x * np.nan).reshape(1, -1, 1)) for x, own in zip(draws.T, present.T, strict=True)]
+    parts = [
+        describe((x[own] if own.any() else x * np.nan).reshape(1, -1, 1))
+        for x, own in zip(draws.T, present.T, strict=True)
+    ]
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 

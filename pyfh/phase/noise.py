@@ -28,12 +28,19 @@ def is_robust(noise: str) -> bool:
 
 
 def _chunks(offsets: Indices) -> list[tuple[int, int]]:
-    edges = np.unique(np.r_[offsets.searchsorted(np.arange(0, offsets[-1], _CHUNK)), len(offsets) - 1])
+    edges = np.unique(
+        np.r_[offsets.searchsorted(np.arange(0, offsets[-1], _CHUNK)), len(offsets) - 1]
+    )
     return list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
 
 
 def least_squares(
-    model: Model, terms: Floats, values: Floats, weights: Floats, offsets: Indices, constrained: bool
+    model: Model,
+    terms: Floats,
+    values: Floats,
+    weights: Floats,
+    offsets: Indices,
+    constrained: bool,
 ) -> tuple[Floats, Floats]:
     """The padded parameters of each group of rows, and their standard errors."""
     params, se = np.zeros((2, len(offsets) - 1, WIDTH))
@@ -79,7 +86,9 @@ class Survey:
             self.timed = np.logical_or.reduceat(np.isfinite(data.times), self.offsets[:-1])
             night = np.where(self.timed[owner], night, -1)
         self.band, self.night, self.apparition = (x[self.order] for x in (band, night, apparition))
-        self.apparitions = self.apparition[self.offsets[1:] - 1] - self.apparition[self.offsets[:-1]] + 1
+        self.apparitions = (
+            self.apparition[self.offsets[1:] - 1] - self.apparition[self.offsets[:-1]] + 1
+        )
 
         self.values = data.values[self.order]
         variance = 1 / data.weights[self.order]
@@ -158,7 +167,9 @@ def learn(survey: Survey, constrained: bool = True) -> Learned:
     """Fit each object with its noise, starting from least squares through all its bands."""
     model, objects, curves = survey.model, len(survey.bands), len(survey.data)
     # No one precise row may decide the start, since the scatter is likely to outweigh its error.
-    weights = 1 / (survey.stated + survey.unit * np.repeat(survey.typical, np.diff(survey.offsets)) ** 2)
+    weights = 1 / (
+        survey.stated + survey.unit * np.repeat(survey.typical, np.diff(survey.offsets)) ** 2
+    )
     out = Learned(
         least_squares(model, survey.terms, survey.values, weights, survey.offsets, constrained)[0],
         np.zeros((objects, WIDTH, WIDTH)),

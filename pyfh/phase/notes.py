@@ -9,6 +9,10 @@ from pyfh.phase._arrays import Floats
 from pyfh.phase.noise import Learned, Survey
 from pyfh.phase.observations import name_rows
 
+_TRUSTED = ": the model fits poorly, or the errors are too small and so are the uncertainties"
+_ALLOWED = "; the uncertainties allow for that"
+_UNTIMED = f"{_ALLOWED}, but without times they take the rows to be independent"
+
 
 def noise_notes(survey: Survey, learned: Learned | None, chi2: Floats) -> dict[int, list[str]]:
     """Sentences for each curve that needs any, by its position, given its χ²."""
@@ -26,13 +30,9 @@ def noise_notes(survey: Survey, learned: Learned | None, chi2: Floats) -> dict[i
         spare = np.maximum(survey.spare, 0) * data.counts / np.diff(survey.offsets)[survey.owner]
         # At the 0.1% level.
         for i in np.flatnonzero((spare > 0) & (chdtrc(spare, chi2) <= 1e-3)).tolist():
-            if not survey.robust:
-                ending = ": the model fits poorly, or the errors are too small and so are the uncertainties"
-            elif timed[i]:
-                ending = "; the uncertainties allow for that"
-            else:
-                ending = "; the uncertainties allow for that, but without times they take each row to be independent"
-            notes[i].append(f"The scatter is {np.sqrt(chi2[i] / spare[i]):.1f} times the error bars{ending}.")
+            times = np.sqrt(chi2[i] / spare[i])
+            ending = _TRUSTED if not survey.robust else _ALLOWED if timed[i] else _UNTIMED
+            notes[i].append(f"The scatter is {times:.1f} times the error bars{ending}.")
     if learned is None or not survey.robust:
         return notes
 
@@ -40,9 +40,13 @@ def noise_notes(survey: Survey, learned: Learned | None, chi2: Floats) -> dict[i
     for i in np.flatnonzero(total(outliers)).tolist():
         notes[i].append(f"Given little weight, as outlying: {rows(outliers, i)}.")
     for i in np.flatnonzero((survey.spare < 1) & (not survey.factor)).tolist():
-        notes[i].append("There are too few observations to measure the scatter, so a typical one is assumed.")
+        notes[i].append(
+            "There are too few observations to measure the scatter, so a typical one is assumed."
+        )
     for i in np.flatnonzero(timed & (survey.apparitions[survey.owner] == 1)).tolist():
-        notes[i].append("There is one apparition, so the uncertainties assume a typical change between them.")
+        notes[i].append(
+            "There is one apparition, so the uncertainties assume a typical change between them."
+        )
     if data.times is not None:
         undated = np.isnan(data.times)
         for i in np.flatnonzero(total(undated)).tolist():

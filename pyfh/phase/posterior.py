@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 
 def undetermined(
-    parameters: Sequence[Parameter], priors: Mapping[str, Prior | Fixed], draws: Mapping[str, Floats]
+    parameters: Sequence[Parameter],
+    priors: Mapping[str, Prior | Fixed],
+    draws: Mapping[str, Floats],
 ) -> list[str]:
     """The parameters that the data do not constrain.
 

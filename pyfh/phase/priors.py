@@ -154,9 +154,7 @@ def log_allowed(model: Model, priors: Mapping[str, Prior | Fixed]) -> float:
     # An additive recurrence fills the cube far more evenly than random points do.
     steps = 1.2207440846057596 ** -np.arange(1.0, 4)
     cube = (0.5 + np.outer(steps, np.arange(2**18))) % 1
-    params = [
-        priors[name].quantile(u) for name, u in zip(model.names, cube, strict=True)
-    ]
+    params = [priors[name].quantile(u) for name, u in zip(model.names, cube, strict=True)]
     share = _fitting.are_allowed(model.formula, padded(np.transpose(params))).mean()
     if share < 1e-3:
         raise InputError(

@@ -36,7 +36,9 @@ class Mixture:
         points = rng.standard_normal((count, self.means.shape[1]))
         points /= np.sqrt(rng.chisquare(_FREEDOM, (count, 1)) / _FREEDOM)
         stops = rng.multinomial(count, self.weights).cumsum()
-        for own, mean, root in zip(np.split(points, stops[:-1]), self.means, self._roots, strict=True):
+        for own, mean, root in zip(
+            np.split(points, stops[:-1]), self.means, self._roots, strict=True
+        ):
             own[:] = mean + own @ root.T
         return points.take(rng.permutation(count), axis=0)
 
@@ -46,7 +48,9 @@ class Mixture:
         roots, inverses = self._roots, np.linalg.inv(self._roots)
         z = inverses @ points.T
         z -= inverses @ self.means[..., None]
-        constant = lgamma((_FREEDOM + size) / 2) - lgamma(_FREEDOM / 2) - size / 2 * log(_FREEDOM * pi)
+        constant = (
+            lgamma((_FREEDOM + size) / 2) - lgamma(_FREEDOM / 2) - size / 2 * log(_FREEDOM * pi)
+        )
         heights = np.log(self.weights) - np.log(np.diagonal(roots, 0, 1, 2)).sum(axis=1) + constant
         squares = np.einsum("kdn,kdn->kn", z, z)
         return heights[:, None] - (_FREEDOM + size) / 2 * np.log(1 + squares / _FREEDOM)
@@ -93,7 +97,9 @@ def _fit(points: Floats, weights: Floats, components: int, rng: np.random.Genera
     if components == 1:
         return Mixture.single(mean, whole)
     means = points[rng.choice(len(points), components, p=weights)]
-    mixture = Mixture(np.full(components, 1 / components), means, np.array([whole / 2] * components))
+    mixture = Mixture(
+        np.full(components, 1 / components), means, np.array([whole / 2] * components)
+    )
     for _ in range(12):
         parts = mixture.parts(points)
         shares = np.exp(parts - parts.max(axis=0))
@@ -158,7 +164,9 @@ def adapt(
             power *= 0.7
         rounds += 1
         stalled = rounds > 1 and efficiency < 1.4 * before and (power == 1 or rounds > 6)
-        done = efficiency > _GOOD or (stalled and power == 1 and (efficiency > _FAIR or components == _MOST_COMPONENTS))
+        done = efficiency > _GOOD or (
+            stalled and power == 1 and (efficiency > _FAIR or components == _MOST_COMPONENTS)
+        )
         if stalled and not done:
             components, count = min(3 * components, _MOST_COMPONENTS), min(2 * count, 16_000)
         weights = normalised(power * log_weights)

@@ -63,7 +63,7 @@ class _Proposals:
         if len(inside):
             top = log_weights.max()
             weights = np.exp(log_weights - top)
-            sums = np.log([weights.sum(), weights @ weights]) + [top, 2 * top]
+            sums = np.log([weights.sum(), weights @ weights]) + top * np.array([1, 2])
             self.sums = np.logaddexp(self.sums, sums)
         return log_weights[:wanted], records.take(inside[:wanted], axis=0)
 
@@ -117,7 +117,9 @@ def sample(survey: Survey, priors: Priors | None, schedule: Schedule) -> Run:
     require_memory(4 * schedule.kept * (WIDTH + 1) * (target.bands + 2), "Ask for fewer draws.")
     workers = thread_count(schedule.threads, PARTS) if len(survey.values) >= _THREADED_ROWS else 1
     with ThreadPoolExecutor(workers) as pool:
-        for run in _attempts(target, partial(target.evaluate, pool=pool if workers > 1 else None), schedule):
+        for run in _attempts(
+            target, partial(target.evaluate, pool=pool if workers > 1 else None), schedule
+        ):
             if not run.problem or schedule.thin or schedule.kept < 2 * MIN_ESS:
                 break
     return run

@@ -14,7 +14,7 @@ BAND = 0.5
 # Extra scatter runs from this share of the typical error, and becomes unlikely past that value.
 LEAST_SCATTER = 0.01
 USUAL_SCATTER = 0.3
-# What a best fit takes when no observation is left to measure it; the prior's 95% interval is alike.
+# What a best fit takes if no row is left to measure it. The prior gives a like 95% interval.
 ASSUMED_SCATTER = 0.14
 
 

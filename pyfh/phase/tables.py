@@ -14,7 +14,6 @@ from pyfh.phase.epochs import are_dates, days
 from pyfh.phase.models import Model
 from pyfh.phase.observations import Observations, name_rows, numbers
 
-
 MOST_BANDS = 40
 
 

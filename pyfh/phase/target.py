@@ -30,12 +30,15 @@ class Target:
     logarithm; or, if it is an inner one, by the kernel. The bands' own effects are drawn exactly.
     """
 
-    def __init__(self, survey: Survey, priors: Priors | None, seeds: np.random.SeedSequence) -> None:
+    def __init__(
+        self, survey: Survey, priors: Priors | None, seeds: np.random.SeedSequence
+    ) -> None:
         model, n = survey.model, len(survey.values)
         if survey.factor and survey.spare[0] < 1:
             raise InputError(
                 f"{n} observations leave nothing to estimate the noise from, after the "
-                f"{n - survey.spare[0]} parameters of {model.name}. Give errors, or more observations."
+                f"{n - survey.spare[0]} parameters of {model.name}. Give errors, or more "
+                "observations."
             )
         self.survey, self.model, self.bands = survey, model, int(survey.bands[0])
         self.parameters = (*model.parameters, NOISE) if survey.factor else model.parameters
@@ -71,18 +74,29 @@ class Target:
             self._level = level.mean if isinstance(level, Normal) else anchor[0]
         else:
             self._level = anchor[0]
-        guide = _fitting.evaluate(model.formula, learned.shared, survey.terms)[0] + learned.residuals
+        guide = (
+            _fitting.evaluate(model.formula, learned.shared, survey.terms)[0] + learned.residuals
+        )
         safe = anchor.copy()
         if model.formula is Formula.LINEXP_FLUX and 3 in model.shape:
             # The flux must be positive at the anchor whatever the width.
             safe[3] = max(safe[3], -0.95 / survey.data.alpha.max())
         self._densities = [
             _density.Density(
-                _noise.Noise(survey, level_sd), Stream(seed), learned, guide, safe, self._inner, model.tied, table
+                _noise.Noise(survey, level_sd),
+                Stream(seed),
+                learned,
+                guide,
+                safe,
+                self._inner,
+                model.tied,
+                table,
             )
             for seed in seeds.spawn(PARTS)
         ]
-        self._constant = learned.penalty[0] - (n + self._scales) * log(2 * pi) / 2 + np.log(self._spread).sum()
+        self._constant = (
+            learned.penalty[0] - (n + self._scales) * log(2 * pi) / 2 + np.log(self._spread).sum()
+        )
 
     def _set_out_noise(self) -> None:
         """The scales that have priors, with their values at the best fit."""
@@ -92,7 +106,9 @@ class Target:
         if survey.factor:
             self._noise["sigma"] = self.priors["sigma"], np.exp(found[0])
         elif survey.robust:
-            prior = scales.Scatter(scales.LEAST_SCATTER * typical, max(scales.USUAL_SCATTER, typical))
+            prior = scales.Scatter(
+                scales.LEAST_SCATTER * typical, max(scales.USUAL_SCATTER, typical)
+            )
             self._noise["scatter"] = prior, max(np.exp(found[0]), typical / 5)
         if survey.timed[0]:
             self._noise["night"] = Uniform(0, 1), expit(found[1])
@@ -116,7 +132,10 @@ class Target:
         """A rough mean and covariance of the coordinates."""
         shape, learned = self.model.shape, self.learned
         values, slopes = self._anchor.copy(), np.ones(len(self._anchor))
-        values[self._logged], slopes[self._logged] = np.log(values[self._logged]), values[self._logged]
+        values[self._logged], slopes[self._logged] = (
+            np.log(values[self._logged]),
+            values[self._logged],
+        )
         values[self._inner] = 0
         slopes = slopes[shape] * self._spread
         precision = learned.gram[0][np.ix_(shape, shape)] * np.outer(slopes, slopes)
@@ -124,7 +143,10 @@ class Target:
         precision += np.diag(1 + 1e-10 * np.diag(precision))
         mean = [
             (values[shape] - self._middle) / self._spread,
-            [np.interp(best, prior.quantile(ndtr(_NORMAL_GRID)), _NORMAL_GRID) for prior, best in self._noise.values()],
+            [
+                np.interp(best, prior.quantile(ndtr(_NORMAL_GRID)), _NORMAL_GRID)
+                for prior, best in self._noise.values()
+            ],
             self._contrasts @ learned.coordinates[0, 4 : 4 + self.bands],
         ]
         covariance = np.eye(len(shape) + self._scales)
@@ -140,7 +162,10 @@ class Target:
     def _noise_at(self, x: Floats) -> tuple[Floats, dict[str, Floats]]:
         """The kernel's table of scales, and those that are reported, by (point, band)."""
         u = ndtr(np.clip(x.T[: len(self._noise)], -_FURTHEST, _FURTHEST))
-        at = {name: prior.quantile(own)[:, None] for (name, (prior, _)), own in zip(self._noise.items(), u, strict=True)}
+        at = {
+            name: prior.quantile(own)[:, None]
+            for (name, (prior, _)), own in zip(self._noise.items(), u, strict=True)
+        }
         none = np.zeros((len(x), 1))
         total, share = at.get("sigma", at.get("scatter", none)), at.get("night", none)
         night = total * np.sqrt(share)
@@ -186,4 +211,6 @@ class Target:
         params = admissible(self.model, rest[:, :1], rest[:, 1:], lever, self._low, self._high)
         _, noise = self._noise_at(x)
         found = {name: params[..., j] for j, name in enumerate(self.model.names)}
-        return found | {name: np.broadcast_to(noise[name], params.shape[:2]) for name in self.noise_names}
+        return found | {
+            name: np.broadcast_to(noise[name], params.shape[:2]) for name in self.noise_names
+        }

@@ -1,16 +1,21 @@
-"""Phase curves, against what astronomers write by hand: emcee, and a loop over SciPy."""
+"""Phase curves, against NumPy written for the one model, emcee, SciPy and an earlier pyfh."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+import pyfh
 from pyfh.phase import PhaseCurve, evaluate, fit_objects, functions
 from r_compare.parity import Check, compare_draws, compare_values
 from r_compare.registry import benchmark, parity
-from r_compare.timing import Python, Race, Target, smallest_ess
+from r_compare.timing import Contender, Python, Race, Target, smallest_ess
 
 ERROR = 0.01
 PRIORS = {"m0": (5.0, 9.0), "a": (0.0, 2.0), "d": (0.01, 20.0), "k": (0.0, 0.1)}
@@ -28,8 +33,26 @@ def nysa() -> tuple[str, np.ndarray, np.ndarray]:
 
 
 def by_pyfh(alpha: np.ndarray, mag: np.ndarray, draws: int, seed: int) -> dict[str, np.ndarray]:
-    curve = PhaseCurve(alpha, mag, ERROR, "linexp")
+    curve = PhaseCurve(alpha, mag, ERROR, "linexp", noise="gaussian")
     return curve.sample(draws, seed=seed, priors=PRIORS, threads=1).arrays
+
+
+def by_grid(alpha: np.ndarray, mag: np.ndarray, draws: int, seed: int) -> dict[str, np.ndarray]:
+    """Independent draws: d from a grid, the rest from their normal, and rejection at the limits."""
+    rng = np.random.default_rng(seed)
+    edges = np.geomspace(*PRIORS["d"], 801)
+    surge = -np.exp(-alpha / np.sqrt(edges[1:] * edges[:-1])[:, None])
+    design = np.stack(np.broadcast_arrays(1.0, surge, alpha), axis=1) / ERROR
+    root = np.linalg.inv(np.linalg.cholesky(design @ design.transpose(0, 2, 1)))
+    pull = (root @ (design @ (mag / ERROR))[..., None])[..., 0]
+    height = (pull**2).sum(axis=1) / 2 + np.log(np.diagonal(root, 0, 1, 2)).sum(axis=1)
+    mass = np.exp(height - height.max()) * np.diff(edges)
+    cell = rng.choice(len(mass), 4 * draws, p=mass / mass.sum())
+    m0, a, k = np.einsum("ni,nij->jn", pull[cell] + rng.normal(size=(len(cell), 3)), root[cell])
+    found = np.array([m0, a, rng.uniform(edges[cell], edges[cell + 1]), k])
+    low, high = np.transpose(list(PRIORS.values()))
+    found = found[:, ((low <= found.T) & (high >= found.T)).all(axis=1)]
+    return dict(zip(PRIORS, found[:, None], strict=True))
 
 
 def by_emcee(
@@ -51,7 +74,7 @@ def by_emcee(
         inside = ((p >= low) & (p <= high)).all(axis=1)
         return np.where(inside, -0.5 * (residuals**2).sum(axis=1) / ERROR**2, -np.inf)
 
-    fit = PhaseCurve(alpha, mag, ERROR, "linexp").fit().summary()
+    fit = PhaseCurve(alpha, mag, ERROR, "linexp", noise="gaussian").fit().summary()
     start = np.random.default_rng(seed).normal(fit["value"], fit["se"], (WALKERS, 4))
     sampler = emcee.EnsembleSampler(WALKERS, 4, many if vectorize else one, vectorize=vectorize)
     sampler.random_state = np.random.RandomState(seed).get_state()
@@ -101,6 +124,84 @@ def by_scipy(table: pd.DataFrame, bounded: bool = True) -> np.ndarray:
     )
 
 
+def by_numpy(table: pd.DataFrame) -> np.ndarray:
+    """All objects at once, without bounds: a linear fit of the flux, then Gauss-Newton steps."""
+    shape = (table["object"].nunique(), -1)
+    alpha, mag, error = (
+        table[name].to_numpy().reshape(shape) for name in ("alpha", "mag", "error")
+    )
+    phi = functions.hg1g2(alpha)
+    flux, weight = 10 ** (-0.4 * mag), 1 / error
+
+    def solve(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+        across = design.transpose(0, 2, 1)
+        return np.linalg.solve(across @ design, across @ target[..., None])
+
+    amounts = solve(phi * (weight / flux)[..., None], weight)
+    for _ in range(3):
+        fitted = (phi @ amounts)[..., 0]
+        amounts += solve(phi * (weight / fitted)[..., None], weight * np.log(flux / fitted))
+    total = amounts.sum(axis=1)
+    return np.hstack([-2.5 * np.log10(total), amounts[:, :2, 0] / total])
+
+
+def sky_survey(objects: int) -> tuple[str, pd.DataFrame]:
+    """The first objects of the file that PYFH_SURVEY names, or else simulated ones like them."""
+    if path := os.environ.get("PYFH_SURVEY"):
+        table = pd.read_csv(path)
+        return "ZTF and ATLAS", table[table["object"].isin(table["object"].unique()[:objects])]
+    rng = np.random.default_rng(17)
+    shape = (objects, 6, 54, 3)
+    owner, apparition, night, visit = np.indices(shape)
+    band = (night + (visit == 2) * (night % 4 == 0)) % 4
+    alpha = np.abs(night - 27) * 0.8 + rng.uniform(0.5, 4, (*shape[:2], 1, 1))
+    shares = rng.dirichlet([3, 3, 2], objects)[owner]
+    error = rng.uniform(0.03, 0.1, shape)
+    mag = 12 + 0.2 * band - 2.5 * np.log10((shares * functions.hg1g2(alpha)).sum(axis=-1))
+    mag += rng.normal(0, 0.1, (*shape[:2], 1, 1)) + rng.normal(0, 0.08, (*shape[:3], 1))
+    columns = {
+        "object": owner,
+        "band": np.array(list("rgoc"))[band],
+        "mjd": 58000 + 480 * apparition + 4 * night + 0.02 * visit,
+        "alpha": alpha,
+        "mag": rng.normal(mag, np.hypot(error, 0.1)),
+        "error": error,
+    }
+    return "simulated", pd.DataFrame({name: x.ravel() for name, x in columns.items()})
+
+
+_TIMED = """
+import sys, time, pandas, pyfh.phase
+table, now = pandas.read_csv(sys.stdin), getattr(time, sys.argv[1])
+pyfh.phase.sample_objects(table[:100], seed=0, progress=False)
+start = now()
+pyfh.phase.sample_objects(table, seed=int(sys.argv[2]), progress=False)
+print(now() - start)
+"""
+
+
+@dataclass
+class InCheckout(Contender):
+    """`sample_objects` with the defaults of the pyfh that is built in a folder."""
+
+    folder: Path
+    table: pd.DataFrame
+
+    def run(self, seed: int, cpu: bool) -> tuple[float, None]:
+        done = subprocess.run(
+            [sys.executable, "-c", _TIMED, "process_time" if cpu else "perf_counter", str(seed)],
+            input=self.table.to_csv(index=False),
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        return float(done.stdout), None
+
+    def measured(self, cpu: bool) -> tuple[None, tuple[float, None]]:
+        return None, self.run(0, cpu)
+
+
 @parity("phase")
 def same_answers(quick: bool) -> Iterator[Check]:
     name, alpha, mag = nysa()
@@ -109,27 +210,34 @@ def same_answers(quick: bool) -> Iterator[Check]:
         by_pyfh(alpha, mag, 2000, 1),
         by_emcee(alpha, mag, 2000 if quick else 10_000, True, 1),
     )
+    yield compare_draws(
+        f"Posterior of {name} against a grid in NumPy",
+        by_pyfh(alpha, mag, 2000, 1),
+        by_grid(alpha, mag, 2000, 1),
+    )
     table = survey(50 if quick else 1000)
     names = ["H", "G1", "G2"]
-    ours = fit_objects(table, constrained=False)
-    theirs = by_scipy(table, bounded=False)
-    # G1 and G2 can be near zero, where a relative tolerance means nothing.
-    yield compare_values(
-        "H,G1,G2 fits against SciPy's least_squares",
-        {name: 1 + ours[name].to_numpy() for name in names},
-        dict(zip(names, 1 + theirs.T, strict=True)),
-        rtol=1e-4,
-    )
+    ours = fit_objects(table, constrained=False, noise="gaussian")
+    rivals = {"SciPy's least_squares": by_scipy(table, bounded=False), "NumPy": by_numpy(table)}
+    for rival, theirs in rivals.items():
+        # G1 and G2 can be near zero, where a relative tolerance means nothing.
+        yield compare_values(
+            f"H,G1,G2 fits against {rival}",
+            {name: 1 + ours[name].to_numpy() for name in names},
+            dict(zip(names, 1 + theirs.T, strict=True)),
+            rtol=1e-4,
+        )
 
 
 @benchmark("phase-posterior")
 def posterior(quick: bool) -> Iterator[Race]:
     name, alpha, mag = nysa()
-    steps = 500 if quick else 3000
+    steps = 1000 if quick else 3000
     yield Race(
         f"Linear-exponential posterior of {name}",
         [
             Python("pyfh", partial(by_pyfh, alpha, mag, 1000), ess=smallest_ess),
+            Python("NumPy, a grid", partial(by_grid, alpha, mag, 1000), ess=smallest_ess),
             Python("emcee", partial(by_emcee, alpha, mag, steps, False), ess=smallest_ess),
             Python(
                 "emcee, vectorised", partial(by_emcee, alpha, mag, steps, True), ess=smallest_ess
@@ -137,8 +245,9 @@ def posterior(quick: bool) -> Iterator[Race]:
         ],
         [Target("emcee", 50, by="ess")],
         note=(
-            f"{len(alpha)} magnitudes with errors of {ERROR}, on one thread. pyfh's time includes "
-            f"its checks, tuning and diagnostics. emcee has a NumPy likelihood, and {WALKERS} "
+            f"{len(alpha)} magnitudes with trusted errors of {ERROR}, on one thread. pyfh's time "
+            "includes its checks, tuning and diagnostics. The grid is over d, given which this "
+            f"model is linear, and has none of those. emcee has a NumPy likelihood, and {WALKERS} "
             f"walkers that start around the best fit and take {BURN} + {steps:,} steps."
         ),
     )
@@ -150,24 +259,50 @@ def best_fits(quick: bool) -> Iterator[Race]:
     for objects in [raced] if quick else [1000, raced, 100_000]:
         table = survey(objects)
         part = table[: len(table) // 10]
-        contenders = [Python("pyfh", lambda _, table=table: fit_objects(table))]  # type: ignore[misc]
+        contenders = [Python("pyfh", lambda _, table=table: fit_objects(table, noise="gaussian"))]  # type: ignore[misc]
         if objects == raced:
             contenders += [
+                Python("NumPy, no bounds", lambda _, table=table: by_numpy(table)),  # type: ignore[misc]
                 Python("least_squares", lambda _, part=part: by_scipy(part), work=0.1),  # type: ignore[misc]
                 Python(
                     "least_squares, no bounds",
                     lambda _, part=part: by_scipy(part, bounded=False),  # type: ignore[misc]
                     work=0.1,
                 ),
+                Python(
+                    "pyfh, learning the noise", lambda _, part=part: fit_objects(part), work=0.1
+                ),  # type: ignore[misc]
             ]
         yield Race(
             f"H,G1,G2 fits of {objects:,} simulated objects",
             contenders,
             [Target("least_squares", 20)] if objects == raced else [],
             note=(
-                "Twenty magnitudes each, from a data frame. pyfh also checks the rows, and gives "
-                "standard errors and derived quantities. SciPy has an exact Jacobian and a basis "
-                "computed beforehand; it keeps G1 and G2 in [0, 1] or, unbounded, uses MINPACK."
+                "Least squares on twenty magnitudes each, from a data frame. pyfh also checks the "
+                "rows, and gives standard errors and derived quantities. NumPy fits all objects "
+                "at once, which needs curves of one length. SciPy has an exact Jacobian and a "
+                "basis computed beforehand; it keeps G1 and G2 in [0, 1] or, unbounded, uses "
+                "MINPACK. The last row is pyfh's default, a larger model."
             ),
             size=objects,
         )
+
+
+@benchmark("phase-survey")
+def survey_posteriors(quick: bool) -> Iterator[Race]:
+    """Against commit 444d567 if PYFH_BASELINE names a folder in which that is built."""
+    objects = 4 if quick else 16
+    name, table = sky_survey(objects)
+    contenders = [InCheckout("pyfh", Path(pyfh.__file__).parents[1], table, work=objects)]
+    if baseline := os.environ.get("PYFH_BASELINE"):
+        contenders.append(InCheckout("commit 444d567", Path(baseline), table, work=objects))
+    yield Race(
+        f"H,G1,G2 posterior of a survey's object, {name}",
+        contenders,
+        [Target("commit 444d567", 4)] if baseline else [],
+        note=(
+            f"The time for each of {objects} objects, with {len(table) / objects:,.0f} magnitudes "
+            "in four bands, and 4 chains of 1,000 draws. Commit 444d567 samples each band by "
+            "itself and trusts the errors; pyfh fits them together and learns the noise."
+        ),
+    )

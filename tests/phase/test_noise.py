@@ -98,7 +98,9 @@ def test_best_fit_is_generalised_least_squares():
     alpha, g = rows["alpha"].to_numpy(), learned.shared[0, 1]
     slopes = slopes_at(alpha, g)[:, None]
     trusts = learned.trust, learned.night_trust
-    (full,) = covariance(rows, departures_at(alpha, learned, survey), own[None, survey.band], *others, *trusts)
+    (full,) = covariance(
+        rows, departures_at(alpha, learned, survey), own[None, survey.band], *others, *trusts
+    )
     design = np.c_[np.eye(3)[survey.band], slopes]
     errors = np.linalg.inv(design.T @ np.linalg.solve(full, design))
     best = errors @ design.T @ np.linalg.solve(full, rows["mag"] - curve("HG", alpha, [0, g]))
@@ -115,11 +117,11 @@ def test_a_simulated_survey_covers_h_and_the_colour():
     fits = fit_objects(table)
     g = (fits["band"] == "g").to_numpy()
     assert 0.92 < (abs(fits["H"] - truth) < 1.96 * fits["H_se"]).mean() < 0.98
-    assert 0.92 < (abs(fits["colour"] - 0.55) < 1.96 * fits["colour_se"])[g].mean()
+    assert (abs(fits["colour"] - 0.55) < 1.96 * fits["colour_se"])[g].mean() > 0.92
     trusting = fit_objects(table, noise="gaussian")
     assert (abs(trusting["H"] - truth) < 1.96 * trusting["H_se"]).mean() < 0.6
 
-    posts = sample_objects(table.query("object < 100"), seed=1).query("band == 'g'")
+    posts = sample_objects(table.query("object < 100"), seed=1, jobs=1).query("band == 'g'")
     known = truth[g][:100]
     assert 0.9 <= ((posts["H_low"] < known) & (known < posts["H_high"])).mean() < 1
     assert ((posts["colour_low"] < 0.55) & (posts["colour_high"] > 0.55)).mean() >= 0.9
@@ -143,7 +145,9 @@ def test_correct_error_bars_lose_little():
     rng = np.random.default_rng(2)
     curves = [simulate("HG1G2", rng, 30) for _ in range(200)]
     alpha, mag = np.concatenate(curves, axis=1)
-    table = pd.DataFrame({"object": np.repeat(range(200), 30), "alpha": alpha, "mag": mag, "error": 0.02})
+    table = pd.DataFrame(
+        {"object": np.repeat(range(200), 30), "alpha": alpha, "mag": mag, "error": 0.02}
+    )
     ours, ideal = fit_objects(table), fit_objects(table, noise="gaussian")
     assert 1 < (ours["H_se"] / ideal["H_se"]).mean() < 1.08
     assert ours["H"].std() < 1.03 * ideal["H"].std()
@@ -167,7 +171,9 @@ def test_outliers_are_named_and_do_not_move_the_curve(n, bad, errors):
 
 
 def test_a_cloudy_night_is_an_outlier_as_a_whole():
-    rows = simulate_survey(np.random.default_rng(5), 1, sds=(0, 0.02, 0.02), outlying=0).query("band == 'r'")
+    rows = simulate_survey(np.random.default_rng(5), 1, sds=(0, 0.02, 0.02), outlying=0).query(
+        "band == 'r'"
+    )
     cloudy = rows["night"] == 5
     fit = PhaseCurve(rows["alpha"], rows["mag"] + cloudy, rows["error"], times=rows["mjd"]).fit()
     assert fit.outliers == rows.index[cloudy].tolist()
@@ -177,8 +183,12 @@ def test_scatter_gives_no_false_certainty_between_models():
     rows = simulate_survey(np.random.default_rng(6), 1, sds=(0.15, 0.15, 0.15)).query("band == 'r'")
     spread = {}
     for noise in "robust", "gaussian":
-        observed = PhaseCurve(rows["alpha"], rows["mag"], rows["error"], times=rows["mjd"], noise=noise)
-        spread[noise] = np.ptp(observed.compare(["HG", "HG1G2", "HG12star"], seed=1)["log_integral"])
+        observed = PhaseCurve(
+            rows["alpha"], rows["mag"], rows["error"], times=rows["mjd"], noise=noise
+        )
+        spread[noise] = np.ptp(
+            observed.compare(["HG", "HG1G2", "HG12star"], seed=1)["log_integral"]
+        )
     assert spread["robust"] < 3 and spread["gaussian"] > 10
 
 
@@ -186,7 +196,9 @@ def test_bands_share_a_shape_only_as_far_as_the_data_allow():
     rng, alpha = np.random.default_rng(7), np.geomspace(0.3, 28, 60)
     bands = [("V", alpha, 7, 0.1), ("I", alpha, 6.2, 0.4), ("B", [20.0], 7.8, 0.25)]
     table = pd.concat(
-        pd.DataFrame({"band": band, "alpha": x, "mag": rng.normal(curve("HG", np.array(x), p), 0.005)})
+        pd.DataFrame(
+            {"band": band, "alpha": x, "mag": rng.normal(curve("HG", np.array(x), p), 0.005)}
+        )
         for band, x, *p in bands
     ).assign(error=0.005)
     fits = fit_objects(table, "HG")
@@ -202,8 +214,15 @@ def test_bands_share_a_shape_only_as_far_as_the_data_allow():
 
 def test_an_object_without_the_reference_band_has_no_colour():
     table = simulate_survey(np.random.default_rng(8), 2, 2, 5).query("object == 0 or band == 'r'")
-    for results in fit_objects(table, reference_band="g"), sample_objects(table, seed=1, reference_band="g"):
-        assert results["colour"].isna().tolist() == results["reference_band"].isna().tolist() == [False, False, True]
+    for results in (
+        fit_objects(table, reference_band="g"),
+        sample_objects(table, seed=1, reference_band="g"),
+    ):
+        assert (
+            results["colour"].isna().tolist()
+            == results["reference_band"].isna().tolist()
+            == [False, False, True]
+        )
 
 
 def test_nights_and_apparitions_are_found_in_any_order():
@@ -220,7 +239,11 @@ def test_times_mean_the_same_however_they_are_written():
     table = simulate_survey(np.random.default_rng(10), 2)
     expected, mjd = fit_objects(table), table.pop("mjd")
     dates = pd.Timestamp("1858-11-17") + pd.to_timedelta(mjd, unit="D")
-    for name, column in {"i:jd": mjd + 2400000.5, "date": dates, "DATE-OBS": dates.astype(str)}.items():
+    for name, column in {
+        "i:jd": mjd + 2400000.5,
+        "date": dates,
+        "DATE-OBS": dates.astype(str),
+    }.items():
         pd.testing.assert_frame_equal(fit_objects(table.assign(**{name: column})), expected)
     pd.testing.assert_frame_equal(fit_objects(table.assign(t=mjd - 59000), time="t"), expected)
     with pytest.warns(PyfhWarning, match="neither Julian dates nor dates"):
@@ -244,7 +267,9 @@ def test_one_observation_gives_h_if_the_shape_is_fixed(noise):
     observed = PhaseCurve([24], [20], 0.05, "HG", fixed={"G": 0.15}, noise=noise)
     fit, post = observed.fit(), observed.sample(seed=1)
     assert fit.params == pytest.approx({"H": h, "G": 0.15})
-    assert fit.se == pytest.approx({"H": 0.05 if noise == "gaussian" else np.hypot(0.05, 0.14), "G": 0}, rel=0.01)
+    assert fit.se == pytest.approx(
+        {"H": 0.05 if noise == "gaussian" else np.hypot(0.05, 0.14), "G": 0}, rel=0.01
+    )
     assert fit.at_bound == fit.undetermined == post.undetermined == []
     interval = post.summary().loc["H", ["ci_low", "ci_high"]]
     np.testing.assert_allclose(interval, h + 1.96 * fit.se["H"] * np.array([-1, 1]), atol=0.06)

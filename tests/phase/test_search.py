@@ -56,8 +56,12 @@ def test_search_beats_the_published_basis(shared):
     search = search_basis(helsinki, validation=carbognani, seed=1)
     assert search.rms < 0.017 < published
     assert search.left_out_rms < 0.045
-    assert fit_objects(helsinki, search.best, noise="gaussian")["rms"].mean() == pytest.approx(search.rms)
-    assert fit_objects(carbognani, search.best, noise="gaussian")["rms"].mean() == pytest.approx(search.left_out_rms)
+    assert fit_objects(helsinki, search.best, noise="gaussian")["rms"].mean() == pytest.approx(
+        search.rms
+    )
+    assert fit_objects(carbognani, search.best, noise="gaussian")["rms"].mean() == pytest.approx(
+        search.left_out_rms
+    )
     for basis in search.ensemble:
         check_conditions(basis)
 

@@ -55,7 +55,9 @@ def simulate_survey(rng, objects, apparitions=4, nights=12, sds=(0.08, 0.06, 0.0
     """
     shape = (objects, apparitions, nights, 3)
     owner, apparition, night, visit = np.indices(shape)
-    day = np.sort(rng.permuted(np.broadcast_to(np.arange(160), (*shape[:2], 160)), axis=2)[..., :nights])
+    day = np.sort(
+        rng.permuted(np.broadcast_to(np.arange(160), (*shape[:2], 160)), axis=2)[..., :nights]
+    )
     alpha = np.broadcast_to((0.5 + np.abs(day - 80) / 3.5)[..., None], shape)
     g = (visit + night) % 3 == 0
     h = rng.uniform(10, 16, objects)[owner] + 0.55 * g
