@@ -19,13 +19,20 @@ PYFH_VECTOR(phase_residuals,
             (const double *terms, const double *values, ptrdiff_t n, const double *h,
              const double *g1, const double *g2, double *out),
             (terms, values, n, h, g1, g2, out)) {
+    phase_lanes first, second, third, level;
+    PYFH_EACH_LANE(k) {
+        first[k] = g1[k], second[k] = g2[k], third[k] = 1 - g1[k] - g2[k];
+        level[k] = h[k];
+    }
+    /* In three short loops the processor overlaps more rows than in one long one. */
     for (ptrdiff_t i = 0; i < n; i++) {
-        const double *phi = terms + 4 * i;
-        double first = phi[0], second = phi[1], third = phi[2], value = values[i];
-        PYFH_EACH_LANE(k) {
-            double flux = g1[k] * first + g2[k] * second + (1 - g1[k] - g2[k]) * third;
-            out[PYFH_LANES * i + k] = value - h[k] + 1.0857362047581296 * pyfh_ln(flux);
-        }
+        const double x = terms[4 * i], y = terms[4 * i + 1], z = terms[4 * i + 2];
+        PYFH_EACH_LANE(k) out[PYFH_LANES * i + k] = first[k] * x + second[k] * y + third[k] * z;
+    }
+    for (ptrdiff_t i = 0; i < PYFH_LANES * n; i++) out[i] = pyfh_ln(out[i]);
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value = values[i], *row = out + PYFH_LANES * i;
+        PYFH_EACH_LANE(k) row[k] = value - level[k] + 1.0857362047581296 * row[k];
     }
 }
 

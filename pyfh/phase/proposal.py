@@ -13,10 +13,10 @@ from pyfh.phase._arrays import Floats
 
 LogDensity = Callable[[Floats], Floats]
 
-_FREEDOM = 12
+_FREEDOM = 20
 # The weights of a copy that is twice as wide, and of one that spans the outer priors.
 _WIDE, _SPANNING = 0.03, 0.03
-_LADDER = np.geomspace(0.002, 5, 12)
+_LADDER = np.geomspace(0.004, 4, 10)
 _MOST_ROUNDS, _MOST_COMPONENTS = 40, 9
 # Effective draws for each draw. Thinning a fair mixture's chains costs less than improving it.
 _GOOD, _FAIR = 0.45, 0.25
@@ -117,22 +117,32 @@ def _fit(points: Floats, weights: Floats, components: int, rng: np.random.Genera
 def first_guess(
     density: LogDensity, mean: Floats, covariance: Floats, unscaled: range, rng: np.random.Generator
 ) -> Mixture:
-    """Improve an outline with the mean and variance along each of the `unscaled` coordinates."""
-    near = Mixture.single(mean, covariance / 4).sample(32, rng)
+    """Improve an outline with the spread along each `unscaled` coordinate, and each pair."""
+    if not unscaled:
+        return Mixture.single(mean, covariance)
+    near = Mixture.single(mean, covariance / 4).sample(16, rng)
     near[:, unscaled] = mean[unscaled]
+    centre, axes = near[density(near).argmax()], np.eye(len(mean))[unscaled]
     steps = np.r_[-_LADDER[::-1], _LADDER]
-    lines = np.tile(near[density(near).argmax()], (len(unscaled), len(steps), 1))
-    for line, j in zip(lines, unscaled, strict=True):
-        line[:, j] += steps
-    heights = density(np.vstack([near[:0], *lines])).reshape(-1, len(steps))
-    mean, covariance = mean.copy(), covariance.copy()
-    for height, j in zip(heights, unscaled, strict=True):
-        if np.isfinite(height).all():
-            weights = normalised(height + np.log(np.gradient(steps)))
-            shift = weights @ steps
-            mean[j] += shift
-            covariance[j, j] = 1.3 * weights @ (steps - shift) ** 2 + _LADDER[0] ** 2
-    return Mixture.single(mean, covariance)
+    heights = density(centre + np.kron(axes, steps[:, None])).reshape(len(axes), -1)
+    if not np.isfinite(heights).all():
+        return Mixture.single(mean, covariance)
+    weights = np.array([normalised(line + np.log(np.gradient(steps))) for line in heights])
+    shifts = weights @ steps
+    sds = np.sqrt(weights @ steps**2 - shifts**2 + _LADDER[0] ** 2)
+
+    # Second differences across the corners of each pair give their partial correlation.
+    first, second = np.triu_indices(len(axes), 1)
+    one, other = (axes * sds[:, None])[[first, second]]
+    corners = np.vstack([one + other, -one - other, one - other, other - one])
+    across = np.nan_to_num(density(centre + corners), neginf=0).reshape(4, -1)
+    precision = np.eye(len(axes))
+    precision[second, first] = np.array([-1, -1, 1, 1]) @ across / 4
+    values, vectors = np.linalg.eigh(precision)
+    roots = sds[:, None] * vectors / np.sqrt(np.clip(values, 0.1, 4))
+    covariance = covariance.copy()
+    covariance[np.ix_(unscaled, unscaled)] = roots @ roots.T
+    return Mixture.single(mean + shifts @ axes, covariance)
 
 
 def adapt(
