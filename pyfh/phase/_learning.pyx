@@ -340,6 +340,10 @@ cdef class Learner:
         cdef int j, kind
         cdef double weight, crowding = 0
         self.height()
+        if self.noise.bands > 1:
+            self.noise.explain(&self.effects[0], &self.nightly[0], &self.left[0])
+            self.lay_out()
+            self.height()
         self.noise.explain(&self.effects[0], &self.nightly[0], &self.residuals[first])
         memcpy(&self.shared[index, 0], self.p, sizeof(self.p))
         memcpy(&self.gram[index, 0, 0], self.near.gram, sizeof(self.near.gram))

@@ -15,7 +15,7 @@ from pyfh.phase.noise import Survey, is_robust
 from pyfh.phase.observations import ObservedCurve, checked_angles, one_object
 from pyfh.phase.posterior import PhasePosterior, model_probabilities
 from pyfh.phase.priors import Priors
-from pyfh.phase.sampling import sample
+from pyfh.phase.sampler.chains import sample
 
 
 class PhaseCurve(ObservedCurve):

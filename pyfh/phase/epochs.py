@@ -23,9 +23,10 @@ def _read(times: ArrayLike) -> tuple[Floats, bool]:
         raise InputError(f"times must be one-dimensional, but has shape {np.shape(times)}.")
     column = pd.Series(times)
     if column.dtype.kind != "M":
-        found = pd.to_numeric(column, errors="coerce").to_numpy(float, True, np.nan)
+        found: Floats = pd.to_numeric(column, errors="coerce").to_numpy(float, True, np.nan)
         if column.dtype.kind in "fiu" or np.isfinite(found).any():
-            return np.where(np.isfinite(found), found, np.nan), False
+            found[np.isinf(found)] = np.nan
+            return found, False
     dates = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
     return ((dates - _MJD_ZERO) / pd.Timedelta(days=1)).to_numpy(float, True, np.nan), True
 
@@ -41,7 +42,7 @@ def are_dates(column: pd.Series) -> bool:
 def days(times: ArrayLike) -> Floats:
     """Numbers of days as they are, and dates as modified Julian dates; NaN for a missing time."""
     found, _ = _read(times)
-    if (np.abs(found) > 1e7).any() or (np.isnan(found).all() and np.any(pd.notna(times))):  # type: ignore[arg-type]
+    if (np.abs(found) > 1e7).any() or (np.isnan(found).all() and np.any(pd.notna(times))):
         raise InputError(
             "Times must be in days, as Julian dates are, or dates such as 2024-03-01T04:30."
         )

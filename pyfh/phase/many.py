@@ -23,7 +23,7 @@ from pyfh.phase.noise import Survey, is_robust, learn
 from pyfh.phase.notes import noise_notes
 from pyfh.phase.posterior import undetermined
 from pyfh.phase.priors import NOISE, Priors, resolve
-from pyfh.phase.sampling import sample
+from pyfh.phase.sampler.chains import sample
 from pyfh.phase.tables import Columns, Curves, curve_labels, split_curves
 from pyfh.posterior import Posterior, describe
 
@@ -74,7 +74,9 @@ def fit_objects(
         other = (curves.first_curve[:-1] + reference)[survey.owner]
         lacking = np.where(reference[survey.owner] < 0, np.nan, 0)
         results["colour"] = fits.params[:, 0] - fits.params[other, 0] + lacking
-        results["colour_se"] = learned.colour_se + lacking + 0 * fits.se[:, 0]
+        results["colour_se"] = np.where(
+            np.isnan(fits.se[:, 0]), np.nan, learned.colour_se + lacking
+        )
     results |= derive(found, fits.params) | {"rms": fits.rms}
     if data.errors is not None:
         results["chi2"] = fits.chi2
@@ -177,9 +179,11 @@ def _posterior_rows(
     if run.problem:
         raise SamplingError(f"{run.problem} {Posterior.remedy}")
     model, data, target = survey.model, survey.data, run.target
-    draws = {name: x.reshape(schedule.kept, -1) for name, x in run.arrays.items()}
+    draws: dict[str, Floats] = {
+        name: x.reshape(schedule.kept, -1) for name, x in run.arrays.items()
+    }
     params = np.stack([draws[name] for name in model.names], axis=-1)
-    shown = {name: draws[name] for name in model.names}
+    shown: dict[str, Floats] = {name: draws[name] for name in model.names}
     if reference is not None:
         level = params[..., 0]
         shown["colour"] = level - (level[:, reference, None] if reference >= 0 else np.nan)
@@ -191,7 +195,7 @@ def _posterior_rows(
     derived = derive(model, params.reshape(-1, len(model.names)))
     shown |= {name: x.reshape(params.shape[:2]) for name, x in derived.items()}
 
-    numbers = {}
+    numbers: dict[str, Floats] = {}
     for name, x in shown.items():
         stats = _described(x)
         numbers |= {f"{name}{suffix}": stats[key] for suffix, key in _STATISTICS.items()}

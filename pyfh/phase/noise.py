@@ -170,14 +170,23 @@ def learn(survey: Survey, constrained: bool = True) -> Learned:
     weights = 1 / (
         survey.stated + survey.unit * np.repeat(survey.typical, np.diff(survey.offsets)) ** 2
     )
+    start, _ = least_squares(
+        model, survey.terms, survey.values, weights, survey.offsets, constrained
+    )
+    rows = len(survey.values)
     out = Learned(
-        least_squares(model, survey.terms, survey.values, weights, survey.offsets, constrained)[0],
-        np.zeros((objects, WIDTH, WIDTH)),
-        np.zeros((objects, 4 + survey.bands.max())),
-        *np.zeros((2, objects)),
-        *np.zeros((3, curves, WIDTH)),
-        np.zeros(curves),
-        *np.zeros((3, len(survey.values))),
+        shared=start,
+        gram=np.zeros((objects, WIDTH, WIDTH)),
+        coordinates=np.zeros((objects, 4 + survey.bands.max())),
+        penalty=np.zeros(objects),
+        crowding=np.zeros(objects),
+        params=np.zeros((curves, WIDTH)),
+        se=np.zeros((curves, WIDTH)),
+        lever=np.zeros((curves, WIDTH)),
+        colour_se=np.zeros(curves),
+        trust=np.zeros(rows),
+        night_trust=np.zeros(rows),
+        residuals=np.zeros(rows),
     )
     has_level = len(model.free) > len(model.shape)
     noise = _noise.Noise(survey, FLAT if has_level else 0)

@@ -17,7 +17,7 @@ from pyfh.phase.models import Parameter
 from pyfh.phase.notes import noise_notes
 from pyfh.phase.observations import ObservedCurve, checked_angles
 from pyfh.phase.priors import NOISE, Fixed, Prior, log_allowed
-from pyfh.phase.sampling import Run
+from pyfh.phase.sampler.chains import Run
 from pyfh.posterior import Posterior, column_blocks, describe
 
 if TYPE_CHECKING:

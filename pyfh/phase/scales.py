@@ -15,7 +15,7 @@ BAND = 0.5
 LEAST_SCATTER = 0.01
 USUAL_SCATTER = 0.3
 # What a best fit takes if no row is left to measure it. The prior gives a like 95% interval.
-ASSUMED_SCATTER = 0.14
+ASSUMED_SCATTER = 0.12
 
 
 @dataclass(frozen=True)

@@ -201,9 +201,9 @@ def split_curves(
     keys = keys.iloc[order[offsets[:-1]]].reset_index(drop=True)
     problems = data.bad_rows(model, extrapolate)
     if "object" in keys:
-        for i in np.flatnonzero(keys["object"].isna()):
+        for i in np.flatnonzero(keys["object"].isna()).tolist():
             rows = name_rows(data.rows[offsets[i] : offsets[i + 1]])
-            problems[int(i)] = f"The object is not named in {rows}. Name it in every row."
+            problems[i] = f"The object is not named in {rows}. Name it in every row."
     owners = np.arange(len(keys))
     if robust and not model.is_polarization:
         owners = pd.factorize(keys["object"])[0] if "object" in keys else 0 * owners

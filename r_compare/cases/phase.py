@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -253,25 +253,25 @@ def posterior(quick: bool) -> Iterator[Race]:
     )
 
 
+def _on(
+    job: Callable[..., object], table: pd.DataFrame, **options: object
+) -> Callable[[int], object]:
+    return lambda _seed: job(table, **options)
+
+
 @benchmark("phase-fits")
 def best_fits(quick: bool) -> Iterator[Race]:
     raced = 1000 if quick else 10_000
     for objects in [raced] if quick else [1000, raced, 100_000]:
         table = survey(objects)
         part = table[: len(table) // 10]
-        contenders = [Python("pyfh", lambda _, table=table: fit_objects(table, noise="gaussian"))]  # type: ignore[misc]
+        contenders = [Python("pyfh", _on(fit_objects, table, noise="gaussian"))]
         if objects == raced:
             contenders += [
-                Python("NumPy, no bounds", lambda _, table=table: by_numpy(table)),  # type: ignore[misc]
-                Python("least_squares", lambda _, part=part: by_scipy(part), work=0.1),  # type: ignore[misc]
-                Python(
-                    "least_squares, no bounds",
-                    lambda _, part=part: by_scipy(part, bounded=False),  # type: ignore[misc]
-                    work=0.1,
-                ),
-                Python(
-                    "pyfh, learning the noise", lambda _, part=part: fit_objects(part), work=0.1
-                ),  # type: ignore[misc]
+                Python("NumPy, no bounds", _on(by_numpy, table)),
+                Python("least_squares", _on(by_scipy, part), work=0.1),
+                Python("least_squares, no bounds", _on(by_scipy, part, bounded=False), work=0.1),
+                Python("pyfh, learning the noise", _on(fit_objects, part), work=0.1),
             ]
         yield Race(
             f"H,G1,G2 fits of {objects:,} simulated objects",

@@ -12,7 +12,7 @@ from pyfh.phase import Normal, PhaseCurve, evaluate, fit_objects, sample_objects
 from pyfh.phase.epochs import epochs
 from pyfh.phase.models import MODELS
 from pyfh.phase.noise import Survey, learn
-from pyfh.phase.sampling import sample
+from pyfh.phase.sampler.chains import sample
 from pyfh.phase.tables import split_curves
 from tests.reference.phase import TYPICAL, covariance, curve, simulate, simulate_survey
 
@@ -268,7 +268,7 @@ def test_one_observation_gives_h_if_the_shape_is_fixed(noise):
     fit, post = observed.fit(), observed.sample(seed=1)
     assert fit.params == pytest.approx({"H": h, "G": 0.15})
     assert fit.se == pytest.approx(
-        {"H": 0.05 if noise == "gaussian" else np.hypot(0.05, 0.14), "G": 0}, rel=0.01
+        {"H": 0.05 if noise == "gaussian" else np.hypot(0.05, 0.12), "G": 0}, rel=0.01
     )
     assert fit.at_bound == fit.undetermined == post.undetermined == []
     interval = post.summary().loc["H", ["ci_low", "ci_high"]]

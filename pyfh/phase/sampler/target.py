@@ -8,12 +8,13 @@ from scipy.special import expit, ndtr
 
 from pyfh._random import Stream
 from pyfh.errors import InputError
-from pyfh.phase import _density, _fitting, _noise, scales
+from pyfh.phase import _fitting, _noise, scales
 from pyfh.phase._arrays import WIDTH, Floats, padded
 from pyfh.phase.fitting import NO_CURVE
 from pyfh.phase.models import Formula
 from pyfh.phase.noise import FLAT, Survey, admissible, learn
 from pyfh.phase.priors import NOISE, Normal, Priors, Uniform, log_density, resolve
+from pyfh.phase.sampler import _density
 
 # The quantiles of the noise's priors are finite up to this many standard deviations.
 _FURTHEST = 8.0

@@ -30,7 +30,7 @@ class Mixture:
 
     @cached_property
     def _roots(self) -> Floats:
-        return np.linalg.cholesky(self.covariances)
+        return np.linalg.cholesky(self.covariances).astype(float)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         points = rng.standard_normal((count, self.means.shape[1]))

@@ -13,12 +13,12 @@ import numpy as np
 from pyfh._chains import Bar, require_memory, thread_count
 from pyfh._schedule import MIN_ESS, Schedule
 from pyfh.mcmc import Evidence
-from pyfh.phase import _density
 from pyfh.phase._arrays import WIDTH, Floats
 from pyfh.phase.noise import Survey
 from pyfh.phase.priors import Priors
-from pyfh.phase.proposal import Mixture, adapt, first_guess
-from pyfh.phase.target import PARTS, Target
+from pyfh.phase.sampler import _density
+from pyfh.phase.sampler.proposal import Mixture, adapt, first_guess
+from pyfh.phase.sampler.target import PARTS, Target
 from pyfh.posterior import convergence_problem
 
 Evaluate = Callable[[Floats], tuple[Floats, Floats]]
@@ -126,7 +126,7 @@ def sample(survey: Survey, priors: Priors | None, schedule: Schedule) -> Run:
 
 
 def _attempts(target: Target, evaluate: Evaluate, schedule: Schedule) -> Iterator[Run]:
-    """Chains; the same ones twice as long; and then both again, from a better proposal."""
+    """Chains; the same ones made longer; and then both again, from better proposals."""
     rng = np.random.default_rng(schedule.seeds)
     batch = min(_BATCH, max(_BATCH_ROWS // len(target.survey.values), 64))
 
@@ -151,7 +151,7 @@ def _attempts(target: Target, evaluate: Evaluate, schedule: Schedule) -> Iterato
         chains = _Chains(proposals, schedule)
         records = chains.advance(schedule.draws, burn, thin)
         yield result()
-        for retry in schedule.retries(thin, 2 * thin):
+        for retry in schedule.retries(thin, (4 if effort == 1 else 2) * thin):
             more = chains.advance(retry.draws, 0, retry.thin)
             records = np.concatenate([records[:, retry.first :: 2], more], axis=1)
             burn, thin = burn + retry.burnt, retry.thin
