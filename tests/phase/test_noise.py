@@ -230,6 +230,8 @@ def test_nights_and_apparitions_are_found_in_any_order():
     night, apparition = epochs(table["mjd"].to_numpy(), table["object"].to_numpy())
     np.testing.assert_array_equal(night, 120 * table["object"] + table["night"])
     np.testing.assert_array_equal(apparition, 4 * table["object"] + table["apparition"])
+    night, apparition = epochs(np.array([0, 0.3, 0.8, 90, 200, 290]), np.zeros(6, int))
+    assert night.tolist() == [0, 0, 1, 2, 3, 4] and apparition.tolist() == [0, 0, 0, 0, 1, 1]
     unbroken = np.arange(0, 900, 0.25)
     night, apparition = epochs(unbroken, np.zeros(len(unbroken), int))
     assert (night[-1], apparition[-1]) == (899, 2)
