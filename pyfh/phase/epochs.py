@@ -28,7 +28,8 @@ def _read(times: ArrayLike) -> tuple[Floats, bool]:
             found[np.isinf(found)] = np.nan
             return found, False
     dates = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-    return ((dates - _MJD_ZERO) / pd.Timedelta(days=1)).to_numpy(float, True, np.nan), True
+    since = (dates - _MJD_ZERO) / pd.Timedelta(days=1)
+    return np.array(since.to_numpy(float, na_value=np.nan), dtype=float), True
 
 
 def are_dates(column: pd.Series) -> bool:

@@ -295,11 +295,11 @@ def survey_posteriors(quick: bool) -> Iterator[Race]:
     name, table = sky_survey(objects)
     contenders = [InCheckout("pyfh", Path(pyfh.__file__).parents[1], table, work=objects)]
     if baseline := os.environ.get("PYFH_BASELINE"):
-        contenders.append(InCheckout("commit 444d567", Path(baseline), table, work=objects))
+        contenders.append(InCheckout("pyfh at 444d567", Path(baseline), table, work=objects))
     yield Race(
         f"H,G1,G2 posterior of a survey's object, {name}",
         contenders,
-        [Target("commit 444d567", 4)] if baseline else [],
+        [Target("pyfh at 444d567", 4)] if baseline else [],
         note=(
             f"The time for each of {objects} objects, with {len(table) / objects:,.0f} magnitudes "
             "in four bands, and 4 chains of 1,000 draws. Commit 444d567 samples each band by "
