@@ -34,9 +34,11 @@ KERNELS = [
     "pyfh.mcmc._proposals",
     "pyfh.mcmc._steps",
     # phase
-    "pyfh.phase._density",
     "pyfh.phase._fitting",
+    "pyfh.phase._learning",
+    "pyfh.phase._noise",
     "pyfh.phase._search",
+    "pyfh.phase.sampler._density",
 ]
 
 # Without contraction, every instruction set rounds alike and gives the same draws.
