@@ -25,6 +25,8 @@ QUIET_SECONDS = 1.0
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
     """Check a count such as ``draws`` or ``thin``."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # R has no integers unless asked.
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)

@@ -7,30 +7,26 @@ from pathlib import Path
 from time import perf_counter
 from typing import Annotated
 
-import typer
+from click import echo
+from click.exceptions import Exit
 
 from pyfh.cli import run
 from pyfh.cli.fit import FitOptions
-from pyfh.cli.options import ModelOptions, grouped
+from pyfh.cli.options import ModelOptions
+from pyfh.cli.parsing import Argument, Commands, Option
 from pyfh.errors import InputError, listing
 from r_compare import registry, results, tables
 from r_compare.parity import Check
 from r_compare.requirements import what_to_install
 from r_compare.timing import run_race
 
-app = typer.Typer(
-    help="Compare pyfh with R.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = Commands("Compare pyfh with R.")
 
-Quick = Annotated[bool, typer.Option("--quick", help="Fewer draws, repeats and sizes.")]
+Quick = Annotated[bool, Option("--quick", help="Fewer draws, repeats and sizes.")]
 Only = Annotated[
-    list[str] | None, typer.Option(help="Run only this case; repeat it for more. See `list`.")
+    list[str] | None, Option(help="Run only this case; repeat it for more. See `list`.")
 ]
-Folder = Annotated[Path, typer.Option(help="Where the results are kept.")]
+Folder = Annotated[Path, Option(help="Where the results are kept.")]
 FOLDER = Path("comparison")
 
 
@@ -46,9 +42,9 @@ class Table(ModelOptions):
     """The options of `pyfh fit`, but with no file the built-in cases run."""
 
     file: Annotated[
-        Path | None, typer.Argument(help="A table of your own, to check instead of the cases.")
+        Path | None, Argument(help="A table of your own, to check instead of the cases.")
     ] = None  # type: ignore[assignment]
-    formula: Annotated[str, typer.Option(help="The model of that table.", show_default=False)] = ""
+    formula: Annotated[str, Option(help="The model of that table.")] = ""
 
 
 def _own_table(table: Table, how: FitOptions, only: list[str] | None) -> registry.Case[Check]:
@@ -65,8 +61,7 @@ def _own_table(table: Table, how: FitOptions, only: list[str] | None) -> registr
     return lambda quick: [check_model(title, model, quick, **options)]
 
 
-@app.command()
-@grouped
+@app.add
 def parity(
     table: Table, how: FitOptions, quick: Quick = False, only: Only = None, folder: Folder = FOLDER
 ) -> None:
@@ -79,16 +74,16 @@ def parity(
     checks = []
     for name, case in cases.items():
         for check in case(quick):
-            typer.echo(f"{name}: {check.title}: {check.verdict}", err=True)
+            echo(f"{name}: {check.title}: {check.verdict}", err=True)
             outcome = {"case": name, "verdict": check.verdict, "passed": check.passed}
             checks.append(asdict(check) | outcome)
     content = {"machine": results.machine(), "quick": quick, "checks": checks}
     results.save(folder / "parity.json", content)
-    typer.echo(tables.parity_table(checks).markdown())
+    echo(tables.parity_table(checks).markdown())
     failed = sum(not check["passed"] for check in checks)
-    typer.echo(f"\nparity: {len(checks) - failed} passed, {failed} failed")
+    echo(f"\nparity: {len(checks) - failed} passed, {failed} failed")
     if failed:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _setting(result: tables.Result) -> list[object]:
@@ -96,13 +91,13 @@ def _setting(result: tables.Result) -> list[object]:
     return [result["machine"] | {"date": None}, result["quick"], result["cpu_time"]]
 
 
-@app.command()
+@app.add
 def bench(
     quick: Quick = False,
     only: Only = None,
     folder: Folder = FOLDER,
     cpu_time: Annotated[
-        bool, typer.Option("--cpu-time", help="Count processor time, for a busy machine.")
+        bool, Option("--cpu-time", help="Count processor time, for a busy machine.")
     ] = False,
 ) -> None:
     """Time pyfh and its peers side by side."""
@@ -114,7 +109,7 @@ def bench(
     conditions = {"machine": results.machine(), "quick": quick, "cpu_time": cpu_time}
     earlier = results.load(folder / "bench.json") if only else None
     if earlier and _setting(earlier) != _setting(conditions):
-        typer.echo(f"Replacing the timings in {folder}: their machine, versions or options differ.")
+        echo(f"Replacing the timings in {folder}: their machine, versions or options differ.")
         earlier = None
     kept, order = earlier["races"] if earlier else [], list(registry.benchmark.select())
     races: list[tables.Result] = []
@@ -124,17 +119,17 @@ def bench(
             with threadpool_limits(1):
                 timed.append({"case": name, **run_race(race, quick=quick, cpu=cpu_time)})
             size = f" ({race.size:,})" if race.size else ""
-            typer.echo(f"{race.title}{size}\n\n{tables.race_table(timed[-1]).markdown()}\n")
-        typer.echo(f"{name} took {perf_counter() - began:.0f} s", err=True)
+            echo(f"{race.title}{size}\n\n{tables.race_table(timed[-1]).markdown()}\n")
+        echo(f"{name} took {perf_counter() - began:.0f} s", err=True)
         races += timed
         kept = [race for race in kept if race["case"] != name and race["case"] in order] + timed
         kept.sort(key=lambda race: order.index(race["case"]))
         results.save(folder / "bench.json", conditions | {"races": kept})
     if (targets := tables.target_table(races)).rows:
-        typer.echo(targets.markdown())
+        echo(targets.markdown())
 
 
-@app.command()
+@app.add
 def report(folder: Folder = FOLDER) -> None:
     """Write report.html from the results of `parity` and `bench`."""
     from r_compare.report import write_html
@@ -143,13 +138,13 @@ def report(folder: Folder = FOLDER) -> None:
     if not (timings or checks):
         raise InputError(f"{folder} holds no results. Run `parity` or `bench` first.")
     write_html(folder / "report.html", timings, checks)
-    typer.echo(f"Wrote {folder / 'report.html'}")
+    echo(f"Wrote {folder / 'report.html'}")
 
 
-@app.command()
+@app.add
 def docs(
     folder: Folder = FOLDER,
-    page: Annotated[Path, typer.Option(help="The page to refresh.")] = Path("docs/performance.md"),
+    page: Annotated[Path, Option(help="The page to refresh.")] = Path("docs/performance.md"),
 ) -> None:
     """Refresh the figures of the performance page from the results of `bench`."""
     from r_compare.report import write_docs
@@ -160,14 +155,16 @@ def docs(
     if missing := set(registry.benchmark.select()) - {race["case"] for race in timings["races"]}:
         raise InputError(f"{folder} has no timings of {listing(sorted(missing))}. Run `bench`.")
     write_docs(page, timings)
-    typer.echo(f"Wrote {page}")
+    echo(f"Wrote {page}")
 
 
-@app.command("list")
 def list_cases() -> None:
     """Name the cases that --only takes."""
-    typer.echo(f"parity: {', '.join(registry.parity.select())}")
-    typer.echo(f"bench: {', '.join(registry.benchmark.select())}")
+    echo(f"parity: {', '.join(registry.parity.select())}")
+    echo(f"bench: {', '.join(registry.benchmark.select())}")
+
+
+app.add(list_cases, "list")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -9,50 +9,28 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
 from pyfh import __version__
 from pyfh.cli.estimate import estimate
 from pyfh.cli.fit import fit
+from pyfh.cli.parsing import Commands
 from pyfh.cli.phase import phase
 from pyfh.errors import PyfhError, PyfhWarning
 
-# Plain help and errors: rich's panels are slow to import and wrap messages in log files.
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"pyfh {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _pyfh(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
-) -> None:
-    """Fast Bayesian small area estimation."""
-
-
-app.command()(estimate)
-app.command()(fit)
-app.command()(phase)
+app = Commands("Fast Bayesian small area estimation.")
+click.version_option(__version__, message="pyfh %(version)s")(app)
+app.add(estimate)
+app.add(fit)
+app.add(phase)
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
-def run(command: typer.Typer, arguments: Sequence[str] | None, name: str) -> None:
+def run(command: Commands, arguments: Sequence[str] | None, name: str) -> None:
     """Run a command line, showing each error or warning as one message, and exit."""
     # Unwinding, unlike dying, stops a batch's workers and removes temporary files.
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

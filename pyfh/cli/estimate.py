@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
-
 import pyfh
 from pyfh.cli.fit import BatchOptions, FitOptions, OutputOptions, carry_out, check, recipe_for
 from pyfh.cli.options import (
@@ -13,11 +11,11 @@ from pyfh.cli.options import (
     Several,
     Text,
     amount,
-    grouped,
     names,
     option,
     parse_value,
 )
+from pyfh.cli.parsing import Argument
 from pyfh.errors import InputError
 from pyfh.sae.registry import OPTIONS
 
@@ -76,7 +74,6 @@ class Batches(BatchOptions):
     scheduler: Annotated[Text, option("Or a dask scheduler.", "ADDRESS")] = None
 
 
-@grouped
 def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch: Batches) -> None:
     """Estimate each area's mean, total, proportion or poverty from a survey's records."""
     if not (model.areas or model.census):

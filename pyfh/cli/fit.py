@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from click.exceptions import Exit
 
 from pyfh.cli.options import (
     ConstraintOptions,
@@ -14,10 +14,10 @@ from pyfh.cli.options import (
     Text,
     amount,
     column,
-    grouped,
     names,
     option,
 )
+from pyfh.cli.parsing import Option
 from pyfh.errors import InputError
 
 if TYPE_CHECKING:
@@ -100,7 +100,6 @@ class TableBatches(BatchOptions):
     cluster: Annotated[Text, option("Or a dask scheduler.", "ADDRESS")] = None
 
 
-@grouped
 def fit(model: ModelOptions, how: FitOptions, output: OutputOptions, batch: TableBatches) -> None:
     """Fit a Fay-Herriot model to a table of direct estimates."""
     if model.add_areas and not model.join:

@@ -1,17 +1,14 @@
 """The options that describe a table and its model, for any command that fits one."""
 
 import ast
-import functools
-import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, is_dataclass, make_dataclass
+from dataclasses import dataclass, field, fields, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 import pyfh
+from pyfh.cli.parsing import Argument, Option
 from pyfh.errors import InputError, listing
 from pyfh.sae.registry import OPTIONS, VALUES, Kind, value_class
 
@@ -26,32 +23,7 @@ BOUNDS = ("lower", "upper", "total", "total_se", "max_total")
 
 
 def option(help: str, metavar: str | None = None) -> Any:
-    return Option(help=help, metavar=metavar, show_default=False)
-
-
-def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of a command's dataclass parameters as its own parameters."""
-    parameters = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {
-        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
-    }
-    flat = [
-        inner.replace(kind=inner.KEYWORD_ONLY)
-        for p in parameters
-        for inner in (
-            inspect.signature(p.annotation).parameters.values() if p.name in groups else [p]
-        )
-    ]
-
-    @functools.wraps(command)
-    def gathered(**given: Any) -> None:
-        for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        command(**given)
-
-    gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {p.name: p.annotation for p in flat}
-    return gathered
+    return Option(help=help, metavar=metavar)
 
 
 def names(values: list[str] | None) -> list[str]:

@@ -5,8 +5,9 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from click.exceptions import Exit
 
+from pyfh.cli.parsing import Argument, Option
 from pyfh.errors import InputError, PyfhWarning, listing
 
 _MODELS = "HG, HG1G2, HG12, HG12star, linexp, linexp_flux, pol_linexp or pol_trig"
@@ -14,7 +15,7 @@ _MOST_SHOWN = 10
 
 
 def _column(text: str, *flags: str) -> Any:
-    return typer.Option(*flags, metavar="COLUMN", help=text)
+    return Option(*flags, metavar="COLUMN", help=text)
 
 
 def _held(pairs: list[str]) -> dict[str, float]:
@@ -31,11 +32,11 @@ def _held(pairs: list[str]) -> dict[str, float]:
 
 
 def phase(
-    table: Annotated[Path, typer.Argument(help="Observations, one a row.")],
+    table: Annotated[Path, Argument(help="Observations, one a row.")],
     out: Annotated[
-        Path | None, typer.Option(help="Results (.csv, .tsv or .xlsx); else CSV is printed.")
+        Path | None, Option(help="Results (.csv, .tsv or .xlsx); else CSV is printed.")
     ] = None,
-    model: Annotated[str, typer.Option(help=f"{_MODELS}; or a saved basis (.json).")] = "HG1G2",
+    model: Annotated[str, Option(help=f"{_MODELS}; or a saved basis (.json).")] = "HG1G2",
     object_: Annotated[str | None, _column("The object's name.", "--object")] = None,
     band: Annotated[str | None, _column("The band.")] = None,
     alpha: Annotated[str | None, _column("The phase angle, in degrees.")] = None,
@@ -46,35 +47,35 @@ def phase(
     sun_distance: Annotated[str | None, _column("In au, to reduce the magnitudes.")] = None,
     observer_distance: Annotated[str | None, _column("In au, to reduce the magnitudes.")] = None,
     reduced: Annotated[
-        bool, typer.Option("--reduced", help="The magnitudes are reduced; use no distances.")
+        bool, Option("--reduced", help="The magnitudes are reduced; use no distances.")
     ] = False,
     fixed: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Hold a parameter, as in G=0.15; may be repeated."),
+        Option(metavar="NAME=VALUE", help="Hold a parameter, as in G=0.15; may be repeated."),
     ] = None,
     noise: Annotated[
-        str, typer.Option(help="robust; or gaussian, which trusts the errors and fits bands apart.")
+        str, Option(help="robust; or gaussian, which trusts the errors and fits bands apart.")
     ] = "robust",
     reference_band: Annotated[
-        str | None, typer.Option(metavar="BAND", help="Colours are against this; else r, V or R.")
+        str | None, Option(metavar="BAND", help="Colours are against this; else r, V or R.")
     ] = None,
     unconstrained: Annotated[
-        bool, typer.Option("--unconstrained", help="Let fits leave the admissible region.")
+        bool, Option("--unconstrained", help="Let fits leave the admissible region.")
     ] = False,
     extrapolate: Annotated[
-        bool, typer.Option("--extrapolate", help="Accept angles past the model's usual range.")
+        bool, Option("--extrapolate", help="Accept angles past the model's usual range.")
     ] = False,
     sample: Annotated[
-        bool, typer.Option("--sample", help="Give posterior medians and 95% intervals.")
+        bool, Option("--sample", help="Give posterior medians and 95% intervals.")
     ] = False,
-    draws: Annotated[int, typer.Option(help="Draws in each of 4 chains, with --sample.")] = 1000,
-    seed: Annotated[int | None, typer.Option(help="Repeats a run of --sample.")] = None,
+    draws: Annotated[int, Option(help="Draws in each of 4 chains, with --sample.")] = 1000,
+    seed: Annotated[int | None, Option(help="Repeats a run of --sample.")] = None,
     jobs: Annotated[
-        int | None, typer.Option(help="Objects to sample at a time; by default one a core.")
+        int | None, Option(help="Objects to sample at a time; by default one a core.")
     ] = None,
-    decimal: Annotated[str | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
-    separator: Annotated[str | None, typer.Option(help="The field separator, if in doubt.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="The Excel sheet.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark, if in doubt.")] = None,
+    separator: Annotated[str | None, Option(help="The field separator, if in doubt.")] = None,
+    sheet: Annotated[str | None, Option(help="The Excel sheet.")] = None,
 ) -> None:
     """Fit asteroid phase curves, for each object and band in a table.
 
@@ -158,4 +159,4 @@ def phase(
         lines.append(f"error: {len(failed) - len(shown):,} more; see the column 'problem'")
     print("\n".join(lines), file=sys.stderr)
     if len(failed):
-        raise typer.Exit(1)
+        raise Exit(1)

@@ -22,6 +22,7 @@ from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.rows import require_areas
 from pyfh.sae.region.constraints import Constraints
 from pyfh.sae.registry import Options, with_defaults
 from pyfh.sae.spec import Spec
@@ -117,7 +118,8 @@ class FayHerriot(Model):
 
     ``formula`` reads like ``"acres ~ corn + C(region)"``. It is evaluated as Python, so never
     build it from a file's contents. An area whose response is missing is unsampled, and is
-    predicted. ``constraints`` are bounds and totals, as `Constraints`.
+    predicted. ``constraints`` are bounds and totals, as `Constraints`. A row that looks like a
+    total of the others is refused, unless ``keep_totals`` says that it is an area.
 
     The ``options`` are those of `pyfh.sae.registry.OPTIONS`, such as ``se``, ``area`` and
     ``nested_in``. One that stands for a column takes its name, an array, a Series (matched by its
@@ -130,6 +132,7 @@ class FayHerriot(Model):
         data: pd.DataFrame,
         *,
         constraints: Constraints | None = None,
+        keep_totals: bool = False,
         **options: Any,
     ) -> None:
         if not isinstance(data, pd.DataFrame):
@@ -140,7 +143,10 @@ class FayHerriot(Model):
         options, response = with_defaults(options), formulas.response_name(formula)
         # Columns are looked up later too, and must not follow the caller's later edits.
         columns = Columns.of(len(data), data.index, data.copy(), options["area"])
+        named = [*options.values(), getattr(constraints, "__dict__", None)]
+        formula = formulas.written_out(formula, data, named)
         direct = formulas.response(formula, columns, relative_errors=options["cv"] is not None)
+        require_areas(columns, direct, keep_totals)
         design = formulas.covariates(formulas.split(formula)[1], columns)
         settled = with_controlled_zeros(options, columns, response)
         self._build(formula, columns, direct, design, constraints, settled)

@@ -1,6 +1,5 @@
 """Open a saved fit."""
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,9 @@ def load(path: PathLike) -> AreaResult:
     path = Path(path).expanduser()
     try:
         return _rebuild(archive.read(path))
-    except PyfhError:
+    except (PyfhError, MemoryError, FileNotFoundError, PermissionError):
         raise
-    except (zipfile.BadZipFile, EOFError, LookupError, TypeError, ValueError) as error:
+    except Exception as error:  # zipfile, zlib, json and NumPy share no class for damage.
         raise InputError(f"{path} is damaged, or is not a saved pyfh fit ({error}).") from error
 
 

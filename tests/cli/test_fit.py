@@ -11,7 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pyfh
-from pyfh.cli import fit, main
+from pyfh.cli import app, main
 from pyfh.sae.registry import OPTIONS
 
 FILES = Path(__file__).parents[1] / "io" / "files"
@@ -45,7 +45,7 @@ def estimates(*arguments):
 
 
 def test_every_argument_is_an_option():
-    options = set(inspect.signature(fit).parameters)
+    options = {parameter.name for parameter in app.commands["fit"].params}
     calls = (pyfh.FayHerriot, pyfh.FayHerriot.sample, pyfh.read_table, pyfh.fit_many)
     wanted = {name for call in calls for name in inspect.signature(call).parameters}
     wanted |= set(OPTIONS)

@@ -34,7 +34,7 @@ def assert_base(model, name="n01"):
         ("n01", "y ~ x1 + np.log(x9)", "no column 'x9'"),
         ("n01", "y ~ np.log(x1 - 5)", r"log\(x1 - 5\).*A04"),
         ("n01", "y ~ x1 +", "Cannot evaluate[^\x1b]*$"),
-        ("n01", "y ~ factor(x1)", "Cannot evaluate.*factor"),
+        ("n01", "y ~ fctor(x1)", "Cannot evaluate.*fctor"),
         ("n01", "y ~ C(area, Treatment('Z'))", "Cannot evaluate"),
         ("n01", "y + se ~ x1", "one column of direct estimates"),
         ("n01", "~ x1", "one column of direct estimates"),

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyfh.errors import InputError, listing
-from pyfh.io.columns import find_column, respell
+from pyfh.io.columns import find_column, require_one_spelling, respell
 from pyfh.sae.inputs import replicates as replication
 from pyfh.sae.inputs.survey_design import Codes, Design, Floats, sum_by
 
@@ -232,13 +232,16 @@ def _labels(frame: pd.DataFrame, name: str, table: str = "records") -> pd.Series
             f"column {name!r} of {table} is empty at index {listing(frame.index[labels.isna()])}: "
             "fill it in"
         )
+    if labels.dtype.kind == "O":
+        require_one_spelling(labels.unique(), name)
     return labels
 
 
 def _numbers(frame: pd.DataFrame, name: str, table: str = "records") -> Floats:
     column = _column(frame, name, table)
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    bad = ~np.isfinite(values)
+    # An infinite population, as R allows, is one sampled with replacement.
+    bad = ~np.isfinite(values) & ~((values > 0) & (table == "the design"))
     if bad.any():
         other = ", or leave those records out with subset=" if table == "records" else ""
         raise InputError(
