@@ -1,0 +1,215 @@
+/* Four sparse symmetric matrices with one pattern, factored side by side as L S L'.
+
+   S is a diagonal of signs. Every entry is four doubles, one for each matrix. A column of L
+   starts with the reciprocal of its diagonal entry. A supernode is a run of columns of one sign
+   that have the same rows below the run. */
+#ifndef PYFH_SPARSE_H
+#define PYFH_SPARSE_H
+
+#include <math.h>
+#include <stddef.h>
+
+#include "dispatch.h"
+
+#define PYFH_WIDEST 32
+
+typedef struct {
+    int size, supernodes;
+    int negative, border; /* the columns from `negative` up to `border` have the sign -1 */
+    const int *start;     /* by column: its first entry */
+    const int *row;       /* by entry */
+    const int *first;     /* by supernode: its first column */
+    const int *owner;     /* by column: its supernode */
+    /* For each supernode in turn, and each later one that it updates: how far from the end of that
+       one's columns each remaining row is. `back_start` is by supernode. */
+    const int *back;
+    const ptrdiff_t *back_start;
+} pyfh_pattern;
+
+/* The code below is written for one matrix. It runs once on vectors, or else four times. */
+#if defined(__GNUC__) && !defined(PYFH_NO_QUADS)
+typedef double pyfh_quad __attribute__((vector_size(32), aligned(8), may_alias));
+#define PYFH_EACH_MATRIX
+#define PYFH_AT(x, i) (((pyfh_quad *)(x))[i])
+#define PYFH_ROOT(q) ((pyfh_quad){sqrt(q[0]), sqrt(q[1]), sqrt(q[2]), sqrt(q[3])})
+#else
+typedef double pyfh_quad;
+#define PYFH_EACH_MATRIX for (int lane = 0; lane < 4; lane++)
+#define PYFH_AT(x, i) ((x)[4 * (ptrdiff_t)(i) + lane])
+#define PYFH_ROOT(q) sqrt(q)
+#endif
+
+/* out = base + the sum of weights[k] times term k, whose entries run up to ends[k]. */
+PYFH_VECTOR(pyfh_assemble,
+            (ptrdiff_t entries, const double *base, int terms, const int *ends, const int *place,
+             const double *value, const double *weights, double *out),
+            (entries, base, terms, ends, place, value, weights, out)) {
+    const pyfh_quad zero = {0};
+    PYFH_EACH_MATRIX {
+        for (ptrdiff_t e = 0; e < entries; e++) PYFH_AT(out, e) = zero + base[e];
+        for (int k = 0, e = 0; k < terms; k++) {
+            const pyfh_quad weight = PYFH_AT(weights, k);
+            for (; e < ends[k]; e++) PYFH_AT(out, place[e]) += weight * value[e];
+        }
+    }
+}
+
+/* Updates one column from `width` earlier ones, whose last `count` rows it has. Those end at
+   ends[k], and the first of them is the column's own. Row i goes to `back[i]` before `end`. */
+PYFH_INLINE void pyfh_update(double *L, const int *ends, int width, int count, int end,
+                             const int *back, double sign) {
+    PYFH_EACH_MATRIX {
+        pyfh_quad own[PYFH_WIDEST];
+        int i = 0;
+        for (int k = 0; k < width; k++) own[k] = sign * PYFH_AT(L, ends[k] - count);
+        for (; i + 4 <= count; i += 4) {
+            pyfh_quad a = {0}, b = {0}, c = {0}, d = {0};
+            for (int k = 0; k < width; k++) {
+                const double *x = L + 4 * (ptrdiff_t)(ends[k] - count + i);
+                a += own[k] * PYFH_AT(x, 0), b += own[k] * PYFH_AT(x, 1);
+                c += own[k] * PYFH_AT(x, 2), d += own[k] * PYFH_AT(x, 3);
+            }
+            PYFH_AT(L, end - (back ? back[i] : count - i)) -= a;
+            PYFH_AT(L, end - (back ? back[i + 1] : count - i - 1)) -= b;
+            PYFH_AT(L, end - (back ? back[i + 2] : count - i - 2)) -= c;
+            PYFH_AT(L, end - (back ? back[i + 3] : count - i - 3)) -= d;
+        }
+        for (; i < count; i++) {
+            pyfh_quad a = {0};
+            for (int k = 0; k < width; k++) a += own[k] * PYFH_AT(L, ends[k] - count + i);
+            PYFH_AT(L, end - (back ? back[i] : count - i)) -= a;
+        }
+    }
+}
+
+PYFH_INLINE double pyfh_sign(const pyfh_pattern *p, int column) {
+    return column >= p->negative && column < p->border ? -1.0 : 1.0;
+}
+
+/* In place. The last column is only updated, so it ends as a Schur complement. */
+PYFH_VECTOR(pyfh_factor, (const pyfh_pattern *p, double *L), (p, L)) {
+    const int *start = p->start, *back = p->back;
+    for (int node = 0; node < p->supernodes - 1; node++) {
+        const int first = p->first[node], width = p->first[node + 1] - first;
+        const int *ends = start + first + 1;
+        const double sign = pyfh_sign(p, first);
+        for (int k = 0; k < width; k++) {
+            const int top = ends[k - 1], end = ends[k];
+            if (k) pyfh_update(L, ends, k, end - top, end, NULL, sign);
+            PYFH_EACH_MATRIX {
+                const pyfh_quad pivot = sign * PYFH_AT(L, top), scale = 1.0 / PYFH_ROOT(pivot);
+                const pyfh_quad signed_scale = sign * scale;
+                PYFH_AT(L, top) = scale;
+                for (int e = top + 1; e < end; e++) PYFH_AT(L, e) *= signed_scale;
+            }
+        }
+        const int *last_row = p->row + ends[width - 1], *list_end = back;
+        for (int count = ends[width - 1] - ends[width - 2] - 1, owner = -1; count; count--) {
+            const int column = last_row[-count];
+            if (p->owner[column] != owner) owner = p->owner[column], list_end = back += count;
+            if (width == 1) pyfh_update(L, ends, 1, count, start[column + 1], list_end - count, sign);
+            else pyfh_update(L, ends, width, count, start[column + 1], list_end - count, sign);
+        }
+    }
+}
+
+/* In place, x becomes the solution of L'x = x, but for its last entry, which is taken as given. */
+PYFH_VECTOR(pyfh_solve_back, (const pyfh_pattern *p, const double *L, double *x), (p, L, x)) {
+    const int *start = p->start, *row = p->row;
+    PYFH_EACH_MATRIX for (int j = p->size - 2; j >= 0; j--) {
+        pyfh_quad a = PYFH_AT(x, j), b = {0};
+        int e = start[j + 1] - 1;
+        for (; e > start[j] + 1; e -= 2) {
+            a -= PYFH_AT(L, e) * PYFH_AT(x, row[e]);
+            b += PYFH_AT(L, e - 1) * PYFH_AT(x, row[e - 1]);
+        }
+        if (e > start[j]) a -= PYFH_AT(L, e) * PYFH_AT(x, row[e]);
+        PYFH_AT(x, j) = (a - b) * PYFH_AT(L, start[j]);
+    }
+}
+
+/* The same for Lx = x. */
+PYFH_VECTOR(pyfh_solve_forward, (const pyfh_pattern *p, const double *L, double *x), (p, L, x)) {
+    const int *start = p->start, *row = p->row;
+    PYFH_EACH_MATRIX for (int j = 0; j < p->size - 1; j++) {
+        const pyfh_quad solved = PYFH_AT(x, j) *= PYFH_AT(L, start[j]);
+        for (int e = start[j] + 1; e < start[j + 1]; e++)
+            PYFH_AT(x, row[e]) -= PYFH_AT(L, e) * solved;
+    }
+}
+
+/* Gives the negative columns of x the values with which `solve_back` keeps their constraints, or
+   applies the transpose of that map. Their `count` entries of L are at `place`, by `column`. */
+PYFH_VECTOR(pyfh_constrain,
+            (const pyfh_pattern *p, const double *L, const int *place, const int *column, int count,
+             int transposed, double *x),
+            (p, L, place, column, count, transposed, x)) {
+    const pyfh_quad zero = {0};
+    const int *row = p->row;
+    PYFH_EACH_MATRIX {
+        for (int k = count - 1; transposed && k >= 0; k--) {
+            const int e = place[k], j = column[k];
+            if (row[e] == j) PYFH_AT(x, j) *= PYFH_AT(L, e);
+            else PYFH_AT(x, j) += pyfh_sign(p, j) * PYFH_AT(L, e) * PYFH_AT(x, row[e]);
+        }
+        for (int j = p->negative; j < p->border; j++) PYFH_AT(x, j) = zero;
+        for (int k = 0; !transposed && k < count; k++) {
+            const int e = place[k], j = column[k];
+            if (row[e] == j) PYFH_AT(x, j) *= PYFH_AT(L, e);
+            else PYFH_AT(x, row[e]) += pyfh_sign(p, j) * PYFH_AT(L, e) * PYFH_AT(x, j);
+        }
+    }
+}
+
+/* Overwrites the factor with the same entries of the inverse of the matrix less its last row and
+   column (Takahashi, Fagan and Chen 1973). `Z` has room for (rows of the longest column + 1)^2. */
+PYFH_VECTOR(pyfh_invert, (const pyfh_pattern *p, double *L, double *Z), (p, L, Z)) {
+    const int *start = p->start;
+    const pyfh_quad zero = {0};
+    PYFH_EACH_MATRIX {
+        PYFH_AT(L, start[p->size - 1]) = zero;
+        for (int node = p->supernodes - 2; node >= 0; node--) {
+            const int first = p->first[node], width = p->first[node + 1] - first;
+            const ptrdiff_t m = start[first + 1] - start[first];
+            const int *row = p->row + start[first], *back = p->back + p->back_start[node];
+            for (ptrdiff_t t = width, owner = -1; t < m; t++) {
+                if (p->owner[row[t]] != owner) owner = p->owner[row[t]], back += m - t;
+                for (ptrdiff_t i = t; i < m; i++)
+                    PYFH_AT(Z, t * m + i) = PYFH_AT(L, start[row[t] + 1] - back[i - m]);
+            }
+            for (ptrdiff_t j = width - 1; j >= 0; j--) {
+                double *column = L + 4 * (start[first + j] - j), *out = Z + 4 * j * m;
+                const pyfh_quad scale = PYFH_AT(column, j);
+                pyfh_quad own = pyfh_sign(p, first) * scale;
+                for (ptrdiff_t i = j + 1; i < m; i++) PYFH_AT(out, i) = zero;
+                for (ptrdiff_t t = j + 1; t < m; t++) {
+                    const double *line = Z + 4 * t * m;
+                    const pyfh_quad weight = PYFH_AT(column, t);
+                    pyfh_quad sum = PYFH_AT(out, t) + PYFH_AT(line, t) * weight;
+                    for (ptrdiff_t i = t + 1; i < m; i++) {
+                        sum += PYFH_AT(line, i) * PYFH_AT(column, i);
+                        PYFH_AT(out, i) += PYFH_AT(line, i) * weight;
+                    }
+                    PYFH_AT(out, t) = -sum * scale;
+                    own -= PYFH_AT(out, t) * weight;
+                }
+                PYFH_AT(out, j) = own * scale;
+                for (ptrdiff_t i = j; i < m; i++) PYFH_AT(column, i) = PYFH_AT(out, i);
+            }
+        }
+    }
+}
+
+/* out = Mx, for M stored by compressed rows. */
+PYFH_VECTOR(pyfh_times,
+            (int rows, const int *start, const int *column, const double *value, const double *x,
+             double *out),
+            (rows, start, column, value, x, out)) {
+    PYFH_EACH_MATRIX for (int i = 0; i < rows; i++) {
+        pyfh_quad sum = {0};
+        for (int e = start[i]; e < start[i + 1]; e++) sum += value[e] * PYFH_AT(x, column[e]);
+        PYFH_AT(out, i) = sum;
+    }
+}
+
+#endif

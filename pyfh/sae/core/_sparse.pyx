@@ -1,0 +1,303 @@
+"""Sparse Cholesky factors of four matrices at once (see `sparse.h`).
+
+A vector is an array of (size, 4), with a column for each matrix.
+"""
+
+cimport cython
+from libc.math cimport log
+
+from pyfh._kernels cimport choose_level
+from pyfh._random cimport Stream, fill_normal
+
+import numpy as np
+
+
+cdef extern from "sparse.h" nogil:
+    enum:
+        PYFH_WIDEST
+
+    ctypedef struct Layout "pyfh_pattern":
+        int size, supernodes, negative, border
+        const int *start
+        const int *row
+        const int *first
+        const int *owner
+        const int *back
+        const Py_ssize_t *back_start
+
+    void pyfh_assemble(
+        Py_ssize_t entries, const double *base, int terms, const int *ends, const int *place,
+        const double *value, const double *weights, double *out,
+    )
+    void pyfh_factor(const Layout *p, double *L)
+    void pyfh_solve_back(const Layout *p, const double *L, double *x)
+    void pyfh_solve_forward(const Layout *p, const double *L, double *x)
+    void pyfh_constrain(
+        const Layout *p, const double *L, const int *place, const int *column, int count,
+        int transposed, double *x,
+    )
+    void pyfh_invert(const Layout *p, double *L, double *Z)
+    void pyfh_times(
+        int rows, const int *start, const int *column, const double *value, const double *x,
+        double *out,
+    )
+
+
+choose_level()
+
+
+def aligned(Py_ssize_t rows):
+    """Zeros of (rows, 4), so placed that no row straddles two cache lines."""
+    memory = np.zeros(4 * rows + 4)
+    skipped = -memory.ctypes.data // 8 % 4
+    return memory[skipped:skipped + 4 * rows].reshape(rows, 4)
+
+
+@cython.final
+cdef class Pattern:
+    """Where L has entries. The matrix's row i has its columns `left[ends[i]:ends[i + 1]]`.
+
+    Only those before the diagonal count. `dense` more rows, which are full, follow. The columns
+    from `negative` up to those are constraints. OverflowError if L would pass `most` entries.
+    """
+
+    cdef Layout layout
+    cdef readonly object start
+    cdef int[::1] row, first, owner, back, bound_place, bound_column
+    cdef Py_ssize_t[::1] back_start
+
+    def __init__(
+        self, const int[::1] ends, const int[::1] left, int negative, int dense, Py_ssize_t most
+    ):
+        cdef int border = ends.shape[0] - 1, size = border + dense, i, j, e
+        cdef int[::1] parent = np.full(size, -1, np.intc), seen = parent.copy()
+        cdef int[::1] place = np.minimum(np.arange(size, 0, -1), dense + 1).astype(np.intc)
+        cdef Py_ssize_t entries = <Py_ssize_t> size * (dense + 1)
+        cdef bint filling
+        # Row i of L is the paths up the elimination tree from its entries: count, and then fill.
+        for filling in (False, True):
+            if filling:
+                self.start = np.append(0, np.cumsum(place)).astype(np.intc)
+                self.row, place = np.empty(self.start[size], np.intc), self.start[:size] + 1
+                seen[:] = -1
+            for i in range(border):
+                seen[i] = i
+                for e in range(ends[i], ends[i + 1]):
+                    j = left[e]
+                    while j < i and seen[j] != i:
+                        if filling:
+                            self.row[place[j]] = i
+                        elif parent[j] < 0:
+                            parent[j] = i
+                        place[j] += 1
+                        entries += not filling
+                        seen[j], j = i, parent[j]
+                if entries > most:
+                    raise OverflowError
+        cdef int[::1] start = self.start
+        for j in range(size):
+            self.row[start[j]] = j
+            for e in range(place[j], start[j + 1]):
+                self.row[e] = size - (start[j + 1] - e)
+        self.layout.size, self.layout.negative, self.layout.border = size, negative, border
+        self.layout.start, self.layout.row = &start[0], &self.row[0]
+        self.find_supernodes()
+        self.find_updates()
+        rows = self.row.base
+        bound = np.flatnonzero((rows >= negative) & (rows < border))
+        # One more entry than is used, so that there is an address to take.
+        self.bound_place = np.append(bound, 0).astype(np.intc)
+        self.bound_column = (self.start.searchsorted(self.bound_place, "right") - 1).astype(np.intc)
+
+    cdef void find_supernodes(self):
+        cdef Layout *p = &self.layout
+        cdef int j, count = 0
+        self.first, self.owner = np.empty((2, p.size + 1), np.intc)
+        for j in range(p.size):
+            if (
+                j == 0 or j == p.negative or j == p.border or j == p.size - 1
+                or j - self.first[count - 1] == PYFH_WIDEST or p.row[p.start[j - 1] + 1] != j
+                or p.start[j] - p.start[j - 1] != p.start[j + 1] - p.start[j] + 1
+            ):
+                self.first[count] = j
+                count += 1
+            self.owner[j] = count - 1
+        self.first[count] = p.size
+        p.supernodes, p.first, p.owner = count, &self.first[0], &self.owner[0]
+
+    cdef void find_updates(self):
+        cdef Layout *p = &self.layout
+        cdef int node, last, e, i, owner, there, end
+        cdef Py_ssize_t count = 0
+        cdef bint filling
+        self.back_start = np.empty(p.supernodes, np.intp)
+        for filling in (False, True):
+            self.back, count = np.empty(count + 1, np.intc), 0
+            for node in range(p.supernodes):
+                last, owner, self.back_start[node] = p.first[node + 1] - 1, -1, count
+                for e in range(p.start[last] + 1, p.start[last + 1]):
+                    if p.owner[p.row[e]] == owner:
+                        continue
+                    owner = p.owner[p.row[e]]
+                    there, end = p.start[p.row[e]], p.start[p.row[e] + 1]
+                    for i in range(e, p.start[last + 1] if filling else e):
+                        there = self.find(there, end, p.row[i])
+                        self.back[count + i - e] = end - there
+                        there += 1
+                    count += p.start[last + 1] - e
+        p.back, p.back_start = &self.back[0], &self.back_start[0]
+
+    cdef inline int find(self, int low, int end, int row) noexcept:
+        """The first entry from `low` whose row is at least this."""
+        cdef int middle
+        while self.row[low] < row:
+            middle = (low + end) // 2
+            if self.row[middle] <= row:
+                low = middle if self.row[middle] == row else middle + 1
+            else:
+                end = middle
+        return low
+
+    def locate(self, const int[::1] rows, const int[::1] columns):
+        """The entries at these places of the matrix, or at their mirror images."""
+        cdef int[::1] out = np.empty(rows.shape[0], np.intc)
+        cdef const int *start = self.layout.start
+        cdef Py_ssize_t k
+        cdef int column
+        for k in range(rows.shape[0]):
+            column = min(rows[k], columns[k])
+            out[k] = self.find(start[column], start[column + 1], max(rows[k], columns[k]))
+        return out.base
+
+
+@cython.final
+cdef class Factor:
+    """Of `base` plus a weighted sum of terms. Term k's `places` and `values` run up to `ends[k]`.
+
+    The matrix is the quadratic form of (x, 1), so x is normal given its constraints.
+    """
+
+    cdef Pattern pattern
+    cdef const double[::1] base, values
+    cdef const int[::1] ends, places
+    cdef double[:, ::1] L
+    cdef readonly object entries
+
+    def __init__(self, Pattern pattern, base, ends, places, values):
+        self.pattern, self.base, self.ends = pattern, base, ends
+        self.places, self.values = places, values
+        self.L = self.entries = aligned(len(base))
+
+    cdef void factorise(self, const double *weights) noexcept nogil:
+        pyfh_assemble(
+            self.base.shape[0], &self.base[0], self.ends.shape[0], &self.ends[0], &self.places[0],
+            &self.values[0], weights, &self.L[0, 0],
+        )
+        pyfh_factor(&self.pattern.layout, &self.L[0, 0])
+
+    def compute(self, const double[:, :, ::1] weights):
+        """Factor for each (term, 4) of `weights` in turn, and keep the last.
+
+        Returns the log determinant without the coefficients, what they add to it, and the form's
+        least value, each as (batch, 4).
+        """
+        cdef const Layout *p = &self.pattern.layout
+        cdef double[:, :, ::1] out = np.zeros((3, weights.shape[0], 4))
+        cdef double product[4]
+        cdef Py_ssize_t batch, block, j, k
+        with nogil:
+            for batch in range(weights.shape[0]):
+                self.factorise(&weights[batch, 0, 0])
+                for block in range(0, p.border, 16):
+                    product = [1, 1, 1, 1]
+                    for j in range(block, min(block + 16, p.border)):
+                        for k in range(4):
+                            product[k] *= self.L[p.start[j], k]
+                    for k in range(4):
+                        out[0, batch, k] -= 2 * log(product[k])
+                for k in range(4):
+                    for j in range(p.border, p.size - 1):
+                        out[1, batch, k] -= 2 * log(self.L[p.start[j], k])
+                    out[2, batch, k] = self.L[p.start[p.size - 1], k]
+        return out.base
+
+    def adopt(self, Factor other, Py_ssize_t lane):
+        """Take one of the other's four factors."""
+        cdef Py_ssize_t e
+        for e in range(self.L.shape[0]):
+            self.L[e, lane] = other.L[e, lane]
+
+    cdef void constrain(self, double *x, bint transposed) noexcept nogil:
+        pyfh_constrain(
+            &self.pattern.layout, &self.L[0, 0], &self.pattern.bound_place[0],
+            &self.pattern.bound_column[0], self.pattern.bound_place.shape[0] - 1, transposed, x,
+        )
+
+    def colour(self, double[:, ::1] x, bint centred=True):
+        """Turn standard normals into a draw of x, in place; unless `centred`, less its mean."""
+        x[x.shape[0] - 1, :] = centred
+        with nogil:
+            self.constrain(&x[0, 0], False)
+            pyfh_solve_back(&self.pattern.layout, &self.L[0, 0], &x[0, 0])
+
+    def pull_back(self, double[:, ::1] x):
+        """The transpose of that map: from a gradient in x to one in the normals."""
+        with nogil:
+            pyfh_solve_forward(&self.pattern.layout, &self.L[0, 0], &x[0, 0])
+            self.constrain(&x[0, 0], True)
+        x[x.shape[0] - 1, :] = 0
+
+    def invert(self):
+        """Replace the `entries` by those of x's covariance."""
+        cdef double[:, ::1] room = aligned(int(np.diff(self.pattern.start).max() + 1) ** 2)
+        with nogil:
+            pyfh_invert(&self.pattern.layout, &self.L[0, 0], &room[0, 0])
+
+    def draw(
+        self, const double[:, :, ::1] weights, Stream stream, Rows rows,
+        const Py_ssize_t[:, :, ::1] slots, double[:, ::1] cells, double[:, ::1] others,
+    ):
+        """Factor for each batch of `weights`, and draw x from the four factors in turns.
+
+        `rows` times a draw goes to row `slots[batch, turn, k]` of `cells` and on into `others`,
+        unless that is negative.
+        """
+        cdef const Layout *p = &self.pattern.layout
+        cdef double[:, ::1] x = aligned(p.size), out = aligned(rows.count)
+        cdef Py_ssize_t batch, turn, i, k, slot, n = cells.shape[1]
+        with nogil:
+            for batch in range(weights.shape[0]):
+                self.factorise(&weights[batch, 0, 0])
+                for turn in range(slots.shape[1]):
+                    fill_normal(&stream.rng, &x[0, 0], 4 * p.size)
+                    for k in range(4):
+                        x[p.size - 1, k] = 1
+                    self.constrain(&x[0, 0], False)
+                    pyfh_solve_back(p, &self.L[0, 0], &x[0, 0])
+                    rows.apply(&x[0, 0], &out[0, 0])
+                    for k in range(4):
+                        slot = slots[batch, turn, k]
+                        for i in range(n if slot >= 0 else 0):
+                            cells[slot, i] = out[i, k]
+                        for i in range(others.shape[1] if slot >= 0 else 0):
+                            others[slot, i] = out[n + i, k]
+
+
+@cython.final
+cdef class Rows:
+    """A SciPy matrix of compressed rows, which multiplies four vectors at once."""
+
+    cdef const int[::1] start, column
+    cdef const double[::1] value
+    cdef int count
+
+    def __init__(self, matrix):
+        self.start, self.column = matrix.indptr.astype(np.intc), matrix.indices.astype(np.intc)
+        self.value, self.count = matrix.data, matrix.shape[0]
+
+    cdef void apply(self, const double *x, double *out) noexcept nogil:
+        pyfh_times(self.count, &self.start[0], &self.column[0], &self.value[0], x, out)
+
+    def times(self, const double[:, ::1] x, double[:, ::1] out):
+        with nogil:
+            self.apply(&x[0, 0], &out[0, 0])

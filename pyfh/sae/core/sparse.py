@@ -1,0 +1,146 @@
+"""A sparse quadratic form whose matrix is a weighted sum of fixed terms."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spilu
+
+from pyfh.errors import TooLargeError
+from pyfh.posterior import Array
+from pyfh.sae.core._sparse import Factor, Pattern, Rows
+from pyfh.sae.inputs.columns import Codes
+
+#: Any of SciPy's sparse arrays.
+Matrix = Any
+#: This many matrices are factored side by side.
+LANES = 4
+# Four factors of this size take 2 GB. Those of the 85,000 US tracts are a fifth of it at most.
+MOST_ENTRIES = 60_000_000
+
+
+class Form:
+    """(x, 1)'(Σ base + Σ weight·term)(x, 1), for x = (nodes, multipliers, coefficients).
+
+    The ``multipliers`` hold linear constraints, and the last ``dense`` rows may be full: those of
+    the coefficients and of the 1. Only the matrices' lower triangles are read. A factor's vectors
+    have the nodes in another order, with node i at ``position[i]``. The factor also has an entry
+    wherever one of the ``links`` has.
+    """
+
+    def __init__(
+        self,
+        base: Sequence[Matrix],
+        terms: Sequence[Matrix],
+        multipliers: int = 0,
+        dense: int = 1,
+        links: Sequence[Matrix] = (),
+    ) -> None:
+        self.size = size = base[0].shape[0]
+        border = size - dense
+        fixed = tuple(map(np.concatenate, zip(*map(_lower, base), strict=True)))
+        lower = [fixed, *map(_lower, terms)]
+        rows, columns = np.concatenate([x[:2] for x in (*lower, *map(_lower, links))], axis=1)
+        linked = (rows != columns) & (rows < border)
+        rows, columns = rows[linked], columns[linked]
+        nodes = border - multipliers
+        self.position = np.arange(size, dtype=np.intc)
+        self.position[:nodes] = _ordering(rows[rows < nodes], columns[rows < nodes], nodes)
+        rows, columns = self.position[rows], self.position[columns]
+        ends = np.maximum(rows, columns), np.minimum(rows, columns)
+        graph = sparse.csr_array((np.ones(len(rows), bool), ends), (border, border))
+        try:
+            self.pattern = Pattern(
+                graph.indptr.astype(np.intc), graph.indices.astype(np.intc), nodes, dense,
+                MOST_ENTRIES,
+            )  # fmt: skip
+        except OverflowError:
+            raise TooLargeError(
+                f"The model's Cholesky factor would have over {MOST_ENTRIES:,} entries. Check that "
+                "the neighbours are those of a map, use fewer covariates, or fit regions apart."
+            ) from None
+        places = [self.locate(entries[0], entries[1]) for entries in lower]
+        self._base = np.bincount(places[0], lower[0][2], self.pattern.start[-1]).astype(float)
+        self._terms: Any = (
+            np.cumsum([len(where) for where in places[1:]], dtype=np.intc),
+            np.concatenate(places[1:]),
+            np.concatenate([entries[2] for entries in lower[1:]]),
+        )
+        #: Roughly the multiplications in one factorisation.
+        self.work = float(np.square(np.diff(self.pattern.start) + 6.0).sum() / 2)
+
+    def locate(self, rows: Codes, columns: Codes) -> Codes:
+        """Where these entries of the matrix are among a factor's ``entries``."""
+        return self.pattern.locate(self.position[rows], self.position[columns])
+
+    def factor(self) -> Factor:
+        return Factor(self.pattern, self._base, *self._terms)
+
+    def placed(self, matrix: Matrix) -> Matrix:
+        """A matrix that multiplies (x, 1), made to multiply a factor's vectors."""
+        matrix = sparse.csr_array(matrix)
+        columns = self.position[matrix.indices]
+        return sparse.csr_array((matrix.data, columns, matrix.indptr), (matrix.shape[0], self.size))
+
+
+class Product:
+    """A sparse matrix, and its transpose, that multiply four vectors at once."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.shape = matrix.shape
+        self._rows, self._columns = Rows(sparse.csr_array(matrix)), Rows(sparse.csr_array(matrix.T))
+
+    def __call__(self, x: Array) -> Array:
+        self._rows.times(x, out := np.empty((self.shape[0], LANES)))
+        return out
+
+    def back(self, x: Array) -> Array:
+        self._columns.times(x, out := np.empty((self.shape[1], LANES)))
+        return out
+
+
+def compute(factor: Factor, weights: Array) -> Array:
+    """The three rows of `Factor.compute` for each column of ``weights``, which is by term."""
+    return factor.compute(batches(weights)).reshape(3, -1)[:, : weights.shape[1]]
+
+
+def batches(weights: Array) -> Array:
+    """From (term, matrix) to (batch, term, 4). The last matrix fills up the last batch."""
+    count = weights.shape[1]
+    padded = weights[:, np.minimum(np.arange(count + -count % LANES), count - 1)]
+    return np.ascontiguousarray(padded.reshape(len(weights), -1, LANES).swapaxes(0, 1))
+
+
+def in_fours(count: int) -> Iterator[slice]:
+    return (slice(first, min(first + LANES, count)) for first in range(0, count, LANES))
+
+
+def embedded(matrix: Matrix, row: int, column: int, size: int, rows: int = 0) -> Matrix:
+    """Zeros in ``size`` columns, and as many ``rows`` by default, with this at (row, column)."""
+    matrix = sparse.coo_array(matrix)
+    places = matrix.row + row, matrix.col + column
+    return sparse.coo_array((matrix.data, places), (rows or size, size))
+
+
+def _lower(matrix: Matrix) -> tuple[Codes, Codes, Array]:
+    matrix = sparse.coo_array(matrix)
+    kept = matrix.row >= matrix.col
+    return matrix.row[kept], matrix.col[kept], matrix.data[kept].astype(float)
+
+
+def _ordering(rows: Codes, columns: Codes, size: int) -> Codes:
+    """Each node's place in a minimum-degree order, which keeps the factor sparse."""
+    graph = sparse.csc_array((np.ones(len(rows)), (rows, columns)), (size, size))
+    graph = graph + graph.T
+    # A node that is linked to very many goes last unasked, because the search is slow on those.
+    crowded = np.diff(graph.indptr) > 100 + 3 * np.sqrt(size)
+    if crowded.any():
+        graph = graph[~crowded][:, ~crowded]
+    # SuperLU gives its order only with a factor. That of a dominant diagonal is all but free.
+    dominant = sparse.csc_array(graph + 1e12 * sparse.eye_array(graph.shape[0]))
+    options = {"SymmetricMode": True, "Equil": False}
+    found = spilu(dominant, 0.5, 1, permc_spec="MMD_AT_PLUS_A", relax=1, options=options)
+    position = np.empty(size, np.intp)
+    position[~crowded], position[crowded] = found.perm_c, np.arange(graph.shape[0], size)
+    return position
