@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,13 +41,30 @@ def response_name(formula: str) -> str | None:
     return side.strip("`") if re.fullmatch(r"[\w.]+|`[^`]+`", side) else None
 
 
+def by_response(formula: str) -> dict[str, str]:
+    """A formula for each response, by name. Plus signs outside any brackets separate them."""
+    (left, right), terms, depth = split(formula), [""], 0
+    for token in re.findall(r"`[^`]*`|.", left):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "+" and not depth:
+            terms.append("")
+        else:
+            terms[-1] += token
+    if len(terms) == 1:
+        return {left.strip("`"): formula}
+    found = {term.strip().strip("`"): f"{term.strip()} ~ {right}" for term in terms}
+    if len(found) < len(terms):
+        raise InputError(f"The formula has a response twice: {left}.")
+    return found
+
+
 def written_out(formula: str, data: pd.DataFrame, arguments: Iterable[object]) -> str:
     """The formula with, for a dot, every column that it and the ``arguments`` do not name."""
     left, right = split(formula)
     if not _DOT.search(right):
         return formula
     headers = list(map(str, data.columns))
-    texts = [t for a in arguments for t in (a.values() if isinstance(a, Mapping) else [a])]
+    texts = [t for a in arguments for t in _texts(a)]
     named = variables(left) + variables(" ".join(re.findall(rf"-\s*(`[^`]+`|{NAME})", right)))
     for text in texts:
         if isinstance(text, str):
@@ -62,6 +79,15 @@ def written_out(formula: str, data: pd.DataFrame, arguments: Iterable[object]) -
     return f"{left} ~ {terms if right == '.' else _DOT.sub(lambda _: f'({terms})', right)}"
 
 
+def _texts(argument: object) -> Iterator[object]:
+    """What an argument holds, which may be a column for each response."""
+    if isinstance(argument, Mapping | list | tuple):
+        for item in argument.values() if isinstance(argument, Mapping) else argument:
+            yield from _texts(item)
+    else:
+        yield argument
+
+
 def response(formula: str, columns: Columns, relative_errors: bool = False) -> Array:
     """The left-hand side's values, NaN for an unsampled area. As in R, it is arithmetic."""
     side = split(formula)[0]
@@ -70,11 +96,6 @@ def response(formula: str, columns: Columns, relative_errors: bool = False) -> A
         values = columns.numbers(name, "y")
         require_measurements(name, values, columns)
         return values
-    if _PLAIN.fullmatch(side) and "+" in side:
-        raise InputError(
-            f"The formula needs one column of direct estimates before the ~. For a sum write "
-            f"I({side})."
-        )
     nowhere = np.zeros(len(columns.labels), bool)
     design, complete = _evaluate(side, columns, nowhere, True) if side else (None, nowhere)
     if design is None or len(design.names) != 1:

@@ -1,0 +1,194 @@
+"""Tables in which an area has several *cells*: one for each time, or for each response."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyfh.errors import InputError, listing
+from pyfh.posterior import Array
+from pyfh.sae.inputs import times
+from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask, title
+
+RESPONSE = "response"
+
+
+@dataclass(frozen=True)
+class Crossed(Groups):
+    """The groups ``within``, split by time or by response."""
+
+    within: Groups
+
+    def by_area(self) -> NDArray[Any]:
+        return self.within.by_area()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel(Columns):
+    """A row for each cell, labelled by its area and its ``slot``: its time or its response.
+
+    ``steps`` is each slot's place in order. Totals and sums are for each slot apart.
+    """
+
+    area: Groups
+    slot: Groups
+    steps: Codes
+
+    @classmethod
+    def over_time(cls, data: Columns, area: Column | None, time: Column) -> "Panel":
+        """``data`` reads the table by row."""
+        if area is None:
+            raise InputError("With time=, give area= too: the column that names each row's area.")
+        areas, slots = data.groups(area, "area"), data.groups(time, "time")
+        labels = _pairs(areas, slots, "area", "time")
+        if not labels.is_unique:
+            raise InputError(
+                f"Area {listing(map(cell_name, labels[labels.duplicated()].unique()))} appears "
+                "more than once. Give each area one row for each time."
+            )
+        steps = times.steps(slots.labels, title(time, "time"))
+        return cls(labels, data.rows, data.data, data.read, area=areas, slot=slots, steps=steps)
+
+    def named(self, where: Mask | Codes) -> str:
+        labels = self.labels[where]
+        return f"area{'s' * (len(labels) > 1)} {listing(map(cell_name, labels))}"
+
+    def values(self, value: Any, argument: str) -> NDArray[Any]:
+        """A mapping or a Series by area gives all of an area's cells its value."""
+        name = self.labels.names[0]
+        by_area = isinstance(value, dict) and not isinstance(next(iter(value), None), tuple)
+        if by_area or (isinstance(value, pd.Series) and value.index.names == [name]):
+            if by_area or value.index.is_unique:
+                areas = Columns(self.area.labels.rename(name))
+                return areas.values(value, argument)[self.area.codes]
+        elif isinstance(value, dict):
+            value = pd.Series(value)
+        return super().values(value, argument)
+
+    def groups(self, value: Any, argument: str) -> Groups:
+        within = super().groups(value, argument)
+        if argument != "by":
+            return within
+        slots = self.slot.labels.rename(self.labels.names[1])
+        if value is None or np.array_equal(within.codes, self.slot.codes):
+            return Crossed(self.slot.codes, slots, within)
+        pairs = _pairs(within, self.slot, "group", str(slots.name))
+        codes = pd.factorize(within.codes * len(slots) + self.slot.codes)[0]
+        return Crossed(codes, pairs[~pairs.duplicated()], within)
+
+    def totals(self, value: Any, groups: Groups, argument: str) -> Array:
+        """NaN for the groups of a slot that is given no amount at all."""
+        if isinstance(value, pd.Series) and value.index.equals(self.rows):
+            value = self.values(value, argument)
+        if isinstance(value, dict | pd.Series):
+            given = pd.Series(value)
+            # Checked as usual, with the groups that it leaves out filled in.
+            absent = groups.labels[~groups.labels.isin(given.index)]
+            filled = dict.fromkeys(absent, 0) | given.fillna(0).to_dict()
+            amounts = super().totals(filled, groups, argument)
+            blank = groups.labels.isin(absent) | groups.labels.isin(given.index[given.isna()])
+            repeated = np.where(blank, np.nan, amounts)[groups.codes]
+        elif np.ndim(value) == 0 and not isinstance(value, str):
+            return super().totals(value, groups, argument)
+        else:
+            repeated = self.numbers(value, argument)
+        none = (self.slot.sums(~np.isnan(repeated)) == 0)[self.slot.codes]
+        none &= not none.all()
+        amounts = super().totals(np.where(none, 0, repeated), groups, argument)
+        return np.where(groups.sums(none) > 0, np.nan, amounts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stacked(Panel):
+    """Several responses: each row of the ``wide`` table, once for each."""
+
+    wide: Columns
+
+    @classmethod
+    def of_responses(cls, wide: Columns, responses: list[str]) -> "Stacked":
+        area, slot = np.divmod(np.arange(len(wide.labels) * len(responses)), len(responses))
+        areas, slots = Groups(area, wide.labels), Groups(slot, pd.Index(responses, name=RESPONSE))
+        return cls(
+            _pairs(areas, slots, "area", RESPONSE), None, wide.data, wide.read, area=areas,
+            slot=slots, steps=np.arange(len(responses)), wide=wide,
+        )  # fmt: skip
+
+    def each(self, value: Any, argument: str) -> list[Any] | None:
+        """Each response's own value, if this is a mapping by response or a list of columns."""
+        names = list(self.slot.labels)
+        if isinstance(value, dict) and set(value) & set(names):
+            if unknown := set(value) - set(names):
+                raise InputError(
+                    f"{argument} names {listing(map(repr, unknown))}, but the responses are "
+                    f"{listing(map(repr, names))}."
+                )
+            return [value.get(name) for name in names]
+        listed = isinstance(value, list | tuple) and len(value) == len(names)
+        return list(value) if listed and all(isinstance(item, str) for item in value) else None
+
+    def values(self, value: Any, argument: str) -> NDArray[Any]:
+        if (each := self.each(value, argument)) is not None:
+            nothing = 1.0 if argument == "weights" else np.nan
+            columns = [self.wide.numbers(nothing if x is None else x, argument, True) for x in each]
+            return np.column_stack(columns).ravel()
+        if isinstance(value, str) and value == RESPONSE:
+            return self.slot.by_area()
+        if np.shape(value) == (len(self.labels),):
+            return Columns.values(self, value, argument)
+        return self.wide.values(value, argument)[self.area.codes]
+
+    def totals(self, value: Any, groups: Groups, argument: str) -> Array:
+        if (each := self.each(value, argument)) is not None:
+            assert isinstance(groups, Crossed)
+            within = Groups(groups.within.codes[:: len(each)], groups.within.labels)
+            amounts = [
+                np.full(len(within), np.nan) if x is None else self.wide.totals(x, within, argument)
+                for x in each
+            ]
+            value = np.column_stack(amounts)[within.codes].ravel()
+        elif np.shape(value) != (len(self.labels),):
+            raise InputError(
+                f"Say which response {argument} is for, as in {{{self.slot.labels[0]!r}: …}}."
+            )
+        return super().totals(value, groups, argument)
+
+
+def read_columns(
+    count: int,
+    rows: pd.Index | None,
+    data: pd.DataFrame | None,
+    area: Column | None,
+    time: Column | None,
+) -> Columns:
+    """The areas of a table, or with ``time`` its cells."""
+    if time is None or not count:
+        return Columns.of(count, rows, data, area)
+    return Panel.over_time(Columns(pd.RangeIndex(1, count + 1), rows, data, noun="row"), area, time)
+
+
+def naming(columns: Columns) -> dict[str, Any]:
+    """The ``area`` and ``time`` that give these rows their labels again."""
+    if isinstance(columns, Stacked):
+        return {"area": columns.wide.labels}
+    levels = [columns.labels.get_level_values(k) for k in range(columns.labels.nlevels)]
+    return dict(zip(("area", "time"), levels, strict=False))
+
+
+def areas_of(columns: Columns) -> Groups:
+    """Each cell's area."""
+    if isinstance(columns, Panel):
+        return columns.area
+    return Groups(np.arange(len(columns.labels)), columns.labels)
+
+
+def cell_name(label: object) -> str:
+    return f"{label[0]} ({label[1]})" if isinstance(label, tuple) else str(label)
+
+
+def _pairs(first: Groups, second: Groups, *names: str) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays(
+        [first.labels[first.codes], second.labels[second.codes]],
+        names=[first.labels.name or names[0], second.labels.name or names[1]],
+    )
