@@ -13,11 +13,13 @@ KERNELS = [
     # sae
     "pyfh._kernels",
     "pyfh.sae.core._cells",
+    "pyfh.sae.core._sparse",
     "pyfh.sae.engines._centred",
     "pyfh.sae.engines._collapsed",
     "pyfh.sae.engines._guide",
     "pyfh.sae.engines._interweaving",
     "pyfh.sae.engines._two_stage",
+    "pyfh.sae.engines.structured._walker",
     "pyfh.sae.parts._covariate_error",
     "pyfh.sae.parts._counts",
     "pyfh.sae.parts._districts",

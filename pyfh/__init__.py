@@ -14,7 +14,7 @@ from pyfh.errors import (
     TooLargeError,
 )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, which keeps `import pyfh` and `pyfh --help` quick.
 _SUBPACKAGES = ("datasets", "diagnostics", "io", "mcmc", "phase", "plots", "sae")
@@ -22,6 +22,7 @@ _HOMES = {
     "FayHerriot": "pyfh.sae.models",
     "UnitLevel": "pyfh.sae.unit_level",
     "compare": "pyfh.sae.comparison",
+    "derive": "pyfh.sae.derived",
     "direct_estimates": "pyfh.sae.inputs.survey",
     "fit_many": "pyfh.sae.batch.running",
     "load": "pyfh.sae.storage",

@@ -42,4 +42,14 @@ PYFH_VECTOR(pyfh_count_densities,
     }
 }
 
+PYFH_VECTOR(pyfh_count_slopes,
+            (const double *offset, const double *unit, int logit, const double *events,
+             const double *size, const double *theta, ptrdiff_t n, double *__restrict out),
+            (offset, unit, logit, events, size, theta, n, out)) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double odds = pyfh_limited_exp(offset[i] + unit[i] * theta[i]);
+        out[i] = unit[i] * (events[i] - size[i] * odds / (1.0 + logit * odds));
+    }
+}
+
 #endif

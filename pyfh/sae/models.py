@@ -1,6 +1,6 @@
 """The models that users build: keywords → Spec → engine → fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -11,9 +11,10 @@ from pyfh._chains import Seed
 from pyfh._schedule import Schedule
 from pyfh.errors import ConflictWarning, InputError, warn
 from pyfh.posterior import Array
-from pyfh.sae.assembly.spec import assemble
+from pyfh.sae.assembly.responses import options_of_each, require_unitless
+from pyfh.sae.assembly.spec import assemble, assemble_responses
 from pyfh.sae.assembly.table import with_controlled_zeros
-from pyfh.sae.assembly.vetting import vet
+from pyfh.sae.assembly.vetting import Build, vet
 from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.engines import choice
@@ -22,6 +23,7 @@ from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.rows import require_areas
 from pyfh.sae.region.constraints import Constraints
 from pyfh.sae.registry import Options, with_defaults
@@ -113,13 +115,20 @@ class Model:
         return fit
 
 
+def _builder(
+    formula: str | None, columns: Columns, direct: Array, constraints: Constraints | None
+) -> Build:
+    return lambda options, design: assemble(formula, columns, direct, design, constraints, options)
+
+
 class FayHerriot(Model):
     """yᵢ ~ N(θᵢ, seᵢ²) and θᵢ ~ N(xᵢ'β, δ²·effect_scaleᵢ²), for one row of ``data`` per area.
 
     ``formula`` reads like ``"acres ~ corn + C(region)"``. It is evaluated as Python, so never
     build it from a file's contents. An area whose response is missing is unsampled, and is
-    predicted. ``constraints`` are bounds and totals, as `Constraints`. A row that looks like a
-    total of the others is refused, unless ``keep_totals`` says that it is an area.
+    predicted. With ``time``, an area has a row for each time, and ``"a + b ~ x"`` fits several
+    responses together. ``constraints`` are bounds and totals, as `Constraints`. A row that looks
+    like a total of the others is refused, unless ``keep_totals`` says that it is an area.
 
     The ``options`` are those of `pyfh.sae.registry.OPTIONS`, such as ``se``, ``area`` and
     ``nested_in``. One that stands for a column takes its name, an array, a Series (matched by its
@@ -140,21 +149,31 @@ class FayHerriot(Model):
                 f"data must be a pandas DataFrame, not {type(data).__name__}. For a file use "
                 "pyfh.read_table, and for arrays FayHerriot.from_arrays."
             )
-        options, response = with_defaults(options), formulas.response_name(formula)
+        options = with_defaults(options)
         # Columns are looked up later too, and must not follow the caller's later edits.
-        columns = Columns.of(len(data), data.index, data.copy(), options["area"])
+        columns = read_columns(len(data), data.index, data.copy(), options["area"], options["time"])
         named = [*options.values(), getattr(constraints, "__dict__", None)]
         formula = formulas.written_out(formula, data, named)
-        direct = formulas.response(formula, columns, relative_errors=options["cv"] is not None)
-        require_areas(columns, direct, keep_totals)
+        alone, relative = formulas.by_response(formula), options["cv"] is not None
+        directs = [formulas.response(one, columns, relative) for one in alone.values()]
+        for direct in directs:
+            require_areas(columns, direct, keep_totals)
         design = formulas.covariates(formulas.split(formula)[1], columns)
-        settled = with_controlled_zeros(options, columns, response)
-        self._build(formula, columns, direct, design, constraints, settled)
+        names = [formulas.response_name(one) for one in alone.values()]
+        if len(alone) == 1:
+            settled = with_controlled_zeros(options, columns, names[0])
+            self._build(formula, columns, directs[0], design, constraints, settled)
+            return
+        require_unitless(options["prior"])
+        cells = Stacked.of_responses(columns, list(alone))
+        each = zip(options_of_each(cells, options), names, strict=True)
+        settled_each = [with_controlled_zeros(own, columns, name) for own, name in each]
+        self._build_several(formula, cells, directs, design, constraints, settled_each, options)
 
     @classmethod
     def from_arrays(
         cls,
-        y: ArrayLike,
+        y: ArrayLike | Mapping[str, ArrayLike],
         X: ArrayLike,
         *,
         names: Sequence[str] | None = None,
@@ -167,20 +186,28 @@ class FayHerriot(Model):
 
         The other arguments are the class's. ``names`` are the coefficients'. ``formula`` is only
         a label. ``data``, in the same order as ``y``, is where column names are looked up.
+        Several responses are a mapping from their names to their estimates.
         """
-        if np.ndim(y) != 1:
-            raise InputError(f"y has shape {np.shape(y)}: give one estimate for each area.")
-        count = np.shape(y)[0]
+        several = dict(y) if isinstance(y, Mapping) else {}
+        first: Any = next(iter(several.values()), y)
+        if np.ndim(first) != 1:
+            raise InputError(f"y has shape {np.shape(first)}: give one estimate for each area.")
+        count = len(first)
         if data is not None and len(data) != count:
             raise InputError(f"data has {len(data):,} rows, but y has {count:,}.")
         options = with_defaults(options)
-        given = (data, y, X, *options.values())
+        given = (data, first, X, *options.values())
         rows = next((v.index for v in given if isinstance(v, pd.Series | pd.DataFrame)), None)
         rows = rows if rows is None or len(rows) == count else None
-        columns = Columns.of(count, rows, data, options["area"])
-        direct, design = columns.numbers(y, "y"), formulas.from_matrix(X, names, columns, "X")
-        model = cls.__new__(cls)
-        model._build(formula, columns, direct, design, constraints, options)
+        columns = read_columns(count, rows, data, options["area"], options["time"])
+        directs = [columns.numbers(values, "y") for values in several.values() or [y]]
+        design, model = formulas.from_matrix(X, names, columns, "X"), cls.__new__(cls)
+        if len(directs) == 1:
+            model._build(formula, columns, directs[0], design, constraints, options)
+        else:
+            cells = Stacked.of_responses(columns, [str(name) for name in several])
+            each = options_of_each(cells, options)
+            model._build_several(formula, cells, directs, design, constraints, each, options)
         return model
 
     def _build(
@@ -192,12 +219,31 @@ class FayHerriot(Model):
         constraints: Constraints | None,
         options: Options,
     ) -> None:
-        def build(given: Options, design: Design) -> Spec:
-            return assemble(formula, columns, direct, design, constraints, given)
-
+        build = _builder(formula, columns, direct, constraints)
         self.written, self.spec, self._repaired, self._refusal = vet(
             build, options, columns, design
         )
+
+    def _build_several(
+        self,
+        formula: str | None,
+        cells: Stacked,
+        directs: list[Array],
+        design: Design,
+        constraints: Constraints | None,
+        each: list[Options],
+        options: Options,
+    ) -> None:
+        self.spec = assemble_responses(formula, cells, directs, design, constraints, each, options)
+        self.written = self.spec
+        for name, direct, own in zip(cells.slot.labels, directs, each, strict=True):
+            if options["statistic"] or options["likelihood"]:
+                break
+            alone = {**own, "error_correlation": None, "error_covariance": None}
+            found = vet(_builder(None, cells.wide, direct, None), alone, cells.wide, design)
+            if found.refusal or found.repaired:
+                advice = "Say what is estimated, with statistic=: the standard errors are noisy."
+                self._refusal = f"For {name}: {found.refusal or advice}"
 
     def integrate(self) -> "IntegratedFit":
         """The posterior by quadrature: no Monte Carlo error, and no draws to keep."""
@@ -206,15 +252,15 @@ class FayHerriot(Model):
         choice.require("integrate", self.vetted())
         return self._recorded(IntegratedFit(self.spec, self))
 
-    def eblup(self, method: str = "reml") -> "EblupFit":
-        """The EBLUP and its MSE, with δ² by ``"reml"``, ``"ml"`` or moments (``"fh"``).
+    def eblup(self, method: str | None = None) -> "EblupFit":
+        """The EBLUP and its MSE, with the variances by ``"reml"``, ``"ml"`` or moments (``"fh"``).
 
-        It is always the textbook one, to reproduce other software: nothing is repaired.
+        The default is REML, or with ``covariate_se`` the moments of Ybarra and Lohr. It is always
+        the textbook one, to reproduce other software: nothing is repaired.
         """
-        from pyfh.sae.engines.eblup import Eblup
-        from pyfh.sae.fit.computed import EblupFit
+        from pyfh.sae.fit.computed import EblupFit, predictor
 
         if isinstance(self.written, InputError):
             raise self.written
         choice.require("eblup", self.written)
-        return EblupFit(self.written, self, Eblup(self.written, method))
+        return EblupFit(self.written, self, predictor(self.written, method))

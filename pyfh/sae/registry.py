@@ -14,6 +14,8 @@ class Kind(Enum):
     LABELS = auto()  # a column's name or an array
     COLUMNS = auto()  # a mapping whose values are NUMBERS
     VALUE = auto()  # one of VALUES, or a word
+    VALUES = auto()  # a list of them
+    PAIRS = auto()  # a list of numbers by lag, or a mapping from pairs of responses to NUMBERS
     TEXT = auto()
     NUMBER = auto()
 
@@ -34,6 +36,7 @@ class Option(NamedTuple):
 
 OPTIONS = {
     "area": Option(Kind.LABELS, "The areas' names."),
+    "time": Option(Kind.LABELS, "Each row's time, in a table with several for an area."),
     "se": Option(Kind.NUMBERS, "Standard errors of the direct estimates."),
     "variance": Option(Kind.NUMBERS, "Or their variances."),
     "cv": Option(Kind.NUMBERS, "Or their CVs, in percent."),
@@ -75,18 +78,44 @@ OPTIONS = {
         "NAME=COLUMN",
         "covariate_error",
     ),
+    "effects": Option(
+        Kind.VALUES,
+        "Effects in space and over time: bym2 or sar, and ar1 or random_walk.",
+        "EFFECTS",
+    ),
+    "error_correlation": Option(
+        Kind.PAIRS,
+        "Correlations of sampling errors: by lag, as 0.8,0.6, or between responses, as a:b=COLUMN.",
+        "VALUES",
+        "correlated_errors",
+    ),
+    "error_covariance": Option(
+        Kind.PAIRS, "Or their covariances between responses.", "A:B=COLUMN", "correlated_errors"
+    ),
 }
 
 #: The options that a model of unit records takes too.
-FOR_RECORDS = ("prior", "nested_in", "tau_prior", "residual")
+FOR_RECORDS = (
+    "prior",
+    "nested_in",
+    "tau_prior",
+    "residual",
+    "time",
+    "effects",
+    "error_correlation",
+)
 
 #: The classes that an option's value may have, and their modules. They are all that a saved fit
 #: can build, so their names and fields are part of its format.
 VALUES = {
+    "AR1": "pyfh.sae.parts.series",
+    "BYM2": "pyfh.sae.parts.space",
     "Constraints": "pyfh.sae.region.constraints",
     "HalfCauchy": "pyfh.sae.core.priors",
     "InverseGamma": "pyfh.sae.core.priors",
     "Normal": "pyfh.sae.core.priors",
+    "RandomWalk": "pyfh.sae.parts.series",
+    "SAR": "pyfh.sae.parts.space",
     "Shrinkage": "pyfh.sae.core.priors",
     "StudentT": "pyfh.sae.parts.student",
 }

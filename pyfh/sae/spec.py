@@ -10,10 +10,11 @@ import numpy as np
 from pyfh.posterior import Array
 from pyfh.sae.core._cells import Curve
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Effect, Likelihood, Part, Variable
+from pyfh.sae.core.part import Effect, Likelihood, Part, Structure, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.panel import Panel, Stacked
 from pyfh.sae.region.constraints import Constraints, Region, normalising_bounds
 from pyfh.sae.region.limits import Limits
 
@@ -117,6 +118,22 @@ class Spec:
     def effects(self) -> list[Effect]:
         return [part for part in self.parts if isinstance(part, Effect)]
 
+    @property
+    def structures(self) -> list[Structure]:
+        """The parts that make cells depend on each other, which need the structured engines."""
+        return [part for part in self.parts if isinstance(part, Structure)]
+
+    @property
+    def neighbours(self) -> Any:
+        """The areas' sparse matrix of neighbours, if the model has one."""
+        return next((x for part in self.structures if (x := part.neighbours()) is not None), None)
+
+    @property
+    def error_correlation(self) -> Any:
+        """The sparse matrix of the sampling errors' correlations, unless they are independent."""
+        found = (part.error_correlation() for part in self.structures)
+        return next((matrix for matrix in found if matrix is not None), None)
+
     @cached_property
     def variables(self) -> list[Variable]:
         """The parts' variables, in the order in which a chain holds them after β."""
@@ -140,7 +157,9 @@ class Spec:
     def parameter_names(self) -> list[str]:
         """The rows of the summary."""
         scalars = [variable.name for variable in self.variables if variable.labels is None]
-        return [*self.areas.coefficients, "delta2", *scalars]
+        # Several responses have a δ² each, which are among the variables.
+        delta2 = [] if isinstance(self.columns, Stacked) else ["delta2"]
+        return [*self.areas.coefficients, *delta2, *scalars]
 
     @property
     def features(self) -> list[str]:
@@ -153,9 +172,17 @@ class Spec:
     def __str__(self) -> str:
         areas = self.areas
         count = f"{len(areas):,} areas"
+        if isinstance(cells := self.columns, Panel):
+            slots = "responses" if isinstance(cells, Stacked) else "times"
+            count = (
+                f"{len(areas):,} rows for {len(cells.area):,} areas and {len(cells.slot)} {slots}"
+            )
+        if "derived" in self.arguments:
+            return f"Derived {self.arguments['derived'] or 'quantity'}: {count}"
         if unsampled := len(areas) - int(areas.sampled.sum()):
             count += f" ({unsampled:,} unsampled)"
         words = [count, f"prior {self.arguments['prior']}", *self.features]
+        words = [word for word in words if word not in ("time", "several responses")]
         kind = "Fay-Herriot" if areas.within is None else "Unit-level"
         if "indicator" in self.arguments:
             words.insert(

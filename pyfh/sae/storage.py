@@ -29,6 +29,9 @@ def load(path: PathLike) -> AreaResult:
 
 def _model(stored: dict[str, Any]) -> Any:
     arguments = stored["model"]
+    # Neighbours could be the name of a file to open; `save` stores their pairs.
+    if any(isinstance(getattr(x, "neighbours", None), str) for x in arguments.get("effects") or []):
+        raise ValueError("it names a file in place of its neighbours")
     if "reduced" in arguments:
         from pyfh.sae.unit_level import UnitLevel
 
@@ -50,6 +53,10 @@ def _model(stored: dict[str, Any]) -> Any:
 
 def _rebuild(stored: dict[str, Any]) -> AreaResult:
     info = stored["info"]
+    if "derived" in stored["model"]:
+        from pyfh.sae.derived import from_saved
+
+        return from_saved(stored)
     with collected_warnings():
         model = _model(stored)
         if stored["data"] is not None:
@@ -59,9 +66,13 @@ def _rebuild(stored: dict[str, Any]) -> AreaResult:
                 raise ValueError("its draws do not match its areas")
             return Fit(Draws(model.spec, stored["draws"], info), model)
         fit = model.integrate() if info["method"] == "integrate" else model.eblup(info["method"])
+    for record in info.get("benchmarks", []):
+        fit = fit.replayed(record)
     fit.info |= info
     then, now = stored["estimates"]["estimate"].to_numpy(), fit.estimates()["estimate"].to_numpy()
-    if not np.allclose(then, now, rtol=1e-6, atol=1e-6 * np.ptp(then)):
+    # A structured model's search and quadrature may take another path on another machine.
+    slack = 0.01 * np.nan_to_num(stored["estimates"]["sd"].to_numpy()) if fit.spec.structures else 0
+    if not np.allclose(then, now, rtol=1e-6, atol=1e-6 * np.ptp(then) + slack):
         warn(
             f"pyfh {__version__} computes other estimates than pyfh {stored['pyfh']} saved, by up "
             f"to {np.abs(then - now).max():.3g}. The changelog says why."

@@ -42,6 +42,12 @@ def require_proper(spec: Spec) -> None:
     require_enough_areas(int(sampled.sum()), scaled.X.shape[1], priors, scaled.flat_beta)
     for effect in spec.effects:
         effect.require_proper(scaled, sampled)
+    for part in spec.structures:
+        if not spec.prior.proper and (part.freedom(scaled, sampled) <= -2 * spec.prior.shape).any():
+            raise InputError(
+                "Too few areas, beside the covariates, for a flat prior on δ. Leave prior= out, or "
+                f"choose {PROPER}."
+            )
 
 
 def require_scatter(spec: Spec) -> None:
@@ -130,6 +136,7 @@ def moment_orders(spec: Spec) -> Orders:
         data=np.full(len(areas), np.inf),
         beta=np.full(p, 2 * delta2),
         variables={"delta2": delta2},
+        shape=spec.prior.shape,
     )
     for part in spec.parts:
         orders = part.orders(orders, scaled, known)

@@ -9,9 +9,12 @@ import pandas as pd
 
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
+from pyfh.sae.assembly.responses import require_stackable, require_unitless
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
-from pyfh.sae.inputs.columns import Column, Columns
+from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs.columns import Column
+from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.models import Model
 from pyfh.sae.records import binary, continuous
 from pyfh.sae.records.census import Census
@@ -19,8 +22,9 @@ from pyfh.sae.records.indicators import Indicator
 from pyfh.sae.records.mapping import Mapping
 from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.reduced import Reduced
+from pyfh.sae.records.responses import error_correlations
 from pyfh.sae.records.sample import Sample, area_means, require_plausible, rows_of
-from pyfh.sae.records.spec import assemble
+from pyfh.sae.records.spec import assemble, assemble_responses
 from pyfh.sae.region.constraints import Constraints
 from pyfh.sae.registry import FOR_RECORDS
 from pyfh.sae.spec import Spec
@@ -54,7 +58,8 @@ class UnitLevel(Model):
         ``line``, ``"mean"``, a ``"quantile"``, ``"gini"``, or a function of an array of incomes.
         The model is for log(y + shift); by default the shift is learned.
     options
-        ``prior``, ``nested_in``, ``tau_prior`` and ``residual``, as for `FayHerriot`.
+        ``prior``, ``nested_in``, ``tau_prior``, ``residual``, ``time``, ``effects`` and
+        ``error_correlation``, as for `FayHerriot`. ``time`` names a column of every table.
     """
 
     _mapping: Mapping | None = None
@@ -92,22 +97,24 @@ class UnitLevel(Model):
         _check_request(given | options | {"statistic": statistic, "constraints": constraints})
         rows = rows_of(records, "records", "record")
         counted = None if census is None else rows_of(census, "census", "census row")
+        time, alone = options.get("time"), formulas.by_response(formula)
         if areas is None:
             assert counted is not None
-            areas = pd.DataFrame({area: counted.find(area, "the census").dropna().unique()})
-            labels = pd.Index(areas[area])
-        else:
-            labels = Columns.of(
-                len(rows_of(areas, "areas", "area").labels), areas.index, areas, area
-            ).labels
-            if indicator is not None:
-                # The other areas' records still inform the model.
-                others = pd.Index(rows.find(area).dropna().unique())
-                labels = labels.append(others[~others.isin(labels)])
-        columns = Columns.of(len(areas), areas.index, areas.copy(), area)
-        sample = Sample.read(formula, rows, area, labels, weight, strata, cluster)
+            keys = {name: counted.find(name, "the census") for name in filter(None, [area, time])}
+            areas = pd.DataFrame(keys).dropna().drop_duplicates(ignore_index=True)
+        count_of_areas = len(rows_of(areas, "areas", "area").labels)
+        columns = read_columns(count_of_areas, areas.index, areas.copy(), area, time)
+        labels = columns.labels
+        if indicator is not None and time is None and not options.get("effects"):
+            # The other areas' records still inform the model.
+            others = pd.Index(rows.find(area).dropna().unique())
+            labels = labels.append(others[~others.isin(labels)])
+        samples = [
+            Sample.read(one, rows, area, labels, weight, strata, cluster) for one in alone.values()
+        ]
+        sample = samples[0]
         if statistic is None and indicator is None:
-            statistic = "proportion" if np.isin(sample.y, (0, 1)).all() else "mean"
+            statistic = "proportion" if np.isin([x.y for x in samples], (0, 1)).all() else "mean"
         stored: dict[str, Any] = {"formula": formula, "statistic": statistic}
 
         if counted is None:
@@ -126,12 +133,27 @@ class UnitLevel(Model):
         everywhere = replace(columns, labels=labels, rows=None, data=None)
         require_plausible(sample, everywhere, means, sizes)
 
-        if indicator is None:
-            total, ones = statistic == "total", np.ones(len(sample.y))
+        total = statistic == "total"
+
+        def reduce(sample: Sample) -> Reduced:
             if statistic == "proportion":
-                reduced = binary.reduce(sample, means, sizes)
-            else:
-                reduced = continuous.reduce(sample, sample.y, means, sizes, total)
+                return binary.reduce(sample, means, sizes)
+            return continuous.reduce(sample, sample.y, means, sizes, total)
+
+        if len(alone) > 1:
+            if indicator is not None:
+                raise InputError("An indicator is of one income: give one response.")
+            cells = Stacked.of_responses(columns, list(alone))
+            require_stackable(cells, options)
+            require_unitless(options.get("prior"))
+            if statistic != "proportion" and options.get("error_correlation") is None:
+                options["error_correlation"] = error_correlations(samples, list(cells.slot.labels))
+            self.spec = assemble_responses(
+                cells, [*map(reduce, samples)], constraints, options, stored
+            )
+            return
+        if indicator is None:
+            reduced, ones = reduce(sample), np.ones(len(sample.y))
             sums = Nested.of(sample, sample.y, ones, ones)._asdict()
             plain = {"sums": sums, "means": means, "population": sizes, "total": total}
             self.spec = assemble(columns, reduced, constraints, options, stored | {"plain": plain})
@@ -148,12 +170,19 @@ class UnitLevel(Model):
     def from_saved(cls, arguments: dict[str, Any], data: pd.DataFrame | None) -> "UnitLevel":
         """The model from its ``arguments``, which hold sums by area and no record."""
         model, labels = cls.__new__(cls), arguments["area"]
-        columns = Columns(labels, None if data is None else data.index, data)
-        options = {name: arguments[name] for name in FOR_RECORDS}
+        options = {name: arguments.get(name) for name in FOR_RECORDS}
+        rows = None if data is None else data.index
+        columns = read_columns(len(labels), rows, data, labels, options["time"])
         own = ("formula", "statistic", "plain", "indicator", "shift")
         stored = {name: arguments[name] for name in own if name in arguments}
-        reduced = Reduced(**arguments["reduced"])
-        model.spec = assemble(columns, reduced, arguments["constraints"], options, stored)
+        reduced, constraints = arguments["reduced"], arguments["constraints"]
+        if all(isinstance(value, dict) for value in reduced.values()):
+            cells, each = Stacked.of_responses(columns, list(reduced)), reduced.values()
+            model.spec = assemble_responses(
+                cells, [Reduced(**r) for r in each], constraints, options, stored
+            )
+        else:
+            model.spec = assemble(columns, Reduced(**reduced), constraints, options, stored)
         return model
 
     def vetted(self) -> Spec:
@@ -171,20 +200,20 @@ class UnitLevel(Model):
         info = fit.info | {"shift": self._mapping.shift}
         return Fit(Draws(self.spec, fit.arrays | {"theta": theta}, info), self)
 
-    def eblup(self, method: str = "reml") -> "EblupFit":
-        """The textbook EBLUP and its MSE, by ``"reml"`` or ``"ml"``, to reproduce other software.
+    def eblup(self, method: str | None = None) -> "EblupFit":
+        """The textbook EBLUP and its MSE, by ``"reml"`` (the default) or ``"ml"``.
 
-        It is linear, and takes every record to have the same weight and variance.
+        It is for reproducing other software: it is linear, and
+        takes every record to have the same weight and variance.
         """
         from pyfh.sae.fit.computed import EblupFit
         from pyfh.sae.records.eblup import NestedEblup
 
         given = self.arguments
-        if refused := [
-            n for n in ("constraints", "nested_in", "indicator") if given.get(n) is not None
-        ]:
+        refused = [n for n in ("constraints", "nested_in", "indicator") if given.get(n) is not None]
+        if refused := refused + [part.keyword for part in self.spec.structures]:
             raise InputError(f"eblup() is not defined with {listing(refused)}. Use sample().")
-        eblup = NestedEblup(given["plain"], Reduced(**given["reduced"]), method)
+        eblup = NestedEblup(given["plain"], Reduced(**given["reduced"]), method or "reml")
         spec = assemble(self.spec.columns, eblup.reduced, None, {}, {})
         return EblupFit(replace(spec, arguments=given), self, eblup)
 
@@ -199,6 +228,8 @@ def _check_request(given: dict[str, Any]) -> None:
             "Give areas=, with each area's covariate means, and population=, its column of their "
             "numbers of units. Or give census=, with a row for each unit."
         )
+    if not isinstance(given.get("time"), str | None):
+        raise InputError("time= must be the name of a column, in the records and in the areas.")
     needs = {"count": "census", "indicator": "census"}
     for name, needed in (needs | dict.fromkeys(["line", "quantile", "shift"], "indicator")).items():
         if given[name] is not None and given[needed] is None:

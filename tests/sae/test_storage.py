@@ -113,7 +113,7 @@ def test_every_stored_fit_has_the_estimates_that_it_was_saved_with(path):
         *(["ci_low", "ci_high"] * ("eblup" not in path.stem)),
     ]
     assert_frame_equal(fit.estimates()[columns], saved["estimates"][columns], rtol=1e-9)
-    assert_frame_equal(fit.model.data, saved["data"])
+    assert_frame_equal(fit.spec.columns.data, saved["data"])
     assert fit.check().findings
 
 
@@ -154,7 +154,7 @@ def test_a_pickled_array_is_refused(tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     with pytest.raises(pyfh.InputError, match="upgrade"):
-        pyfh.load(edited(tmp_path, lambda document: document.update(version=3)))
+        pyfh.load(edited(tmp_path, lambda document: document.update(version=archive.VERSION + 1)))
 
 
 def test_recomputed_estimates_are_checked_against_the_stored_ones(tmp_path):

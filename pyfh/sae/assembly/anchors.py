@@ -24,7 +24,8 @@ def anchored(spec: Spec) -> Spec:
     found, (lower, upper) = conflicts(spec), spec.prior_bounds[:, : len(sampled)]
     mean, sd = scaled.standardise(found.mean), found.sd / scaled.unit
     slack = np.minimum(mean - lower, upper - mean)
-    delta = np.sqrt(found.fitted()["delta2"]) / scaled.scale
+    # With several responses there is no one δ, and each is of about the standard size.
+    delta = np.sqrt(found.fitted().get("delta2", scaled.scale**2)) / scaled.scale
     far = np.flatnonzero(~sampled & ~spec.region.fixed & (slack > _FAR * sd))
     if not (far.size and np.median(slack[sampled]) < _CLOSE * delta):
         return spec

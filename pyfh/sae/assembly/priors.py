@@ -7,7 +7,7 @@ import numpy as np
 
 from pyfh.errors import InputError
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Effect, Likelihood, Part
+from pyfh.sae.core.part import Effect, Likelihood, Part, Structure
 from pyfh.sae.core.priors import HalfCauchy, Normal, Shrinkage, VariancePrior
 from pyfh.sae.core.scaled import Scaled, least_squares, standardise, with_unit_information_prior
 from pyfh.sae.region.constraints import Constraints, Region, normalising_bounds
@@ -15,6 +15,8 @@ from pyfh.sae.registry import Options
 
 # A flat prior falls away at this many residual sds of the direct estimates.
 _FAR = 10.0
+# With fewer degrees of freedom, a flat prior leaves δ improper, or without a mean.
+_FEWEST = 3
 
 
 class Priors(NamedTuple):
@@ -44,7 +46,12 @@ def choose_priors(
     normalised = np.isfinite(normalising_bounds(constraints, areas)).any()
     counts = any(isinstance(part, Likelihood) for part in parts)
     if not (normalised or counts or constraints.restrict == "prior"):
-        given = "flat_sd" if given is None else given
+        if given is None:
+            given = "flat_sd"
+            structures = [part for part in parts if isinstance(part, Structure)]
+            if any((part.freedom(scaled, areas.sampled) < _FEWEST).any() for part in structures):
+                variance = max(least_squares(scaled, weighted=True)[1], 1.0)
+                given = HalfCauchy(float(np.sqrt(variance) * scaled.scale))
         return Priors(scaled, VariancePrior.of(given, areas.variances), given, parts)
 
     # Here the likelihood can tend to a constant as β or δ grows, so every prior must be proper.

@@ -1,5 +1,6 @@
 """Keywords → Spec: the one place where options become parts."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -7,13 +8,16 @@ from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae import tails
 from pyfh.sae.assembly.anchors import anchored
+from pyfh.sae.assembly.effects import bind_effects, require_compatible
 from pyfh.sae.assembly.priors import choose_priors
+from pyfh.sae.assembly.responses import stack
 from pyfh.sae.assembly.statistics import sampling_model
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Part
+from pyfh.sae.core.part import Part, Structure
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.panel import Stacked, naming
 from pyfh.sae.region.constraints import Constraints, read_region
 from pyfh.sae.registry import OPTIONS, OWN, Options, with_defaults
 from pyfh.sae.spec import Spec
@@ -27,16 +31,40 @@ def assemble(
     constraints: Constraints | None,
     options: Options,
 ) -> Spec:
+    setup = _setup(columns, direct, design, options)
+    setup.resolved.update(_shared(formula, design, options))
+    return complete(columns, setup, constraints, options)
+
+
+def assemble_responses(
+    formula: str | None,
+    cells: Stacked,
+    directs: Sequence[Array],
+    design: Design,
+    constraints: Constraints | None,
+    each: Sequence[Options],
+    options: Options,
+) -> Spec:
+    """``each`` is the options of each response."""
+    setups = [_setup(cells.wide, y, design, own) for y, own in zip(directs, each, strict=True)]
+    setup = stack(cells, setups)
+    setup.resolved.update(_shared(formula, design, options))
+    return complete(cells, setup, constraints, options)
+
+
+def _setup(columns: Columns, direct: Array, design: Design, options: Options) -> Setup:
     table = Table.read(columns, direct, design, options)
     tails.require_enough_areas(int(table.sampled.sum()), len(design.names), [], flat_beta=True)
     areas, parts, resolved = sampling_model(table, options)
-    words = ("zero_se", "statistic", "likelihood", "transform", "beta_prior")
-    resolved |= {name: options[name] for name in words}
-    resolved |= {"se": table.se if table.source else None}
-    if options["effect_scale"] is not None:
-        resolved["effect_scale"] = table.effect_scale
-    resolved |= {"y": direct, "X": design.matrix, "names": design.names, "formula": formula}
-    return complete(columns, Setup(areas, parts, resolved), constraints, options)
+    resolved |= {"y": direct, "se": table.se if table.source else None}
+    resolved["zero_se"] = options["zero_se"]
+    resolved["effect_scale"] = None if options["effect_scale"] is None else table.effect_scale
+    return Setup(areas, parts, resolved)
+
+
+def _shared(formula: str | None, design: Design, options: Options) -> dict[str, Any]:
+    words = {name: options[name] for name in ("statistic", "likelihood", "transform", "beta_prior")}
+    return words | {"X": design.matrix, "names": design.names, "formula": formula}
 
 
 def complete(
@@ -44,14 +72,18 @@ def complete(
 ) -> Spec:
     """Add the parts, the constraints and the priors to a sampling model."""
     areas, names = setup.areas, setup.areas.coefficients
-    parts = setup.parts + _bind_parts(options, columns, areas)
+    parts = bind_effects(options, columns, areas) + setup.parts
+    parts += _bind_parts(options, columns, areas)
+    require_compatible(parts, constraints)
     region, constraints = read_region(constraints, columns, areas)
     scaled, prior, given, parts = choose_priors(
         areas, parts, region, constraints or Constraints(), options
     )
-    arguments = with_defaults({"area": columns.labels, "prior": given}) | setup.resolved
+    arguments = with_defaults(naming(columns) | {"prior": given}) | setup.resolved
     for part in parts:
         arguments |= part.arguments()
+    effects = [part.effect() for part in parts if isinstance(part, Structure)]
+    arguments["effects"] = list(filter(None, effects)) or None
     spec = Spec(
         columns, areas, parts, region, scaled, prior, arguments | {"constraints": constraints}
     )

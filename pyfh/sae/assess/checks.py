@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from html import escape
 from statistics import NormalDist
 from textwrap import fill
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.assess.predictive import Predictor
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.engines.gibbs import sample_exactly
+from pyfh.sae.inputs.panel import areas_of, cell_name
 from pyfh.sae.spec import Spec
 
 # How often each test may flag a model that is right.
@@ -81,10 +82,12 @@ class Checks:
         return f"<ul>{''.join(items)}</ul>"
 
 
-def check(fit: Evidence) -> Checks:
+def check(fit: Evidence, neighbours: Any = None) -> Checks:
     """Run every check that applies to the fit."""
     areas = area_checks(fit)
     findings = [_level(fit), _outliers(areas), *_predictive(fit), _gain(areas)]
+    if neighbours is not None or fit.spec.neighbours is not None:
+        findings.append(_spatial(fit.spec, areas["residual"].to_numpy(), neighbours))
     if fit.spec.constrained and fit.spec.arguments["constraints"]:
         findings.append(_constraints(fit))
     if fit.draws and fit.draws.info["method"] != "exact":
@@ -103,8 +106,10 @@ def area_checks(fit: Evidence) -> pd.DataFrame:
     if fit.spec.normalised and fit.spec.constrained:
         # Under close bounds the parameters describe the slack, and not the direct estimates.
         fitted = conflicts(fit.spec).fitted()
-    residual = _residuals(fit.spec, fitted)
-    regression = areas.X @ fitted[areas.coefficients].to_numpy()
+    residual = regression = np.full(len(areas), np.nan)
+    if not fitted.empty:
+        residual = _residuals(fit.spec, fitted)
+        regression = areas.X @ fitted[areas.coefficients].to_numpy()
     limit = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(np.isfinite(residual).sum(), 1))
     direct_cv = 100 * pd.Series(areas.survey_se, areas.labels).div(np.abs(areas.survey))
     gain = 100 * (1 - estimates["cv"] / direct_cv)
@@ -120,7 +125,12 @@ def area_checks(fit: Evidence) -> pd.DataFrame:
     )
 
 
-def _residuals(spec: Spec, fitted: pd.Series) -> Array:
+def _predictions(spec: Spec, fitted: pd.Series) -> tuple[Array, Array]:
+    """Each standardised error, and the survey's share of its variance."""
+    if spec.structures:
+        from pyfh.sae.assess.structured import residuals
+
+        return residuals(spec).z.copy(), residuals(spec).share
     scaled, sampled = spec.scaled, spec.areas.sampled
     spread = np.full(len(sampled), fitted["delta2"] / scaled.scale**2)
     for part in spec.parts:
@@ -131,6 +141,11 @@ def _residuals(spec: Spec, fitted: pd.Series) -> Array:
     z, share = np.full((2, len(sampled)), np.nan)
     z[sampled] = np.where(predict.unpredictable, np.nan, prediction.residual)
     share[sampled] = np.minimum(predict.variance * prediction.precision, 1)
+    return z, share
+
+
+def _residuals(spec: Spec, fitted: pd.Series) -> Array:
+    z, share = _predictions(spec, fitted)
     for part in spec.parts:
         z = part.scores(z, share, fitted)
     if spec.likelihood:
@@ -156,33 +171,44 @@ def _p(value: float) -> str:
 
 
 def _level(fit: Evidence) -> Finding:
-    """The sampled areas' sum, by the model and by the survey."""
-    areas, totals = fit.spec.areas, fit.spec.region.totals
-    weights = np.where(
-        areas.sampled & ~areas.exact & np.isfinite(areas.survey), totals.weights if totals else 1, 0
+    """The sampled areas' sum, by the model and by the survey, at the worst time or response."""
+    areas, totals, slots = (
+        fit.spec.areas,
+        fit.spec.region.totals,
+        fit.spec.columns.groups(None, "by"),
     )
-    used = weights > 0
-    if not used.any():
+    noisy = areas.sampled & ~areas.exact & np.isfinite(areas.survey)
+    weights = np.where(noisy, totals.given_weights if totals else 1, 0)
+    if not weights.any():
         return _not_made("Level", "No area has a direct estimate with an error.")
-    weights, table = weights[used], fit.estimates[used]
-    ours, theirs = weights @ table["estimate"].to_numpy(), weights @ areas.survey[used]
-    se = float(np.linalg.norm(weights * np.fmax(areas.survey_se, 0)[used]))
-    z = (ours - theirs) / se
-    p = 2 * NormalDist().cdf(-abs(z))
+    ours, theirs, sds = (
+        slots.sums(weights * np.where(weights > 0, x, 0))
+        for x in (fit.estimates["estimate"], areas.survey, fit.estimates["sd"])
+    )
+    se = np.sqrt(slots.sums((weights * np.fmax(areas.survey_se, 0)) ** 2))
+    z = np.divide(ours - theirs, se, out=np.zeros(len(se)), where=se > 0)
+    p = np.minimum([2 * (se > 0).sum() * NormalDist().cdf(-abs(x)) for x in z], 1)
     # Among thousands of areas, a gap can be certain and yet too small to matter to any interval.
-    ok = bool(
-        p >= FALSE_ALARMS or abs(ours - theirs) < _SMALL_GAP * (weights @ table["sd"].to_numpy())
-    )
+    ok = (p >= FALSE_ALARMS) | (np.abs(ours - theirs) < _SMALL_GAP * sds)
+    k = np.lexsort((-np.abs(z), ok))[0]
+    where = f" for {slots.labels[k]}" if len(slots) > 1 else ""
     sentence = (
-        f"The sampled areas' estimates add up to {ours:,.6g}, and the survey's to {theirs:,.6g} "
-        f"with a standard error of {se:,.3g} ({_p(p)})."
+        f"The sampled areas' estimates{where} add up to {_plain(ours[k], 6)}, and the survey's to "
+        f"{_plain(theirs[k], 6)} with a standard error of {_plain(se[k], 3)} ({_p(p[k])})."
     )
-    if not ok:
+    if not ok[k]:
         sentence += (
-            f" The fit is too {'high' if z > 0 else 'low'}: check any total or benchmark, and say "
-            "what is estimated with statistic=."
+            f" The fit is too {'high' if z[k] > 0 else 'low'}: check any total or benchmark, and "
+            "say what is estimated with statistic=."
         )
-    return Finding("Level", ok, z, p, sentence)
+    elif p[k] < FALSE_ALARMS:
+        sentence += " That gap is real, but too small to matter to an area's interval."
+    return Finding("Level", bool(ok[k]), z[k], p[k], sentence)
+
+
+def _plain(value: float, digits: int) -> str:
+    """Without an exponent, however large."""
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:,.{digits}g}"
 
 
 def _outliers(areas: pd.DataFrame) -> Finding:
@@ -191,7 +217,9 @@ def _outliers(areas: pd.DataFrame) -> Finding:
         return _not_made("Outliers", "No area can be predicted from the others.")
     largest, found = abs(residual.iloc[0]), int(areas["outlier"].sum())
     p = min(1.0, 2 * len(residual) * NormalDist().cdf(-largest))
-    named = listing(f"{area} ({z:+.1f})" for area, z in residual.iloc[: max(found, 1)].items())
+    named = listing(
+        f"{cell_name(area)} ({z:+.1f})" for area, z in residual.iloc[: max(found, 1)].items()
+    )
     sentence = (
         f"The standardised residual is too large in area{'s' * (found > 1)} {named}. Check "
         "the direct estimate and its standard error there, or look for a covariate to explain it."
@@ -202,11 +230,39 @@ def _outliers(areas: pd.DataFrame) -> Finding:
     return Finding("Outliers", not found, largest, p, sentence)
 
 
+def _spatial(spec: Spec, z: Array, neighbours: Any) -> Finding:
+    from pyfh.sae.assess.moran import moran
+    from pyfh.sae.assess.structured import residuals
+    from pyfh.sae.inputs.neighbours import adjacency
+
+    def less_regression(vectors: Array) -> Array:
+        root = np.isfinite(z) / np.sqrt(1 + spec.scaled.variance)
+        basis = np.linalg.qr(spec.scaled.X * root[:, None])[0]
+        return vectors - basis @ (basis.T @ vectors)
+
+    name, labels = "Moran's I", areas_of(spec.columns).labels
+    graph = spec.neighbours if neighbours is None else adjacency(neighbours, labels)
+    correlation = residuals(spec).correlation_times if spec.structures else less_regression
+    if (found := moran(z, graph, spec.columns, correlation)) is None:
+        return _not_made(name, "Too few neighbours both have a residual.")
+    p = NormalDist().cdf((found.expected - found.statistic) / found.sd)
+    sentence = (
+        f"The residuals' Moran's I is {found.statistic:z.2f}, where the model expects "
+        f"{found.expected:z.2f} ({_p(p)})."
+    )
+    if p < FALSE_ALARMS:
+        remedy = "add effects=[pyfh.BYM2(neighbours)]"
+        if spec.neighbours is not None:
+            remedy = "look for a covariate that varies by region"
+        sentence += f" Neighbours are more alike than it allows for: {remedy}."
+    return Finding(name, p >= FALSE_ALARMS, found.statistic, p, sentence)
+
+
 def _theta_draws(fit: Evidence) -> Array | None:
     """Up to about a thousand draws, as (draw, area), on the original scale."""
     draws = fit.draws
     if draws is None:
-        if not fit.bayesian or len(fit.spec.areas) * _DRAWS > _MOST_VALUES:
+        if not fit.bayesian or fit.spec.structures or len(fit.spec.areas) * _DRAWS > _MOST_VALUES:
             return None
         draws = sample_exactly(fit.spec, Schedule.checked(_DRAWS, 1, 0, None, None, 1, False))
     theta = draws.arrays["theta"].reshape(-1, len(fit.spec.areas))
@@ -218,7 +274,7 @@ def _predictive(fit: Evidence) -> list[Finding]:
     from scipy.special import chdtrc, ndtr
 
     names, areas = ("Predictive spread", "Predictive extreme"), fit.spec.areas
-    if fit.spec.likelihood or areas.within is not None:
+    if fit.spec.likelihood or areas.within is not None or fit.spec.error_correlation is not None:
         return []
     noisy = np.flatnonzero(areas.se > 0)
     theta = _theta_draws(fit) if noisy.size else None

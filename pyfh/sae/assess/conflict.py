@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh._chains import run_chains
+from pyfh._schedule import Schedule
 from pyfh.errors import listing
 from pyfh.posterior import Array, column_blocks
 from pyfh.sae.engines.chains import Markov, exact_chains
@@ -28,6 +29,13 @@ _REMEDIES = (
 def _unconstrained_draws(spec: Spec) -> tuple[Array, Array]:
     """θ on the model's scale and the parameters, from a fixed seed so that the verdict repeats."""
     spec = spec.unconstrained
+    draws = int(np.clip(4e6 / len(spec.areas), 200, DRAWS))
+    if spec.structures:
+        from pyfh.sae.engines.structured.sampling import sampler_of
+
+        schedule = Schedule.checked(draws // 4, 4, 0, None, None, 1, False)
+        theta, rows = sampler_of(spec, schedule).keep(schedule.draws, 2, "Checking")
+        return np.concatenate(theta), np.concatenate(rows)
     exact = not spec.features
     seeds = [np.random.SeedSequence(0)]
     if exact:
@@ -36,7 +44,6 @@ def _unconstrained_draws(spec: Spec) -> tuple[Array, Array]:
         markov = Markov(spec, seeds)
         markov.interweave()
         (chain,) = markov.chains
-    draws = int(np.clip(4e6 / len(spec.areas), 200, DRAWS))
     theta, chunk = np.empty((draws, len(spec.areas))), int(2e6 / spec.scaled.X.size)
     advance = partial(run_chains, [chain.advance], progress=False, first_chunk=chunk)
     advance(0 if exact else BURN)

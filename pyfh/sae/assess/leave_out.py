@@ -26,10 +26,15 @@ def log_predictive_densities(spec: Spec) -> pd.Series:
             f"The other areas cannot predict {listing(labels[predict.unpredictable])}, which alone "
             "determines a coefficient. Merge its category with another, or give a beta_prior."
         )
-    if spec.constrained or list(spec.parts) != spec.effects[:1]:
+    if spec.structures:
+        from pyfh.sae.assess import structured
+
+        densities = structured.log_predictive_densities(spec)
+    elif spec.constrained or list(spec.parts) != spec.effects[:1]:
         return pd.Series(by_refitting(spec), labels, name="elpd")
-    densities = _by_quadrature(spec, predict) - np.log(scaled.unit[areas.sampled])
-    return pd.Series(densities, labels, name="elpd")
+    else:
+        densities = _by_quadrature(spec, predict)
+    return pd.Series(densities - np.log(scaled.unit[areas.sampled]), labels, name="elpd")
 
 
 def _by_quadrature(spec: Spec, predict: Predictor) -> Array:

@@ -14,11 +14,12 @@ from pyfh.sae.engines.choice import SAMPLERS
 from pyfh.sae.fit import publish
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs import formulas
 from pyfh.sae.models import FayHerriot
 
 SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps")
-_EBLUPS = {"eblup": "reml", "reml": "reml", "ml": "ml", "fh": "fh"}
+_EBLUPS = {"eblup": None, "reml": "reml", "ml": "ml", "fh": "fh"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Recipe:
     report: Mapping[str, Any] = field(default_factory=dict)
     #: For unit records: the tables ``areas`` and ``census``, where they are given.
     frames: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    change: Sequence[object] | None = None
 
     def __post_init__(self) -> None:
         methods = (*SAMPLERS, "integrate", *_EBLUPS)
@@ -46,7 +48,9 @@ class Recipe:
             raise InputError(f"method must be one of {', '.join(methods)}, not {self.method!r}.")
         if self.frames and self.method == "integrate":
             raise InputError("Unit records are fitted by sampling, or by an EBLUP.")
-        afterwards = {"benchmark": self.benchmark, "aggregate": self.aggregate, "above": self.above}
+        afterwards: dict[str, Any] = {"above": self.above}
+        if self.method == "integrate":
+            afterwards |= {"benchmark": self.benchmark, "aggregate": self.aggregate}
         need_draws = [*self.sample, *(name for name in afterwards if afterwards[name] is not None)]
         if need_draws and self.method not in (None, *SAMPLERS):
             raise InputError(
@@ -54,6 +58,8 @@ class Recipe:
             )
         for name, count in self.sample.items():
             whole_number(name, count, least=int(name != "burn"))
+        if self.change and (len(self.change) != 2 or self.model.get("time") is None):
+            raise InputError("change needs a model with time=, and two of its times.")
         tail_probabilities(self.level)
         publish.check_arguments(self._max_cv, self.round_to)
 
@@ -86,10 +92,11 @@ class Recipe:
         if self.method == "integrate":
             return model.integrate()
         if self.method in _EBLUPS:
-            return model.eblup(_EBLUPS[self.method])
-        fit = model.sample(
-            seed=seed, method=self.method, threads=threads, progress=progress, **self.sample
-        )
+            fit = model.eblup(_EBLUPS[self.method])
+        else:
+            fit = model.sample(
+                seed=seed, method=self.method, threads=threads, progress=progress, **self.sample
+            )
         return fit.benchmark(**self.benchmark) if self.benchmark else fit
 
     def write_report(self, fit: AreaResult, path: Path, group: str = "") -> None:
@@ -98,7 +105,7 @@ class Recipe:
         fit.report(path, **{**usual, **self.report, "title": title})
 
     def tables(self, fit: AreaResult) -> dict[str, pd.DataFrame]:
-        """The ``estimates`` and the ``summary``, and the ``aggregates`` if they are asked for."""
+        """The ``estimates`` and the ``summary``, and any ``aggregates`` and ``changes``."""
         if self.max_cv is None and self.round_to is None:
             estimates = fit.estimates(self.level)
         else:
@@ -108,10 +115,12 @@ class Recipe:
         tables = {"estimates": estimates, "summary": summary}
         if isinstance(fit, Fit) and self.above is not None:
             estimates["probability_above"] = fit.probability_above(self.above).to_numpy()
-        if isinstance(fit, Fit) and self.aggregate:
+        if isinstance(fit, Summable) and self.aggregate:
             tables["aggregates"] = fit.aggregate(**self.aggregate, level=self.level)
+        if self.change:
+            tables["changes"] = fit.change(self.change[0], self.change[1], self.level)
         for name in self.keep:
-            if name in estimates or name == estimates.index.name:
+            if name in estimates or name in estimates.index.names:
                 raise InputError(f"Cannot keep {name!r}: the results have a column of that name.")
-            estimates[name] = fit.spec.columns.find(name).to_numpy()
+            estimates[name] = fit.spec.columns.values(name, "keep")
         return tables

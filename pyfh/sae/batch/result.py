@@ -66,8 +66,12 @@ class Batch:
         """The sums or averages that ``aggregate=`` asked for."""
         return self._table("aggregates")
 
+    def changes(self) -> pd.DataFrame:
+        """The areas' changes between the times that ``change=`` named."""
+        return self._table("changes")
+
     def write(self, path: str | os.PathLike[str], table: str = "estimates") -> None:
-        """Write one of the three tables as CSV, Excel or Parquet, a few groups at a time."""
+        """Write one of these tables as CSV, Excel or Parquet, a few groups at a time."""
         write_table(self._parts(table), path)
 
     def _table(self, name: str) -> pd.DataFrame:
@@ -89,7 +93,10 @@ class Batch:
                 raise InputError(f"This batch has no {name}, only {', '.join(record['tables'])}.")
             table = record["tables"][name]
             by_row = name == "estimates" and self._rows_are_areas
-            order = np.argsort(group.rows) if by_row else range(len(table["rows"]))
+            order = np.arange(len(table["rows"]))
+            if by_row:
+                # With several responses, each row of the input has as many of the results.
+                order = order.reshape(len(group.rows), -1)[np.argsort(group.rows)].ravel()
             rows += ([*group.values, *table["rows"][i], group.status] for i in order)
             if len(rows) >= _ROWS_AT_ONCE or group is fitted[-1]:
                 part = pd.DataFrame(rows)

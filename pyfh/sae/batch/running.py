@@ -24,7 +24,10 @@ from pyfh.sae.batch.result import Batch, Group
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import find, require_columns
+from pyfh.sae.inputs.panel import RESPONSE
 from pyfh.sae.registry import FOR_RECORDS, OPTIONS, Kind
+
+_KEYED = (Kind.COLUMNS, Kind.VALUES, Kind.PAIRS)
 
 
 def fit_many(
@@ -36,6 +39,7 @@ def fit_many(
     method: str | None = None,
     benchmark: str | float | Mapping[str, Any] | None = None,
     aggregate: str | Mapping[str, Any] | None = None,
+    change: tuple[object, object] | None = None,
     above: str | float | None = None,
     level: float = 0.95,
     max_cv: float | None = None,
@@ -66,6 +70,8 @@ def fit_many(
         A sampler, ``"integrate"``, or an EBLUP: ``"reml"``, ``"ml"`` or ``"fh"``.
     benchmark, aggregate
         The first argument of the fit's method of that name, or a mapping of its arguments.
+    change
+        In a panel, two times: each area's change between them is in ``changes()``.
     above, level, max_cv, round_to
         As in a fit's ``probability_above`` and ``publish``.
     keep
@@ -102,6 +108,7 @@ def fit_many(
         [keep] if isinstance(keep, str) else keep,
         dict(report_options or {}),
         frames={name: table for name, table in frames.items() if table is not None},
+        change=change,
     )
     batch = run_batch(recipe, data, each, seed, folder, save, report, jobs, scheduler, progress)
     if batch.problems():
@@ -127,7 +134,7 @@ def run_batch(
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs)
     each = [each] if isinstance(each, str) else list(() if each is None else each)
     recipe = recipe.written_out(data, each)
-    groups = _groups(data, each, recipe.model.get("area"))
+    groups = _groups(data, each, recipe.model.get("area"), recipe.model.get("time"))
     wanted = {"save": save, "report": report}
     extras = {kind: Path(path).expanduser() for kind, path in wanted.items() if path is not None}
     store = Folder(None if folder is None else Path(folder).expanduser(), extras, seed)
@@ -137,6 +144,9 @@ def run_batch(
     places = {kind: str(path.resolve()) for kind, path in extras.items()}
     if isinstance(shapes := recipe.report.get("geojson"), str | Path):
         places["geojson"] = joblib.hash(Path(shapes).read_bytes())
+    for effect in _effects(recipe):
+        if isinstance(source := getattr(effect, "neighbours", None), str | Path):
+            places["neighbours"] = joblib.hash(Path(source).expanduser().read_bytes())
     shared = joblib.hash((__version__, recipe, list(data), places))
     # The order of a factor's levels decides which is the baseline, and is in no row's hash.
     factors = [column.cat.codes.to_numpy() for _, column in data.select_dtypes("category").items()]
@@ -202,17 +212,33 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
         if unknown := set(given or ()) - set(inspect.signature(method).parameters):
             raise InputError(f"{method.__name__} has no argument {listing(sorted(unknown))}.")
     constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
+    responses = formulas.by_response(recipe.formula)
     parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
     for part in (*parts, recipe.report_columns):
         for name, value in part.items():
-            by_group = isinstance(value, dict) and part.get("by") is not None
-            mapped = (
-                isinstance(value, dict) and name in OPTIONS and OPTIONS[name].kind is Kind.COLUMNS
-            )
-            values = value.values() if mapped else [value]
-            if any(map(pd.api.types.is_list_like, values)) and not by_group:
+            # A mapping by group or by response, or a list by response or by lag, pairs no rows.
+            keyed = part.get("by") is not None or (name in OPTIONS and OPTIONS[name].kind in _KEYED)
+            keyed |= part is not recipe.model and "total" in name and bool(recipe.model.get("time"))
+            values = [value]
+            if isinstance(value, dict) and (keyed or set(value) <= set(responses)):
+                values = list(value.values())
+            elif isinstance(value, list | tuple) and (
+                (name in OPTIONS and OPTIONS[name].kind in _KEYED)
+                or len(value) == len(responses) > 1
+            ):
+                values = list(value)
+            if any(pd.api.types.is_list_like(x) and not isinstance(x, dict) for x in values):
                 raise InputError(f"In a batch, give {name} as the name of a column, not as values.")
+    for effect in _effects(recipe):
+        shape = getattr(source := getattr(effect, "neighbours", None), "shape", (0, 2))
+        if shape[0] == shape[-1] and not isinstance(source, pd.DataFrame):
+            raise InputError("In a batch, give the neighbours by name, and not as a matrix.")
     _check_columns(recipe, data)
+
+
+def _effects(recipe: Recipe) -> list[Any]:
+    given = recipe.model.get("effects") or []
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _check_columns(recipe: Recipe, data: pd.DataFrame) -> None:
@@ -233,11 +259,11 @@ def _check_columns(recipe: Recipe, data: pd.DataFrame) -> None:
     ):
         named += [value for name, value in part.items() if name not in ("restrict", "method")]
     for name in named:
-        if isinstance(name, str):
+        if isinstance(name, str) and name != RESPONSE:
             require_columns(name, data)
 
 
-def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group]:
+def _groups(data: pd.DataFrame, each: list[str], area: str | None, time: str | None) -> list[Group]:
     if not each:
         raise InputError("Name the columns that tell the tables apart, with each=.")
     columns = [find(data, name).reset_index(drop=True) for name in each]
@@ -251,6 +277,8 @@ def _groups(data: pd.DataFrame, each: list[str], area: str | None) -> list[Group
     # Fitted in the order of their names, areas get the same draws however the rows are sorted.
     names = data.index.to_flat_index() if area is None else find(data, area)
     rank = pd.factorize(names.astype(str), sort=True)[0]
+    if time is not None:
+        rank = rank * len(data) + pd.factorize(find(data, time).astype(str), sort=True)[0]
     groups = []
     for key, found in columns[0].groupby(columns, observed=True, sort=False).indices.items():
         values, rows = key if isinstance(key, tuple) else (key,), np.asarray(found)

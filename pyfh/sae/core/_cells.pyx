@@ -71,6 +71,16 @@ cdef class Density:
     ) noexcept nogil:
         """Of the data of `count` areas from the `first`, up to constants; 0 without data."""
 
+    def values(self, const double[:, ::1] theta):
+        """Those of the first areas, whose θ are these in order."""
+        cdef double[:, ::1] out = np.empty_like(theta)
+        self.log_densities(0, theta.shape[0] * theta.shape[1], &theta[0, 0], &out[0, 0])
+        return out.base
+
+    def slopes(self, theta):
+        """Their derivatives in θ."""
+        raise NotImplementedError
+
 
 cdef class Curve:
     """What an area adds to a total, as a function of its θ. This one is the identity."""

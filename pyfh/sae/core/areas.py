@@ -37,7 +37,7 @@ class Areas:
     gain: Array
     seen: Array
     unseen: Array
-    least: float = -np.inf
+    least: Array | float = -np.inf
     # The number of each area's unseen units, if their outcomes are to be drawn.
     units_left: Array | None = None
     # Or rows of the sd and skewness of what those units' own noise adds to the area.

@@ -6,8 +6,8 @@ combine with every part. Each method here has the default of a part that does no
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ import pandas as pd
 from pyfh._kernels import Workspace
 from pyfh.posterior import Array
 from pyfh.sae.core._cells import Density
+from pyfh.sae.core.field import Field, Parameter, Values, Variance, independent
 from pyfh.sae.core.priors import Prior, VariancePrior
-from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.core.scaled import Scaled, between
 from pyfh.sae.inputs.columns import Codes, Groups, Mask
 
 #: Makes one chain's step, given its workspace and the memory of the part's variables.
@@ -42,12 +43,14 @@ class Orders:
     """Each quantity's moments below its order are finite; ``variables`` are by name.
 
     ``theta`` is the order of an area that nothing holds, and ``data`` that of its likelihood.
+    ``shape`` is that of the prior on δ².
     """
 
     theta: Array
     data: Array
     beta: Array
     variables: dict[str, float]
+    shape: float
 
 
 class Part:
@@ -57,6 +60,8 @@ class Part:
     keyword = ""
     #: Whether it writes mean or spread. Otherwise it writes the data term.
     in_prior = True
+    #: Whether its `fields` say all that it does, so that it combines with a `Structure`.
+    gaussian = False
 
     def arguments(self) -> dict[str, Any]:
         """The keywords that bind it again without a table."""
@@ -72,6 +77,17 @@ class Part:
     def step(self, scaled: Scaled) -> Maker:
         """Its compiled half: a `Term` if it is in the prior, and otherwise a `Step`."""
         raise NotImplementedError
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        """What its fields depend on, given the ``prior`` on δ². Each is one of its variables."""
+        return []
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        return []
+
+    def reported(self, values: Values) -> Values:
+        """The values of the variables, from those of the parameters with the same names."""
+        return values
 
     def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
         """The orders with this part, from those without. ``known`` areas are held on both sides."""
@@ -114,12 +130,64 @@ class Effect(Part):
         """Refuse a posterior whose mass escapes to an infinite variance."""
 
 
+class Structure(Part):
+    """A part that makes cells depend on each other. It has no step: its fields are its model."""
+
+    gaussian = True
+
+    def effect(self) -> Any:
+        """The entry of ``effects=`` that binds it again."""
+
+    def neighbours(self) -> Any:
+        """The areas' sparse matrix of neighbours."""
+
+    def error_correlation(self) -> Any:
+        """The cells' sparse matrix of correlations between sampling errors."""
+
+    def freedom(self, scaled: Scaled, known: Mask) -> Array:
+        """The degrees of freedom that these cells leave for each δ² that it has."""
+        return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class AreaEffect(Structure):
+    """The effect that δ² belongs to. This one is independent, and an area's cells share it."""
+
+    areas: Groups
+    keyword = "time"
+
+    @property
+    def role(self) -> Literal["own", "shared"]:
+        return "own" if len(self.areas) == len(self.areas.codes) else "shared"
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        return [Variance("delta2", prior, scaled.scale)]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        return [independent(self.role, self.areas.codes, lambda values: values["delta2"])]
+
+    def freedom(self, scaled: Scaled, known: Mask) -> Array:
+        count, constant = between(self.areas, scaled.X, known)
+        return np.array([count - len(constant) * scaled.flat_beta])
+
+    def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
+        delta2 = min(orders.variables["delta2"], self.freedom(scaled, known)[0] / 2 + orders.shape)
+        seen = (self.areas.sums(known) > 0)[self.areas.codes]
+        return replace(
+            orders,
+            theta=np.where(seen, orders.theta, np.minimum(orders.theta, 2 * delta2)),
+            beta=np.minimum(orders.beta, 2 * delta2),
+            variables=orders.variables | {"delta2": delta2},
+        )
+
+
 class Likelihood(Part):
     """A likelihood that is not Gaussian. The areas' ``y`` and ``se`` are then a guide to it."""
 
     in_prior = False
 
-    def density(self, scaled: Scaled) -> Density:
+    def density(self, scaled: Scaled, copies: int = 1) -> Density:
+        """With ``copies``, each area stands so many times in a row."""
         raise NotImplementedError
 
     def log_density(self, eta: Array, area: int) -> Array:

@@ -132,6 +132,14 @@ def split_by_group(groups: Groups, loading: Array, X: Array) -> tuple[Array, Arr
     return mass, centres, (X - loading[:, None] * centres[groups.codes])[loading > 0]
 
 
+def between(groups: Groups, X: Array, known: Mask) -> tuple[int, Array]:
+    """The number of groups with a known area, and the directions of β that are constant in them."""
+    X = X[known]
+    _, first, place = np.unique(groups.codes[known], return_index=True, return_inverse=True)
+    _, singular, rotation = np.linalg.svd(np.linalg.qr(X - X[first][place], mode="r"))
+    return len(first), rotation[singular < 1e-9 * np.linalg.norm(X)]
+
+
 def standardise(
     areas: Areas, restricted: Mask, beta_prior: Normal | None, groups: Groups | None
 ) -> Scaled:

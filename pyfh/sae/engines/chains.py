@@ -1,6 +1,6 @@
 """Put a Spec's chains together from compiled steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from pyfh._kernels import Areas, Chain, Exact, OverrelaxedAreas, Regression, Step, Workspace
 from pyfh._random import Stream
 from pyfh.posterior import Array
+from pyfh.sae.core._cells import Cells
 from pyfh.sae.core.part import Effect, Maker, Part
 from pyfh.sae.engines._interweaving import Interweaving
 from pyfh.sae.engines.general import General
@@ -44,7 +45,7 @@ class Markov:
             first = partial(Regression, prior=prior, count=count, overrelax=bool(spec.features))
         on_data = [part for part in spec.parts if not part.in_prior and part is not spec.likelihood]
         others = [_placed(spec, part, part.step(scaled)) for part in on_data]
-        last = _area_step(spec, seeds[0], self.general)
+        last = area_step(spec, seeds[0], self.general.cells if self.general else {})
         self.chains = _chains(spec, seeds, [first, *others, last])
         if self.general:
             self.general.survey(restart=True)
@@ -86,7 +87,9 @@ def _chains(spec: Spec, seeds: Seeds, steps: list[StepFor]) -> list[Chain]:
     return [chain(seed) for seed in seeds]
 
 
-def _area_step(spec: Spec, seed: np.random.SeedSequence, general: General | None) -> StepFor:
+def area_step(
+    spec: Spec, seed: np.random.SeedSequence, cells: Mapping[Workspace, Cells]
+) -> StepFor:
     if not spec.constrained and not spec.likelihood:
         gibbs_only = spec.parts and spec.conjugate and not spec.effects
         return lambda work: OverrelaxedAreas() if gibbs_only else Areas()
@@ -94,15 +97,15 @@ def _area_step(spec: Spec, seed: np.random.SeedSequence, general: General | None
     spread, rows, singles = limits.spread(spec.scaled), limits.rows(), limits.singles()
     matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
     # Among many areas the general engine's costly moves mix the parameters, and leave θ to these.
-    sweeps = min(1 + len(spec.areas) // 150, 4) if general else 1
+    sweeps = 1 if spec.conjugate else min(1 + len(spec.areas) // 150, 4)
 
     def make(work: Workspace) -> Step:
         if spec.curve:
             limits.enter_curved(work.theta, spec.curve.values)
         else:
             limits.enter(work.theta, spread)
-        if general and (spec.likelihood or spec.curve):
-            return CurvedAreas(general.cells[work], spec.curve, limits, matchings)
+        if spec.likelihood or spec.curve:
+            return CurvedAreas(cells[work], spec.curve, limits, matchings)
         return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings, sweeps)
 
     return make

@@ -12,19 +12,31 @@ from pyfh.sae.spec import Spec
 from pyfh.sae.tails import require_proper
 
 
+def _needs_draws(spec: Spec) -> list[str]:
+    """The features that keep a Spec from being computed without draws."""
+    known = [part.keyword for part in spec.parts if part.gaussian] if spec.structures else []
+    return [name for name in spec.features if name not in known]
+
+
 def _eblup_refuses(spec: Spec) -> list[str]:
-    return spec.features + [name for name in ("transform", "beta_prior") if spec.arguments[name]]
+    given = [name for name in ("transform", "beta_prior") if spec.arguments[name]]
+    return given + ([] if spec.features == ["covariate_se"] else _needs_draws(spec))
+
+
+def _gibbs_refuses(spec: Spec) -> list[str]:
+    return ["restrict='prior'"] if spec.restricts_prior else [x.keyword for x in spec.structures]
 
 
 #: What a Spec has that each engine cannot fit. The samplers come first, with the best first.
 REFUSES: dict[str, Callable[[Spec], list[str]]] = {
     "exact": lambda spec: spec.features,
-    "gibbs": lambda spec: ["restrict='prior'"] if spec.restricts_prior else [],
+    "gibbs": _gibbs_refuses,
     "metropolis": lambda spec: [] if spec.restricts_prior else ["anything but restrict='prior'"],
-    "integrate": lambda spec: spec.features,
+    "structured": lambda spec: [] if spec.structures else ["independent areas"],
+    "integrate": _needs_draws,
     "eblup": _eblup_refuses,
 }
-SAMPLERS = ("exact", "gibbs", "metropolis")
+SAMPLERS = ("exact", "gibbs", "metropolis", "structured")
 
 
 def require(engine: str, spec: Spec) -> None:
@@ -37,8 +49,8 @@ def sampler_for(spec: Spec, method: str | None) -> str:
     if method is not None and method not in methods:
         raise InputError(
             f"method={method!r} does not fit this model, which takes "
-            f"{listing(map(repr, methods))}. 'exact' is for the plain model, and 'metropolis' for "
-            "restrict='prior'."
+            f"{listing(map(repr, methods))}. 'exact' is for the plain model, 'metropolis' for "
+            "restrict='prior', and 'structured' for space, time and several responses."
         )
     return method or methods[0]
 
@@ -58,6 +70,11 @@ def sample(spec: Spec, schedule: Schedule, method: str | None, sweeps: int | Non
 
         sweeps = None if sweeps is None else whole_number("sweeps", sweeps)
         draws = sample_two_stages(spec, schedule, sweeps)
+    elif method == "structured":
+        from pyfh.sae.engines.structured.sampling import sampler_of
+
+        sampler = sampler_of(spec, schedule)
+        draws = gibbs.until_converged(sampler, schedule.thin or sampler.pilot())
     elif method == "exact":
         draws = gibbs.sample_exactly(spec, schedule)
     else:

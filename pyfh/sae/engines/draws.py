@@ -45,7 +45,7 @@ class Draws:
                 suspects = np.flatnonzero((measure > limit) & ~self.spec.region.fixed)
                 for i in suspects[np.argsort(measure[suspects])[-_SUSPECTS:]]:
                     if np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
-                        series[f"area {self.spec.areas.labels[i]}"] = theta[..., i]
+                        series[self.spec.columns.named(np.array([i]))] = theta[..., i]
         return convergence_problem(series)
 
 
@@ -60,10 +60,9 @@ def in_user_units(spec: Spec, theta: Array, rows: Array) -> dict[str, Array]:
 
 def named_parameters(spec: Spec, rows: Array) -> dict[str, Array]:
     scaled, p = spec.scaled, len(spec.areas.coefficients)
-    arrays = {
-        "beta": scaled.coefficients(rows[..., 1 : 1 + p]),
-        "delta2": rows[..., 0] * scaled.scale**2,
-    }
+    arrays = {"beta": scaled.coefficients(rows[..., 1 : 1 + p])}
+    if "delta2" in spec.parameter_names:
+        arrays["delta2"] = rows[..., 0] * scaled.scale**2
     start = 1 + p
     for variable in spec.variables:
         place = start if variable.labels is None else slice(start, start + variable.size)

@@ -1,6 +1,7 @@
 """The empirical best linear unbiased predictor, and its second-order mean squared error."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -8,7 +9,7 @@ from scipy.special import ndtri
 
 from pyfh._kernels import Workspace
 from pyfh.errors import InputError, warn
-from pyfh.posterior import Array, tail_probabilities
+from pyfh.posterior import Array, column_blocks, tail_probabilities
 from pyfh.sae.engines.grid import cover
 from pyfh.sae.engines.marginal import regress, search_range
 from pyfh.sae.spec import Spec
@@ -19,8 +20,37 @@ def normal_table(mean: Array, sd: Array, level: float) -> dict[str, Array]:
     return {"mean": mean, "sd": sd, "ci_low": low, "ci_high": high}
 
 
-class Eblup:
-    """``sd`` is the root of the MSE, and intervals are normal."""
+class Predictor:
+    """Point estimates ``theta`` with their root MSEs. Intervals are normal."""
+
+    method: str
+    notes: list[str]
+    theta: Array
+    rmse: Array
+    #: The areas' errors are independent but for this times a few standard normals, those of β̂.
+    lever: Array
+
+    def areas(self, level: float) -> dict[str, Array]:
+        return normal_table(self.theta, self.rmse, level) | {"median": self.theta}
+
+    def errors_times(self, vectors: Array) -> Array:
+        """The covariance of the areas' errors, times each column."""
+        own = np.maximum(self.rmse**2 - np.square(self.lever).sum(axis=1), 0)
+        return own[:, None] * vectors + self.lever @ (self.lever.T @ vectors)
+
+    def contrasts(self, rows: Any, level: float) -> dict[str, Array]:
+        """As `areas`, of sparse ``rows`` times θ."""
+        blocks = (rows[k].toarray().T for k in column_blocks(rows.shape[1] // 32, rows.shape[0]))
+        mse = np.concatenate([np.einsum("ij,ij->j", x, self.errors_times(x)) for x in blocks])
+        estimate = rows @ self.theta
+        return normal_table(estimate, np.sqrt(np.maximum(mse, 0)), level) | {"median": estimate}
+
+    def parameters(self, level: float) -> dict[str, Array]:
+        raise NotImplementedError
+
+
+class Eblup(Predictor):
+    """Of the plain model."""
 
     def __init__(self, spec: Spec, method: str) -> None:
         self.spec, self.method = spec, str(method).lower()
@@ -68,8 +98,11 @@ class Eblup:
         theta = shrinkage * (scaled.X @ self._beta) + delta2 * weight * scaled.y
         # It does not pickle.
         del self._work
-        self._theta = np.where(areas.exact, areas.direct, scaled.offset + scaled.unit * theta)
-        self._rmse = scaled.unit * np.sqrt(mse) * ~areas.exact
+        self.theta = np.where(areas.exact, areas.direct, scaled.offset + scaled.unit * theta)
+        self.rmse = scaled.unit * np.sqrt(mse) * ~areas.exact
+        values, vectors = np.linalg.eigh(self._covariance)
+        root = vectors * np.sqrt(np.maximum(values, 0))
+        self.lever = (scaled.unit * shrinkage * ~areas.exact)[:, None] * (scaled.X @ root)
 
     def _regression(self, delta2: float) -> tuple[Array, Array, Array, Array]:
         """β̂, its covariance Q, the weights 1/v and each area's x'Qx."""
@@ -120,9 +153,6 @@ class Eblup:
         return float(
             candidates[-1 if self.method == "fh" else self._objective(candidates).argmax()]
         )
-
-    def areas(self, level: float) -> dict[str, Array]:
-        return normal_table(self._theta, self._rmse, level) | {"median": self._theta}
 
     def parameters(self, level: float) -> dict[str, Array]:
         scaled = self.spec.scaled

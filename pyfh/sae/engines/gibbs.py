@@ -31,7 +31,11 @@ def sample_exactly(spec: Spec, schedule: Schedule) -> Draws:
 
 
 def sample_by_gibbs(spec: Spec, schedule: Schedule) -> Draws:
-    sampler, thin = warmed_up(spec, schedule)
+    return until_converged(*warmed_up(spec, schedule))
+
+
+def until_converged(sampler: "Sampler", thin: int) -> Draws:
+    spec, schedule = sampler.spec, sampler.schedule
     draws = sampler.draws(thin)
     for retry in schedule.retries(thin, sampler.most_thin):
         if not draws.problem:

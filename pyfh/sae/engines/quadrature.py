@@ -10,8 +10,6 @@ from pyfh.sae.engines.marginal import Marginal, regress
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import moment_orders, require_proper
 
-_COLUMNS = ("mean", "sd", "median", "ci_low", "ci_high")
-
 
 def mixture_quantile(weights: Array, means: Array, sds: Array, probability: float) -> Array:
     """The quantile of each row's mixture of normals, by Newton's method within a bracket."""
@@ -38,7 +36,46 @@ def mixture_quantile(weights: Array, means: Array, sds: Array, probability: floa
     return x
 
 
-class Quadrature:
+class Mixtures:
+    """A posterior in which each area is a mixture of normals over some nodes."""
+
+    COLUMNS = ("mean", "sd", "median", "ci_low", "ci_high")
+    spec: Spec
+
+    def weights(self, power: int = 0) -> Array:
+        """The nodes' weights, for integrating what grows as this power of δ²."""
+        raise NotImplementedError
+
+    def conditionals(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Blocks of areas, with the mean and sd of θ at each node, on the model's scale."""
+        raise NotImplementedError
+
+    def parameters(self, level: float) -> dict[str, Array]:
+        """The same as `areas`, of the coefficients and the other parameters."""
+        raise NotImplementedError
+
+    def _moments(self, means: Array, variances: Array) -> tuple[Array, Array]:
+        mean = means @ self.weights()
+        return mean, np.sqrt((variances + (means - mean[:, None]) ** 2) @ self.weights(1))
+
+    def areas(self, level: float) -> dict[str, Array]:
+        """Mean, sd, median and central interval of each area; a median only if one is needed."""
+        areas = self.spec.areas
+        table = np.empty((5, len(areas)))
+        wanted = dict(enumerate([0.5, *tail_probabilities(level)], 2))
+        if moment_orders(self.spec).theta.min() > 1:
+            del wanted[2]
+        for rows, means, sds in self.conditionals():
+            with np.errstate(all="ignore"):
+                table[:2, rows] = self._moments(*areas.link.moments(means, sds))
+            for k, probability in wanted.items():
+                quantile = mixture_quantile(self.weights(), means, sds, probability)
+                table[k, rows] = areas.link.inverse(quantile)
+        table[:, areas.exact] = np.outer([1, 0, 1, 1, 1], areas.direct[areas.exact])
+        return dict(zip(self.COLUMNS, table, strict=True))
+
+
+class Quadrature(Mixtures):
     """The posterior with no Monte Carlo error: a mixture of normals over nodes of δ²."""
 
     def __init__(self, spec: Spec) -> None:
@@ -48,8 +85,10 @@ class Quadrature:
         fits = regress(spec.scaled, self._delta2)
         self._beta, self._covariance = fits.beta, np.linalg.inv(fits.precision)
 
+    def weights(self, power: int = 0) -> Array:
+        return self.marginal.weights(power)
+
     def conditionals(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Blocks of areas, with the mean and sd of θ at each node, on the model's scale."""
         scaled, nodes = self.spec.scaled, len(self._delta2)
         covariance = self._covariance.reshape(nodes, -1).T
         width = max(1, 2**16 // max(covariance.shape))
@@ -64,28 +103,7 @@ class Quadrature:
             unit = scaled.unit[rows, None]
             yield rows, scaled.offset[rows, None] + unit * mean, unit * sd
 
-    def _moments(self, means: Array, variances: Array) -> tuple[Array, Array]:
-        mean = means @ self.marginal.weights()
-        return mean, np.sqrt((variances + (means - mean[:, None]) ** 2) @ self.marginal.weights(1))
-
-    def areas(self, level: float) -> dict[str, Array]:
-        """Mean, sd, median and central interval of each area; a median only if one is needed."""
-        areas = self.spec.areas
-        table = np.empty((5, len(areas)))
-        wanted = dict(enumerate([0.5, *tail_probabilities(level)], 2))
-        if moment_orders(self.spec).theta.min() > 1:
-            del wanted[2]
-        for rows, means, sds in self.conditionals():
-            with np.errstate(all="ignore"):
-                table[:2, rows] = self._moments(*areas.link.moments(means, sds))
-            for k, probability in wanted.items():
-                quantile = mixture_quantile(self.marginal.weights(), means, sds, probability)
-                table[k, rows] = areas.link.inverse(quantile)
-        table[:, areas.exact] = np.outer([1, 0, 1, 1, 1], areas.direct[areas.exact])
-        return dict(zip(_COLUMNS, table, strict=True))
-
     def parameters(self, level: float) -> dict[str, Array]:
-        """The same of the coefficients and δ²."""
         scaled, marginal = self.spec.scaled, self.marginal
         probabilities = [0.5, *tail_probabilities(level)]
         means = scaled.coefficients(self._beta).T
@@ -102,4 +120,4 @@ class Quadrature:
             *np.exp([marginal.table.quantile(q) for q in probabilities]),
         ]
         table = np.column_stack([beta, np.multiply(delta2, scaled.scale**2)])
-        return dict(zip(_COLUMNS, table, strict=True))
+        return dict(zip(self.COLUMNS, table, strict=True))

@@ -12,9 +12,12 @@ _FAR, _FACTOR = 5.0, 1.75
 
 
 def adjust(
-    spec: Spec, theta: Array, totals: Totals, method: str, rng: np.random.Generator
+    spec: Spec, theta: Array, totals: Totals, method: str, rng: np.random.Generator | None
 ) -> Array:
-    """New draws that meet the totals. Exact areas, and those with no weight, stay as they are."""
+    """New draws that meet the totals. Exact areas, and those with no weight, stay as they are.
+
+    Without ``rng``, a total with an error is met as it stands.
+    """
     if method not in ("ratio", "difference"):
         raise InputError(f"method must be 'ratio' or 'difference', not {method!r}.")
     areas, groups = spec.areas, totals.groups
@@ -29,7 +32,7 @@ def adjust(
             "exact or has no weight."
         )
     _require_plausible(totals, sums + (totals.amounts - amounts))
-    if totals.se is not None:
+    if totals.se is not None and rng:
         amounts = amounts + totals.se * rng.standard_normal(sums.shape)
     if method == "difference":
         adjusted = ((amounts - sums) / np.where(stuck, 1, mass)).take(groups.codes, axis=-1)

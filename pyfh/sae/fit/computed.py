@@ -1,24 +1,37 @@
 """The results that keep no draws."""
 
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.assess.checks import Evidence
+from pyfh.sae.engines.eblup import Eblup, Predictor, normal_table
 from pyfh.sae.engines.quadrature import Quadrature
+from pyfh.sae.fit.benchmarked import Benchmarked, with_own_sum
 from pyfh.sae.fit.result import AreaResult, estimate_columns
+from pyfh.sae.fit.sums import Summable
+from pyfh.sae.inputs.columns import Codes, Groups
+from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import moment_orders
 
 
 class IntegratedFit(AreaResult):
-    """The posterior with no Monte Carlo error: a mixture of normals over nodes of δ²."""
+    """The posterior with no Monte Carlo error: a mixture of normals over the parameters' values."""
 
     def __init__(self, spec: Spec, model: Any) -> None:
         self.spec, self.model, self.info = spec, model, {"method": "integrate"}
-        self.quadrature = Quadrature(spec)
+        self.quadrature: Any
+        if spec.structures:
+            from pyfh.sae.engines.structured.quadrature import quadrature_of
+
+            self.quadrature = quadrature_of(spec)
+        else:
+            self.quadrature = Quadrature(spec)
         self._tables: dict[float, dict[str, Array]] = {}
 
     def _area_columns(self, level: float) -> dict[str, Array]:
@@ -27,8 +40,15 @@ class IntegratedFit(AreaResult):
             self._tables[level] = estimate_columns(self.quadrature.areas, level, order, linear)
         return self._tables[level]
 
+    def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
+        if not self.spec.areas.link.linear:
+            raise InputError("Under a transform, a change needs draws. Use sample().")
+        changes = partial(self.quadrature.contrasts, _differences(self.spec, first, second))
+        order = moment_orders(self.spec).theta
+        return estimate_columns(changes, level, np.minimum(order[first], order[second]), True)
+
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Mean, sd, median and central interval of the coefficients and δ²."""
+        """Mean, sd, median and central interval of the coefficients and the variances."""
         return self._parameter_table(self.quadrature.parameters(level))
 
     def _evidence(self) -> Evidence:
@@ -41,16 +61,19 @@ class IntegratedFit(AreaResult):
         return self._repairs() + self._moment_notes()
 
 
-class Predictor(Protocol):
-    method: str
-    notes: list[str]
+def predictor(spec: Spec, method: str | None) -> Predictor:
+    if spec.structures:
+        from pyfh.sae.engines.structured.eblup import StructuredEblup
 
-    def areas(self, level: float) -> dict[str, Array]: ...
+        return StructuredEblup(spec, method or "reml")
+    if spec.arguments["covariate_se"]:
+        from pyfh.sae.engines.ybarra_lohr import YbarraLohr
 
-    def parameters(self, level: float) -> dict[str, Array]: ...
+        return YbarraLohr(spec, method)
+    return Eblup(spec, method or "reml")
 
 
-class EblupFit(AreaResult):
+class EblupFit(Summable):
     """``sd`` is the root of the MSE, and intervals are normal."""
 
     def __init__(self, spec: Spec, model: Any, eblup: Predictor) -> None:
@@ -60,6 +83,24 @@ class EblupFit(AreaResult):
     def _area_columns(self, level: float) -> dict[str, Array]:
         return estimate_columns(self._eblup.areas, level, np.array(np.inf), linear=True)
 
+    def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
+        changes = partial(self._eblup.contrasts, _differences(self.spec, first, second))
+        return estimate_columns(changes, level, np.array(np.inf), linear=True)
+
+    def _adjusted(self, totals: Totals, method: str, info: dict[str, Any]) -> Self:
+        fit = type(self)(self.spec, self.model, Benchmarked(self.spec, self._eblup, totals, method))
+        fit.info = info
+        return fit
+
+    def _sum_columns(self, groups: Groups, shares: Array, level: float) -> dict[str, Array]:
+        eblup = self._eblup
+        sums = groups.sums(shares * eblup.theta)
+        mse = groups.sums(shares * with_own_sum(eblup, groups, shares))
+        # A sum that meets a benchmark has only rounding for an error.
+        rmse = np.sqrt(np.where(mse > 1e-12 * groups.sums((shares * eblup.rmse) ** 2), mse, 0))
+        table = normal_table(sums, rmse, level) | {"median": sums}
+        return estimate_columns(lambda _: table, level, np.array(np.inf), linear=True)
+
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Estimate (``mean``), asymptotic standard error and interval of each parameter."""
         return pd.DataFrame(self._eblup.parameters(level), index=self.spec.parameter_names)
@@ -68,7 +109,18 @@ class EblupFit(AreaResult):
         return Evidence(self.spec, self.estimates(), self.summary()["mean"], bayesian=False)
 
     def _method(self) -> str:
-        return f"EBLUP, with δ² by {self._eblup.method.upper()}"
+        how = self._eblup.method.upper().replace("MOMENTS", "moments")
+        benchmarks = "".join(f", benchmarked by {record['method']}" for record in self.benchmarks)
+        return (
+            f"EBLUP, with {'the variances' if self.spec.structures else 'δ²'} by {how}{benchmarks}"
+        )
 
     def _notes(self) -> list[str]:
         return self._eblup.notes
+
+
+def _differences(spec: Spec, first: Codes, second: Codes) -> Any:
+    from scipy.sparse import eye_array
+
+    cells = eye_array(len(spec.areas), format="csr")
+    return cells[second] - cells[first]

@@ -48,11 +48,11 @@ def group_weights(
     # A model of unit records keeps its populations with its sums.
     population = spec.arguments.get("plain", spec.arguments).get("population")
     if statistic in ("mean", "proportion") and population is not None:
-        return population, "average"
-    if statistic == "total" or (not statistic and totals and (totals.weights == 1).all()):
+        return spec.columns.weights(population), "average"
+    if statistic == "total" or (not statistic and totals and (totals.given_weights == 1).all()):
         return np.ones(len(spec.areas)), "total"
-    if totals and not np.isin(totals.weights, (0, 1)).all():
-        return totals.weights, "average"
+    if totals and not np.isin(totals.given_weights, (0, 1)).all():
+        return totals.given_weights, "average"
     return None
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from pyfh.errors import InfeasibleError, InputError
 from pyfh.posterior import Array
 from pyfh.sae.fit.rounding import ceil, floor, round_to_total
+from pyfh.sae.inputs.columns import Column
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 
@@ -28,14 +29,21 @@ def publication_table(
     converged: bool,
     max_cv: float,
     round_to: float | None,
+    at_most: Column | None = None,
 ) -> pd.DataFrame:
     check_arguments(max_cv, round_to)
+    most = spec.columns.numbers(np.inf if at_most is None else at_most, "at_most", infinite=True)
+    spec.columns.refuse(
+        table["estimate"].to_numpy() > most + (round_to or 0) + 1e-12 * np.abs(most),
+        "The estimate is above at_most by more than rounding can mend",
+        "Give that limit to the model, as a bound or with derive().",
+    )
     table["publish"] = (table["cv"] <= max_cv) & converged
     if round_to is None:
         return table
 
     units = {name: table[name].to_numpy() / round_to for name in ("sd", "ci_low", "ci_high")}
-    estimate = _rounded(spec, totals, table["estimate"].to_numpy() / round_to, round_to)
+    estimate = _rounded(spec, totals, table["estimate"].to_numpy() / round_to, round_to, most)
     exact = spec.areas.exact
     # Uncertainty is rounded outwards, even past a bound, so that it never claims precision.
     rounded = {
@@ -50,14 +58,14 @@ def publication_table(
     return table.assign(**columns, cv=ceil(10 * table["cv"].to_numpy()) / 10 + 0)
 
 
-def _rounded(spec: Spec, totals: Totals | None, values: Array, unit: float) -> Array:
+def _rounded(spec: Spec, totals: Totals | None, values: Array, unit: float, limit: Array) -> Array:
     """The estimates, as whole numbers of units."""
     areas, given = spec.areas, spec.constraints
     # Not the region's bounds, which close on any area that a total leaves no room.
     lower = np.full(len(areas), -np.inf) if given.lower is None else given.lower
     upper = np.full(len(areas), np.inf) if given.upper is None else given.upper
-    low = ceil(np.maximum(lower, max(areas.link.low, areas.least)) / unit)
-    high = floor(np.minimum(upper, areas.link.high) / unit)
+    low = ceil(np.maximum(lower, np.maximum(areas.link.low, areas.least)) / unit)
+    high = floor(np.fmin(np.minimum(upper, areas.link.high), limit) / unit)
     if (low > high).any():
         raise InfeasibleError(
             f"No multiple of {unit:g} lies within the bounds of {spec.columns.named(low > high)}. "

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from pyfh.posterior import Array, Displayed
 from pyfh.sae.assess.checks import Checks, Evidence, area_checks, check
 from pyfh.sae.assess.goodness import goodness
 from pyfh.sae.fit import archive
+from pyfh.sae.fit.change import change_table
 from pyfh.sae.fit.groups import group_estimates, group_weights, report_groups
 from pyfh.sae.fit.naming import area_names, relabelled
 from pyfh.sae.fit.publish import MAX_CV, publication_table
 from pyfh.sae.fit.settings import description, quantity, settings
-from pyfh.sae.inputs.columns import Column
+from pyfh.sae.inputs.columns import Codes, Column
+from pyfh.sae.inputs.panel import areas_of
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import blank_moments, moment_orders
@@ -94,9 +97,22 @@ class AreaResult(Displayed):
         values = np.array(list(columns.values())).T
         return pd.DataFrame(values, areas.labels, list(columns), copy=False)
 
-    def check(self) -> Checks:
-        """Outliers, tests of fit, the gain in CV and conflict with constraints, in sentences."""
-        return check(self._evidence())
+    def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def change(self, start: object, end: object, level: float = 0.95) -> pd.DataFrame:
+        """By area, its value at the time ``end`` less that at ``start``, as in ``estimates``.
+
+        An area that has no row for one of them is left blank.
+        """
+        return change_table(self.spec, start, end, partial(self._change_columns, level=level))
+
+    def check(self, neighbours: Any = None) -> Checks:
+        """Outliers, tests of fit, the gain in CV and conflict with constraints, in sentences.
+
+        With ``neighbours``, as `BYM2` takes them, or a spatial effect, Moran's test is among them.
+        """
+        return check(self._evidence(), neighbours)
 
     def _area_table(self, level: float = 0.95) -> pd.DataFrame:
         """The estimates, with each area's checks and its ``lower`` and ``upper`` bounds."""
@@ -166,12 +182,14 @@ class AreaResult(Displayed):
         source: PathLike | None = None,
         geojson: "MapSource | None" = None,
         key: str | None = None,
+        neighbours: Any = None,
     ) -> None:
         """Write one self-contained HTML page: maps, checks, estimates and how they were made.
 
         ``names`` is a column of the areas' names. ``by`` is one of groups, such as states, which
         get a table; ``weights`` average the areas within them. ``max_cv`` is as for ``publish``,
         ``source`` names the input file, and ``geojson`` and ``key`` are as for ``plot_map``.
+        ``neighbours`` are as for ``check``.
         """
         from pyfh.report import Contents, require_writable, write_report
 
@@ -187,6 +205,10 @@ class AreaResult(Displayed):
             if weighted := group_weights(spec, self.totals, weights):
                 sums = group_estimates(table, *weighted, getattr(self, "aggregate", None), level)
                 table = pd.concat([table, sums], axis=1)
+        if neighbours is not None:
+            from pyfh.sae.inputs.neighbours import adjacency
+
+            neighbours = adjacency(neighbours, areas_of(spec.columns).labels)
         named = relabelled(self, table["label"]) if "label" in table else self
         contents = Contents(
             title=title,
@@ -194,7 +216,7 @@ class AreaResult(Displayed):
             method=description(spec, evidence.bayesian, derived=parameters.empty),
             source=None if source is None else os.path.basename(source),
             notes=named._notes(),
-            findings=named.check().findings,
+            findings=named.check(neighbours).findings,
             level=level,
             max_cv=max_cv,
             areas=table,
@@ -208,14 +230,22 @@ class AreaResult(Displayed):
         write_report(contents, path, geojson, key)
 
     def publish(
-        self, max_cv: float = MAX_CV, round_to: float | None = None, level: float = 0.95
+        self,
+        max_cv: float = MAX_CV,
+        round_to: float | None = None,
+        level: float = 0.95,
+        *,
+        at_most: Column | None = None,
     ) -> pd.DataFrame:
         """``estimates`` with a flag, ``publish``: the CV is at most ``max_cv`` and all converged.
 
         ``round_to`` is a unit such as 100 or 0.1. Rounded estimates keep their bounds and totals.
+        They also stay ``at_most`` these values, such as the published figures of a larger quantity.
         """
         table = self.estimates(level)
-        return publication_table(self.spec, table, self.totals, self.converged, max_cv, round_to)
+        return publication_table(
+            self.spec, table, self.totals, self.converged, max_cv, round_to, at_most
+        )
 
     def save(self, path: PathLike, data: bool | str | Sequence[str] = ()) -> None:
         """Write a file for `pyfh.load`, with the columns of the table that the model used.

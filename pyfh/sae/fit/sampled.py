@@ -1,37 +1,62 @@
 """A sampled Fay-Herriot posterior, and what can be worked out from its draws."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import InputError
 from pyfh.posterior import Array, Posterior, column_blocks, describe
 from pyfh.sae.assess.checks import Evidence
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import benchmarking
-from pyfh.sae.fit.result import AreaResult, estimate_columns
-from pyfh.sae.inputs.columns import Column, Groups
-from pyfh.sae.region.constraints import Totals, standard_errors
+from pyfh.sae.fit.result import estimate_columns
+from pyfh.sae.fit.sums import Summable, totals_of
+from pyfh.sae.inputs.columns import Codes, Column, Groups
+from pyfh.sae.inputs.panel import Stacked, cell_name
+from pyfh.sae.region.constraints import Totals
 from pyfh.sae.tails import moment_orders
 
-_METHODS = {"exact": "independent", "gibbs": "Gibbs", "metropolis": "Metropolis-Hastings"}
+if TYPE_CHECKING:
+    import xarray
+
+_METHODS = {
+    "exact": "independent",
+    "gibbs": "Gibbs",
+    "metropolis": "Metropolis-Hastings",
+    "structured": "effects integrated out",
+}
 
 
-class Fit(AreaResult, Posterior):
+class Fit(Summable, Posterior):
     """Draws of ``theta``, ``beta``, ``delta2`` and the variables of the model's parts."""
 
     def __init__(self, draws: Draws, model: Any) -> None:
         self._draws, self.spec, self.model = draws, draws.spec, model
         areas = self.spec.areas
-        labels: dict[str, Any] = {
-            "theta": ("area", areas.labels),
-            "beta": ("coefficient", areas.coefficients),
-        }
+        cells = ("area", areas.labels)
+        if areas.labels.nlevels > 1:
+            cells = ("cell", areas.labels.map(cell_name))
+        labels: dict[str, Any] = {"theta": cells}
+        if "beta" in draws.arrays:
+            labels["beta"] = ("coefficient", areas.coefficients)
         labels |= {v.name: v.labels for v in self.spec.variables if v.labels is not None}
         Posterior.__init__(self, draws.arrays, labels, draws.info)
+
+    @cached_property
+    def draws(self) -> "xarray.Dataset":
+        """Every variable, as (chain, draw, ...), ready for ArviZ.
+
+        With times or responses θ is by ``cell``, which has those and the area as coordinates.
+        """
+        dataset, labels = super().draws, self.spec.areas.labels
+        names = ["area", "response" if isinstance(self.spec.columns, Stacked) else "time"]
+        levels = {
+            n: ("cell", labels.get_level_values(k).to_numpy())
+            for k, n in enumerate(names[: labels.nlevels])
+        }
+        return dataset.assign_coords(levels) if labels.nlevels > 1 else dataset
 
     @property
     def convergence_problem(self) -> str | None:
@@ -63,29 +88,14 @@ class Fit(AreaResult, Posterior):
         fitted = pd.Series({name: np.median(x) for name, x in self.parameters().items()})
         return Evidence(self.spec, self.estimates(), fitted, bayesian=True, draws=self._draws)
 
-    @property
-    def totals(self) -> Totals | None:
-        """The totals that every draw meets."""
-        totals = self._latest_totals()
-        return totals if totals and totals.binding else None
-
-    def _latest_totals(self) -> Totals | None:
-        """The latest benchmark's, or else the constraints'."""
-        if not (benchmarks := self.info.get("benchmarks")):
-            return self.spec.region.totals
-        return self._benchmark_totals(benchmarks[-1])
-
-    @staticmethod
-    def _benchmark_totals(record: dict[str, Any]) -> Totals:
-        groups = Groups(np.array(record["codes"]), pd.Index(record["groups"]))
-        se = np.array(record["se"]) if record.get("se") else None
-        return Totals(groups, np.array(record["weights"]), np.array(record["amounts"]), True, se)
+    def _own_orders(self) -> Array:
+        return moment_orders(self.spec).theta
 
     def _orders(self) -> Array:
         """Below what order each area's moments are finite."""
-        order = moment_orders(self.spec).theta
-        for record in self.info.get("benchmarks", []):
-            totals = self._benchmark_totals(record)
+        order = self._own_orders()
+        for record in self.benchmarks:
+            totals = totals_of(record)
             shared = _least(order, totals.groups, totals.weights)[totals.groups.codes]
             # A positive area's share of a fixed total is bounded.
             if record["method"] == "ratio" and not self.spec.areas.link.linear:
@@ -99,64 +109,19 @@ class Fit(AreaResult, Posterior):
         described = partial(describe, self.arrays["theta"], bounds=bounds)
         return estimate_columns(described, level, self._orders(), self.spec.areas.link.linear)
 
-    def benchmark(
-        self,
-        total: Any,
-        method: str = "ratio",
-        *,
-        weights: Column | None = None,
-        by: Column | None = None,
-        se: Any = None,
-    ) -> "Fit":
-        """A new fit in which Σ weights·θ equals ``total`` in every draw.
-
-        ``"ratio"`` scales the areas and ``"difference"`` shifts them. With ``by``, ``total`` is a
-        mapping from group to amount, or a column that repeats each group's amount. With its
-        standard error ``se``, each draw moves to its own draw of the total. A total far from the
-        fit, or an adjustment that would break a constraint, is an error.
-        """
-        totals = Totals.read(self.spec.columns, total, weights, by)
-        if se is not None:
-            totals = replace(totals, se=standard_errors(self.spec.columns, se, totals, "se"))
-        rng = np.random.default_rng([self.info["seed"], 1 + len(self.info.get("benchmarks", []))])
+    def _adjusted(self, totals: Totals, method: str, info: dict[str, Any]) -> Self:
+        rng = np.random.default_rng([info["seed"], len(info["benchmarks"])])
         theta = benchmarking.adjust(self.spec, self.arrays["theta"], totals, method, rng)
-        record = {
-            "method": method,
-            "codes": totals.groups.codes.tolist(),
-            "groups": [str(label) for label in totals.groups.labels],
-            "weights": totals.weights.tolist(),
-            "amounts": totals.amounts.tolist(),
-            "se": None if totals.se is None else totals.se.tolist(),
-        }
-        info = self.info | {"benchmarks": [*self.info.get("benchmarks", []), record]}
-        return Fit(
-            replace(self._draws, arrays=self.arrays | {"theta": theta}, info=info), self.model
-        )
+        draws = replace(self._draws, arrays=self.arrays | {"theta": theta}, info=info)
+        return type(self)(draws, self.model)
 
-    def aggregate(
-        self,
-        by: Column | None = None,
-        weights: Column | None = None,
-        *,
-        average: bool = False,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """Σ weights·θ over each group, or over all areas, with its sd, cv and interval.
+    def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
+        theta, order = self.arrays["theta"], self._orders()
+        changes = partial(describe, theta[..., second] - theta[..., first])
+        order = np.minimum(order[first], order[second])
+        return estimate_columns(changes, level, order, self.spec.areas.link.linear)
 
-        The ``weights`` are by default those of the fit's total, or else 1. With ``average`` it is
-        divided by Σ weights, as a yield or a rate needs.
-        """
-        groups = self.spec.columns.groups(by, "by")
-        totals = self._latest_totals()
-        shares = (
-            totals.weights if weights is None and totals else self.spec.columns.weights(weights)
-        )
-        if average:
-            mass = groups.sums(shares)[groups.codes]
-            self.spec.columns.refuse(
-                mass == 0, "The group's weights are all zero", "An average needs a positive weight."
-            )
-            shares = shares / mass
+    def _sum_columns(self, groups: Groups, shares: Array, level: float) -> dict[str, Array]:
         sums = groups.weighted_sums(self.arrays["theta"], shares)
         fixed = np.ptp(sums, axis=(0, 1)) <= 1e-10 * np.abs(sums[0, 0])
         order = np.where(fixed, np.inf, _least(self._orders(), groups, shares))
@@ -167,16 +132,7 @@ class Fit(AreaResult, Posterior):
             # The sum's own median would not agree with the areas' estimates.
             parts = groups.sums(shares * self._area_columns(level)["estimate"])
             columns["estimate"] = np.where(order > 1, columns["estimate"], parts)
-        return pd.DataFrame(columns, index=groups.labels)
-
-    def districts(
-        self, weights: Column | None = None, *, average: bool = False, level: float = 0.95
-    ) -> pd.DataFrame:
-        """``aggregate`` by the model's ``nested_in``, so that districts agree with their areas."""
-        if (districts := self.spec.arguments["nested_in"]) is None:
-            raise InputError("This model has no nested_in=: use aggregate(by=).")
-        table = self.aggregate(districts, weights, average=average, level=level)
-        return table.set_axis(pd.Index(self.labels["u"][1]))
+        return columns
 
     def probability_above(self, threshold: Column) -> pd.Series:
         """The probability that each area exceeds a threshold: a number, an array or a column."""

@@ -35,13 +35,13 @@ def description(spec: Spec, bayesian: bool, derived: bool) -> str:
     records = spec.areas.within is not None
     own = "the area's own survey records" if records else "the area's own survey result"
     model = "unit-level" if records else "Fay-Herriot"
-    kind = "a Bayesian" if bayesian else "the EBLUP of a"
     levels = spec.areas.labels.names[1:]
     others = ["neighbouring areas"] if {"BYM2", "SAR"} & set(spec.features) else []
     if "response" in levels:
         others.append("the other responses")
     elif levels:
         others.append("other times")
+    kind = "a Bayesian" if bayesian else "the EBLUP of a"
     borrows = f" It also draws on {listing(others)}." if others else ""
     return (
         f"Each estimate combines {own} with {prediction}, and leans on the survey more where the "

@@ -28,15 +28,15 @@ class Counts(Likelihood):
     shift: Array
     logit = False
 
-    def density(self, scaled: Scaled) -> Density:
-        events, size = (scaled.pad(x * scaled.sampled) for x in (self.events, self.size))
-        return CountDensity(
-            scaled.pad(scaled.offset + self.shift),
-            scaled.pad(scaled.unit),
-            self.logit,
-            events,
-            size,
+    def density(self, scaled: Scaled, copies: int = 1) -> Density:
+        rows = (
+            scaled.offset + self.shift,
+            scaled.unit,
+            self.events * scaled.sampled,
+            self.size * scaled.sampled,
         )
+        offset, unit, events, size = (np.repeat(scaled.pad(row), copies) for row in rows)
+        return CountDensity(offset, unit, self.logit, events, size)
 
     def _moments(self, eta: Array) -> tuple[Array, Array]:
         """The mean and variance of a count of size 1."""

@@ -9,9 +9,10 @@ import numpy as np
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.field import Field, Parameter, Variance, independent
 from pyfh.sae.core.part import Effect, Maker, Orders, Part, Variable
 from pyfh.sae.core.priors import PROPER, VariancePrior
-from pyfh.sae.core.scaled import Scaled, split_by_group
+from pyfh.sae.core.scaled import Scaled, between, split_by_group
 from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.parts._districts import DistrictTerm, Fused
 from pyfh.sae.registry import Options
@@ -29,7 +30,7 @@ def bind(options: Options, columns: Columns, areas: Areas) -> Part:
 
 @dataclass(frozen=True, eq=False)
 class Districts(Effect):
-    keyword = "nested_in"
+    keyword, gaussian = "nested_in", True
 
     def arguments(self) -> dict[str, Any]:
         return {"nested_in": self.groups.by_area(), "tau_prior": self.given}
@@ -40,6 +41,13 @@ class Districts(Effect):
     def variables(self, scaled: Scaled) -> list[Variable]:
         unit = scaled.effect_unit
         return [Variable("u", unit, ("district", self.groups.labels)), Variable("tau2", unit**2)]
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        return [Variance("tau2", self.prior, scaled.effect_unit)]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        codes, loading = self.groups.codes, scaled.loading
+        return [independent("shared", codes, lambda v: v["tau2"], loading=loading, name="u")]
 
     def step(self, scaled: Scaled) -> Maker:
         centres = split_by_group(self.groups, scaled.loading * scaled.active, scaled.X)[1]
@@ -65,13 +73,7 @@ class Districts(Effect):
         )
 
     def _between(self, scaled: Scaled, known: Mask) -> tuple[int, Array]:
-        """The districts with a known area, and the directions of β that are constant in them."""
-        X = scaled.X[known] / scaled.loading[known, None]
-        _, first, place = np.unique(
-            self.groups.codes[known], return_index=True, return_inverse=True
-        )
-        _, singular, rotation = np.linalg.svd(np.linalg.qr(X - X[first][place], mode="r"))
-        return len(first), rotation[singular < 1e-9 * np.linalg.norm(X)]
+        return between(self.groups, scaled.X / scaled.loading[:, None], known)
 
     def require_proper(self, scaled: Scaled, sampled: Mask) -> None:
         count, constant = self._between(scaled, sampled)

@@ -6,10 +6,13 @@ sd, uniform from 0 to 1; ``unit_share`` is that share squared.
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from pyfh.posterior import Array
+from pyfh.sae.core.field import Field, Parameter, Share, independent
 from pyfh.sae.core.part import Maker, Part, Variable
+from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.parts._units import UnitTerm
 
@@ -19,10 +22,17 @@ class FewUnits(Part):
     """``most`` is each area's unit variance over its N, on the model's scale."""
 
     most: Array
-    keyword = "population"
+    keyword, gaussian = "population", True
 
     def variables(self, scaled: Scaled) -> list[Variable]:
         return [Variable("unit_share")]
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        return [Share("unit_share", power=0.5)]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        cells, loading = np.arange(len(self.most)), np.sqrt(self.most) / scaled.unit
+        return [independent("own", cells, lambda values: values["unit_share"], loading=loading)]
 
     def step(self, scaled: Scaled) -> Maker:
         shares = self.most / scaled.unit**2

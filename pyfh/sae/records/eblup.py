@@ -7,13 +7,13 @@ from scipy.optimize import minimize_scalar
 
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
-from pyfh.sae.engines.eblup import normal_table
+from pyfh.sae.engines.eblup import Predictor, normal_table
 from pyfh.sae.engines.grid import cover
 from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.reduced import Reduced
 
 
-class NestedEblup:
+class NestedEblup(Predictor):
     """``plain`` holds the unweighted sums of the records, and the areas' means and sizes."""
 
     def __init__(self, plain: dict[str, Any], reduced: Reduced, method: str) -> None:
@@ -51,8 +51,10 @@ class NestedEblup:
         own = nested.effects(beta)
         mean = share * centres[:, -1] + rest @ beta + (1 - share) * trust * own
         unit = population if plain["total"] else np.ones(len(n))
-        self._theta = unit * np.where(share < 1, mean, centres[:, -1])
-        self._rmse = unit * np.sqrt(mse) * (share < 1)
+        self.theta = unit * np.where(share < 1, mean, centres[:, -1])
+        self.rmse = unit * np.sqrt(mse) * (share < 1)
+        root = np.linalg.cholesky((covariance + covariance.T) / 2)
+        self.lever = (unit * (share < 1))[:, None] * (lever @ root)
         self._parameters = np.append(beta, delta2), np.append(covariance.diagonal(), doubt[0, 0])
         #: The same model in the form that the checks take.
         self.reduced = reduced._replace(
@@ -84,9 +86,6 @@ class NestedEblup:
         )
         at_zero = nested.log_likelihood(np.zeros(1), restricted).item()
         return float(np.exp(found.x)) if -found.fun > at_zero + 1e-9 else 0.0
-
-    def areas(self, level: float) -> dict[str, Array]:
-        return normal_table(self._theta, self._rmse, level) | {"median": self._theta}
 
     def parameters(self, level: float) -> dict[str, Array]:
         table = normal_table(self._parameters[0], np.sqrt(self._parameters[1]), level)

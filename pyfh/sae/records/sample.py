@@ -21,7 +21,10 @@ def rows_of(table: object, name: str, noun: str) -> Columns:
 
 
 def locate(rows: Columns, area: str, labels: pd.Index) -> Codes:
-    """Each row's place among the areas, or -1."""
+    """Each row's place among the areas, or among a panel's cells; or else -1."""
+    if isinstance(labels, pd.MultiIndex):
+        keys = [rows.groups(name, "area").by_area() for name in (area, labels.names[1])]
+        return labels.get_indexer(pd.MultiIndex.from_arrays(keys))
     codes, found = pd.factorize(rows.find(area))
     rows.refuse(codes < 0, f"Column {area!r} is missing", "Give every row its area.")
     return labels.get_indexer(pd.Index(np.asarray(found)))[codes]
@@ -52,7 +55,8 @@ class Sample:
     ) -> "Sample":
         codes = locate(rows, area, labels)
         if (codes < 0).any():
-            absent = rows.find(area)[codes < 0].unique().tolist()
+            keys = [rows.find(str(name))[codes < 0].tolist() for name in (area, *labels.names[1:])]
+            absent = list(dict.fromkeys(zip(*keys, strict=True) if keys[1:] else keys[0]))
             raise InputError(
                 f"The records have {area!r} {listing(map(repr, absent))}, but the frame lists "
                 f"{listing(map(repr, labels.tolist()), 3)}. Add the missing areas, or spell them "

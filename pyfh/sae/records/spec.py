@@ -1,9 +1,11 @@
 """Reduced records → Spec, so that constraints, parts, checks and results are those of any model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from pyfh.sae.assembly.responses import stack
 from pyfh.sae.assembly.spec import complete
 from pyfh.sae.assembly.table import Setup
 from pyfh.sae.core.areas import Areas
@@ -11,6 +13,7 @@ from pyfh.sae.core.link import Link
 from pyfh.sae.core.part import Part
 from pyfh.sae.core.priors import Normal, Shrinkage
 from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.panel import Stacked
 from pyfh.sae.parts.links import Logit
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.region.constraints import Constraints
@@ -26,7 +29,40 @@ def assemble(
     stored: dict[str, Any],
 ) -> Spec:
     """``stored`` is what else a saved fit keeps among its arguments."""
-    r, parts = reduced, tuple[Part, ...]()
+    r, setup = reduced, _setup(columns, reduced)
+    chosen = {
+        "beta_prior": Normal(r.beta, cov=r.covariance),
+        "prior": options.get("prior") or Shrinkage(r.scale**2),
+    }
+    structured = options.get("effects") or options.get("time") is not None
+    if r.outliers_show and options.get("residual") is None and not structured:
+        from pyfh.sae.parts.student import StudentT
+
+        chosen["residual"] = StudentT()
+    setup.resolved.update(stored)
+    return complete(columns, setup, constraints, with_defaults({**options, **chosen}))
+
+
+def assemble_responses(
+    cells: Stacked,
+    each: Sequence[Reduced],
+    constraints: Constraints | None,
+    options: Options,
+    stored: dict[str, Any],
+) -> Spec:
+    from scipy.linalg import block_diag
+
+    setup = stack(cells, [_setup(cells.wide, r) for r in each], np.array([r.scale for r in each]))
+    setup.resolved.update(stored)
+    prior = Normal(
+        np.concatenate([r.beta for r in each]), cov=block_diag(*(r.covariance for r in each))
+    )
+    chosen = {"beta_prior": prior, "prior": options.get("prior") or Shrinkage(1.0)}
+    return complete(cells, setup, constraints, with_defaults({**options, **chosen}))
+
+
+def _setup(columns: Columns, r: Reduced) -> Setup:
+    parts = tuple[Part, ...]()
     if r.counts is None:
         # On a linear scale the units that were seen are only an offset.
         open_ = r.unseen > 0
@@ -63,10 +99,4 @@ def assemble(
         within=prior.moments(r.names)[1],
         **scale,
     )
-    chosen = {"beta_prior": prior, "prior": options.get("prior") or Shrinkage(r.scale**2)}
-    if r.outliers_show and options.get("residual") is None:
-        from pyfh.sae.parts.student import StudentT
-
-        chosen["residual"] = StudentT()
-    setup = Setup(areas, parts, stored | {"reduced": r._asdict()})
-    return complete(columns, setup, constraints, with_defaults({**options, **chosen}))
+    return Setup(areas, parts, {"reduced": r._asdict()})

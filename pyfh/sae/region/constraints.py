@@ -10,6 +10,7 @@ from pyfh.errors import InfeasibleError, InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.inputs.columns import Column, Columns, Groups, Mask
+from pyfh.sae.inputs.panel import cell_name
 
 # Sums that agree to this share of their terms are equal but for rounding.
 ROUNDING = 1e-11
@@ -65,12 +66,13 @@ class Constraints:
 class Totals:
     """Σ weights·θ over each group equals its amount (``exact``), or is at most that.
 
-    With ``se``, an amount is a measurement of the sum and limits nothing.
+    With ``se``, an amount is a measurement of the sum and limits nothing. A time or a response
+    may have no total: its ``given_amounts`` are NaN, and its weights and amounts are then zero.
     """
 
     groups: Groups
-    weights: Array
-    amounts: Array
+    given_weights: Array
+    given_amounts: Array
     exact: bool
     se: Array | None = None
 
@@ -82,6 +84,14 @@ class Totals:
         amounts = columns.totals(amounts, groups, "total" if exact else "max_total")
         return cls(groups, columns.weights(weights), amounts, exact)
 
+    @cached_property
+    def weights(self) -> Array:
+        return self.given_weights * ~np.isnan(self.given_amounts)[self.groups.codes]
+
+    @cached_property
+    def amounts(self) -> Array:
+        return np.nan_to_num(self.given_amounts)
+
     def sums(self, values: Array) -> Array:
         """Each group's weighted sum; the values of areas with no weight may be infinite."""
         return self.groups.sums(self.weights * np.where(self.weights > 0, values, 0))
@@ -92,7 +102,9 @@ class Totals:
 
     def name(self, group: int | np.integer) -> str:
         kind = "total" if self.exact else "max_total"
-        where = f" of group {self.groups.labels[int(group)]}" if len(self.groups) > 1 else ""
+        where = (
+            f" of group {cell_name(self.groups.labels[int(group)])}" if len(self.groups) > 1 else ""
+        )
         return f"the {kind}{where} ({self.amounts[group]:,.12g})"
 
 
@@ -155,12 +167,12 @@ def read_region(
         grouped, codes = given.by is not None, totals.groups.codes
 
         def stored(values: Array) -> Array | float:
-            return values[codes] if grouped else float(values[0])
+            return values[codes] if grouped or len(values) > 1 else float(values[0])
 
         resolved |= {
-            "total" if exact else "max_total": stored(totals.amounts),
+            "total" if exact else "max_total": stored(totals.given_amounts),
             "total_se": None if totals.se is None else stored(totals.se),
-            "weights": None if given.weights is None else totals.weights,
+            "weights": None if given.weights is None else totals.given_weights,
             "by": totals.groups.by_area() if grouped else None,
         }
 
@@ -201,7 +213,7 @@ def read_region(
 
 def standard_errors(columns: Columns, value: Any, totals: Totals, argument: str) -> Array | None:
     """One for each of the totals; None if they are all zero."""
-    se = columns.totals(value, totals.groups, argument)
+    se = np.nan_to_num(columns.totals(value, totals.groups, argument))
     if (se < 0).any():
         raise InputError(f"{argument} is negative for {listing(totals.groups.labels[se < 0])}.")
     # Among totals with errors, one without is as good as exact.

@@ -1,0 +1,70 @@
+"""An EBLUP that is moved onto totals, and the errors that follow."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pyfh.posterior import Array
+from pyfh.sae.engines.eblup import Predictor
+from pyfh.sae.fit.benchmarking import adjust
+from pyfh.sae.inputs.columns import Groups
+from pyfh.sae.region.constraints import Totals
+from pyfh.sae.spec import Spec
+
+
+def with_own_sum(eblup: Predictor, groups: Groups, weights: Array) -> Array:
+    """The covariance of each area's error with that of its group's weighted sum."""
+    out = np.empty(len(weights))
+    for members in _memberships(groups):
+        inside = members.any(axis=1)
+        out[inside] = eblup.errors_times(members * weights[:, None])[members]
+    return out
+
+
+def _memberships(groups: Groups) -> Iterator[np.ndarray]:
+    """A few groups at a time, as (area, group)."""
+    width = max(4, 4_000_000 // len(groups.codes))
+    for first in range(0, len(groups), width):
+        yield groups.codes[:, None] == np.arange(first, min(first + width, len(groups)))
+
+
+class Benchmarked(Predictor):
+    """Each error e becomes ``gain·(e - share·Σ weight·e)``, plus its share of the total's own.
+
+    That is, to first order, what benchmarking does to every draw of a posterior.
+    """
+
+    def __init__(self, spec: Spec, eblup: Predictor, totals: Totals, method: str) -> None:
+        self.method, self.notes, self._eblup = eblup.method, eblup.notes, eblup
+        self._groups, codes = totals.groups, totals.groups.codes
+        self._weights = weights = totals.weights * ~spec.areas.exact
+        own = with_own_sum(eblup, totals.groups, weights)
+        variance = np.maximum(totals.groups.sums(weights * own), 0)
+        self._noise = np.zeros(len(variance)) if totals.se is None else totals.se**2
+        judged = replace(totals, se=np.sqrt(variance + self._noise))
+        self.theta = adjust(spec, eblup.theta[None, None], judged, method, None)[0, 0]
+        size = (weights > 0) * (eblup.theta if method == "ratio" else 1.0)
+        before, after = (totals.groups.sums(weights * x)[codes] for x in (size, self.theta))
+        self._share = np.divide(size, before, out=np.zeros(len(size)), where=weights > 0)
+        scaled = (weights > 0) & (method == "ratio")
+        self._gain = np.divide(after, before, out=np.ones(len(size)), where=scaled)
+        mse = eblup.rmse**2 - 2 * self._share * own + self._share**2 * variance[codes]
+        self.rmse = np.sqrt(
+            np.maximum(self._gain**2 * mse, 0) + self._share**2 * self._noise[codes]
+        )
+
+    def _sums(self, weights: Array, vectors: Array) -> Array:
+        """Each area's group's weighted sum of each column."""
+        return self._groups.weighted_sums(vectors.T, weights).T[self._groups.codes]
+
+    def errors_times(self, vectors: Array) -> Array:
+        share, gain, weights = self._share, self._gain[:, None], self._weights
+        inner = self._eblup.errors_times(
+            gain * vectors - weights[:, None] * self._sums(share, gain * vectors)
+        )
+        noise = self._noise[self._groups.codes, None] * self._sums(share, vectors)
+        return gain * inner + share[:, None] * (noise - gain * self._sums(weights, inner))
+
+    def parameters(self, level: float) -> dict[str, Array]:
+        return self._eblup.parameters(level)

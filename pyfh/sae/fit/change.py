@@ -1,0 +1,48 @@
+"""Each area's change from one time to another."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+from pyfh.posterior import Array
+from pyfh.sae.inputs.columns import Codes
+from pyfh.sae.inputs.panel import Panel, Stacked
+from pyfh.sae.spec import Spec
+
+
+def change_table(
+    spec: Spec, start: object, end: object, estimate: Callable[[Codes, Codes], dict[str, Array]]
+) -> pd.DataFrame:
+    """``estimate`` gives the published columns of the second cells less the first."""
+    cells, areas = spec.columns, spec.areas
+    if not isinstance(cells, Panel) or isinstance(cells, Stacked):
+        raise InputError("change() needs a model with time=.")
+    first, second = _cells_at(cells, start), _cells_at(cells, end)
+    both = (first >= 0) & (second >= 0)
+    first, second = first[both], second[both]
+    if not both.any() or first[0] == second[0]:
+        raise InputError(f"No area has two rows, for {start} and for {end}. Add them, blank.")
+    a, b, correlation = areas.direct_se[first], areas.direct_se[second], spec.error_correlation
+    shared = 0 if correlation is None else correlation[first, second]
+    direct = {
+        "direct": areas.direct[second] - areas.direct[first],
+        "direct_se": np.sqrt(a * a + b * b - 2 * shared * a * b),
+    }
+    labels = cells.area.labels.rename(cells.labels.names[0])
+    return pd.DataFrame(direct | estimate(first, second), labels[both]).reindex(labels)
+
+
+def _cells_at(cells: Panel, time: object) -> Codes:
+    """Each area's cell at this time, or -1."""
+    times = cells.slot.labels
+    matches = np.flatnonzero((times == time) | (times.astype(str) == str(time)))
+    if len(matches) != 1:
+        raise InputError(
+            f"The table has no time {time!r}. It has {listing(times[np.argsort(cells.steps)], 40)}."
+            " To forecast another, add its rows with a blank estimate."
+        )
+    found, there = np.full(len(cells.area), -1), np.flatnonzero(cells.slot.codes == matches[0])
+    found[cells.area.codes[there]] = there
+    return found

@@ -1,0 +1,161 @@
+"""``effects=[BYM2(neighbours)]`` and ``[SAR(neighbours)]``: area effects like their neighbours'."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pyfh.posterior import Array
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.field import Correlation, Field, Parameter, Precision, Share, Values, independent
+from pyfh.sae.core.part import AreaEffect, Part, Variable
+from pyfh.sae.core.priors import VariancePrior
+from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.core.sparse import Form, compute, embedded
+from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.neighbours import adjacency, as_table
+from pyfh.sae.inputs.panel import areas_of
+from pyfh.sae.registry import Options
+
+# Keeps an intrinsic precision positive definite where a component of the graph has no data.
+_RIDGE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class _OnNeighbours:
+    neighbours: Any = field(repr=False)
+    _: KW_ONLY
+    key: str | None = None
+    subset: bool = False
+
+    def _graph(self, columns: Columns) -> Any:
+        return adjacency(self.neighbours, areas_of(columns).labels, self.key, self.subset)
+
+
+class BYM2(_OnNeighbours):
+    """Each area's effect is δ(√(1 - φ) v + √φ u): v is independent, and u a scaled intrinsic CAR.
+
+    ``neighbours`` is a table of pairs, a mapping, a matrix or a map, whose property ``key`` names
+    the areas. With ``subset``, pairs that name an area outside the table are left out.
+    """
+
+    def bind(self, options: Options, columns: Columns, areas: Areas) -> Part:
+        return Convolution(areas_of(columns), self._graph(columns))
+
+
+class SAR(_OnNeighbours):
+    """The effects are u = ρWu + δv, where Wu is the mean of each area's neighbours.
+
+    The arguments are those of `BYM2`.
+    """
+
+    def bind(self, options: Options, columns: Columns, areas: Areas) -> Part:
+        return Simultaneous(areas_of(columns), self._graph(columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Spatial(AreaEffect):
+    graph: Any
+
+    @cached_property
+    def degree(self) -> Array:
+        return self.graph.sum(axis=1)
+
+    @cached_property
+    def component(self) -> np.ndarray:
+        return connected_components(self.graph, directed=False)[1]
+
+    def neighbours(self) -> Any:
+        return self.graph
+
+    def _pairs(self) -> pd.DataFrame:
+        return as_table(self.graph, self.areas.labels)
+
+    def settings(self) -> dict[str, str]:
+        islands = int((self.degree == 0).sum())
+        return {
+            "Area effects": f"{self.keyword}. Pairs of neighbours: {self.graph.nnz // 2:,}. "
+            f"Connected parts: {self.component.max() + 1 - islands:,}. Islands: {islands:,}."
+        }
+
+
+class Convolution(Spatial):
+    """Riebler et al. (2016), with the components of Freni-Sterrantino et al. (2018)."""
+
+    keyword = "BYM2"
+
+    def effect(self) -> BYM2:
+        return BYM2(self._pairs())
+
+    def variables(self, scaled: Scaled) -> list[Variable]:
+        return [Variable("phi")]
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        return [*super().parameters(scaled, prior), Share("phi")]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        structure, sums = self._scaled_car
+        rank = sums.shape[1] - sums.shape[0]
+
+        def precision(values: Values) -> Precision:
+            variance = values["delta2"] * values["phi"]
+            return [1 / variance], -rank * np.log(variance)
+
+        return [
+            Field("shared", self.areas.codes, [structure], precision, constraints=sums),
+            independent(self.role, self.areas.codes, lambda v: v["delta2"] * (1 - v["phi"])),
+        ]
+
+    @cached_property
+    def _scaled_car(self) -> tuple[Any, Any]:
+        """The precision of u, and a row for each component in which it sums to zero."""
+        n, linked = len(self.areas), np.flatnonzero(self.degree)
+        part = np.unique(self.component[linked], return_inverse=True)[1]
+        sums = sparse.csr_array((np.ones(len(linked)), (part, linked)), (part.max() + 1, n))
+        structure = sparse.diags_array(np.maximum(self.degree, 1) + _RIDGE) - self.graph
+        size = n + sums.shape[0] + 1
+        form = Form([embedded(sums, n, 0, size)], [embedded(structure, 0, 0, size)], sums.shape[0])
+        factor = form.factor()
+        compute(factor, np.ones((1, 1)))
+        factor.invert()
+        logs = np.log(factor.entries[form.locate(np.arange(n), np.arange(n)), 0])
+        scale = np.exp(np.bincount(self.component, logs) / np.bincount(self.component))
+        return sparse.diags_array(scale[self.component]) @ structure, sums
+
+
+class Simultaneous(Spatial):
+    keyword = "SAR"
+
+    def effect(self) -> SAR:
+        return SAR(self._pairs())
+
+    def variables(self, scaled: Scaled) -> list[Variable]:
+        return [Variable("rho")]
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        return [*super().parameters(scaled, prior), Correlation("rho")]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        n, degree = len(self.areas), np.maximum(self.degree, 1)
+        W = sparse.diags_array(1 / degree) @ self.graph
+        # |I - ρW| is proportional to the determinant of this symmetric matrix.
+        diagonal, graph = (
+            embedded(x, 0, 0, n + 1) for x in (sparse.diags_array(degree), self.graph)
+        )
+        form = Form([diagonal], [graph])
+
+        def precision(values: Values) -> Precision:
+            delta2, rho = values["delta2"], values["rho"]
+            distinct, which = np.unique(rho, return_inverse=True)
+            determinant = compute(form.factor(), -distinct[None])[0][which]
+            return [1 / delta2, -rho / delta2, rho**2 / delta2], 2 * determinant - n * np.log(
+                delta2
+            )
+
+        return [
+            Field(self.role, self.areas.codes, [sparse.eye_array(n), W + W.T, W.T @ W], precision)
+        ]
