@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import click
 
 from pyfh import __version__
+from pyfh.cli.derive import derive
 from pyfh.cli.estimate import estimate
 from pyfh.cli.fit import fit
 from pyfh.cli.parsing import Commands
@@ -21,6 +22,7 @@ from pyfh.errors import PyfhError, PyfhWarning
 
 app = Commands("Fast Bayesian small area estimation.")
 click.version_option(__version__, message="pyfh %(version)s")(app)
+app.add(derive)
 app.add(estimate)
 app.add(fit)
 app.add(phase)

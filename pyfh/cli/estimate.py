@@ -8,9 +8,11 @@ import pyfh
 from pyfh.cli.fit import BatchOptions, FitOptions, OutputOptions, carry_out, check, recipe_for
 from pyfh.cli.options import (
     ConstraintOptions,
+    NeighbourOptions,
     Several,
     Text,
     amount,
+    correlations,
     names,
     option,
     parse_value,
@@ -26,7 +28,7 @@ Number = float | None
 
 
 @dataclass(kw_only=True)
-class RecordOptions(ConstraintOptions):
+class RecordOptions(NeighbourOptions, ConstraintOptions):
     """The arguments of `UnitLevel`, under the same names."""
 
     file: Annotated[Path, Argument(help="The records: a row for each sampled unit.")]
@@ -48,6 +50,11 @@ class RecordOptions(ConstraintOptions):
     nested_in: Annotated[Text, option(OPTIONS["nested_in"].help, "COLUMN")] = None
     tau_prior: Annotated[Text, option(OPTIONS["tau_prior"].help, "PRIOR")] = None
     residual: Annotated[Text, option(OPTIONS["residual"].help, "KIND")] = None
+    time: Annotated[Text, option("The column of times, in every file.", "COLUMN")] = None
+    effects: Annotated[Several, option(OPTIONS["effects"].help, "EFFECTS")] = None
+    error_correlation: Annotated[Several, option(OPTIONS["error_correlation"].help, "VALUES")] = (
+        None
+    )
     separator: Annotated[Text, option("The field separator, or tab.", "CHARACTER")] = None
     encoding: Annotated[Text, option("The text's encoding, such as cp1250.", "NAME")] = None
     decimal: Annotated[Text, option("The decimal mark.", ".|,")] = None
@@ -58,7 +65,8 @@ class RecordOptions(ConstraintOptions):
         return pyfh.read_table(
             path,
             area=self.area if by_area else None,
-            text=[self.area, *text],
+            text=[self.area, *filter(None, [self.time]), *text],
+            each=[self.time] if by_area and self.time else (),
             missing=self.missing or (),
             decimal=self.decimal,
             separator=self.separator,
@@ -78,7 +86,8 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     """Estimate each area's mean, total, proportion or poverty from a survey's records."""
     if not (model.areas or model.census):
         raise InputError("give the areas' sizes and covariate means with --areas, or --census")
-    check(model, [*filter(None, [model.file, model.areas, model.census])], how, output, batch)
+    inputs = [model.file, model.areas, model.census, model.neighbours]
+    check(model, [*filter(None, inputs)], how, output, batch)
     records = model.read(model.file, [*filter(None, [model.strata, model.cluster])])
     frames = {}
     if model.areas:
@@ -88,11 +97,13 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
         frames["census"] = model.read(model.census, [])
     table = frames.get("areas", records.iloc[:0, :0])
     same = ("area", "count", "statistic", "weight", "strata", "indicator", "line", "quantile")
-    arguments = {name: getattr(model, name) for name in (*same, "shift", "nested_in")}
+    arguments = {name: getattr(model, name) for name in (*same, "shift", "nested_in", "time")}
     arguments |= {
         name: parse_value(getattr(model, name)) for name in ("prior", "tau_prior", "residual")
     }
     arguments |= {"population": amount(model.population), "cluster": model.cluster}
+    arguments["effects"] = model.effects_of(model.effects)
+    arguments["error_correlation"] = correlations(model.error_correlation)
     arguments["constraints"] = model.constraints(table)
     recipe = recipe_for(model.formula, arguments, table, model, how, output, model.file)
     carry_out(replace(recipe, frames=frames), records, how, output, batch, batch.scheduler)

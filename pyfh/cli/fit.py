@@ -12,7 +12,6 @@ from pyfh.cli.options import (
     ModelOptions,
     Several,
     Text,
-    amount,
     column,
     names,
     option,
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from pyfh.sae.batch.recipe import Recipe
+    from pyfh.sae.fit.result import AreaResult
 
 #: The exit status when a fit did not converge, or some of a batch's groups failed.
 INCOMPLETE = 3
@@ -37,8 +37,8 @@ class FitOptions:
     method: Annotated[
         Text,
         option(
-            "A sampler (exact, gibbs, metropolis), integrate, or an EBLUP (eblup or reml, ml, fh). "
-            "By default the best sampler for the model.",
+            "A sampler (exact, gibbs, metropolis, structured), integrate, or an EBLUP (eblup, "
+            "reml, ml, fh). By default the best sampler for the model.",
             "METHOD",
         ),
     ] = None
@@ -51,7 +51,7 @@ class FitOptions:
     threads: Annotated[Count, option("Threads for one table's chains.", "N")] = None
     progress: Annotated[bool | None, option("By default shown in a terminal.")] = None
     benchmark: Annotated[
-        Text, option("Adjust the draws afterwards to this total, given as --total is.", "VALUE")
+        Text, option("Adjust the fit afterwards to this total, given as --total is.", "VALUE")
     ] = None
     benchmark_se: Annotated[Text, option("That total's standard error.", "VALUE")] = None
     benchmark_method: Annotated[str, option("How to adjust them.", "ratio|difference")] = "ratio"
@@ -71,6 +71,8 @@ class OutputOptions:
     aggregate: Annotated[Text, option("Sum the areas by these groups.", "COLUMN")] = None
     average: Annotated[bool, Option("--average", help="Average them instead.")] = False
     aggregate_out: Annotated[File, option("Where those sums go.", "FILE")] = None
+    change: Annotated[Text, option("Two times: each area's change between them.", "A,B")] = None
+    change_out: Annotated[File, option("Where those changes go.", "FILE")] = None
     report: Annotated[File, option("An HTML report; with --each, a folder of them.", "PATH")] = None
     geojson: Annotated[File, option("The areas' shapes, for the report's map.", "FILE")] = None
     key: Annotated[Text, option("The shapes' property that names the areas.", "NAME")] = None
@@ -82,6 +84,7 @@ class OutputOptions:
     @property
     def tables(self) -> dict[str, Path]:
         paths = {"estimates": self.out, "summary": self.summary, "aggregates": self.aggregate_out}
+        paths["changes"] = self.change_out
         return {name: path for name, path in paths.items() if path}
 
 
@@ -104,7 +107,13 @@ def fit(model: ModelOptions, how: FitOptions, output: OutputOptions, batch: Tabl
     """Fit a Fay-Herriot model to a table of direct estimates."""
     if model.add_areas and not model.join:
         raise InputError("--add-areas needs --join")
-    check(model, [model.file, *(model.join or ())], how, output, batch)
+    check(
+        model,
+        [model.file, *(model.join or ()), *filter(None, [model.neighbours])],
+        how,
+        output,
+        batch,
+    )
     each = names(batch.each)
     table = model.read(
         [*each, *filter(None, [output.aggregate, output.names, output.report_by])],
@@ -132,7 +141,8 @@ def carry_out(
             recipe, table, [column(table, name) for name in each], how, output, batch, scheduler
         )
     else:
-        _fit_one(recipe, table, how, output)
+        result = recipe.written_out(table).fit(table, how.seed, how.threads, how.progress)
+        write_results(recipe, result, output)
 
 
 def check(
@@ -154,6 +164,8 @@ def check(
         ("--benchmark-se", how.benchmark_se, "--benchmark", how.benchmark),
         ("--average", output.average, "--aggregate", output.aggregate),
         ("--aggregate-out", output.aggregate_out, "--aggregate", output.aggregate),
+        ("--change-out", output.change_out, "--change", output.change),
+        ("--change", batch.each and output.change, "--change-out", output.change_out),
         ("--geojson", output.geojson, "--report", output.report),
         ("--key", output.key, "--geojson", output.geojson),
         ("--names", output.names, "--report", output.report),
@@ -200,9 +212,9 @@ def recipe_for(
 
     sums, benchmark, aggregate = model.sums(table), None, None
     if how.benchmark:
-        total = column(table, amount(how.benchmark))
+        total = column(table, model.parsed(how.benchmark))
         benchmark = {"total": total, "method": how.benchmark_method, **sums}
-        benchmark["se"] = column(table, amount(how.benchmark_se))
+        benchmark["se"] = column(table, model.parsed(how.benchmark_se))
     if output.aggregate:
         aggregate = sums | {"by": column(table, output.aggregate), "average": output.average}
     report: dict[str, Any] = {"title": output.title, "geojson": output.geojson, "key": output.key}
@@ -215,21 +227,19 @@ def recipe_for(
         {name: getattr(how, name) for name in SAMPLE_ARGUMENTS if getattr(how, name) is not None},
         benchmark,
         aggregate,
-        column(table, amount(output.above)),
+        column(table, model.parsed(output.above)),
         output.level,
         output.max_cv,
         output.round_to,
         list(dict.fromkeys(column(table, name) for name in names(output.keep))),
         report if output.report else {},
+        change=tuple(names([output.change or ""])) or None,
     )
 
 
-def _fit_one(
-    recipe: "Recipe", table: "pd.DataFrame", how: FitOptions, output: OutputOptions
-) -> None:
+def write_results(recipe: "Recipe", result: "AreaResult", output: OutputOptions) -> None:
     from pyfh.io import write_table
 
-    result = recipe.written_out(table).fit(table, how.seed, how.threads, how.progress)
     tables = recipe.tables(result)
     if not result.converged:
         tables = {name: table.assign(status="unconverged") for name, table in tables.items()}
@@ -240,7 +250,7 @@ def _fit_one(
     if output.report:
         recipe.write_report(result, output.report)
     print(result)
-    for name in ("estimates", "aggregates"):
+    for name in ("estimates", "aggregates", "changes"):
         if name in tables and name not in output.tables:
             print(f"\n{tables[name].to_string(float_format='{:.8g}'.format)}")
     if not result.converged:

@@ -52,6 +52,14 @@ def amount(text: str | None) -> Any:
     return amounts
 
 
+def correlations(texts: list[str] | None) -> Any:
+    """``0.8,0.6`` as a list, ``a:b=cov`` as a mapping, or one number or column."""
+    parts = names(texts)
+    if any("=" in part for part in parts):
+        return {key: amount(text) for key, text in _pairs(texts).items()}
+    return [amount(part) for part in parts] if parts[1:] else amount(next(iter(parts), None))
+
+
 def _pairs(values: list[str] | None) -> dict[str, str]:
     """``x=x_se,z=z_se`` as a mapping."""
     pairs = [part.partition("=") for part in names(values)]
@@ -85,14 +93,42 @@ def _registered() -> type:
     """A dataclass with a field for each option of a model."""
     entries = []
     for name, entry in OPTIONS.items():
-        kind = {Kind.NUMBER: float, Kind.COLUMNS: Several}.get(entry.kind, Text)
-        annotation = Annotated[kind, option(entry.help, entry.metavar)]  # type: ignore[valid-type]
+        kind: Any = Several if entry.kind in (Kind.COLUMNS, Kind.VALUES, Kind.PAIRS) else Text
+        kind = float if entry.kind is Kind.NUMBER else kind
+        annotation = Annotated[kind, option(entry.help, entry.metavar)]
         entries.append((name, annotation, field(default=entry.default)))
     return make_dataclass("Registered", entries, kw_only=True)
 
 
 def _of_kind(kind: Kind) -> list[str]:
     return [name for name, entry in OPTIONS.items() if entry.kind is kind]
+
+
+@dataclass(kw_only=True)
+class NeighbourOptions:
+    """The arguments of `BYM2` and `SAR`."""
+
+    neighbours: Annotated[Path | None, option("A table of pairs, or a map.", "FILE")] = None
+    neighbours_key: Annotated[Text, option("The map's property that names the areas.", "NAME")] = (
+        None
+    )
+    neighbours_subset: Annotated[
+        bool, Option("--neighbours-subset", help="Leave out pairs with areas outside the table.")
+    ] = False
+
+    def effects_of(self, words: Several) -> list[Any] | None:
+        from pyfh.sae.inputs.neighbours import opened
+
+        spatial = [word for word in names(words) if word.lower() in ("bym2", "sar")]
+        if bool(spatial) != bool(self.neighbours):
+            raise InputError("--effects bym2 or sar, and --neighbours, need each other")
+        given: Any = {"key": self.neighbours_key, "subset": self.neighbours_subset}
+        return [
+            value_class(word.upper())(opened(self.neighbours), **given)
+            if word in spatial
+            else parse_value(word)
+            for word in names(words)
+        ] or None
 
 
 @dataclass(kw_only=True)
@@ -112,8 +148,23 @@ class ConstraintOptions:
         "bounds"
     )
 
+    @property
+    def responses(self) -> list[str]:
+        from pyfh.sae.inputs.formulas import by_response
+
+        return list(by_response(getattr(self, "formula", "y ~ 1")))
+
+    def parsed(self, text: Text) -> Any:
+        """An `amount`. Several responses may have one each: ``a_se,b_se`` or ``a=a_se,b=b_se``."""
+        parts = names([text or ""])
+        if len(self.responses) > 1 and any("=" in part for part in parts):
+            return {key: amount(value) for key, value in _pairs(parts).items()}
+        if len(self.responses) == len(parts) > 1 and not re.fullmatch(r"[\d,. ]+", text or ""):
+            return dict(zip(self.responses, map(amount, parts), strict=True))
+        return amount(text)
+
     def constraints(self, table: "pd.DataFrame") -> Any:
-        bounds = {name: column(table, amount(getattr(self, name))) for name in BOUNDS}
+        bounds = {name: column(table, self.parsed(getattr(self, name))) for name in BOUNDS}
         if bounds["total"] is not None or bounds["max_total"] is not None:
             bounds |= self.sums(table)
         if any(value is not None for value in bounds.values()) or self.restrict != "bounds":
@@ -122,11 +173,11 @@ class ConstraintOptions:
 
     def sums(self, table: "pd.DataFrame") -> dict[str, Any]:
         """The weights and groups of a total."""
-        return {"weights": column(table, amount(self.weights)), "by": column(table, self.by)}
+        return {"weights": column(table, self.parsed(self.weights)), "by": column(table, self.by)}
 
 
 @dataclass(kw_only=True)
-class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
+class ModelOptions(NeighbourOptions, ConstraintOptions, _registered()):  # type: ignore[misc]
     """The arguments of `read_table`, `FayHerriot` and `Constraints`, under the same names."""
 
     file: Annotated[Path, Argument(help="A table: text, a workbook, Stata, SAS, SPSS, R, Parquet.")]
@@ -172,7 +223,11 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
             *(amounts or ()),
         ]
         # The columns in an expression are checked by the model, once the table is known.
-        numbers = [v for v in map(amount, given) if isinstance(v, str) and not _SIGNS.search(v)]
+        values = [
+            x for v in map(self.parsed, given) for x in (v.values() if isinstance(v, dict) else [v])
+        ]
+        values += self.responses if len(self.responses) > 1 else []
+        numbers = [v for v in values if isinstance(v, str) and not _SIGNS.search(v)]
         table = pyfh.read_table(
             self.file,
             area=self.area,
@@ -185,7 +240,7 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
             separator=self.separator,
             sheet=self.sheet,
             encoding=self.encoding,
-            each=each or (),
+            each=[*(each or ()), *filter(None, [self.time])],
             leave_out=self.leave_out or (),
             keep_totals=self.keep_totals,
         )
@@ -195,12 +250,14 @@ class ModelOptions(ConstraintOptions, _registered()):  # type: ignore[misc]
     def arguments(self, table: "pd.DataFrame") -> dict[str, Any]:
         """The keyword arguments of `FayHerriot` for a table from `read`."""
         readers: dict[Kind, Callable[[Any], Any]] = {
-            Kind.NUMBERS: lambda text: column(table, amount(text)),
+            Kind.NUMBERS: lambda text: column(table, self.parsed(text)),
             Kind.LABELS: lambda text: column(table, text),
             Kind.COLUMNS: lambda texts: (
                 {key: column(table, amount(text)) for key, text in _pairs(texts).items()} or None
             ),
             Kind.VALUE: parse_value,
+            Kind.VALUES: self.effects_of,
+            Kind.PAIRS: correlations,
         }
         arguments = {name: getattr(self, name) for name in OPTIONS}
         for kind, read in readers.items():
