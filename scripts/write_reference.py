@@ -20,10 +20,10 @@ Written from the docstrings by `scripts/write_reference.py`. `help()` shows the 
 MEMBERS = {
     "FayHerriot": "from_arrays sample integrate eblup conflict areas data arguments",
     "UnitLevel": "eblup",
-    "Fit": "estimates summary draws converged acceptance_rate benchmark aggregate districts "
+    "Fit": "estimates summary draws converged acceptance_rate benchmark aggregate districts change "
     "probability_above check plot plot_map plot_trace plot_density report publish save",
     "Checks": "ok table",
-    "Batch": "ok estimates summary aggregates write problems",
+    "Batch": "ok estimates summary aggregates changes write problems",
 }
 
 

@@ -28,6 +28,10 @@ def write_the_readers_files():
     data[["county", "lower"]].to_stata("floors.dta", write_index=False)
     for table, name in zip(pyfh.datasets.iowa(), ["segments.csv", "iowa.csv"], strict=True):
         pyfh.write_table(table, name)
+    panel, neighbours = pyfh.datasets.crops()
+    crop = panel[panel["year"] == 2024]
+    for name, table in {"panel": panel, "neighbours": neighbours, "crop": crop}.items():
+        table.to_csv(f"{name}.csv", index=False)
     Path("totals.csv").write_text("state,crop,total\nIL,corn,11799\n")
     shutil.copy(ROOT / "tests/io/files/f01_nass_census.csv", "quickstats.csv")
     return pyfh.FayHerriot("acres ~ corn", data, se="se").sample(seed=1)

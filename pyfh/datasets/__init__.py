@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["california", "illinois", "iowa", "milk", "phase_curves"]
+__all__ = ["california", "crops", "illinois", "iowa", "milk", "phase_curves"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -50,6 +50,20 @@ def illinois() -> pd.DataFrame:
     ``lower`` and 98-100% in ``lower_tight``. No figure describes a real county.
     """
     return _read("illinois_simulated.csv")
+
+
+def crops() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A simulated corn survey of 64 counties from 2021 to 2024, and their pairs of neighbours.
+
+    A row has direct estimates of the acres ``planted``, the ``share`` of them harvested and the
+    ``crop_yield`` in bushels an acre, with ``planted_se``, ``share_se`` and ``yield_se``.
+    ``cropland``, ``soil`` and the ``insured`` acres are known, as are each year's
+    ``state_planted`` and ``state_production``. The counties are the squares of an 8 × 8 board.
+    """
+    table = _read("crops_simulated.csv")
+    names = table["county"].unique()
+    pairs = [(k, k + 8) for k in range(56)] + [(k, k + 1) for k in range(64) if k % 8 < 7]
+    return table, pd.DataFrame([(names[a], names[b]) for a, b in pairs], columns=["from", "to"])
 
 
 def california() -> pd.DataFrame:
