@@ -5,6 +5,7 @@ order above 1 and the sd one above 2. All follow from how fast the posterior of 
 which is exp(-κ log δ²) with κ = (n - p)/2 plus the prior's shape.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -151,3 +152,15 @@ def moment_orders(spec: Spec) -> Orders:
         ),
         beta=orders.beta if scaled.flat_beta else np.full(p, np.inf),
     )
+
+
+def fitted_orders(spec: Spec, reach: Callable[[str], float]) -> Orders:
+    """`moment_orders`, given how far from zero a fit's posterior takes each variable."""
+    orders = found = moment_orders(spec)
+    if not spec.structures:
+        return orders
+    for part in spec.structures:
+        found = part.at_limits(found, spec.scaled, reach)
+    below, above, _ = _held(spec)
+    loose = ~(below & above) & spec.areas.link.linear
+    return replace(found, theta=np.where(loose, found.theta, orders.theta))

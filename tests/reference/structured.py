@@ -51,6 +51,7 @@ class World:
         correlation = np.array([1, *LAGS, 0])[gaps] * self.same if "lags" in words else np.eye(n)
         self.errors = correlation * np.outer(self.se, self.se)
         self.lower = np.where(np.arange(n) % 3 == 0, -0.3, -np.inf) if self.bounded else None
+        self.upper = np.where(np.arange(n) % 2 == 1, 0.6, np.inf) if "ceilings" in words else np.inf
         self.weights = 1 + np.arange(n) % 2 / 2
 
     @property
@@ -138,10 +139,15 @@ class World:
         root = vectors * np.sqrt(np.abs(values))[:, None]
         beta = rng.normal(0, BETA_SD, (count, each, self.X.shape[1]))
         mean = beta @ self.X.T + rng.standard_normal((count, each, self.n)) @ root.swapaxes(1, 2)
-        sd, log_u = np.sqrt(own)[:, None], -rng.standard_exponential(mean.shape)
+        sd = np.sqrt(own)[:, None]
+        eta = rng.normal(mean, sd)
         if "bounds" in self.words:
-            log_u += special.log_ndtr((mean - self.lower) / sd)
-        eta = mean - sd * special.ndtri_exp(log_u)
+            ends = np.broadcast_arrays((self.lower - mean) / sd, (self.upper - mean) / sd)
+            cut = np.isfinite(ends).any(axis=0)
+            side = np.where(ends[0][cut] + ends[1][cut] < 0, -1, 1)
+            far, near = np.sort(special.log_ndtr([-side * end[cut] for end in ends]), axis=0)
+            log_u = near + np.log1p(rng.random(len(side)) * np.expm1(far - near))
+            eta[cut] = mean[cut] - side * (sd + 0 * mean)[cut] * special.ndtri_exp(log_u)
         columns = np.repeat(np.column_stack([*parameters.values()]), each, axis=0)
         return Prior(
             list(parameters), beta.reshape(count * each, -1), columns, eta.reshape(-1, self.n)

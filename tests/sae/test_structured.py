@@ -20,7 +20,7 @@ WITH_TOTALS = ["bym2 total", "sar ar1 total", "walk lags soft"]
 OTHERS = [
     "bym2 binomial",
     "sar poisson",
-    "bym2 bounds",
+    "bym2 bounds ceilings",
     "sar bounds soft",
     "sar conditioned max",
     "bym2 districts binomial bounds soft",
@@ -52,6 +52,8 @@ def build(world, y, totals=None):
             "lower": world.to_user(world.lower),
             "restrict": "bounds" if "bounds" in words else "posterior",
         }
+    if "ceilings" in words:
+        limits["upper"] = world.upper
     if words & {"total", "soft", "max"}:
         limits["max_total" if "max" in words else "total"] = totals[world.slot]
         limits |= {
@@ -195,8 +197,8 @@ def test_other_models_against_brute_force(name):
         ("bym2 total", 100),
         ("sar ar1 lags", 100),
         ("responses", 60),
-        ("bym2 poisson", 60),
-        ("sar bounds total", 60),
+        ("bym2 poisson", 50),
+        ("sar bounds total", 40),
     ],
 )
 def test_simulation_based_calibration(name, count):

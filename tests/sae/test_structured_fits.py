@@ -1,5 +1,7 @@
 """What users do with models of space, time and several responses."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,6 +85,7 @@ def test_a_fit_keeps_its_limits_is_saved_and_is_reported(kind, tmp_path):
     back = pyfh.load(tmp_path / "fit.pyfh")
     assert (type(back), repr(back)) == (type(fit), repr(fit))
     assert_frame_equal(back.publish(round_to=0.001), table)
+    assert_frame_equal(pickle.loads(pickle.dumps(fit)).estimates(), fit.estimates())
     assert_frame_equal(back.check().table, fit.check().table)
     if kind in ("panel with floors", "responses as means", "derived"):
         back.report(tmp_path / "fit.html", neighbours=PAIRS)
@@ -126,6 +129,19 @@ def test_an_exact_area_stays_exact():
         table = fit.estimates().iloc[3:5]
         np.testing.assert_allclose(table["estimate"], table["direct"], atol=2e-8)
         np.testing.assert_allclose(table["sd"], [0, 1e-7], rtol=0.05, atol=1e-12)
+
+
+def test_a_mean_that_sar_leaves_undefined_is_not_reported():
+    north = TABLE["state"] == "north"
+    apart = PAIRS[(PAIRS["from"] < "01011") == (PAIRS["to"] < "01011")]
+    model = spatial(apart, TABLE.assign(y=TABLE["y"].mask(north)), pyfh.SAR)
+    drawn, integrated = model.sample(seed=1), model.integrate()
+    for fit in (drawn, integrated):
+        assert np.isinf(fit.estimates()["sd"]).tolist() == north.tolist()
+        assert fit.summary()["mean"].isna().tolist() == [True, False, False, False]
+    np.testing.assert_allclose(
+        drawn.estimates()["estimate"], integrated.estimates()["estimate"], atol=0.25
+    )
 
 
 def test_units_change_nothing():

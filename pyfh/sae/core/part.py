@@ -148,6 +148,14 @@ class Structure(Part):
         """The degrees of freedom that these cells leave for each δ² that it has."""
         return np.empty(0)
 
+    def at_limits(self, orders: Orders, scaled: Scaled, reach: Callable[[str], float]) -> Orders:
+        """The orders, given how far from zero a fit's posterior takes each variable.
+
+        A variance may be infinite at an end of a correlation's range. That matters only where the
+        posterior comes near it.
+        """
+        return orders
+
 
 @dataclass(frozen=True, eq=False)
 class AreaEffect(Structure):

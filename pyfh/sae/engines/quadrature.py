@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from pyfh.posterior import Array, tail_probabilities
 from pyfh.sae.engines.marginal import Marginal, regress
 from pyfh.sae.spec import Spec
-from pyfh.sae.tails import moment_orders, require_proper
+from pyfh.sae.tails import require_proper
 
 
 def mixture_quantile(weights: Array, means: Array, sds: Array, probability: float) -> Array:
@@ -58,12 +58,12 @@ class Mixtures:
         mean = means @ self.weights()
         return mean, np.sqrt((variances + (means - mean[:, None]) ** 2) @ self.weights(1))
 
-    def areas(self, level: float) -> dict[str, Array]:
-        """Mean, sd, median and central interval of each area; a median only if one is needed."""
+    def areas(self, level: float, median: bool = True) -> dict[str, Array]:
+        """Mean, sd, median and central interval of each area; the median only if it is wanted."""
         areas = self.spec.areas
         table = np.empty((5, len(areas)))
         wanted = dict(enumerate([0.5, *tail_probabilities(level)], 2))
-        if moment_orders(self.spec).theta.min() > 1:
+        if not median:
             del wanted[2]
         for rows, means, sds in self.conditionals():
             with np.errstate(all="ignore"):

@@ -17,7 +17,6 @@ from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs.columns import Codes, Groups
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
-from pyfh.sae.tails import moment_orders
 
 
 class IntegratedFit(AreaResult):
@@ -34,17 +33,21 @@ class IntegratedFit(AreaResult):
             self.quadrature = Quadrature(spec)
         self._tables: dict[float, dict[str, Array]] = {}
 
+    def _reach(self, name: str) -> float:
+        return self.quadrature.reach(name)
+
     def _area_columns(self, level: float) -> dict[str, Array]:
         if level not in self._tables:
-            order, linear = moment_orders(self.spec).theta, self.spec.areas.link.linear
-            self._tables[level] = estimate_columns(self.quadrature.areas, level, order, linear)
+            order, linear = self._moment_orders().theta, self.spec.areas.link.linear
+            areas = partial(self.quadrature.areas, median=order.min() <= 1)
+            self._tables[level] = estimate_columns(areas, level, order, linear)
         return self._tables[level]
 
     def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
         if not self.spec.areas.link.linear:
             raise InputError("Under a transform, a change needs draws. Use sample().")
         changes = partial(self.quadrature.contrasts, _differences(self.spec, first, second))
-        order = moment_orders(self.spec).theta
+        order = self._moment_orders().theta
         return estimate_columns(changes, level, np.minimum(order[first], order[second]), True)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from pyfh.io.writing import PathLike
 from pyfh.posterior import Array, Displayed
 from pyfh.sae.assess.checks import Checks, Evidence, area_checks, check
 from pyfh.sae.assess.goodness import goodness
+from pyfh.sae.core.part import Orders
 from pyfh.sae.fit import archive
 from pyfh.sae.fit.change import change_table
 from pyfh.sae.fit.groups import group_estimates, group_weights, report_groups
@@ -24,7 +25,7 @@ from pyfh.sae.inputs.columns import Codes, Column
 from pyfh.sae.inputs.panel import areas_of
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
-from pyfh.sae.tails import blank_moments, moment_orders
+from pyfh.sae.tails import blank_moments, fitted_orders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -266,16 +267,23 @@ class AreaResult(Displayed):
         }
         archive.write(path, contents)
 
+    def _reach(self, name: str) -> float:
+        """How far from zero the posterior takes a variable, but for a share of about 1e-4."""
+        raise NotImplementedError
+
+    def _moment_orders(self) -> Orders:
+        return fitted_orders(self.spec, self._reach)
+
     def _parameter_table(self, table: dict[str, Array]) -> pd.DataFrame:
         """The summary of a posterior, without the moments that do not exist."""
-        orders, names = moment_orders(self.spec), self.spec.parameter_names
+        orders, names = self._moment_orders(), self.spec.parameter_names
         others = [orders.variables.get(name, np.inf) for name in names[len(orders.beta) :]]
         order = np.append(orders.beta, others)
         blank_moments(table, order, positive=np.arange(len(names)) >= len(orders.beta))
         return pd.DataFrame(table, index=names)
 
     def _moment_notes(self) -> list[str]:
-        orders = moment_orders(self.spec)
+        orders = self._moment_orders()
         least = orders.theta.min() if self.spec.areas.link.linear else np.inf
         if min(*orders.variables.values(), orders.beta.min(), least) > 2:
             return []

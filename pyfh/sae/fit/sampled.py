@@ -16,7 +16,6 @@ from pyfh.sae.fit.sums import Summable, totals_of
 from pyfh.sae.inputs.columns import Codes, Column, Groups
 from pyfh.sae.inputs.panel import Stacked, cell_name
 from pyfh.sae.region.constraints import Totals
-from pyfh.sae.tails import moment_orders
 
 if TYPE_CHECKING:
     import xarray
@@ -88,8 +87,11 @@ class Fit(Summable, Posterior):
         fitted = pd.Series({name: np.median(x) for name, x in self.parameters().items()})
         return Evidence(self.spec, self.estimates(), fitted, bayesian=True, draws=self._draws)
 
+    def _reach(self, name: str) -> float:
+        return float(np.abs(self.arrays[name]).max())
+
     def _own_orders(self) -> Array:
-        return moment_orders(self.spec).theta
+        return self._moment_orders().theta
 
     def _orders(self) -> Array:
         """Below what order each area's moments are finite."""

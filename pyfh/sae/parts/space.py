@@ -1,6 +1,7 @@
 """``effects=[BYM2(neighbours)]`` and ``[SAR(neighbours)]``: area effects like their neighbours'."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.field import Correlation, Field, Parameter, Precision, Share, Values, independent
-from pyfh.sae.core.part import AreaEffect, Part, Variable
+from pyfh.sae.core.part import AreaEffect, Orders, Part, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.core.sparse import Form, compute, embedded
@@ -138,6 +139,26 @@ class Simultaneous(Spatial):
 
     def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
         return [*super().parameters(scaled, prior), Correlation("rho")]
+
+    def at_limits(self, orders: Orders, scaled: Scaled, reach: Callable[[str], float]) -> Orders:
+        """The level of each connected part has an sd in proportion to 1/(1 - |ρ|)."""
+        if reach("rho") < 0.99:
+            return orders
+        part, linked = self.component[self.areas.codes], self.degree[self.areas.codes] > 0
+        seen = np.bincount(part, scaled.sampled)[part] > 0
+        # Unless an island shows the intercept, only the parts' levels tell it.
+        X, beta = scaled.X[scaled.sampled], orders.beta
+        level = np.linalg.lstsq(X, 1.0 * linked[scaled.sampled])[0]
+        if scaled.flat_beta and np.allclose(X @ level, linked[scaled.sampled]):
+            moved = np.abs(scaled.basis @ level) > 1e-7 * np.linalg.norm(scaled.basis, axis=1)
+            order = len(np.unique(part[seen & linked]))
+            beta = np.where(moved, np.minimum(beta, order), beta)
+            loose = ~seen & (np.abs(scaled.X @ level - linked) > 1e-7)
+            orders = replace(
+                orders, theta=np.where(loose, np.minimum(orders.theta, order), orders.theta)
+            )
+        theta = np.where(linked & ~seen, np.minimum(orders.theta, 1), orders.theta)
+        return replace(orders, theta=theta, beta=beta)
 
     def fields(self, scaled: Scaled) -> list[Field]:
         n, degree = len(self.areas), np.maximum(self.degree, 1)

@@ -5,8 +5,9 @@ weighs it exactly, with its likelihood, its bounds and its totals.
 """
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, expm1, log1p
 from libc.string cimport memcpy
+from scipy.special.cython_special cimport log_ndtr, ndtri_exp
 
 from pyfh._kernels cimport State, Step, Workspace
 from pyfh._random cimport accept
@@ -17,6 +18,28 @@ import numpy as np
 
 # How far, in sds, the guide's sums may miss their totals. Any more makes the slopes rough.
 cdef double TOLERANCE = 0.02
+
+
+cdef inline double carried(
+    double x, double mean, double sd, double new_mean, double new_sd, double low, double high
+) noexcept nogil:
+    """From one normal that is cut to these bounds, to the same quantile of another."""
+    cdef double a = (low - mean) / sd, b = (high - mean) / sd, z = (x - mean) / sd
+    cdef double new_a = (low - new_mean) / new_sd, new_b = (high - new_mean) / new_sd
+    if max(a, new_a) < -8.5 and min(b, new_b) > 8.5:
+        return new_mean + new_sd * z
+    # Logs of upper tails keep their digits, so an interval that lies below its mean is mirrored.
+    cdef double side = 1 if a + b >= 0 else -1, new_side = 1 if new_a + new_b >= 0 else -1
+    if side < 0:
+        a, b, z = -b, -a, -z
+    if new_side < 0:
+        new_a, new_b = -new_b, -new_a
+    cdef double tail = log_ndtr(-a), new_tail = log_ndtr(-new_a), fall = log_ndtr(-z) - tail, share
+    if b < INFINITY:
+        share = expm1(fall) / expm1(log_ndtr(-b) - tail)
+        share = share if side == new_side else 1 - share
+        fall = log1p(share * expm1(log_ndtr(-new_b) - new_tail))
+    return new_mean - new_side * new_sd * ndtri_exp(new_tail + fall)
 
 
 @cython.final
@@ -113,16 +136,35 @@ cdef class Walker:
         cdef Guide guide = self.guide
         cdef bint kept
         with nogil:
-            if guide.bounds.sides or guide.rooms:
-                log_ratio += guide.transport(&self.frame, &self.point, &self.other, &self.proposal)
-            else:
-                guide.redraw(s, &self.frame, &self.point, &self.other, &self.proposal)
+            self.carry(s, guide)
             kept = guide.land(&self.other, &self.proposal)
             log_ratio += guide.log_weight(s, &self.other, &self.proposal)
             kept = kept and log_ratio < INFINITY and accept(s.rng, log_ratio - self.weight)
             if kept:
                 memcpy(s.theta, self.proposal.theta, (s.n + guide.rooms) * sizeof(double))
         return kept
+
+    cdef void carry(self, const State *s, Guide guide) noexcept nogil:
+        """Give each draw the quantile in the new frame that it had in the old one.
+
+        The guide's density then drops out of the acceptance ratio, however many the cells.
+        """
+        cdef Frame *old = &self.frame
+        cdef Frame *new = &self.other
+        cdef double mean, sd, new_mean, new_sd
+        cdef Py_ssize_t i
+        for i in range(s.n):
+            self.proposal.drawn[i] = s.theta[i] if not guide.moves[i] else carried(
+                self.point.drawn[i], old.centre[i], old.sd[i], new.centre[i], new.sd[i],
+                guide.bounds.lower[i], guide.bounds.upper[i],
+            )
+        for i in range(guide.rooms):
+            guide.room_normal(old, i, &mean, &sd)
+            guide.room_normal(new, i, &new_mean, &new_sd)
+            self.proposal.theta[s.n + i] = carried(
+                self.point.theta[s.n + i], mean, sd, new_mean, new_sd, guide.room_bounds.lower[i],
+                INFINITY,
+            )
 
     cdef void excess(self, State *s, const Frame *f, double shift, double *out) noexcept nogil:
         cdef double *theta = &self.rows[1, 0]

@@ -54,6 +54,10 @@ class StructuredEblup(Predictor):
         if self.notes:
             warn(" ".join(self.notes))
 
+    def __reduce__(self) -> tuple[type, tuple[Spec, str]]:
+        """A factor does not pickle, so the EBLUP is computed again."""
+        return type(self), (self.spec, self.method)
+
     def _objective(self, points: Array) -> Array:
         return self._system.log_likelihoods(points)[int(self.method == "ml")]
 
@@ -71,7 +75,7 @@ class StructuredEblup(Predictor):
             ends[:, j] = prior.limits[:, j]
             heights = self._objective(ends)
             if heights.max() > height - 1e-4:
-                point, free[j] = ends[heights.argmax()], False
+                point, free[j] = ends[int(heights[1] > heights[0] + 1e-4)], False
         if not free.all():
             names = [x.name for x, inside in zip(prior.parameters, free, strict=True) if not inside]
             self.notes.append(

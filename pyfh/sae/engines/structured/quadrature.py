@@ -51,6 +51,9 @@ class StructuredQuadrature(Mixtures):
         )
         self._beta = spec.scaled.origin[:, None] + mean[n:], np.sqrt(variance[n:])
 
+    def __reduce__(self) -> tuple[type, tuple[Spec]]:
+        return type(self), (self.spec,)
+
     def _reduced(self, most: int) -> tuple[Array, Array]:
         points, weights, parameters = self._points, self._weights, self._prior.parameters
         columns = zip(parameters, points.T, strict=True)
@@ -93,6 +96,10 @@ class StructuredQuadrature(Mixtures):
             order = values.argsort()
             found[name] = values[order] * self._prior.units[name], self._weights[order]
         return found
+
+    def reach(self, name: str) -> float:
+        values, weights = self._ranked[name]
+        return float(np.abs(np.interp([1e-4, 1 - 1e-4], weights.cumsum(), values)).max())
 
     def parameters(self, level: float) -> dict[str, Array]:
         table = [np.array(self._table(*self._beta, level))]
