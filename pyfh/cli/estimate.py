@@ -65,7 +65,7 @@ class RecordOptions(NeighbourOptions, ConstraintOptions):
         return pyfh.read_table(
             path,
             area=self.area if by_area else None,
-            text=[self.area, *filter(None, [self.time]), *text],
+            text=[self.area, *text],
             each=[self.time] if by_area and self.time else (),
             missing=self.missing or (),
             decimal=self.decimal,

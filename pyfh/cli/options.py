@@ -215,7 +215,9 @@ class ModelOptions(NeighbourOptions, ConstraintOptions, _registered()):  # type:
         self, groups: Several = None, amounts: Several = None, each: Several = None
     ) -> "pd.DataFrame":
         """The table. The arguments are a command's other columns of labels and of numbers."""
-        labels = [getattr(self, name) for name in _of_kind(Kind.LABELS) if name != "area"]
+        labels = [
+            getattr(self, name) for name in _of_kind(Kind.LABELS) if name not in ("area", "time")
+        ]
         groups = [*filter(None, [self.by, *labels]), *(groups or [])]
         given = [
             *(getattr(self, name) for name in (*_of_kind(Kind.NUMBERS), *BOUNDS, "weights")),

@@ -197,8 +197,8 @@ class Spec:
         return f"{kind} {self.arguments['formula'] or 'model'}: {', '.join(words)}"
 
     def __getstate__(self) -> dict[str, Any]:
-        # The cache may hold compiled objects, which do not pickle.
-        return self.__dict__ | {"cache": {}}
+        # The curve is compiled, as the cache's objects may be, and so does not pickle.
+        return {name: x for name, x in vars(self).items() if name != "curve"} | {"cache": {}}
 
 
 def once(function: Callable[[Spec], T]) -> Callable[[Spec], T]:

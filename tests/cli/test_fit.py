@@ -199,7 +199,7 @@ def test_controlled_estimates_reach_the_model_from_python():
         ([*BASE, "--prior", "half_cauchy"], "half_cauchy:scale"),
         ([*BASE, "--prior", "jeffreys"], "improper"),
         ([*BASE, "--method", "nuts"], "one of exact"),
-        ([*BASE, "--method", "eblup", "--benchmark", 5], "makes no draws"),
+        ([*BASE, "--method", "integrate", "--benchmark", 5], "makes no draws"),
         ([*BASE, "--by", "area"], "--by needs --total"),
         ([*BASE, "--jobs", 2], "--jobs needs --each"),
         ([*ILLINOIS, "--save", "illinois.csv"], "also an input"),

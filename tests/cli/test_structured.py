@@ -49,6 +49,15 @@ def test_a_panel_in_space():
     assert_written("change.csv", fit.change(2019, 2022))
 
 
+def test_totals_by_year_and_a_trend():
+    assert not status(
+        "fit panel.csv --formula y~year --se se --area area --time year --total 2019=520,2021=530 "
+        "--seed 1 --out out.csv"
+    )
+    sums = pd.read_csv("out.csv").groupby("year")["estimate"].sum()
+    assert np.isclose(sums, [520, 0, 530, 0]).tolist() == [True, False, True, False]
+
+
 def test_a_benchmarked_eblup_of_two_responses():
     assert not status(
         "fit table.csv --formula y+b~x --se se,b_se --area area --error-correlation y:b=0.3 "

@@ -36,7 +36,7 @@ def assert_base(model, name="n01"):
         ("n01", "y ~ x1 +", "Cannot evaluate[^\x1b]*$"),
         ("n01", "y ~ fctor(x1)", "Cannot evaluate.*fctor"),
         ("n01", "y ~ C(area, Treatment('Z'))", "Cannot evaluate"),
-        ("n01", "y + se ~ x1", "one column of direct estimates"),
+        ("n01", "y + se ~ x1", "se= for each response"),
         ("n01", "~ x1", "one column of direct estimates"),
         ("n01", "y", "must read like"),
         ("n01", "y ~ 0", "no covariates"),

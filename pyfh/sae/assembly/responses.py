@@ -48,7 +48,7 @@ def options_of_each(cells: Stacked, options: Options) -> list[Options]:
         if values is None and name in MEASURES and value is not None:
             raise InputError(
                 f"Give {name}= for each response, as a list of columns in the order "
-                f"{listing(map(repr, names))}, or as a mapping."
+                f"{listing(map(repr, names))}, or as a mapping. To fit their sum, write I(a + b)."
             )
         for own, given in zip(each, values or [], strict=False):
             own[name] = given

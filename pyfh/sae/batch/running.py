@@ -27,8 +27,6 @@ from pyfh.sae.inputs.columns import find, require_columns
 from pyfh.sae.inputs.panel import RESPONSE
 from pyfh.sae.registry import FOR_RECORDS, OPTIONS, Kind
 
-_KEYED = (Kind.COLUMNS, Kind.VALUES, Kind.PAIRS)
-
 
 def fit_many(
     formula: str,
@@ -212,28 +210,31 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
         if unknown := set(given or ()) - set(inspect.signature(method).parameters):
             raise InputError(f"{method.__name__} has no argument {listing(sorted(unknown))}.")
     constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
-    responses = formulas.by_response(recipe.formula)
     parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
     for part in (*parts, recipe.report_columns):
         for name, value in part.items():
-            # A mapping by group or by response, or a list by response or by lag, pairs no rows.
-            keyed = part.get("by") is not None or (name in OPTIONS and OPTIONS[name].kind in _KEYED)
-            keyed |= part is not recipe.model and "total" in name and bool(recipe.model.get("time"))
-            values = [value]
-            if isinstance(value, dict) and (keyed or set(value) <= set(responses)):
-                values = list(value.values())
-            elif isinstance(value, list | tuple) and (
-                (name in OPTIONS and OPTIONS[name].kind in _KEYED)
-                or len(value) == len(responses) > 1
-            ):
-                values = list(value)
-            if any(pd.api.types.is_list_like(x) and not isinstance(x, dict) for x in values):
+            if _pairs_rows(recipe, part, name, value):
                 raise InputError(f"In a batch, give {name} as the name of a column, not as values.")
     for effect in _effects(recipe):
         shape = getattr(source := getattr(effect, "neighbours", None), "shape", (0, 2))
         if shape[0] == shape[-1] and not isinstance(source, pd.DataFrame):
             raise InputError("In a batch, give the neighbours by name, and not as a matrix.")
     _check_columns(recipe, data)
+
+
+def _pairs_rows(recipe: Recipe, part: Mapping[str, Any], name: str, value: Any) -> bool:
+    """Whether a value is by row, and not by group, time, response, covariate or lag."""
+    responses = formulas.by_response(recipe.formula)
+    keyed = name in OPTIONS and OPTIONS[name].kind in (Kind.COLUMNS, Kind.VALUES, Kind.PAIRS)
+    if isinstance(value, dict):
+        by_time = "total" in name and recipe.model.get("time") is not None
+        if part.get("by") is not None or by_time:
+            return False
+        if keyed or set(value) <= set(responses):
+            return any(map(pd.api.types.is_list_like, value.values()))
+    if isinstance(value, list | tuple) and (keyed or len(value) == len(responses) > 1):
+        return False
+    return pd.api.types.is_list_like(value)
 
 
 def _effects(recipe: Recipe) -> list[Any]:

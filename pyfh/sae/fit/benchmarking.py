@@ -57,17 +57,13 @@ def adjust(
 def _require_plausible(totals: Totals, sums: Array) -> None:
     """Refuse a total that is a mistake, such as one in other units."""
     low, middle, high = np.quantile(sums, [0.16, 0.5, 0.84], axis=(0, 1))
+    sd = np.hypot((high - low) / 2, 0 if totals.se is None else totals.se)
     with np.errstate(all="ignore"):
-        ratio = totals.amounts / middle
-        z = np.abs(totals.amounts - middle) / np.hypot(
-            (high - low) / 2, 0 if totals.se is None else totals.se
-        )
+        ratio, z = totals.amounts / middle, np.abs(totals.amounts - middle) / sd
         # A positive sum can be a thousand times too large and yet few sds above its total.
         z = np.where((ratio < 0.1) & (sums * middle > 0).all(axis=(0, 1)), np.inf, z)
     if (far := np.flatnonzero((z > _FAR) & ~((ratio > 1 / _FACTOR) & (ratio < _FACTOR)))).size:
-        gaps = [
-            f"{totals.name(g)}, against {middle[g]:,.6g} ± {high[g] - low[g]:,.3g}" for g in far
-        ]
+        gaps = [f"{totals.name(g)}, against {middle[g]:,.6g} ± {2 * sd[g]:,.3g}" for g in far]
         raise InputError(
             f"The benchmark is far outside the fit's own uncertainty: {listing(gaps, 3)}. Check "
             "its units and weights=, and that no row of the table is itself a total."

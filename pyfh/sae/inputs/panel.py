@@ -83,7 +83,8 @@ class Panel(Columns):
         if isinstance(value, pd.Series) and value.index.equals(self.rows):
             value = self.values(value, argument)
         if isinstance(value, dict | pd.Series):
-            given = pd.Series(value)
+            # On a command line, the year 2024 is text.
+            given = pd.Series(value).rename({str(label): label for label in groups.labels})
             # Checked as usual, with the groups that it leaves out filled in.
             absent = groups.labels[~groups.labels.isin(given.index)]
             filled = dict.fromkeys(absent, 0) | given.fillna(0).to_dict()
