@@ -122,7 +122,8 @@ def rivals_fit_the_same_models(quick: bool) -> Iterator[Check]:
         theirs = rival.run(1, False)[1]
         # NumPy's δ² keeps to its grid, which the test of whole distributions would notice.
         names = ["theta", "beta"] if rival.name == "NumPy" else ours
-        yield reference.compare_fit(title, *({k: x[k] for k in names} for x in (ours, theirs)))
+        first, second = ({name: x[name] for name in names} for x in (ours, theirs))
+        yield reference.compare_fit(title, first, second)
     for title, (model, schedule) in raced().items():
         if schedule is not None:
             theirs = reference.draws_of(rivals.rcpp(model, draws, **schedule))
