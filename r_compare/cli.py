@@ -109,8 +109,10 @@ def bench(
     conditions = {"machine": results.machine(), "quick": quick, "cpu_time": cpu_time}
     earlier = results.load(folder / "bench.json") if only else None
     if earlier and _setting(earlier) != _setting(conditions):
-        echo(f"Replacing the timings in {folder}: their machine, versions or options differ.")
-        earlier = None
+        raise InputError(
+            f"The timings in {folder} are from another machine, other versions or other options, "
+            "so these cannot join them. Choose another --folder, or run every case."
+        )
     kept, order = earlier["races"] if earlier else [], list(registry.benchmark.select())
     races: list[tables.Result] = []
     for name, case in cases.items():

@@ -69,6 +69,8 @@ def test_docs_replaces_only_the_figures_and_refuses_quick_or_partial_timings(cas
     page.write_text(f"Before\n{report.START}\nstale\n{report.END}\nAfter\n")
     status("bench", "--quick", "--folder", tmp_path)
     assert status("docs", "--folder", tmp_path, "--page", page) == 1
+    assert status("bench", "--only", "curve", "--folder", tmp_path) == 1
+    (tmp_path / "bench.json").unlink()
     status("bench", "--only", "curve", "--folder", tmp_path)
     assert status("docs", "--folder", tmp_path, "--page", page) == 1
     status("bench", "--only", "race", "--folder", tmp_path)
