@@ -70,12 +70,21 @@ cdef inline double displace(
     Context *c, int size, const double *origin, const double *root, double scale, double *out
 ) noexcept nogil:
     """Set out = origin + scale·z·root for a standard normal row z, and return |scale·z|²."""
-    cdef double squares = 0, total
-    cdef int i, j
+    cdef double squares = 0, total, z, p, q, r, s
+    cdef const double *row
+    cdef int i, j, fours = size & ~3
     for i in range(size):
         c.work[i] = scale * normal(c.rng)
         squares += c.work[i] * c.work[i]
-    for j in range(size):
+    # Four columns at a time keep the processor's adders busy.
+    for j in range(0, fours, 4):
+        p = q = r = s = 0
+        for i in range(size):
+            z, row = c.work[i], root + i * size + j
+            p, q, r, s = p + z * row[0], q + z * row[1], r + z * row[2], s + z * row[3]
+        out[j], out[j + 1] = origin[j] + p, origin[j + 1] + q
+        out[j + 2], out[j + 3] = origin[j + 2] + r, origin[j + 3] + s
+    for j in range(fours, size):
         total = 0
         for i in range(size):
             total += c.work[i] * root[i * size + j]
@@ -90,7 +99,6 @@ cdef inline double distance(
     cdef double squares = 0, total, gap, a, b, c, d
     cdef const double *row
     cdef int i, j, fours = size & ~3
-    # Four columns at a time keep the processor's adders busy.
     for j in range(0, fours, 4):
         a = b = c = d = 0
         for i in range(size):
