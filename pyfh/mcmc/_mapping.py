@@ -16,7 +16,7 @@ _MOST_SCOUTED = 6
 # Chains with a shorter autocorrelation time do not repay a mixture, unless they stick. In more
 # dimensions than these, a longer time is usual even for a normal density.
 _SLOW_TAU, _MOST_FOR_SPEED = 20, 12
-_MOST_MAPPED = 20
+MOST_MAPPED = 20
 _MOST_PROBES = 18
 # Mapping ends after so many probes, each twice as long, with less than this share of draws stuck.
 _QUIET_PROBES, _QUIET_SHARE = 3, 0.02
@@ -30,7 +30,7 @@ class Mapper:
     def __init__(self, run: Run, kernel: Default, seeds: np.random.SeedSequence) -> None:
         self.run, self.kernel, self.seeds = run, kernel, seeds
         self.size = run.density.size
-        self.probes_left = _MOST_PROBES if self.size <= _MOST_MAPPED else 0
+        self.probes_left = _MOST_PROBES if self.size <= MOST_MAPPED else 0
         # The mixture is kept in the coordinates of the single t that it replaced.
         self.single = kernel.student.mixture
         self.parts: Mixture | None = None

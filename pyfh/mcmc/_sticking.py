@@ -24,6 +24,11 @@ def log_heavy(size: int) -> float:
     return min(max(size / 5, log(20)), log(10_000))
 
 
+def _log_remote(size: int) -> float:
+    """The log of a weight that marks a place unlike the bulk. Regressions reach about half."""
+    return 6 + max(size, 20) / 10
+
+
 class Sticking:
     """Draws shaped (chain, draw, parameter), and their weights under a proposal."""
 
@@ -32,6 +37,10 @@ class Sticking:
         self.points, self.log_weights = points, log_p - log_q.reshape(log_p.shape)
         self.log_weights -= np.median(self.log_weights)
         self.stuck = self.log_weights > log_heavy(points.shape[2])
+        # Only walks in the bulk's shape take a chain so far from a single t. They can visit the
+        # mouth of a filament often, in the probes too, and yet never follow it to its end.
+        remote = bool(self.log_weights.max() > _log_remote(points.shape[2]))
+        self.unmapped = remote and len(proposal.mixture.weights) == 1
 
     @cached_property
     def tail_ess(self) -> float:

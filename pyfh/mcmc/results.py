@@ -13,6 +13,7 @@ from pyfh import diagnostics
 from pyfh._chains import require_memory, whole_number
 from pyfh.errors import InputError, listing
 from pyfh.mcmc._density import Density
+from pyfh.mcmc._mapping import MOST_MAPPED
 from pyfh.mcmc._probing import Probe
 from pyfh.mcmc._run import Run, Stretch
 from pyfh.mcmc._sticking import Sticking
@@ -42,7 +43,7 @@ class Draws(Posterior):
     def __getstate__(self) -> dict[str, Any]:
         """A pickled result keeps its draws and verdict, but not the density's function."""
         verdict = {"convergence_problem": self.convergence_problem}
-        return self.__dict__ | verdict | dict.fromkeys(["_density", "_run", "_probe"])
+        return self.__dict__ | verdict | dict.fromkeys(["_density", "_run", "_probe", "_sticking"])
 
     def _live_density(self) -> Density:
         if self._density is None:
@@ -105,19 +106,34 @@ class Chains(Draws):
         return float(accepted / tries)
 
     @cached_property
+    def _sticking(self) -> Sticking | None:
+        default = self._run.plans[0].default
+        return Sticking(default.student, self.arrays["x"], self.log_density) if default else None
+
+    @property
+    def _out_of_reach(self) -> bool:
+        """Whether the draws miss a tail that a longer run would miss too."""
+        return self._sticking.unmapped if self._sticking else bool(self.tail_problem)
+
+    @cached_property
     def tail_problem(self) -> str | None:
         """Says so if the kernel cannot reach the target's tails, or too seldom does."""
-        x, default = self.arrays["x"], self._run.plans[0].default
-        if default is None:
+        x, sticking = self.arrays["x"], self._sticking
+        if sticking is None:
             iterations = self.log_density.size * self.info["thin"]
             return tail_problem(self._run, iterations, np.random.SeedSequence(self.info["seed"]))
+        if sticking.unmapped:
+            return (
+                "The chains entered a tail of the density that the kernel has not mapped, such as "
+                "a funnel or a curved ridge, so the draws may miss its far end. Choose parameters "
+                f"in which the density is rounder; up to {MOST_MAPPED} are mapped if burn is unset."
+            )
         if self._probe and (missed := self._probe.missed_by(x)).any():
             return (
                 f"The draws miss a tail of {listing(np.array(self.names)[missed > 0], most=4)}: "
                 f"separate chains found about {missed.max():.1%} of the probability beyond them. "
                 + _TAIL_REMEDY
             )
-        sticking = Sticking(default.student, x, self.log_density)
         if sticking.tail_ess < sticking.needed_ess:
             return (
                 f"The chains stick in a tail of the density (tail ESS {sticking.tail_ess:,.0f}, "

@@ -55,10 +55,8 @@ def sample(
     info = {"seed": seeds.entropy, "burn": outcome.burn, "thin": outcome.thin}
     stretch = outcome.stretch
     result = Chains(run, stretch, outcome.probe, info)
-    default = run.plans[0].default
     for retry in schedule.retries(outcome.thin, _MOST_GROWTH * outcome.thin):
-        # A longer run brings only the default kernel to tails that it has missed.
-        if not outcome.hopeful or result.converged or (result.tail_problem and not default):
+        if not outcome.hopeful or result.converged or result._out_of_reach:
             break
         stretch = stretch.joined(run.advance(retry.draws, retry.thin), retry.first, 2)
         info = info | {"burn": result.info["burn"] + retry.burnt, "thin": retry.thin}

@@ -85,11 +85,31 @@ def test_rosenbrocks_filament_is_found(size, seed, cut):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_filament_that_is_not_mapped_is_reported(seed, monkeypatch):
-    monkeypatch.setattr(_mapping, "_MOST_MAPPED", 0)
+    monkeypatch.setattr(_mapping, "MOST_MAPPED", 0)
     with pytest.warns(ConvergenceWarning, match="a tail of"):
         result = mcmc.sample(mcmc.rosenbrock, np.zeros(5), seed=seed, burn=2000, thin=30)
     assert not result.converged
     assert not pickle.loads(pickle.dumps(result)).converged
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_filament_in_too_many_dimensions_to_map_is_reported_without_a_longer_run(seed):
+    with pytest.warns(ConvergenceWarning, match="has not mapped"):
+        result = mcmc.sample(mcmc.rosenbrock, np.zeros(21), seed=seed)
+    assert not result.converged
+    assert result.info["thin"] < 200
+
+
+@pytest.mark.parametrize("size", [30, 100])
+def test_one_remote_draw_shows_an_unmapped_tail_though_the_tail_ess_is_high(size):
+    proposal = Mixture.single(np.zeros(size), np.eye(size), 5).compiled()
+    x = np.random.default_rng(1).normal(size=(4, 1000, size))
+    log_p = -np.square(x).sum(axis=2) / 2
+    assert not Sticking(proposal, x, log_p).unmapped
+    log_p[0, 0] += 20
+    sticking = Sticking(proposal, x, log_p)
+    assert sticking.tail_ess > sticking.needed_ess
+    assert sticking.unmapped
 
 
 def test_a_tail_that_only_the_draws_find_is_mapped_and_they_are_drawn_again(monkeypatch):
