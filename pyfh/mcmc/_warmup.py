@@ -7,9 +7,9 @@ import numpy as np
 
 from pyfh._schedule import Schedule
 from pyfh.diagnostics import ess_bulk, ess_spectral
-from pyfh.mcmc._mapping import Mapper
-from pyfh.mcmc._probing import Probe
 from pyfh.mcmc._run import Run, Stretch
+from pyfh.mcmc.tails.mapping import Mapper
+from pyfh.mcmc.tails.probing import Probe
 
 _PILOT_SWEEPS = 20
 _MOST_PILOT_WINDOWS = 40

@@ -13,13 +13,13 @@ from pyfh import diagnostics
 from pyfh._chains import require_memory, whole_number
 from pyfh.errors import InputError, listing
 from pyfh.mcmc._density import Density
-from pyfh.mcmc._mapping import MOST_MAPPED
-from pyfh.mcmc._probing import Probe
 from pyfh.mcmc._run import Run, Stretch
-from pyfh.mcmc._sticking import Sticking
-from pyfh.mcmc._tails import tail_problem
 from pyfh.mcmc._target import numbers
 from pyfh.mcmc._warmup import ENOUGH_ROUND_TRIPS
+from pyfh.mcmc.tails.mapping import MOST_MAPPED
+from pyfh.mcmc.tails.probing import Probe
+from pyfh.mcmc.tails.sticking import Sticking
+from pyfh.mcmc.tails.weights import tail_problem
 from pyfh.posterior import Posterior
 
 _TAIL_REMEDY = "Run longer, or choose parameters in which the density is rounder."

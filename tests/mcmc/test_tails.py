@@ -8,12 +8,12 @@ import pytest
 from scipy import stats
 
 from pyfh import ConvergenceWarning, mcmc
-from pyfh.mcmc import _mapping
 from pyfh.mcmc._mixture import Mixture
-from pyfh.mcmc._probing import Probe
 from pyfh.mcmc._proposals import Local
-from pyfh.mcmc._sticking import Sticking
 from pyfh.mcmc._target import bounded_density
+from pyfh.mcmc.tails import mapping
+from pyfh.mcmc.tails.probing import Probe
+from pyfh.mcmc.tails.sticking import Sticking
 from tests.mcmc.targets import assert_mean, assert_standard_normal, normal
 
 
@@ -85,7 +85,7 @@ def test_rosenbrocks_filament_is_found(size, seed, cut):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_filament_that_is_not_mapped_is_reported(seed, monkeypatch):
-    monkeypatch.setattr(_mapping, "MOST_MAPPED", 0)
+    monkeypatch.setattr(mapping, "MOST_MAPPED", 0)
     with pytest.warns(ConvergenceWarning, match="a tail of"):
         result = mcmc.sample(mcmc.rosenbrock, np.zeros(5), seed=seed, burn=2000, thin=30)
     assert not result.converged
@@ -113,7 +113,7 @@ def test_one_remote_draw_shows_an_unmapped_tail_though_the_tail_ess_is_high(size
 
 
 def test_a_tail_that_only_the_draws_find_is_mapped_and_they_are_drawn_again(monkeypatch):
-    monkeypatch.setattr(_mapping.Mapper, "after_window", lambda *_: False)
+    monkeypatch.setattr(mapping.Mapper, "after_window", lambda *_: False)
     result = mcmc.sample(mcmc.rosenbrock, np.zeros(5), 1500, seed=1)
     assert result.arrays["x"].shape == (4, 1500, 5)
     assert_mean(1.0 * (result.arrays["x"][..., -1] > 19.2), 0.025, precision=0.005)

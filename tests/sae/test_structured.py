@@ -10,6 +10,8 @@ import pyfh
 from pyfh._schedule import Schedule
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.engines import choice
+from pyfh.sae.engines.structured.gaussian import marginal_of
+from pyfh.sae.engines.structured.mixture import Mixture
 from tests.reference import structured as dense
 from tests.sae.common import QUIET, assert_moments
 
@@ -136,6 +138,15 @@ def test_gaussian_models_against_dense_algebra(name):
         for key, values in parameters.items():
             below = weights @ (values < integrated.summary().loc[key, "ci_high"])
             assert below == pytest.approx(0.975, abs=0.008)
+
+
+def test_a_poor_proposal_changes_no_posterior():
+    _, model, parameters, weights, _, _ = dense_posterior("bym2")
+    marginal = marginal_of(model.spec)
+    marginal.proposal = Mixture.single(marginal.peak.point + 0.5, 3 * np.eye(2))
+    fit = model.sample(2000, seed=1, thin=5)
+    for key, values in parameters.items():
+        assert_moments(np.tanh(fit.arrays[key]), *moments(weights, np.tanh(values), 0))
 
 
 def test_a_change_against_dense_algebra():

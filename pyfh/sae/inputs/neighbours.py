@@ -71,15 +71,28 @@ def _pairs(source: Any, labels: pd.Index, key: str | None, subset: bool) -> tupl
     if not pd.api.types.is_list_like(source):
         raise InputError(_KINDS)
     table = pd.DataFrame(source)
-    if table.shape[1] == 3 and table.iloc[:, 2].dtype.kind == "f":
-        _require_equal_weights(table.iloc[:, 0].to_numpy(), table.iloc[:, 2].to_numpy())
-        table = table[table.iloc[:, 2] != 0]
-    elif table.shape[1] != 2:
+    if table.shape[1] > 2:
+        table = _two_columns(table, labels)
+    if table.shape[1] != 2:
         raise InputError(f"{_KINDS} This has the columns {listing(map(repr, table.columns))}.")
     if all(isinstance(name, str) and name in labels for name in table.columns[:2]):
         raise InputError("The neighbours' header is a pair of areas. Add a header row: from, to.")
     places = _places(table.iloc[:, :2].to_numpy(object).ravel(), labels, subset)
     return places[::2], places[1::2]
+
+
+def _two_columns(table: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
+    """The columns that name areas, if just two do. A column of weights must add nothing to them."""
+    weights = [name for name in table if name == 2 or str(name).lower().startswith("weight")]
+    others = table.drop(columns=weights)
+    named = [name for name in others if len(set(_places(others[name], labels, True)) - {-1}) > 1]
+    if len(named) != 2:
+        return table
+    for name in weights:
+        values = pd.to_numeric(table[name], errors="coerce").to_numpy(float)
+        _require_equal_weights(table[named[0]].to_numpy(), values)
+        table = table[values != 0]
+    return table[named]
 
 
 def _from_map(source: Any, labels: pd.Index, key: str | None) -> tuple[Codes, Codes]:

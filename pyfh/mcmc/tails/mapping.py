@@ -7,10 +7,10 @@ import numpy as np
 from pyfh._random import Stream
 from pyfh.mcmc._mixture import Mixture
 from pyfh.mcmc._plan import Default
-from pyfh.mcmc._probing import Probe
 from pyfh.mcmc._run import Run, Stretch
 from pyfh.mcmc._scouting import enough_draws, first_fit, grown, proposal, scouted, standard
-from pyfh.mcmc._sticking import Sticking, log_heavy
+from pyfh.mcmc.tails.probing import Probe
+from pyfh.mcmc.tails.sticking import Sticking, log_heavy
 
 _MOST_SCOUTED = 6
 # Chains with a shorter autocorrelation time do not repay a mixture, unless they stick. In more
