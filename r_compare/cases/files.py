@@ -63,7 +63,7 @@ def _batch_race(tables: int, path: Path) -> Race:
         f"{tables:,} constrained tables of {AREAS} areas",
         [
             Python("pyfh, file to file", end_to_end),
-            Python("samplers alone", samplers, work=len(models) / tables),
+            Python("samplers alone", samplers, work=len(models) / tables, rival=False),
         ],
         [Target("samplers alone", 0.5)],
         note="One process, default settings, floors and an exact total in each table. The batch "
@@ -76,7 +76,7 @@ def _batch_race(tables: int, path: Path) -> Race:
 @benchmark("batches")
 def batches(quick: bool) -> Iterator[Race]:
     with TemporaryDirectory() as folder:
-        for tables in (10,) if quick else (100, 1000):
+        for tables in (10,) if quick else (20, 200):
             yield _batch_race(tables, Path(folder, "tables.csv"))
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from pyfh.errors import InputError, listing
 from pyfh.io.columns import find_column
 from pyfh.io.writing import PathLike
-from pyfh.posterior import Array, Displayed
+from pyfh.posterior import Array, Displayed, frame
 from pyfh.sae.assess.checks import Checks, Evidence, area_checks, check
 from pyfh.sae.assess.goodness import goodness
 from pyfh.sae.core.part import Orders
@@ -94,9 +94,7 @@ class AreaResult(Displayed):
         """By area, in input order: direct, direct_se, estimate, sd, cv (%), ci_low and ci_high."""
         areas = self.spec.areas
         given = {"direct": areas.direct, "direct_se": areas.direct_se}
-        columns = given | self._area_columns(level)
-        values = np.array(list(columns.values())).T
-        return pd.DataFrame(values, areas.labels, list(columns), copy=False)
+        return frame(given | self._area_columns(level), areas.labels)
 
     def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
         raise NotImplementedError
@@ -280,7 +278,7 @@ class AreaResult(Displayed):
         others = [orders.variables.get(name, np.inf) for name in names[len(orders.beta) :]]
         order = np.append(orders.beta, others)
         blank_moments(table, order, positive=np.arange(len(names)) >= len(orders.beta))
-        return pd.DataFrame(table, index=names)
+        return frame(table, names)
 
     def _moment_notes(self) -> list[str]:
         orders = self._moment_orders()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from pyfh.posterior import Array, Posterior, column_blocks, describe
+from pyfh.posterior import Array, Posterior, column_blocks, describe, summary_columns
 from pyfh.sae.assess.checks import Evidence
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import benchmarking
@@ -80,8 +80,7 @@ class Fit(Summable, Posterior):
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficients, then the variances: mean, sd, median, interval and diagnostics."""
-        table = Posterior.summary(self, level)
-        return self._parameter_table({str(name): table[name].to_numpy() for name in table})
+        return self._parameter_table(summary_columns(self.parameters(), level))
 
     def _evidence(self) -> Evidence:
         fitted = pd.Series({name: np.median(x) for name, x in self.parameters().items()})

@@ -17,8 +17,8 @@ Indices = NDArray[np.intc]
 
 # How widely each round of pairs strays from the order of the areas' sizes, in log units. Like
 # sizes trade most; the two rounds with no noise link every area to every other.
-# Their number is odd, so that each serves in turn for draws and for reflections.
-_PAIR_NOISE = np.array([0, 0.2, 0.1, 0.3, 3, 0.1, 0.2, 0, 0.1, 0.3, 0.2, 30, 0.1, 0.2, 0.5])
+# Their number is prime, so that each serves in turn for draws and for reflections.
+_PAIR_NOISE = np.array([0, 2, 3, 2, 5, 3, 2, 3, 0, 3, 2, 3, 100, 2, 3, 4, 2]) / 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,9 +153,13 @@ class Limits:
         counts = np.bincount(total)
         start, count = np.repeat([np.cumsum(counts) - counts, counts], counts, axis=1)
         place = np.arange(len(entries)) - start
-        # The second half of the rounds pairs each entry with its other neighbour.
-        half = len(order) // 2
-        order[half:] = order[half:, start + (place + 1) % np.maximum(count, 1)]
+        # Each total's entries from some place on move up one, and that one goes last. In an odd
+        # number it sits the round out. The largest and the smallest are the slowest to mix, so it
+        # is seldom one of them, except where a noiseless round pairs each with its other neighbour.
+        cuts = np.where(count % 2, (rng.random((len(order), 1)) * count).astype(int), count)
+        cuts[0], cuts[len(order) // 2] = count, 0
+        source = np.where(place < cuts, place, np.where(place + 1 < count, place + 1, cuts))
+        order = np.take_along_axis(order, start + source, axis=1)
         first = np.flatnonzero((place % 2 == 0) & (place + 1 < count))
         # The padding pairs an area with itself, which changes nothing.
         pairs = np.full((len(order), 2, -(-len(first) // ROW) * ROW), entries[:1].sum(), np.intc)
