@@ -2,7 +2,7 @@
 
 A mixture fitted only to where the chains have been is a trap: they mix fast inside it, rarely
 leave it, and so look converged with their tails missing. This one grows where the density is found
-to outweigh it, by importance sampling or by the chains of `_probing`. It is fitted in coordinates z
+to outweigh it, by importance sampling or by `tails.probing`. It is fitted in coordinates z
 in which the density's single t is standard.
 """
 

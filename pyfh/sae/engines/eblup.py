@@ -12,6 +12,7 @@ from pyfh.errors import InputError, warn
 from pyfh.posterior import Array, column_blocks, tail_probabilities
 from pyfh.sae.engines.grid import cover
 from pyfh.sae.engines.marginal import regress, search_range
+from pyfh.sae.inputs.columns import Groups
 from pyfh.sae.spec import Spec
 
 
@@ -28,15 +29,29 @@ class Predictor:
     theta: Array
     rmse: Array
     #: The areas' errors are independent but for this times a few standard normals, those of β̂.
-    lever: Array
+    #: Where they are not, it is None, and `errors_times` is overridden.
+    lever: Any = None
 
     def areas(self, level: float) -> dict[str, Array]:
         return normal_table(self.theta, self.rmse, level) | {"median": self.theta}
 
     def errors_times(self, vectors: Array) -> Array:
         """The covariance of the areas' errors, times each column."""
-        own = np.maximum(self.rmse**2 - np.square(self.lever).sum(axis=1), 0)
-        return own[:, None] * vectors + self.lever @ (self.lever.T @ vectors)
+        return self._own()[:, None] * vectors + self.lever @ (self.lever.T @ vectors)
+
+    def _own(self) -> Array:
+        return np.maximum(self.rmse**2 - np.square(self.lever).sum(axis=1), 0)
+
+    def with_own_sum(self, groups: Groups, weights: Array) -> Array:
+        """The covariance of each area's error with that of its group's weighted sum."""
+        if self.lever is not None:
+            shared = sum(x * groups.sums(weights * x)[groups.codes] for x in self.lever.T)
+            return self._own() * weights + shared
+        out, width = np.empty(len(weights)), max(4, 4_000_000 // len(weights))
+        for first in range(0, len(groups), width):
+            members = groups.codes[:, None] == np.arange(first, min(first + width, len(groups)))
+            out[members.any(axis=1)] = self.errors_times(members * weights[:, None])[members]
+        return out
 
     def contrasts(self, rows: Any, level: float) -> dict[str, Array]:
         """As `areas`, of sparse ``rows`` times θ."""

@@ -1,6 +1,5 @@
 """An EBLUP that is moved onto totals, and the errors that follow."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,25 +7,8 @@ import numpy as np
 from pyfh.posterior import Array
 from pyfh.sae.engines.eblup import Predictor
 from pyfh.sae.fit.benchmarking import adjust
-from pyfh.sae.inputs.columns import Groups
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
-
-
-def with_own_sum(eblup: Predictor, groups: Groups, weights: Array) -> Array:
-    """The covariance of each area's error with that of its group's weighted sum."""
-    out = np.empty(len(weights))
-    for members in _memberships(groups):
-        inside = members.any(axis=1)
-        out[inside] = eblup.errors_times(members * weights[:, None])[members]
-    return out
-
-
-def _memberships(groups: Groups) -> Iterator[np.ndarray]:
-    """A few groups at a time, as (area, group)."""
-    width = max(4, 4_000_000 // len(groups.codes))
-    for first in range(0, len(groups), width):
-        yield groups.codes[:, None] == np.arange(first, min(first + width, len(groups)))
 
 
 class Benchmarked(Predictor):
@@ -39,7 +21,7 @@ class Benchmarked(Predictor):
         self.method, self.notes, self._eblup = eblup.method, eblup.notes, eblup
         self._groups, codes = totals.groups, totals.groups.codes
         self._weights = weights = totals.weights * ~spec.areas.exact
-        own = with_own_sum(eblup, totals.groups, weights)
+        own = eblup.with_own_sum(totals.groups, weights)
         variance = np.maximum(totals.groups.sums(weights * own), 0)
         self._noise = np.zeros(len(variance)) if totals.se is None else totals.se**2
         judged = replace(totals, se=np.sqrt(variance + self._noise))

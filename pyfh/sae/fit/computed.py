@@ -11,7 +11,7 @@ from pyfh.posterior import Array
 from pyfh.sae.assess.checks import Evidence
 from pyfh.sae.engines.eblup import Eblup, Predictor, normal_table
 from pyfh.sae.engines.quadrature import Quadrature
-from pyfh.sae.fit.benchmarked import Benchmarked, with_own_sum
+from pyfh.sae.fit.benchmarked import Benchmarked
 from pyfh.sae.fit.result import AreaResult, estimate_columns
 from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs.columns import Codes, Groups
@@ -98,7 +98,7 @@ class EblupFit(Summable):
     def _sum_columns(self, groups: Groups, shares: Array, level: float) -> dict[str, Array]:
         eblup = self._eblup
         sums = groups.sums(shares * eblup.theta)
-        mse = groups.sums(shares * with_own_sum(eblup, groups, shares))
+        mse = groups.sums(shares * eblup.with_own_sum(groups, shares))
         # A sum that meets a benchmark has only rounding for an error.
         rmse = np.sqrt(np.where(mse > 1e-12 * groups.sums((shares * eblup.rmse) ** 2), mse, 0))
         table = normal_table(sums, rmse, level) | {"median": sums}

@@ -4,7 +4,6 @@ Everything is on the standardised scale. A *point* is a row of the parameters' c
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -207,13 +206,9 @@ class System:
             [profile - beta / 2, profile], nan=-np.inf, posinf=-np.inf, neginf=-np.inf
         )
 
-    @cached_property
-    def _scratch(self) -> Factor:
-        return self.form.factor()
-
     def log_likelihoods(self, points: Array) -> Array:
         precisions = self.prior.precisions(np.clip(points, *self.prior.limits))
-        return self.factorise(self._scratch, precisions)
+        return self.factorise(self.form.factor(), precisions)
 
     def log_posterior(self, points: Array) -> Array:
         return self.log_likelihoods(points)[0] + self.prior.log_density(points)
@@ -242,9 +237,10 @@ class System:
         return Moments(*out)
 
     def _factors(self, points: Array) -> Iterator[tuple[slice, Factor]]:
+        factor = self.form.factor()
         for batch in in_fours(len(points)):
-            self.factorise(self._scratch, self.prior.precisions(points[batch]))
-            yield batch, self._scratch
+            self.factorise(factor, self.prior.precisions(points[batch]))
+            yield batch, factor
 
     def _pairs(self, nodes: Matrix) -> Matrix:
         """The matrix that takes the inverse's entries to the variance of each row of nodes."""
