@@ -40,7 +40,7 @@ class Form:
         self.size = size = base[0].shape[0]
         border = size - dense
         fixed = tuple(map(np.concatenate, zip(*map(_lower, base), strict=True)))
-        lower = [fixed, *map(_lower, terms)]
+        lower: list[Any] = [fixed, *map(_lower, terms)]
         rows, columns = np.concatenate([x[:2] for x in (*lower, *map(_lower, links))], axis=1)
         linked = (rows != columns) & (rows < border)
         rows, columns = rows[linked], columns[linked]
