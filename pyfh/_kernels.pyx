@@ -297,6 +297,13 @@ cdef double overrelaxed_gamma(Rng *rng, double shape, double current, double lea
     return proposal if accept(rng, log_ratio) else current
 
 
+def overrelaxed_gammas(Stream stream, double shape, double[::1] values, double lean):
+    """Move each of these gamma variables once, in place."""
+    cdef Py_ssize_t i
+    for i in range(values.shape[0]):
+        values[i] = overrelaxed_gamma(&stream.rng, shape, values[i], lean)
+
+
 cdef class Regression(Step):
     """β and then δ² given θ: the Gibbs steps of Chen, Nandram and Cruze (2019).
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from pyfh._kernels import overrelaxed_gammas
 from pyfh._random import Stream
 
 
@@ -80,3 +81,13 @@ def test_truncated_normal_at_the_extremes():
     assert source.truncated(zeros - 5, 1, 0, 1e-200).mean() * 1e200 == pytest.approx(0.5, rel=0.01)
     edge = source.truncated([0, 0, -1e300, np.nan], 1, [2, 2, 0, 0], [2, 2 - 1e-15, np.inf, 1])
     np.testing.assert_array_equal(edge[:3], [2, 2, 0])
+
+
+def test_the_overrelaxed_move_keeps_a_gamma_that_is_far_from_normal():
+    values = np.random.default_rng(0).gamma(0.8, size=100_000)
+    before, stream = values.copy(), Stream(np.random.SeedSequence(1))
+    overrelaxed_gammas(stream, 0.8, values, -0.6)
+    assert stats.spearmanr(before, values).statistic < -0.3
+    for _ in range(5):
+        overrelaxed_gammas(stream, 0.8, values, -0.6)
+    assert stats.kstest(values, stats.gamma(0.8).cdf).pvalue > 0.001
