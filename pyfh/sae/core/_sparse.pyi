@@ -7,6 +7,7 @@ from pyfh._random import Stream
 from pyfh.posterior import Array
 
 def aligned(rows: int) -> Array: ...
+def postorder(ends: NDArray[np.intc], left: NDArray[np.intc]) -> NDArray[np.intc]: ...
 
 @final
 class Pattern:

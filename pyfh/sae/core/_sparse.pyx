@@ -53,6 +53,31 @@ def aligned(Py_ssize_t rows):
     return memory[skipped:skipped + 4 * rows].reshape(rows, 4)
 
 
+def postorder(const int[::1] ends, const int[::1] left):
+    """New places for a `Pattern`'s rows, with each subtree of the elimination tree together.
+
+    L keeps its number of entries, but columns that update each other then share the cache.
+    """
+    cdef int size = ends.shape[0] - 1, i, j, e, above
+    cdef int[::1] parent = np.full(size, size, np.intc), ancestor = parent.copy()
+    cdef int[::1] count = np.ones(size + 1, np.intc), free = np.full(size + 1, size, np.intc)
+    cdef int[::1] place = np.empty(size, np.intc)
+    for i in range(size):
+        for e in range(ends[i], ends[i + 1]):
+            j = left[e]
+            while j < i:
+                above, ancestor[j] = ancestor[j], i
+                if above == size:
+                    parent[j] = i
+                j = above
+    for j in range(size):
+        count[parent[j]] += count[j]
+    for j in range(size - 1, -1, -1):
+        place[j] = free[j] = free[parent[j]] - 1
+        free[parent[j]] -= count[j]
+    return place.base
+
+
 @cython.final
 cdef class Pattern:
     """Where L has entries. The matrix's row i has its columns `left[ends[i]:ends[i + 1]]`.

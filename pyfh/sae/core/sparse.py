@@ -9,7 +9,7 @@ from scipy.sparse.linalg import spilu
 
 from pyfh.errors import TooLargeError
 from pyfh.posterior import Array
-from pyfh.sae.core._sparse import Factor, Pattern, Rows
+from pyfh.sae.core._sparse import Factor, Pattern, Rows, postorder
 from pyfh.sae.inputs.columns import Codes
 
 #: Any of SciPy's sparse arrays.
@@ -47,14 +47,9 @@ class Form:
         nodes = border - multipliers
         self.position = np.arange(size, dtype=np.intc)
         self.position[:nodes] = _ordering(rows[rows < nodes], columns[rows < nodes], nodes)
-        rows, columns = self.position[rows], self.position[columns]
-        ends = np.maximum(rows, columns), np.minimum(rows, columns)
-        graph = sparse.csr_array((np.ones(len(rows), bool), ends), (border, border))
         try:
-            self.pattern = Pattern(
-                graph.indptr.astype(np.intc), graph.indices.astype(np.intc), nodes, dense,
-                MOST_ENTRIES,
-            )  # fmt: skip
+            graph = _by_row(self.position[rows], self.position[columns], border)
+            self.pattern = Pattern(graph[0], graph[1], nodes, dense, MOST_ENTRIES)
         except OverflowError:
             raise TooLargeError(
                 f"The model's Cholesky factor would have over {MOST_ENTRIES:,} entries. Check that "
@@ -129,7 +124,7 @@ def _lower(matrix: Matrix) -> tuple[Codes, Codes, Array]:
     return matrix.row[kept], matrix.col[kept], matrix.data[kept].astype(float)
 
 
-def _ordering(rows: Codes, columns: Codes, size: int) -> Codes:
+def _ordering(rows: Codes, columns: Codes, size: int) -> Any:
     """Each node's place in a minimum-degree order, which keeps the factor sparse."""
     graph = sparse.csc_array((np.ones(len(rows)), (rows, columns)), (size, size))
     graph = graph + graph.T
@@ -143,4 +138,11 @@ def _ordering(rows: Codes, columns: Codes, size: int) -> Codes:
     found = spilu(dominant, 0.5, 1, permc_spec="MMD_AT_PLUS_A", relax=1, options=options)
     position = np.empty(size, np.intp)
     position[~crowded], position[crowded] = found.perm_c, np.arange(graph.shape[0], size)
-    return position
+    return postorder(*_by_row(position[rows], position[columns], size))[position]
+
+
+def _by_row(rows: Any, columns: Any, size: int) -> tuple[Any, Any]:
+    """The lower triangle's pattern, in compressed rows."""
+    ends = np.maximum(rows, columns), np.minimum(rows, columns)
+    graph = sparse.csr_array((np.ones(len(rows), bool), ends), (size, size))
+    return graph.indptr.astype(np.intc), graph.indices.astype(np.intc)
