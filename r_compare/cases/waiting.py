@@ -1,5 +1,6 @@
 """The whole of a user's wait: from a data frame, from a file, and for many small tables."""
 
+import compileall
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,6 +45,8 @@ def one_table(quick: bool) -> Iterator[Race]:
         note="FayHerriot(...).sample().estimates() on Illinois: the formula, 4,000 draws and each "
         "area's summary. NumPy has no formula and no checks. R takes 4,000 unthinned Gibbs draws.",
     )
+    # As pip does on installing, which pandas has had and a checkout may not.
+    compileall.compile_dir(Path(pyfh.__file__).parent, quiet=1)
     with TemporaryDirectory() as folder:
         table, out = Path(folder, "counties.csv"), Path(folder, "estimates.csv")
         data.to_csv(table, index=False)
