@@ -9,8 +9,8 @@ from functools import partial
 from math import log1p
 from time import process_time
 
+import click
 import numpy as np
-import typer
 
 from r_compare import posteriors
 from r_compare.posteriors import Data, Model
@@ -145,7 +145,11 @@ def problems() -> Iterator[tuple[str, Model, Exact]]:
     yield "Cauchy steps in 3 dimensions", *cauchy_steps(3)
 
 
-def study(seeds: int = 40, first: int = 1000, only: str = "") -> None:
+@click.command()
+@click.option("--seeds", default=40)
+@click.option("--first", default=1000)
+@click.option("--only", default="")
+def study(seeds: int, first: int, only: str) -> None:
     """Count the default's verdicts and misses, on the problems whose title contains `only`."""
     for title, model, exact in problems():
         if only not in title:
@@ -167,4 +171,4 @@ def study(seeds: int = 40, first: int = 1000, only: str = "") -> None:
 
 
 if __name__ == "__main__":
-    typer.run(study)
+    study()
