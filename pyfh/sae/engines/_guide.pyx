@@ -126,7 +126,7 @@ cdef class Guide:
         If that fails its constant is NaN, and no move is made to or from these parameters.
         """
         cdef Py_ssize_t i, g
-        cdef double squares, mass = 0, gap, slack, tilt
+        cdef double squares, mass = 0, gap, slack, step
         cdef bint settled = True
         pyfh_condition(s, &self.moves[0], f.base, f.sd, f.precision, &squares)
         memcpy(f.tilt, &self.first_tilt[0], self.totals * sizeof(double))
@@ -146,13 +146,14 @@ cdef class Guide:
             for g in range(self.totals):
                 slack = 1 / self.firmness[g] if self.rooms and self.firmness[g] else 0
                 gap = self.amounts[g] - f.mean[g] - f.tilt[g] * slack
-                tilt = f.tilt[g] + gap / (f.variance[g] + slack)
+                # Not as a difference of tilts, in which the step of a runaway curve rounds to 0.
+                step = gap / (f.variance[g] + slack)
                 if self.rooms and not slack:
-                    tilt = min(tilt, 0.0)
-                gap = (tilt - f.tilt[g]) * sqrt(f.variance[g])
+                    step = min(step, -f.tilt[g])
+                gap = step * sqrt(f.variance[g])
                 if not fabs(gap) <= tolerance:
                     # A curve can run away from a long step.
-                    f.tilt[g] += (tilt - f.tilt[g]) / (1 if self.linear else max(1.0, gap / 8))
+                    f.tilt[g] += step / (1 if self.linear else max(1.0, gap / 8))
                     settled = False
             if settled:
                 break
