@@ -141,3 +141,11 @@ def test_simulation_based_calibration(name):
         ranks.append((stacked(words, fit)[0] < truth).sum(axis=0))
     p = [stats.chisquare(np.bincount(r // 5, minlength=8)).pvalue for r in np.transpose(ranks)]
     assert min(p) > 0.002 / len(p)
+
+
+def test_no_chain_starts_where_a_curved_total_ran_away():
+    words, rng = {"log", "total"}, np.random.default_rng(1)
+    for seed in range(60):
+        fit = build(words, *simulate(words, rng)[1:]).sample(40, 1, seed, burn=100, thin=8)
+        # The prior puts 1e-4 above this.
+        assert np.median(fit.arrays["delta2"]) < 12

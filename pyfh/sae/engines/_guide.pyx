@@ -127,6 +127,7 @@ cdef class Guide:
         """
         cdef Py_ssize_t i, g
         cdef double squares, mass = 0, gap, slack, step
+        cdef double *steepest = &self.scratch[4, 0]
         cdef bint settled = True
         pyfh_condition(s, &self.moves[0], f.base, f.sd, f.precision, &squares)
         memcpy(f.tilt, &self.first_tilt[0], self.totals * sizeof(double))
@@ -135,9 +136,13 @@ cdef class Guide:
         else:
             self.bounds.cut(f.base, f.sd, &self.moves[0], f.m, f.v)
             self.measure(f)
+        # A tilt steepens a curve, which strengthens the tilt. A cap keeps that from running away.
+        for i in range(self.n):
+            steepest[i] = 1.5 * f.slope[i]
         for _ in range(25):
             for i in range(self.n):
-                f.centre[i] = f.base[i] + f.tilt[self.total[i]] * f.slope[i] * f.sd[i] * f.sd[i]
+                step = f.tilt[self.total[i]] * min(f.slope[i], steepest[i])
+                f.centre[i] = f.base[i] + step * f.sd[i] * f.sd[i]
             mass = self.bounds.cut(f.centre, f.sd, &self.moves[0], f.m, f.v)
             if not self.totals:
                 break
