@@ -211,7 +211,7 @@ class Derived(Fit):
         return Checks((finding,), area_checks(self._evidence()))
 
     def _method(self) -> str:
-        benchmarks = "".join(f", benchmarked by {record['method']}" for record in self.benchmarks)
+        benchmarks = self._benchmark_words()
         return f"{Posterior._heading(self)}, from {'; '.join(self.info['from'])}{benchmarks}"
 
     def _notes(self) -> list[str]:

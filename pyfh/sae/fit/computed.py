@@ -113,7 +113,7 @@ class EblupFit(Summable):
 
     def _method(self) -> str:
         how = self._eblup.method.upper().replace("MOMENTS", "moments")
-        benchmarks = "".join(f", benchmarked by {record['method']}" for record in self.benchmarks)
+        benchmarks = self._benchmark_words()
         return (
             f"EBLUP, with {'the variances' if self.spec.structures else 'δ²'} by {how}{benchmarks}"
         )

@@ -151,8 +151,7 @@ class Fit(Summable, Posterior):
             parts += [f"burn {info['burn']:,}", f"thin {info['thin']:,}"]
         if self.acceptance_rate is not None:
             parts.append(f"{self.acceptance_rate:.0%} accepted")
-        parts += [f"benchmarked by {record['method']}" for record in info.get("benchmarks", [])]
-        return ", ".join(parts)
+        return ", ".join(parts) + self._benchmark_words()
 
     def _notes(self) -> list[str]:
         return Posterior._notes(self) + self._repairs() + self._moment_notes()

@@ -40,6 +40,9 @@ class Summable(AreaResult):
         totals = self._latest_totals()
         return totals if totals and totals.binding else None
 
+    def _benchmark_words(self) -> str:
+        return "".join(f", benchmarked by {record['method']}" for record in self.benchmarks)
+
     def _latest_totals(self) -> Totals | None:
         """The latest benchmark's, or else the constraints'."""
         return totals_of(self.benchmarks[-1]) if self.benchmarks else self.spec.region.totals

@@ -97,10 +97,7 @@ class StructuredEblup(Predictor):
 
     def _predict(self, g3: Array | None) -> None:
         spec, system, (offset, unit) = self.spec, self._system, model_scale(self.spec)
-        basis = (
-            sparse.csr_array(spec.scaled.basis) @ sparse.eye_array(system.size).tocsr()[system.beta]
-        )
-        mean, variance, g2 = system.moments(self._around, sparse.vstack([system.theta, basis]))
+        mean, variance, g2 = system.moments(self._around, system.theta_and_beta())
         n = len(offset)
         self._beta = spec.scaled.origin + mean[n:, 0], np.sqrt(variance[n:, 0])
         known, g1, self._moves = variance[:n, 0], (variance - g2)[:n], self._slopes(mean[:n])

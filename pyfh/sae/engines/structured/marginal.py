@@ -6,7 +6,7 @@ from math import comb
 import numpy as np
 
 from pyfh.posterior import Array
-from pyfh.sae.engines.structured.mixture import Mixture, fit_mixture
+from pyfh.sae.engines.structured.mixture import Mixture, covariance_of, fit_mixture
 from pyfh.sae.engines.structured.search import climb, starts
 from pyfh.sae.engines.structured.system import System
 
@@ -84,7 +84,7 @@ class Interpolant:
 
 
 class Marginal:
-    """It depends on no seed. ``efficiency`` is that of importance sampling from ``proposal``."""
+    """It depends on no seed. ``log_weights`` are those of the last importance sample."""
 
     def __init__(self, system: System, rough: bool = False) -> None:
         """A ``rough`` one spends less on its proposal."""
@@ -99,25 +99,22 @@ class Marginal:
         first = max(64, 2.5 * polynomials(np.empty((0, size)), 130).shape[1])
         for turn in range(2 if rough else 6):
             cheap = self.interpolant or not self.costly
-            self.points = self.proposal.draw(int((400 if rough else 1500) if cheap else first), rng)
-            self.log_weights = self.log_density(self.points) - self.proposal.log_density(
-                self.points
-            )
+            points = self.proposal.draw(int((400 if rough else 1500) if cheap else first), rng)
+            self.log_weights = self.log_density(points) - self.proposal.log_density(points)
             weights = normalised(self.log_weights)
             worth = 1 / (weights @ weights)
-            self.efficiency = worth / len(weights)
             if self.costly:
                 found = Interpolant(system, *self._known)
                 self.interpolant = found if found.useful else None
-            if turn == 5 or (turn and self.efficiency > 0.8):
+            if turn == 5 or (turn and worth / len(weights) > 0.8):
                 break
             if self.interpolant and not cheap:
                 continue
             if worth < 10 * size:
                 # Too few points carry the weight to fit to, so it is spread.
                 weights = normalised(self.log_weights / 2)
-            fitted = fit_mixture(self.points, weights, 1 / float(weights @ weights), rng)
-            wide = Mixture.single(weights @ self.points, 2 * _covariance(self.points, weights))
+            fitted = fit_mixture(points, weights, 1 / float(weights @ weights), rng)
+            wide = Mixture.single(weights @ points, 2 * covariance_of(points, weights))
             self.proposal = fitted.joined(wide, 0.05)
 
     def log_density(self, points: Array) -> Array:
@@ -135,8 +132,3 @@ class Marginal:
                     np.append(values, likelihood[wanted]),
                 )
         return np.where(prior > -np.inf, likelihood + prior, -np.inf)
-
-
-def _covariance(points: Array, weights: Array) -> Array:
-    centred = points - weights @ points
-    return centred.T * weights @ centred + 1e-12 * np.eye(points.shape[1])

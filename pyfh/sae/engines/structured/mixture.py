@@ -75,12 +75,17 @@ def _halton(count: int, size: int) -> Array:
     return out.T
 
 
+def covariance_of(points: Array, weights: Array) -> Array:
+    """Kept positive definite. The weights add up to 1."""
+    centred = points - weights @ points
+    return centred.T * weights @ centred + 1e-12 * np.eye(points.shape[1])
+
+
 def fit_mixture(points: Array, weights: Array, worth: float, rng: np.random.Generator) -> Mixture:
     """By EM, with as many components as points that are ``worth`` this many draws can tell."""
     used = weights > 1e-4 * weights.mean()
     points, weights, size = points[used], weights[used] / weights[used].sum(), points.shape[1]
-    centred = points - weights @ points
-    whole = centred.T * weights @ centred + 1e-12 * np.eye(size)
+    whole = covariance_of(points, weights)
     count = int(np.clip(worth / (8 * size * (size + 3)), 1, _MOST))
     roots = np.tile(np.linalg.cholesky(whole), (count, 1, 1))
     means = points[rng.choice(len(points), count, p=weights)]

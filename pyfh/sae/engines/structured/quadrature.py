@@ -40,10 +40,7 @@ class StructuredQuadrature(Mixtures):
         self._points, self._weights = points[weights > 0], weights[weights > 0]
         self.nodes, self._node_weights = self._reduced(40 if marginal.costly else 220)
         system, (offset, unit) = marginal.system, model_scale(spec)
-        basis = (
-            sparse.csr_array(spec.scaled.basis) @ sparse.eye_array(system.size).tocsr()[system.beta]
-        )
-        mean, variance, _ = system.moments(self.nodes, sparse.vstack([system.theta, basis]))
+        mean, variance, _ = system.moments(self.nodes, system.theta_and_beta())
         n = len(offset)
         self._cells = (
             offset[:, None] + unit[:, None] * mean[:n],

@@ -184,6 +184,11 @@ class System:
         blocks += [self._regression] if regression else [sparse.csr_array((cells, self.p))]
         return sparse.hstack([*blocks, sparse.csr_array((cells, 1))], "csr")
 
+    def theta_and_beta(self) -> Matrix:
+        """The rows of θ, and then those of the user's coefficients less their origin."""
+        beta = sparse.eye_array(self.size).tocsr()[self.beta]
+        return sparse.vstack([self.theta, sparse.csr_array(self.prior.scaled.basis) @ beta])
+
     def _last_row(self, values: Array, corner: float = 0.0) -> Matrix:
         return embedded(np.append(values[:-1], corner)[None], self.size - 1, 0, self.size)
 
