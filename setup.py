@@ -16,6 +16,7 @@ KERNELS = [
     "pyfh.sae.core._sparse",
     "pyfh.sae.engines._centred",
     "pyfh.sae.engines._collapsed",
+    "pyfh.sae.engines._exact",
     "pyfh.sae.engines._guide",
     "pyfh.sae.engines._interweaving",
     "pyfh.sae.engines._two_stage",
@@ -29,6 +30,7 @@ KERNELS = [
     "pyfh.sae.parts._variances",
     "pyfh.sae.region._constrained",
     "pyfh.sae.region._curved",
+    "pyfh.sae.region._redraw",
     # diagnostics
     "pyfh.diagnostics._loops",
     # mcmc

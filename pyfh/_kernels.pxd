@@ -22,6 +22,7 @@ cdef extern from "areas.h" nogil:
         double *beta
         double delta2
         double *cross
+        double *normals
         double *noise
         double *partials
         Rng *rng

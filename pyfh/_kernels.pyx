@@ -9,15 +9,13 @@ cimport cython
 from libc.math cimport M_PI, cbrt, erfc, fabs
 from libc.string cimport memcpy
 
-from pyfh._random cimport Stream, accept, fill_normal, normal, uniform
+from pyfh._random cimport Stream, accept, fill_normal, normal
 
 import numpy as np
 
 
 cdef extern from "areas.h" nogil:
-    void pyfh_weigh(const State *s, double *matrix, double *vector, double *share, double *sd)
     void pyfh_overrelax(const State *s)
-    void pyfh_shrink(const State *s, double *share, double *sd)
 
 cdef extern from "screen.h" nogil:
     void accumulate "pyfh_accumulate"(
@@ -88,12 +86,13 @@ cdef class Workspace:
         self.data, self.stream = data, stream
         self.matrix, self.vector = np.zeros(p * p), np.zeros(p)
         # One allocation, aligned for vector loads and clear of other threads' cache lines.
-        sizes = n, n, n, n, LANES * (p + 1) * (p + 2) // 2, n + spare, p + variables, p + 1
+        partials = LANES * (p + 1) * (p + 2) // 2
+        sizes = n, n, n, n, n, partials, n + spare, p + variables, p + 1
         self.storage = np.zeros(sum(sizes) + 3 * LANES)
         cdef double *base = address(self.storage)
         cdef Py_ssize_t start = 2 * LANES - (<size_t> base // sizeof(double)) % LANES
-        cdef double *parts[8]
-        for k in range(8):
+        cdef double *parts[9]
+        for k in range(9):
             parts[k] = base + start
             start += sizes[k]
         s.n, s.p = n, p
@@ -101,9 +100,12 @@ cdef class Workspace:
         s.active = address(data.active)
         s.beta_precision, s.beta_pull = address(data.beta_precision), address(data.beta_pull)
         s.variance, s.effect, s.mean, s.noise = parts[0], parts[1], parts[2], parts[3]
-        s.partials, s.theta, s.beta, s.cross = parts[4], parts[5], parts[6], parts[7]
+        s.normals, s.partials, s.theta = parts[4], parts[5], parts[6]
+        s.beta, s.cross = parts[7], parts[8]
         s.delta2 = 1
-        s.rng = &stream.rng if stream is not None else NULL
+        if stream is not None:
+            s.rng = &stream.rng
+            fill_normal(s.rng, s.normals, n)
         memcpy(s.variance, address(data.variance), n * sizeof(double))
         self.theta = self.storage[s.theta - base:s.beta - base]
         self.values = self.storage[s.beta - base:s.cross - base]
@@ -118,7 +120,6 @@ cdef class Workspace:
         for j in range(s.p):
             s.beta[j] = 3 * normal(s.rng)
         s.delta2, self.dispersal = exp(normal(s.rng)), exp(normal(s.rng))
-        fill_normal(s.rng, s.noise, s.n)
         draw_areas(s)
 
     def priors(self):
@@ -189,45 +190,6 @@ def log_prior_density(VariancePrior prior, const double[::1] log_v):
     return out.base
 
 
-@cython.final
-cdef class Table:
-    """A density on the line that is linear between evenly spaced points."""
-
-    cdef const double[::1] density
-    cdef double[::1] cumulative
-    cdef double start, spacing
-
-    def __init__(self, double start, double spacing, density):
-        self.start, self.spacing, self.density = start, spacing, density
-        mass = 2 * density.cumsum() - density - density[0]
-        self.cumulative = mass / mass[len(mass) - 1]
-
-    cdef inline void invert(self, double *x, int count) noexcept nogil:
-        """Overwrite up to 16 probabilities with their quantiles."""
-        cdef const double *cumulative = &self.cumulative[0]
-        cdef Py_ssize_t cells[16]
-        cdef Py_ssize_t span = self.cumulative.shape[0] - 1, half, cell
-        cdef double part, left, right
-        cdef int k
-        for k in range(count):
-            cells[k] = 0
-        while span > 1:
-            half = span >> 1
-            for k in range(count):
-                cells[k] += half * (cumulative[cells[k] + half] <= x[k])
-            span -= half
-        for k in range(count):
-            cell = cells[k]
-            part = (x[k] - cumulative[cell]) / (cumulative[cell + 1] - cumulative[cell])
-            left, right = self.density[cell], self.density[cell + 1]
-            part *= (left + right) / (left + sqrt(left * left + part * (right**2 - left * left)))
-            x[k] = self.start + (cell + part) * self.spacing
-
-    def quantile(self, double probability):
-        self.invert(&probability, 1)
-        return probability
-
-
 cdef class Step:
     """One update of a chain. A step may hold scratch space, so each chain has its own."""
 
@@ -242,7 +204,6 @@ cdef class Areas(Step):
     """θ given the parameters, when nothing constrains it."""
 
     cdef void apply(self, State *s) noexcept nogil:
-        fill_normal(s.rng, s.noise, s.n)
         draw_areas(s)
 
 
@@ -250,39 +211,7 @@ cdef class OverrelaxedAreas(Step):
     """The same, leaning away from the last draw. No other step may have integrated θ out."""
 
     cdef void apply(self, State *s) noexcept nogil:
-        fill_normal(s.rng, s.noise, s.n)
         pyfh_overrelax(s)
-
-
-cdef class Exact(Step):
-    """An independent draw: δ² from its tabulated posterior, β with θ integrated out, and then θ."""
-
-    cdef Table table
-    cdef double *matrix
-    cdef double[::1] share, sd
-    # δ² is drawn several at a time, which lets the processor overlap the searches.
-    cdef double ready[16]
-    cdef int left
-
-    def __init__(self, Workspace work, Table table):
-        self.table, self.matrix = table, &work.matrix[0]
-        self.share, self.sd = np.empty((2, work.state.n))
-
-    cdef void apply(self, State *s) noexcept nogil:
-        cdef int k
-        if not self.left:
-            for k in range(16):
-                self.ready[k] = uniform(s.rng)
-            self.table.invert(self.ready, 16)
-            pyfh_exponentiate(self.ready, 16)
-            self.left = 16
-        self.left -= 1
-        s.delta2 = self.ready[self.left]
-        pyfh_weigh(s, self.matrix, s.beta, &self.share[0], &self.sd[0])
-        add_beta_prior(s, NULL, self.matrix, s.beta)
-        draw_gaussian(s.rng, self.matrix, s.beta, s.p)
-        fill_normal(s.rng, s.noise, s.n)
-        pyfh_shrink(s, &self.share[0], &self.sd[0])
 
 
 cdef double overrelaxed_gamma(Rng *rng, double shape, double current, double lean) noexcept nogil:

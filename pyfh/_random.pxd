@@ -3,13 +3,15 @@ from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "rng.h" nogil:
     ctypedef struct Ziggurats "pyfh_ziggurats":
-        double edge[3][1025]
+        double edge[2][1025]
         double height[2][1025]
 
     ctypedef struct Rng "pyfh_rng":
         uint64_t state[4]
-        uint64_t lanes[4][8]
+        uint64_t lanes[3][8]
+        uint64_t counter
         const Ziggurats *tables
+        double credit[128]
 
     double uniform "pyfh_uniform"(Rng *rng)
     double normal "pyfh_normal"(Rng *rng)

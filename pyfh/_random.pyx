@@ -1,17 +1,18 @@
 """Random streams for the kernels: uniform, normal, exponential, gamma and truncated normal."""
 
-from libc.math cimport M_PI, erfc, exp, log, sqrt
+from libc.math cimport INFINITY, M_PI, erfc, exp, log, sqrt
 
 import numpy as np
 
 
-cdef extern from "bulk.h" nogil:
+cdef extern from "truncated.h" nogil:
     enum:
         PYFH_LANES
         PYFH_LAYERS
         PYFH_NORMAL
         PYFH_EXPONENTIAL
-        PYFH_UNIFORM
+        PYFH_KINDS
+        PYFH_BLOCK
 
     int pyfh_choose_level()
     double pyfh_density(int kind, double x)
@@ -22,6 +23,7 @@ cdef extern from "bulk.h" nogil:
     void pyfh_fill_gamma(
         Rng *rng, const double *shape, const double *step, double *out, Py_ssize_t n
     )
+    double pyfh_truncated(Rng *rng, double mean, double sd, double low, double high, bint closed)
     void pyfh_fill_truncated(
         Rng *rng, const double *mean, const double *sd, const double *low, const double *high,
         double *out, Py_ssize_t n,
@@ -52,8 +54,8 @@ cdef bint stack_layers(int kind, double start) noexcept:
 
 cdef void build_tables() noexcept:
     cdef double low, high
-    cdef int kind, i
-    for kind in range(PYFH_UNIFORM):
+    cdef int kind
+    for kind in range(PYFH_KINDS):
         # Bisect for the tail's start at which the last layer just reaches the mode.
         low, high = 2, 12
         for _ in range(54):
@@ -62,8 +64,6 @@ cdef void build_tables() noexcept:
             else:
                 low = (low + high) / 2
         stack_layers(kind, high)
-    for i in range(PYFH_LAYERS + 1):
-        tables.edge[PYFH_UNIFORM][i] = 1
 
 
 build_tables()
@@ -90,10 +90,7 @@ cdef void fill_truncated(
 
 
 cdef double truncated(Rng *rng, double mean, double sd, double low, double high) noexcept nogil:
-    cdef double out = normal(rng) * sd + mean
-    if not low <= out <= high:
-        pyfh_fill_truncated(rng, &mean, &sd, &low, &high, &out, 1)
-    return out
+    return pyfh_truncated(rng, mean, sd, low, high, high - low < INFINITY)
 
 
 cdef class Stream:
@@ -108,10 +105,11 @@ cdef class Stream:
         cdef uint64_t[PYFH_LANES] discarded
         cdef int i, lane
         self.rng.tables = &tables
-        for i in range(4):
-            self.rng.state[i] = words[i] if i < 3 else 1
+        self.rng.state[3] = self.rng.counter = 1
+        for i in range(3):
+            self.rng.state[i] = words[i]
             for lane in range(PYFH_LANES):
-                self.rng.lanes[i][lane] = words[3 * (1 + lane) + i] if i < 3 else 1
+                self.rng.lanes[i][lane] = words[3 * (1 + lane) + i]
         for _ in range(12):
             pyfh_word(&self.rng)
             pyfh_words(&self.rng, discarded, PYFH_LANES)
@@ -119,7 +117,7 @@ cdef class Stream:
     @property
     def used(self):
         """How many words the generators have given. A normal draw takes about one."""
-        return self.rng.state[3] + PYFH_LANES * self.rng.lanes[3][0] - 13 * (1 + PYFH_LANES)
+        return self.rng.state[3] + PYFH_LANES * self.rng.counter - 13 * (1 + PYFH_LANES)
 
     def words(self, Py_ssize_t n):
         """The next `n` words of each generator, a column each."""

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#include "rng.h"
+#include "bulk.h"
 #include "sums.h"
 
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
     double *beta;                             /* followed by the parts' variables */
     double delta2;
     double *cross;            /* design' e, then e'e, for the active areas' e = theta - mean */
+    double *normals;          /* standard normals, ready for the next draw of the areas */
     double *noise, *partials; /* scratch */
     pyfh_rng *rng;
 } pyfh_state;
@@ -50,11 +51,10 @@ PYFH_INLINE double pyfh_collect(double *lane) {
 enum {
     PYFH_PREDICT = 1,     /* update `mean` */
     PYFH_CONDITIONAL = 2, /* write the mean and sd of theta given the parameters and the data */
-    PYFH_DRAW = 4,        /* draw theta from that normal, using `noise` */
+    PYFH_DRAW = 4,        /* draw theta from that normal, and renew `normals` */
     PYFH_CROSS = 8,       /* update `cross` */
     PYFH_UNEQUAL = 16,    /* the prior variances are `spread`, not delta2 */
-    PYFH_SHRINK = 32,     /* draw theta, given its data's share in `centre` and its `sd` */
-    PYFH_OVERRELAX = 64   /* the draw has the correlation PYFH_LEAN with the last */
+    PYFH_OVERRELAX = 32   /* the draw has the correlation PYFH_LEAN with the last */
 };
 
 #define PYFH_LEAN (-0.28)
@@ -63,45 +63,53 @@ enum {
 PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *centre, double *sd,
                                   const int p) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;
-    const double *effect = s->effect, *active = s->active, *noise = s->noise, *spread = s->spread;
-    const double common = s->delta2;
-    double *theta = s->theta, *mean = s->mean;
+    const double *effect = s->effect, *active = s->active, *spread = s->spread;
+    const double common = s->delta2, *edge = work & PYFH_DRAW ? s->rng->tables->edge[PYFH_NORMAL] : NULL;
+    const int level = pyfh_level;
+    double *theta = s->theta, *mean = s->mean, *noise = s->normals;
     double beta[PYFH_NARROW], sums[PYFH_NARROW + 1][PYFH_LANES];
+    pyfh_layers block;
     for (int j = 0; j < p; j++) beta[j] = s->beta[j];
     PYFH_UNROLLED for (int j = 0; j <= p; j++) pyfh_clear(sums[j]);
-    PYFH_EACH_ROW(row, s) {
-        const double *x = design + row * p;
-        PYFH_EACH_LANE(k) {
-            const ptrdiff_t i = row + k;
-            double m = work & PYFH_PREDICT ? effect[i] : mean[i], e = theta[i] - m;
-            if (work & PYFH_PREDICT) {
-                for (int j = 0; j < p; j++) m += beta[j] * x[j * PYFH_LANES + k];
-                mean[i] = m;
-            }
-            if (work & (PYFH_CONDITIONAL | PYFH_DRAW)) {
-                const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
-                /* In this form the root does not wait for the division. */
-                double total = variance[i] + delta2, weight = 1.0 / total;
-                double root = sqrt(delta2 * variance[i] * total);
-                e = delta2 * (direct[i] - m);
-                if (work & PYFH_OVERRELAX) {
-                    /* The parameters were drawn with the areas that are not active integrated out. */
-                    double lean = PYFH_LEAN * active[i], fresh = 1.0 - PYFH_STALE * active[i];
-                    e = ((1.0 - lean) * e + fresh * root * noise[i]) * weight;
-                    e += lean * (theta[i] - m), theta[i] = m + e;
-                } else if (work & PYFH_DRAW) {
-                    e = (e + root * noise[i]) * weight, theta[i] = m + e;
-                } else {
-                    centre[i] = m + e * weight, sd[i] = root * weight;
+    for (ptrdiff_t first = 0, n = s->n; first < n; first += PYFH_BLOCK) {
+        const size_t count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
+        if (work & PYFH_DRAW) pyfh_begin_block(s->rng, &block, count);
+        for (size_t at = 0, row = first; at < count; at += PYFH_LANES, row += PYFH_LANES) {
+            const double *x = design + row * p;
+            PYFH_EACH_LANE(k) {
+                const ptrdiff_t i = row + k;
+                double m = work & PYFH_PREDICT ? effect[i] : mean[i], e = theta[i] - m;
+                if (work & PYFH_PREDICT) {
+                    for (int j = 0; j < p; j++) m += beta[j] * x[j * PYFH_LANES + k];
+                    mean[i] = m;
+                }
+                if (work & (PYFH_CONDITIONAL | PYFH_DRAW)) {
+                    const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
+                    /* In this form the root does not wait for the division. */
+                    double total = variance[i] + delta2, weight = 1.0 / total;
+                    double root = sqrt(delta2 * variance[i] * total);
+                    e = delta2 * (direct[i] - m);
+                    if (work & PYFH_OVERRELAX) {
+                        /* The parameters were drawn with the inactive areas integrated out. */
+                        double lean = PYFH_LEAN * active[i], fresh = 1.0 - PYFH_STALE * active[i];
+                        e = ((1.0 - lean) * e + fresh * root * noise[i]) * weight;
+                        e += lean * (theta[i] - m), theta[i] = m + e;
+                    } else if (work & PYFH_DRAW) {
+                        e = (e + root * noise[i]) * weight, theta[i] = m + e;
+                    } else {
+                        centre[i] = m + e * weight, sd[i] = root * weight;
+                    }
+                }
+                if (work & PYFH_CROSS) {
+                    e *= active[i];
+                    for (int j = 0; j < p; j++) sums[j][k] += x[j * PYFH_LANES + k] * e;
+                    sums[p][k] += e * e;
                 }
             }
-            if (work & PYFH_SHRINK) theta[i] = m + centre[i] * (direct[i] - m) + sd[i] * noise[i];
-            if (work & PYFH_CROSS) {
-                e *= active[i];
-                for (int j = 0; j < p; j++) sums[j][k] += x[j * PYFH_LANES + k] * e;
-                sums[p][k] += e * e;
-            }
+            /* The next normals are made while the processor waits for these roots. */
+            if (work & PYFH_DRAW) pyfh_block_row(level, PYFH_NORMAL, edge, &block, at, noise + row);
         }
+        if (work & PYFH_DRAW) pyfh_finish_block(s->rng, PYFH_NORMAL, &block, noise + first);
     }
     if (work & PYFH_CROSS)
         for (int j = 0; j <= p; j++) s->cross[j] = pyfh_total(sums[j]);
@@ -152,13 +160,12 @@ PYFH_VECTOR(pyfh_overrelax, (const pyfh_state *s), (s)) {
     pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_OVERRELAX | PYFH_CROSS, NULL, NULL);
 }
 
-PYFH_VECTOR(pyfh_shrink, (const pyfh_state *s, double *share, double *sd), (s, share, sd)) {
-    pyfh_pass(s, PYFH_PREDICT | PYFH_SHRINK, share, sd);
+PYFH_VECTOR(pyfh_draw_only, (const pyfh_state *s), (s)) {
+    pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW, NULL, NULL);
 }
 
 /* For each column j, the sums are of its products with columns 0 ... j and then with the data. */
-PYFH_INLINE void pyfh_products_narrow(const pyfh_state *s, double *matrix, double *vector,
-                                      double *share, double *sd, const int p) {
+PYFH_INLINE void pyfh_products_narrow(const pyfh_state *s, double *matrix, double *vector, const int p) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;
     const double delta2 = s->delta2;
     double sums[PYFH_NARROW][PYFH_NARROW + 1][PYFH_LANES];
@@ -168,8 +175,7 @@ PYFH_INLINE void pyfh_products_narrow(const pyfh_state *s, double *matrix, doubl
         const double *x = design + row * p;
         PYFH_EACH_LANE(k) {
             const ptrdiff_t i = row + k;
-            const double total = variance[i] + delta2, weight = 1.0 / total;
-            if (share) share[i] = delta2 * weight, sd[i] = sqrt(delta2 * variance[i] * total) * weight;
+            const double weight = 1.0 / (variance[i] + delta2);
             PYFH_UNROLLED for (int j = 0; j < p; j++) {
                 const double weighted = weight * x[j * PYFH_LANES + k];
                 PYFH_UNROLLED for (int l = 0; l < p; l++)
@@ -184,14 +190,14 @@ PYFH_INLINE void pyfh_products_narrow(const pyfh_state *s, double *matrix, doubl
     }
 }
 
-PYFH_INLINE void pyfh_products(const pyfh_state *s, double *matrix, double *vector, double *share,
-                               double *sd) {
+/* X'WX (lower triangle, by rows of p) and X'Wy, with W = 1 / (variance + delta2). */
+PYFH_VECTOR(pyfh_normal_equations, (const pyfh_state *s, double *matrix, double *vector),
+            (s, matrix, vector)) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;
     const double delta2 = s->delta2;
     const ptrdiff_t p = s->p;
     double *sums = s->partials;
-    PYFH_BY_WIDTH(p, pyfh_products_narrow, s, matrix, vector, share, sd)
-    if (share) pyfh_products_narrow(s, matrix, vector, share, sd, 0);
+    PYFH_BY_WIDTH(p, pyfh_products_narrow, s, matrix, vector)
     PYFH_EACH_ROW(i, s) {
         double weight[PYFH_LANES], weighted[PYFH_LANES], *sum = sums;
         const double *x = design + i * p;
@@ -207,19 +213,6 @@ PYFH_INLINE void pyfh_products(const pyfh_state *s, double *matrix, double *vect
         for (ptrdiff_t l = 0; l <= j; l++, sums += PYFH_LANES) matrix[j * p + l] = pyfh_collect(sums);
         vector[j] = pyfh_collect(sums);
     }
-}
-
-/* X'WX (lower triangle, by rows of p) and X'Wy, with W = 1 / (variance + delta2). Unless `share`
-   is NULL, the same divisions give what pyfh_shrink needs. */
-PYFH_VECTOR(pyfh_weigh,
-            (const pyfh_state *s, double *matrix, double *vector, double *share, double *sd),
-            (s, matrix, vector, share, sd)) {
-    if (share) pyfh_products(s, matrix, vector, share, sd);
-    else pyfh_products(s, matrix, vector, NULL, NULL);
-}
-
-PYFH_INLINE void pyfh_normal_equations(const pyfh_state *s, double *matrix, double *vector) {
-    pyfh_weigh(s, matrix, vector, NULL, NULL);
 }
 
 /* With v = variance + delta2: out[0] = sum of log v, and out[1] = sum of (direct - mean)^2 / v. */
@@ -254,6 +247,10 @@ PYFH_VECTOR(pyfh_report,
             (const double *theta, const double *units, ptrdiff_t n, double *__restrict out),
             (theta, units, n, out)) {
     const double *unit = units + n, *lower = unit + n, *upper = lower + n;
+#if defined(__GNUC__)
+    /* The next draw's row, which is in no cache yet. */
+    for (ptrdiff_t i = 0; i < n && i < 512; i += PYFH_LANES) __builtin_prefetch(out + n + i, 1);
+#endif
     for (ptrdiff_t i = 0; i < n; i++)
         out[i] = pyfh_min(upper[i], pyfh_max(lower[i], units[i] + unit[i] * theta[i]));
 }

@@ -6,15 +6,56 @@
 
 #include "rng.h"
 
-#define PYFH_BLOCK 64 /* values made at a time: one for each bit of a word */
+#ifdef PYFH_X86
+#include <immintrin.h>
+#define PYFH_AVX2 __attribute__((target("avx2"))) static inline
+
+/* pyfh_words with the generators in registers, where compilers do not keep them. */
+PYFH_AVX2 void pyfh_words_avx2(pyfh_rng *rng, uint64_t *words, int n) {
+    typedef uint64_t four __attribute__((vector_size(32), aligned(8)));
+    four *s = (four *)rng->lanes, *out = (four *)words;
+    four a[2] = {s[0], s[1]}, b[2] = {s[2], s[3]}, c[2] = {s[4], s[5]};
+    four counter = (four){0} + rng->counter;
+    for (int row = 0; row < n; row += PYFH_LANES, out += 2, counter += 1) {
+        PYFH_SFC64(out[0], a[0], b[0], c[0], counter);
+        PYFH_SFC64(out[1], a[1], b[1], c[1], counter);
+    }
+    s[0] = a[0], s[1] = a[1], s[2] = b[0], s[3] = b[1], s[4] = c[0], s[5] = c[1];
+    rng->counter = counter[0];
+}
+
+PYFH_AVX2 unsigned pyfh_bits_avx2(const pyfh_mask *masks) {
+    return _mm256_movemask_pd(_mm256_loadu_pd((const double *)masks)) +
+           16 * _mm256_movemask_pd(_mm256_loadu_pd((const double *)masks + 4));
+}
+
+/* Half of pyfh_layer_row. One load fetches both edges of a layer, which compilers do not find for
+   themselves. */
+PYFH_AVX2 unsigned pyfh_layer_four(int kind, const double *edge, const uint64_t *words, double *x) {
+    __m256d fraction = _mm256_or_pd(
+        _mm256_castsi256_pd(_mm256_srli_epi64(_mm256_loadu_si256((const __m256i *)words), 12)),
+        _mm256_set1_pd(kind == PYFH_NORMAL ? 2.0 + 2.0 * PYFH_ULP : 1.0));
+    fraction -= kind == PYFH_NORMAL ? 3.0 : 1.0;
+#define PYFH_EDGES(k) _mm_loadu_pd(edge + (words[k] & (PYFH_LAYERS - 1)))
+    __m256d even = _mm256_insertf128_pd(_mm256_castpd128_pd256(PYFH_EDGES(0)), PYFH_EDGES(2), 1);
+    __m256d odd = _mm256_insertf128_pd(_mm256_castpd128_pd256(PYFH_EDGES(1)), PYFH_EDGES(3), 1);
+    __m256d wide = fraction * _mm256_unpacklo_pd(even, odd);
+    __m256d size = kind == PYFH_NORMAL ? _mm256_andnot_pd(_mm256_set1_pd(-0.0), wide) : wide;
+    _mm256_storeu_pd(x, wide);
+    return _mm256_movemask_pd(_mm256_cmp_pd(size, _mm256_unpackhi_pd(even, odd), _CMP_GE_OQ));
+}
+#endif
 
 /* Writes n words, rounded up to whole rows of lanes. */
 PYFH_INLINE void pyfh_words(pyfh_rng *rng, uint64_t *__restrict words, int n) {
-    uint64_t *__restrict s = rng->lanes[0];
-    for (int row = 0; row < n; row += PYFH_LANES, words += PYFH_LANES)
-        PYFH_EACH_LANE(k)
-            words[k] = pyfh_sfc64(s + k, s + PYFH_LANES + k, s + 2 * PYFH_LANES + k,
-                                  s + 3 * PYFH_LANES + k);
+#ifdef PYFH_X86
+    if (pyfh_level) {
+        pyfh_words_avx2(rng, words, n);
+        return;
+    }
+#endif
+    for (int row = 0; row < n; row += PYFH_LANES, rng->counter++) PYFH_EACH_LANE(k)
+        PYFH_SFC64(words[row + k], rng->lanes[0][k], rng->lanes[1][k], rng->lanes[2][k], rng->counter);
 }
 
 PYFH_INLINE int pyfh_lowest_bit(uint64_t word) {
@@ -27,57 +68,94 @@ PYFH_INLINE int pyfh_lowest_bit(uint64_t word) {
 #endif
 }
 
+/* Lists the places of the masks that are set, among up to a block, and returns their number. */
+PYFH_INLINE int pyfh_where(pyfh_mask *masks, int n, int *places) {
+    int found = 0;
+    for (; n % PYFH_LANES; n++) masks[n] = 0;
+    for (int first = 0; first < n; first += 64) {
+        uint64_t bits = 0;
+        int i = n < first + 64 ? n : first + 64;
 #ifdef PYFH_X86
-#include <immintrin.h>
+        for (; pyfh_level && i > first; i -= PYFH_LANES) bits = bits << 8 | pyfh_bits_avx2(masks + i - 8);
+#endif
+        for (; i > first; i--) bits = 2 * bits - masks[i - 1];
+        for (; bits; bits &= bits - 1) places[found++] = first + pyfh_lowest_bit(bits);
+    }
+    return found;
+}
 
-/* The second loop of pyfh_block, for whole fours. One load fetches both edges of a layer, which
-   compilers do not find for themselves. */
-__attribute__((target("avx2"), unused)) static uint64_t
-pyfh_widen_fours(const double *edge, const uint64_t *words, double *x, ptrdiff_t n) {
+/* The ziggurat's first step for a row of words. Returns a bit for each value that fell outside its
+   layer's inner rectangle. `level` is pyfh_level. */
+PYFH_INLINE uint64_t pyfh_layer_row(int level, int kind, const double *edge, const uint64_t *words,
+                                    double *x) {
     uint64_t outside = 0;
-    for (ptrdiff_t i = n - 4; i >= 0; i -= 4) {
-#define PYFH_EDGES(k) _mm_loadu_pd(edge + (words[i + k] & (PYFH_LAYERS - 1)))
-        __m256d even = _mm256_insertf128_pd(_mm256_castpd128_pd256(PYFH_EDGES(0)), PYFH_EDGES(2), 1);
-        __m256d odd = _mm256_insertf128_pd(_mm256_castpd128_pd256(PYFH_EDGES(1)), PYFH_EDGES(3), 1);
-        __m256d wide = _mm256_mul_pd(_mm256_loadu_pd(x + i), _mm256_unpacklo_pd(even, odd));
-        __m256d size = _mm256_andnot_pd(_mm256_set1_pd(-0.0), wide);
-        __m256d beyond = _mm256_cmp_pd(size, _mm256_unpackhi_pd(even, odd), _CMP_GE_OQ);
-        _mm256_storeu_pd(x + i, wide);
-        outside = 16 * outside + (unsigned)_mm256_movemask_pd(beyond);
+#ifdef PYFH_X86
+    if (level)
+        return pyfh_layer_four(kind, edge, words, x) + 16 * pyfh_layer_four(kind, edge, words + 4, x + 4);
+#endif
+    for (int k = 0; k < PYFH_LANES; k++) {
+        size_t layer = words[k] & (PYFH_LAYERS - 1);
+        x[k] = edge[layer] *
+               (kind == PYFH_NORMAL ? pyfh_signed_fraction(words[k]) : pyfh_fraction(words[k]));
+        if (PYFH_RARELY(fabs(x[k]) >= edge[layer + 1])) outside |= 1u << k;
     }
     return outside;
 }
-#endif
 
-PYFH_INLINE void pyfh_block(pyfh_rng *rng, int kind, double *__restrict out, int n) {
-    uint64_t words[PYFH_BLOCK], outside = 0;
-    const double *edge = rng->tables->edge[kind];
-    int done = 0;
-    pyfh_words(rng, words, n);
-    for (int i = 0; i < n; i++)
-        out[i] = kind == PYFH_NORMAL ? pyfh_signed_fraction(words[i]) : pyfh_fraction(words[i]);
-#ifdef PYFH_X86
-    if (pyfh_level) done = n & ~3, outside = pyfh_widen_fours(edge, words, out, done);
-#endif
-    for (int i = done; i < n; i++) {
-        size_t layer = words[i] & (PYFH_LAYERS - 1);
-        out[i] *= edge[layer];
-        if (PYFH_RARELY(fabs(out[i]) >= edge[layer + 1])) outside |= (uint64_t)1 << i;
+/* A block's words, and the bits that pyfh_layer_row gave for them. */
+typedef struct {
+    PYFH_ALIGNED uint64_t words[PYFH_BLOCK];
+    uint8_t outside[PYFH_BLOCK / PYFH_LANES];
+} pyfh_layers;
+
+PYFH_INLINE void pyfh_begin_block(pyfh_rng *rng, pyfh_layers *block, int n) {
+    memset(block->outside, 0, sizeof block->outside);
+    pyfh_words(rng, block->words, n);
+}
+
+/* Writes the row that starts at place `i` of the block. */
+PYFH_INLINE void pyfh_block_row(int level, int kind, const double *edge, pyfh_layers *block, size_t i,
+                                double *x) {
+    block->outside[i / PYFH_LANES] = pyfh_layer_row(level, kind, edge, block->words + i, x);
+}
+
+PYFH_INLINE void pyfh_finish_block(pyfh_rng *rng, int kind, const pyfh_layers *block, double *x) {
+    PYFH_UNROLLED for (int first = 0; first < PYFH_BLOCK; first += 64) {
+        uint64_t outside = 0;
+        PYFH_UNROLLED for (int row = 0; row < 8; row++)
+            outside |= (uint64_t)block->outside[first / PYFH_LANES + row] << 8 * row;
+        for (; outside; outside &= outside - 1) {
+            int i = first + pyfh_lowest_bit(outside);
+            x[i] = pyfh_ziggurat_edge(rng, kind, (int)(block->words[i] & (PYFH_LAYERS - 1)), x[i]);
+        }
     }
-    for (; outside; outside &= outside - 1) {
-        int i = pyfh_lowest_bit(outside);
-        out[i] = pyfh_ziggurat_edge(rng, kind, (int)(words[i] & (PYFH_LAYERS - 1)), out[i]);
+}
+
+/* Writes up to a block of normals or exponentials, rounded up to whole rows of lanes. */
+PYFH_INLINE void pyfh_block(pyfh_rng *rng, int kind, double *__restrict out, int n) {
+    const double *edge = rng->tables->edge[kind];
+    pyfh_layers block;
+    pyfh_begin_block(rng, &block, n);
+    for (size_t i = 0, end = n, level = pyfh_level; i < end; i += PYFH_LANES)
+        pyfh_block_row(level, kind, edge, &block, i, out + i);
+    pyfh_finish_block(rng, kind, &block, out);
+}
+
+PYFH_INLINE void pyfh_fill(pyfh_rng *rng, int kind, double *out, ptrdiff_t n) {
+    double spare[PYFH_BLOCK];
+    for (; n > 0; n -= PYFH_BLOCK, out += PYFH_BLOCK) {
+        const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
+        pyfh_block(rng, kind, count % PYFH_LANES ? spare : out, count);
+        if (count % PYFH_LANES) memcpy(out, spare, count * sizeof(double));
     }
 }
 
 PYFH_VECTOR(pyfh_fill_normal, (pyfh_rng *rng, double *out, ptrdiff_t n), (rng, out, n)) {
-    for (; n > 0; n -= PYFH_BLOCK, out += PYFH_BLOCK)
-        pyfh_block(rng, PYFH_NORMAL, out, n < PYFH_BLOCK ? n : PYFH_BLOCK);
+    pyfh_fill(rng, PYFH_NORMAL, out, n);
 }
 
 PYFH_VECTOR(pyfh_fill_exponential, (pyfh_rng *rng, double *out, ptrdiff_t n), (rng, out, n)) {
-    for (; n > 0; n -= PYFH_BLOCK, out += PYFH_BLOCK)
-        pyfh_block(rng, PYFH_EXPONENTIAL, out, n < PYFH_BLOCK ? n : PYFH_BLOCK);
+    pyfh_fill(rng, PYFH_EXPONENTIAL, out, n);
 }
 
 /* Gamma(shape, rate 1). Most values pass the quick test of Marsaglia and Tsang together.
@@ -88,155 +166,30 @@ PYFH_VECTOR(pyfh_fill_gamma,
             (rng, shape, step, out, n)) {
     for (; n > 0; n -= PYFH_BLOCK, shape += PYFH_BLOCK, out += PYFH_BLOCK) {
         const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
-        double z[PYFH_BLOCK], found[PYFH_BLOCK];
-        const double *c = step ? step : found;
+        double z[PYFH_BLOCK], steps[PYFH_BLOCK];
+        const double *c = step ? step : steps;
         if (step) step += count;
-        else for (int i = 0; i < count; i++) found[i] = 1.0 / sqrt(9.0 * shape[i] - 3.0);
-        uint64_t words[PYFH_BLOCK], doubtful = 0;
+        else for (int i = 0; i < count; i++) steps[i] = 1.0 / sqrt(9.0 * shape[i] - 3.0);
+        uint64_t words[PYFH_BLOCK];
+        pyfh_mask doubtful[PYFH_BLOCK];
+        int place[PYFH_BLOCK];
         pyfh_block(rng, PYFH_NORMAL, z, count);
         pyfh_words(rng, words, count);
-        for (int64_t i = 0; i < count; i++) {
+        for (int i = 0; i < count; i++) {
             double d = shape[i] - 1.0 / 3.0, x = z[i] * c[i], v = 1.0 + x, x2 = x * x;
             /* Minus the log of the acceptance probability is at most 3 d x^4 / (4 min(v, 1)). */
             pyfh_mask passed = pyfh_less(0.75 * d * x2 * x2,
                                          (1.0 - pyfh_fraction(words[i])) * pyfh_min(v, 1.0));
             out[i] = d * v * v * v;
-            doubtful |= (uint64_t)((~passed | pyfh_less(shape[i], 1.0)) & 1) << i;
+            doubtful[i] = ~passed | pyfh_less(shape[i], 1.0);
         }
-        for (; doubtful; doubtful &= doubtful - 1) {
-            int i = pyfh_lowest_bit(doubtful);
+        for (int k = 0, found = pyfh_where(doubtful, count, place); k < found; k++) {
+            int i = place[k];
             double d = shape[i] - 1.0 / 3.0;
             if (shape[i] < 1.0 || !pyfh_gamma_accepts(d, z[i], out[i] / d, pyfh_fraction(words[i])))
                 out[i] = pyfh_gamma(rng, shape[i]);
         }
     }
-}
-
-/* The fraction that an envelope's ziggurat takes: signed for the normal only. */
-PYFH_INLINE double pyfh_fraction_for(int64_t kind, uint64_t word) {
-    return pyfh_choose(-(pyfh_mask)(kind == PYFH_NORMAL), pyfh_signed_fraction(word),
-                       pyfh_fraction(word));
-}
-
-/* Truncated normals by rejection. Each value takes the tightest of three envelopes, and then
-   all are tried alike: draw v from the envelope, set x = origin + step v, and keep an x within
-   the bounds with probability exp(-(square v^2 + linear v + constant)). At least about half of
-   the tries succeed, however far out or narrow the interval. A NaN is never retried. */
-PYFH_INLINE void pyfh_truncated_block(pyfh_rng *rng, const double *__restrict mean,
-                                      const double *__restrict sd, const double *__restrict low,
-                                      const double *__restrict high, double *__restrict out,
-                                      int n) {
-    const double root_two_pi = 2.5066282746310002;
-    double origin[PYFH_BLOCK], step[PYFH_BLOCK], top[PYFH_BLOCK], test[PYFH_BLOCK];
-    double square[PYFH_BLOCK], linear[PYFH_BLOCK], constant[PYFH_BLOCK];
-    uint64_t words[PYFH_BLOCK];
-    int64_t kinds[PYFH_BLOCK];
-#define PYFH_REFUSED(i, v, test)                                \
-    (pyfh_less(out[i], low[i]) | pyfh_less(top[i], out[i]) |    \
-     pyfh_less(test, (square[i] * v + linear[i]) * v + constant[i]))
-
-    /* Work from the bound that cuts off more, `depth` sds beyond the mean. These loops are short
-       so that the processor can overlap their divisions. */
-    double depth[PYFH_BLOCK], widths[PYFH_BLOCK], means[PYFH_BLOCK];
-    for (int i = 0; i < n; i++) {
-        double per_sd = 1.0 / sd[i];
-        top[i] = pyfh_max(high[i], low[i]);
-        depth[i] = pyfh_max(low[i] - mean[i], mean[i] - top[i]) * per_sd;
-        widths[i] = (top[i] - low[i]) * per_sd;
-    }
-    for (int i = 0; i < n; i++) means[i] = 2.0 / (depth[i] + sqrt(depth[i] * depth[i] + 4.0));
-    for (int i = 0; i < n; i++) {
-        double lo = low[i], hi = top[i], centre = mean[i], s = sd[i];
-        double below = lo - centre, above = centre - hi, a = depth[i], width = widths[i];
-        double m = means[i];                    /* the best exponential's mean */
-        double mass = m * (1.0 + 0.65 * m * m); /* about its envelope's area */
-        pyfh_mask down = pyfh_less(below, above), tail = pyfh_less(-0.45, a);
-        pyfh_mask flat = pyfh_less(width, pyfh_choose(tail, mass, root_two_pi));
-        double inside = 0.5 * (a - fabs(a)), half = pyfh_choose(tail, 0.5 * m * m, 0.0);
-        double length = pyfh_choose(flat, hi - lo, pyfh_choose(tail, m * s, s));
-        kinds[i] = (flat & PYFH_UNIFORM) | (~flat & tail & PYFH_EXPONENTIAL);
-        origin[i] = pyfh_choose(flat | tail, pyfh_choose(down, hi, lo), centre);
-        step[i] = pyfh_choose(down, -length, length);
-        square[i] = pyfh_choose(flat, 0.5 * width * width, half);
-        linear[i] = pyfh_choose(flat, a * width, -2.0 * half);
-        constant[i] = pyfh_choose(flat, 0.5 * inside * inside, half);
-    }
-
-    /* The first try, for all at once. */
-    const pyfh_ziggurats *tables = rng->tables;
-    uint64_t refused = 0;
-    pyfh_block(rng, PYFH_EXPONENTIAL, test, n);
-    pyfh_words(rng, words, n);
-    for (int i = 0; i < n; i++) out[i] = pyfh_fraction_for(kinds[i], words[i]);
-    for (int i = 0; i < n; i++)
-        out[i] = pyfh_ziggurat(rng, tables->edge[kinds[i]], kinds[i], words[i], out[i]);
-    for (int64_t i = 0; i < n; i++) {
-        double v = out[i];
-        out[i] = origin[i] + step[i] * v;
-        refused |= (uint64_t)(PYFH_REFUSED(i, v, test[i]) & 1) << i;
-    }
-
-    /* Then those that it refused, one by one. */
-    for (; refused; refused &= refused - 1) {
-        int i = pyfh_lowest_bit(refused);
-        double v;
-        do {
-            uint64_t word = pyfh_word(rng);
-            v = pyfh_ziggurat(rng, tables->edge[kinds[i]], kinds[i], word,
-                              pyfh_fraction_for(kinds[i], word));
-            out[i] = origin[i] + step[i] * v;
-        } while (PYFH_REFUSED(i, v, pyfh_exponential(rng)));
-    }
-}
-
-PYFH_INLINE void pyfh_finish_waiting(pyfh_rng *rng, double (*rest)[2 * PYFH_BLOCK],
-                                     const ptrdiff_t *place, double *out, int *waiting) {
-    /* Copies of the last one make up whole vectors, which are quicker than a scalar remainder. */
-    int n = *waiting;
-    for (; n % 4; n++)
-        for (int row = 0; row < 4; row++) rest[row][n] = rest[row][n - 1];
-    for (int i = 0; i < n; i += PYFH_BLOCK)
-        pyfh_truncated_block(rng, rest[0] + i, rest[1] + i, rest[2] + i, rest[3] + i, rest[4] + i,
-                             n - i < PYFH_BLOCK ? n - i : PYFH_BLOCK);
-    for (int i = 0; i < *waiting; i++) out[place[i]] = rest[4][i];
-    *waiting = 0;
-}
-
-PYFH_VECTOR(pyfh_fill_truncated,
-            (pyfh_rng *rng, const double *mean, const double *sd, const double *low,
-             const double *high, double *out, ptrdiff_t n),
-            (rng, mean, sd, low, high, out, n)) {
-    /* Where the bounds cut off little, a plain normal is tried first, and the few that fall
-       outside wait in these rows of mean, sd, low, high and result. */
-    double rest[5][2 * PYFH_BLOCK];
-    ptrdiff_t place[2 * PYFH_BLOCK];
-    int waiting = 0;
-    for (ptrdiff_t first = 0; first < n; first += PYFH_BLOCK) {
-        const int count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
-        const double *m = mean + first, *s = sd + first, *lo = low + first, *hi = high + first;
-        double *__restrict x = out + first;
-        int64_t mild = 0;
-        uint64_t outside = 0;
-        for (int i = 0; i < count; i++)
-            mild -= pyfh_less(0.3 * s[i], pyfh_min(m[i] - lo[i], hi[i] - m[i]));
-        if (2 * mild < count) {
-            pyfh_truncated_block(rng, m, s, lo, hi, x, count);
-            continue;
-        }
-        pyfh_block(rng, PYFH_NORMAL, x, count);
-        for (int64_t i = 0; i < count; i++) {
-            x[i] = m[i] + s[i] * x[i];
-            outside |= (uint64_t)((pyfh_less(x[i], lo[i]) | pyfh_less(hi[i], x[i])) & 1) << i;
-        }
-        for (; outside; outside &= outside - 1, waiting++) {
-            int i = pyfh_lowest_bit(outside);
-            rest[0][waiting] = m[i], rest[1][waiting] = s[i];
-            rest[2][waiting] = lo[i], rest[3][waiting] = hi[i];
-            place[waiting] = first + i;
-        }
-        if (waiting >= PYFH_BLOCK) pyfh_finish_waiting(rng, rest, place, out, &waiting);
-    }
-    pyfh_finish_waiting(rng, rest, place, out, &waiting);
 }
 
 #endif

@@ -13,10 +13,12 @@
 #define PYFH_INLINE static inline __attribute__((always_inline))
 #define PYFH_COLD static __attribute__((noinline, cold, unused))
 #define PYFH_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define PYFH_ALIGNED __attribute__((aligned(32)))
 #else
 #define PYFH_INLINE static __inline
 #define PYFH_COLD static
 #define PYFH_RARELY(condition) (condition)
+#define PYFH_ALIGNED
 #endif
 
 /* A loop over independent lanes. A compiler must not unroll it before it vectorises it. */

@@ -8,33 +8,33 @@
 #include "dispatch.h"
 
 #define PYFH_LAYERS 1024
+#define PYFH_BLOCK 128 /* values that bulk.h makes at a time */
 #define PYFH_ULP (1.0 / 4503599627370496.0) /* 2^-52 */
 
-enum { PYFH_NORMAL, PYFH_EXPONENTIAL, PYFH_UNIFORM };
+enum { PYFH_NORMAL, PYFH_EXPONENTIAL, PYFH_KINDS };
 
 /* Layers of equal area under a decreasing density. Layer i is edge[i] wide and lies wholly
    under the curve as far as edge[i + 1]. Layer 0 stands for the base together with the tail. */
 typedef struct {
-    double edge[3][PYFH_LAYERS + 1];
-    double height[2][PYFH_LAYERS + 1];
+    double edge[PYFH_KINDS][PYFH_LAYERS + 1];
+    double height[PYFH_KINDS][PYFH_LAYERS + 1];
 } pyfh_ziggurats;
 
 typedef struct {
     uint64_t state[4];
-    uint64_t lanes[4][PYFH_LANES]; /* further generators, stepped together by bulk.h */
+    uint64_t lanes[3][PYFH_LANES], counter; /* further generators, stepped together by bulk.h */
     const pyfh_ziggurats *tables;
+    double credit[PYFH_BLOCK]; /* standard exponentials for truncated.h; zero until it first runs */
 } pyfh_rng;
 
-PYFH_INLINE uint64_t pyfh_sfc64(uint64_t *a, uint64_t *b, uint64_t *c, uint64_t *counter) {
-    uint64_t word = *a + *b + (*counter)++;
-    *a = *b ^ (*b >> 11);
-    *b = *c + (*c << 3);
-    *c = ((*c << 24) | (*c >> 40)) + word;
-    return word;
-}
+/* One step, of one generator or of a vector of them. */
+#define PYFH_SFC64(word, a, b, c, counter) \
+    (word = a + b + counter, a = b ^ (b >> 11), b = c + (c << 3), c = ((c << 24) | (c >> 40)) + word)
 
 PYFH_INLINE uint64_t pyfh_word(pyfh_rng *rng) {
-    return pyfh_sfc64(rng->state, rng->state + 1, rng->state + 2, rng->state + 3);
+    uint64_t word, *s = rng->state;
+    PYFH_SFC64(word, s[0], s[1], s[2], s[3]++);
+    return word;
 }
 
 /* A word's top 52 bits, in [0, 1). Its low 10 bits are left to choose a layer. */
@@ -45,12 +45,12 @@ PYFH_INLINE double pyfh_fraction(uint64_t word) {
     return value - 1.0;
 }
 
-/* The same, in (-1, 1) and symmetric about zero. */
+/* The same in (-1, 1). Setting the last bit makes it symmetric about zero. */
 PYFH_INLINE double pyfh_signed_fraction(uint64_t word) {
     double value;
-    word = word >> 12 | 0x4000000000000000ULL;
+    word = word >> 12 | 0x4000000000000001ULL;
     memcpy(&value, &word, sizeof value);
-    return value - 3.0 + PYFH_ULP;
+    return value - 3.0;
 }
 
 /* Uniform on the open interval (0, 1). */

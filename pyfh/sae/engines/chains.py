@@ -5,17 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from pyfh._kernels import Areas, Chain, Exact, OverrelaxedAreas, Regression, Step, Workspace
+from pyfh._kernels import Areas, Chain, OverrelaxedAreas, Regression, Step, Workspace
 from pyfh._random import Stream
 from pyfh.posterior import Array
 from pyfh.sae.core._cells import Cells
 from pyfh.sae.core.part import Effect, Maker, Part
+from pyfh.sae.engines._exact import Exact, Fits
 from pyfh.sae.engines._interweaving import Interweaving
 from pyfh.sae.engines.general import General
 from pyfh.sae.engines.interweaving import Plan
 from pyfh.sae.engines.marginal import marginal
 from pyfh.sae.region._constrained import ConstrainedAreas
 from pyfh.sae.region._curved import CurvedAreas
+from pyfh.sae.region._redraw import Redraw
 from pyfh.sae.spec import Spec
 
 Seeds = list[np.random.SeedSequence]
@@ -25,8 +27,9 @@ StepFor = Callable[[Workspace], Step]
 
 def exact_chains(spec: Spec, seeds: Seeds) -> list[Chain]:
     """Chains of independent draws, for the plain model."""
-    table = marginal(spec).table
-    return _chains(spec, seeds, [lambda work: Exact(work, table)])
+    found = marginal(spec)
+    fits = Fits(Workspace(spec.scaled.padded), found.nodes)
+    return _chains(spec, seeds, [lambda work: Exact(work, found.table, fits)])
 
 
 class Markov:
@@ -96,6 +99,7 @@ def area_step(
     limits = spec.limits
     spread, rows, singles = limits.spread(spec.scaled), limits.rows(), limits.singles()
     matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
+    layout = limits.layout() if len(limits.amounts) else None
     # Among many areas the general engine's costly moves mix the parameters, and leave θ to these.
     sweeps = 1 if spec.conjugate else min(1 + len(spec.areas) // 150, 4)
 
@@ -106,6 +110,7 @@ def area_step(
             limits.enter(work.theta, spread)
         if spec.likelihood or spec.curve:
             return CurvedAreas(cells[work], spec.curve, limits, matchings)
-        return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings, sweeps)
+        redraw = Redraw(layout) if layout else None
+        return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings, redraw, sweeps)
 
     return make

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pyfh._kernels import Table, Workspace, log_prior_density
+from pyfh._kernels import Workspace, log_prior_density
 from pyfh.posterior import Array
 from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.engines._exact import Table
 from pyfh.sae.engines.grid import HIGHEST, NEGLIGIBLE, cover
 from pyfh.sae.spec import Spec, once
 from pyfh.sae.tails import moment_orders

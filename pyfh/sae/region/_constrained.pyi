@@ -4,6 +4,7 @@ from typing_extensions import disjoint_base
 
 from pyfh._kernels import Step, Workspace
 from pyfh.posterior import Array
+from pyfh.sae.region._redraw import Redraw
 
 @disjoint_base
 class ConstrainedAreas(Step):
@@ -15,5 +16,6 @@ class ConstrainedAreas(Step):
         singles: NDArray[np.intc],
         starts: NDArray[np.intc],
         matchings: NDArray[np.intc],
-        sweeps: int = 1,
+        redraw: Redraw | None,
+        sweeps: int,
     ) -> None: ...

@@ -7,6 +7,7 @@ Every total is then exact.
 
 from pyfh._kernels cimport State, Step, Workspace, choose_level, conditionals, cross, predict
 from pyfh._random cimport accept, fill_exponential, fill_truncated
+from pyfh.sae.region._redraw cimport Redraw
 
 import numpy as np
 
@@ -26,7 +27,9 @@ choose_level()
 
 
 cdef class ConstrainedAreas(Step):
-    """Single areas, then `sweeps` of pairs that trade within a total: a draw and two reflections.
+    """Single areas, whole totals by `redraw`, and then `sweeps` of pairs that trade within a total.
+
+    The burn-in tries them all, and settles which are worth their time.
 
     `limits` is rows of lower bound, upper bound, weight and 1/weight for each entry of θ.
     `singles` lists the areas outside any total, and then from `starts[g]` those under maximum g.
@@ -38,38 +41,65 @@ cdef class ConstrainedAreas(Step):
     cdef const int[::1] singles, starts
     cdef const int[:, :, ::1] matchings
     cdef double[:, ::1] terms, batch, single_limits
-    cdef Py_ssize_t round, sweeps
+    cdef double[:, ::1] normals
+    cdef Redraw redraw
+    # Capped single moves and pairs join in every `interval` turns.
+    cdef Py_ssize_t round, sweeps, turn, interval
     cdef double offered, taken
-    cdef bint move_capped, move_pairs
+    cdef bint move_capped, move_pairs, redrawing, tuning
 
-    def __init__(self, Workspace work, limits, firmness, singles, starts, matchings, sweeps=1):
-        self.firmness, self.sweeps = firmness, sweeps
+    def __init__(
+        self, Workspace work, limits, firmness, singles, starts, matchings, Redraw redraw, sweeps
+    ):
+        self.firmness, self.sweeps, self.redraw = firmness, sweeps, redraw
         self.limits, self.singles, self.starts, self.matchings = limits, singles, starts, matchings
         self.single_limits = np.ascontiguousarray(limits[:3, singles])
         self.terms, self.batch = np.zeros((4, limits.shape[1])), np.zeros((5, limits.shape[1]))
+        self.normals = np.zeros((2, work.state.n))
         self.move_capped, self.move_pairs = len(starts) > 1, matchings.size > 0
+        self.redrawing, self.tuning, self.interval = redraw is not None, True, 1
         cross(&work.state)
 
     cdef void settle(self) noexcept:
-        # Under a tight maximum most single moves fail; under a slack one pairs add nothing. With
-        # several maxima some may be of each kind.
-        if self.offered > 20 * self.singles.shape[0] and self.starts.shape[0] == 2:
+        cdef double mean, least
+        self.tuning = False
+        if self.turn <= 20:
+            return
+        # Under a tight maximum most single moves fail; under a slack one nothing else is needed.
+        # With several maxima some may be of each kind.
+        if self.starts.shape[0] == 2:
             self.move_capped = self.taken > 0.93 * self.offered
-            self.move_pairs = not self.move_capped
+            self.move_pairs = self.redrawing = not self.move_capped
+        if self.redrawing and self.redraw.tries >= 10:
+            self.redraw.success(&mean, &least)
+            self.redrawing = mean > 0.25
+            # The others still guard against parameters at which a redraw fails.
+            self.interval = 16 if least > 0.5 else 1
 
     cdef void apply(self, State *s) noexcept nogil:
-        cdef Py_ssize_t count = self.singles.shape[0] if self.move_capped else self.starts[0]
-        if count:
-            self.single_moves(s, count)
+        cdef bint thorough = self.turn % self.interval == 0
+        cdef bint capped = self.move_capped and thorough
+        cdef Py_ssize_t count = self.singles.shape[0] if capped else self.starts[0]
+        cdef double *centre = &self.normals[0, 0]
+        cdef double *sd = &self.normals[1, 0]
+        if count or self.redrawing:
+            conditionals(s, centre, sd)
         elif s.spread == NULL:
             predict(s)
-        for _ in range(self.sweeps if self.move_pairs else 0):
+        if count:
+            self.single_moves(s, count)
+        if self.redrawing:
+            if self.turn == 0 or self.tuning and (self.turn == 10 or self.turn == 40):
+                self.redraw.fit(s, centre, sd)
+            self.redraw.move(s, centre, sd)
+        for _ in range(self.sweeps if self.move_pairs and thorough else 0):
             self.pair_moves(s, False)
             if not self.move_capped:
                 self.pair_moves(s, True)
                 self.pair_moves(s, True)
         if s.spread == NULL:
             cross(s)
+        self.turn += 1
 
     cdef void single_moves(self, State *s, Py_ssize_t count) noexcept nogil:
         """Propose each area within its own bounds, and accept if its total has the room."""
@@ -78,19 +108,17 @@ cdef class ConstrainedAreas(Step):
         cdef double *centre = &self.batch[0, 0]
         cdef double *sd = &self.batch[1, 0]
         cdef double *proposal = &self.batch[2, 0]
-        cdef double *all_centres = &self.batch[3, 0]
         cdef double *theta = s.theta
         cdef double room, need, firmness
         cdef Py_ssize_t k, g, taken = 0
-        conditionals(s, all_centres, s.noise)
         for k in range(count):
-            centre[k], sd[k] = all_centres[area[k]], s.noise[area[k]]
+            centre[k], sd[k] = self.normals[0, area[k]], self.normals[1, area[k]]
         fill_truncated(
             s.rng, centre, sd, &self.single_limits[0, 0], &self.single_limits[1, 0], proposal, count
         )
         for k in range(self.starts[0]):
             theta[area[k]] = proposal[k]
-        if not self.move_capped:
+        if count == self.starts[0]:
             return
         for g in range(self.starts.shape[0] - 1):
             room, firmness = theta[s.n + g], self.firmness[g]

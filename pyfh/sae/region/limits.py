@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,23 @@ Indices = NDArray[np.intc]
 # sizes trade most; the two rounds with no noise link every area to every other.
 # Their number is prime, so that each serves in turn for draws and for reflections.
 _PAIR_NOISE = np.array([0, 2, 3, 2, 5, 3, 2, 3, 0, 3, 2, 3, 100, 2, 3, 4, 2]) / 10
+
+
+class Layout(NamedTuple):
+    """The totals' areas side by side, from each total's place in ``starts``.
+
+    Entries with no weight and no bounds pad each total to whole rows. A row of ``runs`` is where
+    some successive areas start in θ and here, and their number; ``run_ends`` ends each total's.
+    """
+
+    lower: Array
+    upper: Array
+    weight: Array
+    amounts: Array
+    firmness: Array
+    starts: Codes
+    runs: Codes
+    run_ends: Codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +160,21 @@ class Limits:
         alone = alone[np.argsort(self.total[alone], kind="stable")]
         starts = np.searchsorted(self.total[alone], np.arange(self.rooms + 1))
         return alone.astype(np.intc), starts.astype(np.intc)
+
+    def layout(self) -> Layout:
+        areas = np.flatnonzero(self.total[: self.areas] >= 0)
+        areas = areas[np.argsort(self.total[areas], kind="stable")]
+        total = self.total[areas]
+        counts = np.bincount(total)
+        starts = np.append(0, np.cumsum(counts + -counts % ROW))
+        places = np.arange(len(areas)) + (starts[:-1] + counts - np.cumsum(counts))[total]
+        lower, upper, weight = np.repeat([[-np.inf], [np.inf], [0.0]], starts[-1], axis=1)
+        lower[places], upper[places], weight[places] = self.rows()[:3, areas]
+        breaks = np.flatnonzero((areas[1:] != areas[:-1] + 1) | (total[1:] != total[:-1])) + 1
+        first, last = np.append(0, breaks), np.append(breaks, len(areas))
+        runs = np.column_stack([areas[first], places[first], last - first])
+        run_ends = np.cumsum(np.bincount(total[first]))
+        return Layout(lower, upper, weight, self.amounts, self.firmness, starts, runs, run_ends)
 
     def matchings(self, spread: Array, rng: np.random.Generator) -> Indices:
         """Rounds of disjoint pairs within the totals, as (round, 2, pair)."""

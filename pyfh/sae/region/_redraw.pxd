@@ -1,0 +1,47 @@
+from pyfh._kernels cimport State
+from pyfh.sae.core._cells cimport Bounds
+
+
+cdef extern from "redraw.h" nogil:
+    ctypedef struct Rows "pyfh_rows":
+        double *lower
+        double *upper
+        double *weight
+        double *anchor
+        double *knee
+        double *cap
+        double *usual
+        double *lever
+        double *theta
+        double *centre
+        double *sd
+        double *precision
+        double *drawn
+        double *speed
+        double *slope
+
+
+# One total. Its areas lie from `first` to `last` in the rows, and in the runs before `runs`.
+cdef struct Total:
+    Py_ssize_t first, last, runs
+    double amount, firmness
+    # Untilted, the sum would fall short of the amount by about `gap` less the areas' pull.
+    double gap, variance
+    double tilt, room_mean, room_sd
+    Py_ssize_t taken
+
+
+cdef class Redraw:
+    cdef Rows rows
+    cdef Total *totals
+    cdef Py_ssize_t count, size, tries
+    cdef bint rooms
+    cdef Bounds bounds
+    cdef const Py_ssize_t[:, ::1] runs
+    cdef object storage
+
+    cdef void gather(self, const State *s, const double *centre, const double *sd) noexcept nogil
+    cdef void aim(self, Total *total, double gap) noexcept nogil
+    cdef void fit(self, const State *s, const double *centre, const double *sd) noexcept nogil
+    cdef void move(self, State *s, const double *centre, const double *sd) noexcept nogil
+    cdef void success(self, double *mean, double *least) noexcept

@@ -1,0 +1,163 @@
+"""All the areas of a total afresh, given the parameters, in one Metropolis-Hastings move.
+
+Each area's conditional normal is cut to its bounds, and tilted so that the total holds on average.
+A draw from those is moved onto the total, and θ is moved off it by the same distance. Done twice
+that changes nothing, so the two may swap places with a probability that needs no normalising
+constant. About nine moves in ten succeed.
+"""
+
+from libc.math cimport INFINITY, fabs, sqrt
+
+from pyfh._kernels cimport choose_level
+from pyfh._random cimport accept, fill_truncated, truncated
+
+import numpy as np
+
+
+cdef extern from "redraw.h" nogil:
+    void pyfh_pull(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
+    void pyfh_tilt(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double tilt)
+    void pyfh_land(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double amount, double *out)
+
+
+choose_level()
+
+# An area with no bound within this many sds is anchored there instead.
+cdef double FAR = 1e4
+
+
+cdef class Redraw:
+    """For one chain. `layout` is a `limits.Layout`."""
+
+    def __init__(self, layout):
+        cdef Py_ssize_t g
+        self.count, self.size = len(layout.amounts), len(layout.weight)
+        self.rooms, self.runs = len(layout.firmness), layout.runs
+        self.bounds = Bounds(layout.lower, layout.upper)
+        cdef double[:, ::1] x = np.ones((15, self.size))
+        cdef unsigned char[::1] totals = np.zeros(self.count * sizeof(Total), np.uint8)
+        self.storage, self.totals = (x, totals), <Total *> &totals[0]
+        x.base[1:3] = layout.upper, layout.weight
+        self.rows = Rows(
+            &x[0, 0], &x[1, 0], &x[2, 0], &x[3, 0], &x[4, 0], &x[5, 0], &x[6, 0], &x[7, 0],
+            &x[8, 0], &x[9, 0], &x[10, 0], &x[11, 0], &x[12, 0], &x[13, 0], &x[14, 0],
+        )
+        cdef const Py_ssize_t[::1] starts = layout.starts, ends = layout.run_ends
+        cdef const double[::1] amounts = layout.amounts, firmness = layout.firmness
+        for g in range(self.count):
+            self.totals[g].first, self.totals[g].last = starts[g], starts[g + 1]
+            self.totals[g].runs, self.totals[g].amount = ends[g], amounts[g]
+            self.totals[g].firmness = firmness[g] if self.rooms else 0
+
+    cdef void gather(self, const State *s, const double *centre, const double *sd) noexcept nogil:
+        cdef Py_ssize_t run, source, target, size
+        for run in range(self.runs.shape[0]):
+            source, target, size = self.runs[run, 0], self.runs[run, 1], self.runs[run, 2]
+            copy(s.theta + source, self.rows.theta + target, size)
+            copy(centre + source, self.rows.centre + target, size)
+            copy(sd + source, self.rows.sd + target, size)
+
+    cdef void aim(self, Total *total, double gap) noexcept nogil:
+        """Choose the normal for the room, and the tilt that leaves about its mean."""
+        cdef double keep = 1 / (1 + total.firmness * total.variance), room = 0
+        total.room_mean, total.room_sd = keep * gap, sqrt(keep * total.variance)
+        if total.firmness:
+            room = total.room_mean
+        elif self.rooms:
+            room = 0.5 * (gap + sqrt(gap * gap + 3 * total.variance))
+        total.tilt = (gap - room) / total.variance
+
+    cdef void fit(self, const State *s, const double *centre, const double *sd) noexcept nogil:
+        """Take these conditionals as typical: find their tilts by Newton's method, and the speeds.
+
+        Until it is called again, the move depends on nothing but the state.
+        """
+        cdef Rows *r = &self.rows
+        cdef Total *total
+        cdef Py_ssize_t g, i
+        cdef double gap, before, below, above
+        cdef bint settled = False
+        self.gather(s, centre, sd)
+        self.tries = 0
+        for g in range(self.count):
+            self.totals[g].tilt = self.totals[g].taken = 0
+        for _ in range(40):
+            if settled:
+                break
+            for g in range(self.count):
+                for i in range(self.totals[g].first, self.totals[g].last):
+                    r.drawn[i] = r.centre[i] + self.totals[g].tilt * r.weight[i] * r.sd[i] * r.sd[i]
+            self.bounds.cut(r.drawn, r.sd, r.weight, r.usual, r.slope)
+            settled = True
+            for g in range(self.count):
+                total = &self.totals[g]
+                gap, total.variance, before = total.amount, 0, total.tilt
+                for i in range(total.first, total.last):
+                    r.lever[i] = r.weight[i] * r.slope[i]
+                    gap -= r.weight[i] * r.usual[i]
+                    total.variance += r.weight[i] * r.lever[i]
+                gap += before * total.variance
+                pyfh_pull(r, total.first, total.last, &total.gap)
+                total.gap += gap
+                self.aim(total, gap)
+                settled &= not fabs(total.tilt - before) * sqrt(total.variance) > 0.02
+        for i in range(self.size):
+            r.lower[i] = self.bounds.lower[i]
+            if min(r.usual[i] - r.lower[i], r.upper[i] - r.usual[i]) > FAR * r.sd[i]:
+                r.lower[i] = r.usual[i] - FAR * r.sd[i]
+            below, above = r.usual[i] - r.lower[i], r.upper[i] - r.usual[i]
+            r.anchor[i] = r.lower[i] if below < above else r.upper[i]
+            r.knee[i] = r.sd[i] * r.sd[i] / (below if below < above else -above)
+            # The speed knows one bound only, so an area that is near two stays where it is drawn.
+            r.cap[i] = r.weight[i] * r.sd[i] * r.sd[i] * (max(below, above) > 4 * sqrt(r.slope[i]))
+
+    cdef void move(self, State *s, const double *centre, const double *sd) noexcept nogil:
+        cdef Rows *r = &self.rows
+        cdef Total *total
+        cdef Py_ssize_t g, run
+        cdef double pull, log_ratio, room = 0, before = 0
+        self.gather(s, centre, sd)
+        for g in range(self.count):
+            total = &self.totals[g]
+            pyfh_pull(r, total.first, total.last, &pull)
+            self.aim(total, total.gap - pull)
+            pyfh_tilt(r, total.first, total.last, total.tilt)
+        fill_truncated(s.rng, r.centre, r.sd, r.lower, r.upper, r.drawn, self.size)
+        self.tries += 1
+        for g in range(self.count):
+            total = &self.totals[g]
+            if self.rooms:
+                before = s.theta[s.n + g]
+                room = truncated(
+                    s.rng, total.room_mean, total.room_sd, -INFINITY if total.firmness else 0,
+                    INFINITY,
+                )
+            pyfh_land(r, total.first, total.last, total.amount - room, &log_ratio)
+            # The tilt and the total's own error, over the room's proposal.
+            log_ratio += (room - before) * (
+                total.tilt - 0.5 * total.firmness * (room + before)
+                + (0.5 * (room + before) - total.room_mean) / (total.room_sd * total.room_sd)
+            )
+            if not accept(s.rng, log_ratio):
+                continue
+            total.taken += 1
+            if self.rooms:
+                s.theta[s.n + g] = room
+            for run in range(self.totals[g - 1].runs if g else 0, total.runs):
+                copy(r.drawn + self.runs[run, 1], s.theta + self.runs[run, 0], self.runs[run, 2])
+
+    cdef void success(self, double *mean, double *least) noexcept:
+        """The share of moves that succeeded since `fit`: over the areas, and in the worst total."""
+        cdef double share
+        cdef Py_ssize_t g
+        mean[0], least[0] = 0, 1
+        for g in range(self.count):
+            share = self.totals[g].taken / <double> self.tries
+            mean[0] += share * (self.totals[g].last - self.totals[g].first) / self.size
+            least[0] = min(least[0], share)
+
+
+cdef inline void copy(const double *source, double *target, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        target[i] = source[i]
