@@ -1,6 +1,6 @@
 """Random streams for the kernels: uniform, normal, exponential, gamma and truncated normal."""
 
-from libc.math cimport INFINITY, M_PI, erfc, exp, log, sqrt
+from libc.math cimport M_PI, erfc, exp, log, sqrt
 
 import numpy as np
 
@@ -12,7 +12,6 @@ cdef extern from "truncated.h" nogil:
         PYFH_NORMAL
         PYFH_EXPONENTIAL
         PYFH_KINDS
-        PYFH_BLOCK
 
     int pyfh_choose_level()
     double pyfh_density(int kind, double x)
@@ -23,7 +22,9 @@ cdef extern from "truncated.h" nogil:
     void pyfh_fill_gamma(
         Rng *rng, const double *shape, const double *step, double *out, Py_ssize_t n
     )
-    double pyfh_truncated(Rng *rng, double mean, double sd, double low, double high, bint closed)
+    void pyfh_build_hazards()
+    double pyfh_chord_loss(double h)
+    double pyfh_truncated(Rng *rng, double mean, double sd, double low, double high)
     void pyfh_fill_truncated(
         Rng *rng, const double *mean, const double *sd, const double *low, const double *high,
         double *out, Py_ssize_t n,
@@ -67,6 +68,7 @@ cdef void build_tables() noexcept:
 
 
 build_tables()
+pyfh_build_hazards()
 INSTRUCTION_SET = ("baseline", "avx2", "avx512")[pyfh_choose_level()]
 
 
@@ -90,7 +92,12 @@ cdef void fill_truncated(
 
 
 cdef double truncated(Rng *rng, double mean, double sd, double low, double high) noexcept nogil:
-    return pyfh_truncated(rng, mean, sd, low, high, high - low < INFINITY)
+    return pyfh_truncated(rng, mean, sd, low, high)
+
+
+def chord_loss(double h):
+    """That of `hazard.h`, whose draws are exact only if it stays within its stated bounds."""
+    return pyfh_chord_loss(h)
 
 
 cdef class Stream:

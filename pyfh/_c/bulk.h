@@ -29,20 +29,28 @@ PYFH_AVX2 unsigned pyfh_bits_avx2(const pyfh_mask *masks) {
            16 * _mm256_movemask_pd(_mm256_loadu_pd((const double *)masks + 4));
 }
 
-/* Half of pyfh_layer_row. One load fetches both edges of a layer, which compilers do not find for
-   themselves. */
+/* The firsts and the seconds of four pairs. One load fetches a pair, which compilers do not find
+   for themselves. */
+PYFH_AVX2 void pyfh_four_pairs(const double *a, const double *b, const double *c, const double *d,
+                               __m256d *first, __m256d *second) {
+    __m256d even = _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(a)), _mm_loadu_pd(c), 1);
+    __m256d odd = _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(b)), _mm_loadu_pd(d), 1);
+    *first = _mm256_unpacklo_pd(even, odd), *second = _mm256_unpackhi_pd(even, odd);
+}
+
+/* Half of pyfh_layer_row. */
 PYFH_AVX2 unsigned pyfh_layer_four(int kind, const double *edge, const uint64_t *words, double *x) {
     __m256d fraction = _mm256_or_pd(
         _mm256_castsi256_pd(_mm256_srli_epi64(_mm256_loadu_si256((const __m256i *)words), 12)),
         _mm256_set1_pd(kind == PYFH_NORMAL ? 2.0 + 2.0 * PYFH_ULP : 1.0));
     fraction -= kind == PYFH_NORMAL ? 3.0 : 1.0;
-#define PYFH_EDGES(k) _mm_loadu_pd(edge + (words[k] & (PYFH_LAYERS - 1)))
-    __m256d even = _mm256_insertf128_pd(_mm256_castpd128_pd256(PYFH_EDGES(0)), PYFH_EDGES(2), 1);
-    __m256d odd = _mm256_insertf128_pd(_mm256_castpd128_pd256(PYFH_EDGES(1)), PYFH_EDGES(3), 1);
-    __m256d wide = fraction * _mm256_unpacklo_pd(even, odd);
+#define PYFH_EDGES(k) edge + (words[k] & (PYFH_LAYERS - 1))
+    __m256d outer, inner;
+    pyfh_four_pairs(PYFH_EDGES(0), PYFH_EDGES(1), PYFH_EDGES(2), PYFH_EDGES(3), &outer, &inner);
+    __m256d wide = fraction * outer;
     __m256d size = kind == PYFH_NORMAL ? _mm256_andnot_pd(_mm256_set1_pd(-0.0), wide) : wide;
     _mm256_storeu_pd(x, wide);
-    return _mm256_movemask_pd(_mm256_cmp_pd(size, _mm256_unpackhi_pd(even, odd), _CMP_GE_OQ));
+    return _mm256_movemask_pd(_mm256_cmp_pd(size, inner, _CMP_GE_OQ));
 }
 #endif
 

@@ -8,6 +8,7 @@
 
 /* Sums keep this many partial results, so they round alike on every instruction set. */
 #define PYFH_LANES 8
+#define PYFH_WHOLE_ROWS(n) (((n) + PYFH_LANES - 1) & -PYFH_LANES)
 
 #if defined(__GNUC__)
 #define PYFH_INLINE static inline __attribute__((always_inline))

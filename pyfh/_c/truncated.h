@@ -2,7 +2,7 @@
 #ifndef PYFH_TRUNCATED_H
 #define PYFH_TRUNCATED_H
 
-#include "bulk.h"
+#include "hazard.h"
 
 /* A try from Robert's (1995) exponential envelope, given a standard exponential `e`. It is to be
    kept with probability exp(-loss). The envelope starts at the bound that cuts off more, `depth`
@@ -31,53 +31,96 @@ PYFH_INLINE double pyfh_try_exponential(double mean, double sd, double low, doub
 }
 
 /* One value, by plain normals and that envelope in turn. A NaN is never retried. */
-PYFH_INLINE double pyfh_truncated(pyfh_rng *rng, double mean, double sd, double low, double high,
-                                  const int closed) {
+static double pyfh_truncated(pyfh_rng *rng, double mean, double sd, double low, double high) {
     for (;;) {
         double x = mean + sd * pyfh_normal(rng), loss;
         if (!(x < low || high < x)) return x;
-        x = pyfh_try_exponential(mean, sd, low, high, pyfh_exponential(rng), &loss, closed);
+        double e = pyfh_exponential(rng);
+        x = high - low < INFINITY ? pyfh_try_exponential(mean, sd, low, high, e, &loss, 1)
+                                  : pyfh_try_exponential(mean, sd, low, high, e, &loss, 0);
         if (!(pyfh_exponential(rng) < loss)) return x;
     }
 }
 
-enum { PYFH_BY_NORMAL = 1, PYFH_BY_EXPONENTIAL = 2, PYFH_BY_BOTH = 3 };
-
-/* A first try for all at once, and then those that it refused one by one.
+/* Each function below makes a first try for up to a block of values, and then gives those that
+   it refused to pyfh_truncated.
 
    A try is kept if a standard exponential `credit` covers its loss. What is left of the credit is
    again a standard exponential, independent of all else, so it serves the next try. */
-PYFH_INLINE void pyfh_truncated_block(pyfh_rng *rng, const double *mean, const double *sd,
-                                      const double *low, const double *high, double *__restrict out,
-                                      int n, const int envelopes, const int closed) {
-    PYFH_ALIGNED double z[PYFH_BLOCK], e[PYFH_BLOCK], loss[PYFH_BLOCK];
+
+PYFH_INLINE void pyfh_by_normal(pyfh_rng *rng, const double *mean, const double *sd, const double *low,
+                                const double *high, double *__restrict out, int n) {
+    PYFH_ALIGNED double z[PYFH_BLOCK];
     PYFH_ALIGNED pyfh_mask refused[PYFH_BLOCK];
-    double *credit = rng->credit;
-    const int size = (n + PYFH_LANES - 1) & -PYFH_LANES;
     int places[PYFH_BLOCK];
-    if (envelopes & PYFH_BY_EXPONENTIAL) {
-        pyfh_fill_exponential(rng, e, size);
-        for (int i = 0; i < n; i++)
-            out[i] = pyfh_try_exponential(mean[i], sd[i], low[i], high[i], e[i], loss + i, closed);
-    }
-    if (envelopes & PYFH_BY_NORMAL) pyfh_fill_normal(rng, z, size);
+    pyfh_fill_normal(rng, z, PYFH_WHOLE_ROWS(n));
     for (int i = 0; i < n; i++) {
-        refused[i] = -1;
-        if (envelopes & PYFH_BY_NORMAL) {
-            double x = mean[i] + sd[i] * z[i];
-            refused[i] = pyfh_less(x, low[i]) | pyfh_less(high[i], x);
-            out[i] = envelopes == PYFH_BY_BOTH ? pyfh_choose(refused[i], out[i], x) : x;
-        }
-        if (envelopes & PYFH_BY_EXPONENTIAL) {
-            pyfh_mask kept = refused[i] & pyfh_less(loss[i], credit[i]);
-            credit[i] -= pyfh_choose(kept, loss[i], 0.0);
-            refused[i] ^= kept;
-        }
+        out[i] = mean[i] + sd[i] * z[i];
+        refused[i] = pyfh_less(out[i], low[i]) | pyfh_less(high[i], out[i]);
     }
     for (int k = 0, left = pyfh_where(refused, n, places); k < left; k++) {
         const int i = places[k];
-        if (envelopes & PYFH_BY_EXPONENTIAL) credit[i] = pyfh_exponential(rng);
-        out[i] = pyfh_truncated(rng, mean[i], sd[i], low[i], high[i], closed);
+        out[i] = pyfh_truncated(rng, mean[i], sd[i], low[i], high[i]);
+    }
+}
+
+PYFH_INLINE void pyfh_by_exponential(pyfh_rng *rng, const double *mean, const double *sd,
+                                     const double *low, const double *high, double *__restrict out,
+                                     int n, const int closed) {
+    PYFH_ALIGNED double e[PYFH_BLOCK], loss[PYFH_BLOCK];
+    PYFH_ALIGNED pyfh_mask refused[PYFH_BLOCK];
+    int places[PYFH_BLOCK];
+    double *credit = rng->credit;
+    pyfh_fill_exponential(rng, e, PYFH_WHOLE_ROWS(n));
+    for (int i = 0; i < n; i++)
+        out[i] = pyfh_try_exponential(mean[i], sd[i], low[i], high[i], e[i], loss + i, closed);
+    for (int i = 0; i < n; i++) refused[i] = ~pyfh_less(loss[i], credit[i]), credit[i] -= loss[i];
+    for (int k = 0, left = pyfh_where(refused, n, places); k < left; k++) {
+        const int i = places[k];
+        credit[i] = pyfh_exponential(rng);
+        out[i] = pyfh_truncated(rng, mean[i], sd[i], low[i], high[i]);
+    }
+}
+
+PYFH_INLINE void pyfh_by_hazard(pyfh_rng *rng, const double *mean, const double *sd, const double *low,
+                                const double *high, double *__restrict out, int n) {
+    PYFH_ALIGNED double h[PYFH_BLOCK], x[PYFH_BLOCK];
+    PYFH_ALIGNED uint64_t which[PYFH_BLOCK];
+    PYFH_ALIGNED pyfh_mask doubtful[PYFH_BLOCK];
+    int places[PYFH_BLOCK];
+    double *credit = rng->credit;
+    const int size = PYFH_WHOLE_ROWS(n);
+    for (int i = 0; i < n; i++) {
+        double depth = pyfh_max(low[i] - mean[i], mean[i] - high[i]) / sd[i];
+        x[i] = pyfh_min(pyfh_max(depth, PYFH_SHALLOWEST), PYFH_DEEPEST);
+        which[i] = pyfh_tangent_at(x[i]);
+    }
+    for (int i = n; i < size; i++) x[i] = 0.0, which[i] = 0;
+    pyfh_fill_exponential(rng, h, size);
+    pyfh_lines(pyfh_tangents, which, x, x, size);
+    for (int i = 0; i < size; i++) h[i] += x[i], which[i] = pyfh_chord_at(h[i]);
+    pyfh_lines(pyfh_chords, which, h, x, size);
+    /* A credit that covers the greatest loss covers this one, and is charged the greatest. */
+    for (int i = 0; i < n; i++) {
+        double step = sd[i] * x[i];
+        out[i] = mean[i] + pyfh_choose(pyfh_less(low[i] - mean[i], mean[i] - high[i]), -step, step);
+        credit[i] -= PYFH_MOST_LOSS;
+        doubtful[i] = pyfh_less(out[i], low[i]) | pyfh_less(high[i], out[i]) |
+                      pyfh_less(pyfh_min(credit[i], h[i] - PYFH_LEAST_HAZARD), 0.0);
+    }
+    for (int k = 0, left = pyfh_where(doubtful, n, places); k < left; k++) {
+        const int i = places[k];
+        double loss = 0.5 * PYFH_MOST_LOSS;
+        if (h[i] < PYFH_LEAST_HAZARD) { /* below the chords, the try is from the normal itself */
+            double edge = pyfh_chords[0][0] + pyfh_chords[0][1] * PYFH_LEAST_HAZARD;
+            double step = sd[i] * pyfh_truncated(rng, 0.0, 1.0, -INFINITY, edge);
+            out[i] = mean[i] + (low[i] - mean[i] < mean[i] - high[i] ? -step : step);
+        } else {
+            loss = pyfh_chord_loss(h[i]);
+        }
+        if (out[i] < low[i] || high[i] < out[i] || credit[i] + PYFH_MOST_LOSS < loss)
+            out[i] = pyfh_truncated(rng, mean[i], sd[i], low[i], high[i]);
+        credit[i] = pyfh_exponential(rng);
     }
 }
 
@@ -89,19 +132,21 @@ PYFH_VECTOR(pyfh_fill_truncated,
     for (ptrdiff_t first = 0; first < n; first += PYFH_BLOCK) {
         const int count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
         const double *m = mean + first, *s = sd + first, *lo = low + first, *hi = high + first;
-        int64_t mild = 0, deep = 0, closed = 0;
+        int64_t mild = 0, deep = 0, narrow = 0, closed = 0;
         for (int i = 0; i < count; i++) {
-            double gap = pyfh_max(lo[i] - m[i], m[i] - hi[i]);
-            mild -= pyfh_less(gap, -s[i]), deep -= pyfh_less(s[i], gap);
-            closed |= pyfh_less(hi[i] - lo[i], INFINITY);
+            double gap = pyfh_max(lo[i] - m[i], m[i] - hi[i]), width = hi[i] - lo[i];
+            mild -= pyfh_less(gap, -2.0 * s[i]), deep -= pyfh_less(PYFH_DEEPEST * s[i], gap);
+            narrow -= pyfh_less(width, s[i]), closed |= pyfh_less(width, INFINITY);
         }
-#define PYFH_TRY(envelopes)                                                              \
-    (closed ? pyfh_truncated_block(rng, m, s, lo, hi, out + first, count, envelopes, 1) \
-            : pyfh_truncated_block(rng, m, s, lo, hi, out + first, count, envelopes, 0))
-        /* An envelope that few values need is left to the retries. */
-        if (4 * mild > 3 * count) PYFH_TRY(PYFH_BY_NORMAL);
-        else if (4 * deep > 3 * count) PYFH_TRY(PYFH_BY_EXPONENTIAL);
-        else PYFH_TRY(PYFH_BY_BOTH);
+        /* Any way is right for any value; this picks the one that refuses few. */
+        if (8 * (deep + narrow) > count) {
+            if (closed) pyfh_by_exponential(rng, m, s, lo, hi, out + first, count, 1);
+            else pyfh_by_exponential(rng, m, s, lo, hi, out + first, count, 0);
+        } else if (8 * mild > 7 * count) {
+            pyfh_by_normal(rng, m, s, lo, hi, out + first, count);
+        } else {
+            pyfh_by_hazard(rng, m, s, lo, hi, out + first, count);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ constant. About nine moves in ten succeed.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memcpy
 
 from pyfh._kernels cimport choose_level
 from pyfh._random cimport accept, fill_truncated, truncated
@@ -24,6 +25,10 @@ choose_level()
 
 # An area with no bound within this many sds is anchored there instead.
 cdef double FAR = 1e4
+
+
+cdef inline void copy(const double *source, double *target, Py_ssize_t size) noexcept nogil:
+    memcpy(target, source, size * sizeof(double))
 
 
 cdef class Redraw:
@@ -155,9 +160,3 @@ cdef class Redraw:
             share = self.totals[g].taken / <double> self.tries
             mean[0] += share * (self.totals[g].last - self.totals[g].first) / self.size
             least[0] = min(least[0], share)
-
-
-cdef inline void copy(const double *source, double *target, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
-        target[i] = source[i]
