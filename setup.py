@@ -19,6 +19,8 @@ KERNELS = [
     "pyfh.sae.engines._exact",
     "pyfh.sae.engines._guide",
     "pyfh.sae.engines._interweaving",
+    "pyfh.sae.engines._leaps",
+    "pyfh.sae.engines._sieve",
     "pyfh.sae.engines._two_stage",
     "pyfh.sae.engines.structured._walker",
     "pyfh.sae.parts._covariate_error",

@@ -26,6 +26,7 @@ cdef extern from "areas.h" nogil:
         double *noise
         double *partials
         Rng *rng
+        bint areas_drawn
 
     # A module that uses these loops calls choose_level once.
     int choose_level "pyfh_choose_level"()

@@ -26,6 +26,7 @@ typedef struct {
     double *normals;          /* standard normals, ready for the next draw of the areas */
     double *noise, *partials; /* scratch */
     pyfh_rng *rng;
+    int areas_drawn; /* set by a step that has done the theta step's work in this iteration */
 } pyfh_state;
 
 #define PYFH_EACH_ROW(i, s) for (ptrdiff_t i = 0, end = (s)->n; i < end; i += PYFH_LANES)

@@ -34,6 +34,23 @@ PYFH_VECTOR(pyfh_dots,
     }
 }
 
+/* out = origin + factor[group] * a, likewise. A NULL origin is zero. */
+PYFH_VECTOR(pyfh_steps,
+            (const double *origin, const double *factor, const double *a, const int *group,
+             const int *starts, ptrdiff_t runs, double *__restrict out),
+            (origin, factor, a, group, starts, runs, out)) {
+    for (ptrdiff_t run = 0; run < runs; run++) {
+        const ptrdiff_t first = starts[run], end = starts[run + 1];
+        const double by = factor[group[first]];
+        for (ptrdiff_t i = first; i < end; i++) out[i] = origin ? origin[i] + by * a[i] : by * a[i];
+    }
+}
+
+PYFH_VECTOR(pyfh_times, (const double *a, const double *b, ptrdiff_t n, double *out), (a, b, n, out)) {
+    for (ptrdiff_t row = 0; row < n; row += PYFH_LANES)
+        PYFH_EACH_LANE(k) out[row + k] = a[row + k] * b[row + k];
+}
+
 /* Each moving area's conditional normal, and the squared errors of the data about the prior. An
    area that does not move is its own datum, and has no precision. */
 PYFH_VECTOR(pyfh_condition,

@@ -35,7 +35,7 @@ cdef class Guide:
     cdef Bounds bounds, room_bounds
     cdef Curve curve
     cdef bint linear
-    cdef Py_ssize_t n, totals, rooms
+    cdef Py_ssize_t n, totals, rooms, first_unbounded
     cdef const double[::1] moves, weight, amounts, firmness
     cdef const double[:, ::1] shape
     # Each area's total, and where each run of areas with the same one starts.
@@ -50,6 +50,9 @@ cdef class Guide:
     cdef void prepare(self, const State *s, Frame *f, double tolerance) noexcept nogil
     cdef void measure(self, Frame *f) noexcept nogil
     cdef void add_up(self, const double *a, const double *b, double *out) noexcept nogil
+    cdef void step_by(
+        self, const double *origin, const double *factor, const double *a, double *out
+    ) noexcept nogil
     cdef void room_normal(
         self, const Frame *f, Py_ssize_t g, double *mean, double *sd
     ) noexcept nogil

@@ -24,6 +24,11 @@ cdef extern from "guide.h" nogil:
         const double *a, const double *b, const int *group, const int *starts, Py_ssize_t runs,
         double *out,
     )
+    void pyfh_steps(
+        const double *origin, const double *factor, const double *a, const int *group,
+        const int *starts, Py_ssize_t runs, double *out,
+    )
+    void pyfh_times(const double *a, const double *b, Py_ssize_t n, double *out)
     void pyfh_condition(
         const State *s, const double *moves, double *base, double *sd, double *precision,
         double *squares,
@@ -63,6 +68,7 @@ cdef class Guide:
         self.total, self.amounts, self.firmness = plan.total, plan.amounts, plan.firmness
         self.n, self.totals, self.rooms = len(plan.moves), len(plan.amounts), len(plan.firmness)
         self.runs = np.flatnonzero(np.diff(plan.total, prepend=-1, append=-1)).astype(np.intc)
+        self.first_unbounded = np.append(plan.shape[1], 1).argmax()
         self.first_tilt = np.zeros(self.totals + 1)
         self.scratch, self.sums = np.zeros((5, self.n)), np.zeros((2, self.totals + 1))
         self.storage = []
@@ -93,6 +99,12 @@ cdef class Guide:
         memset(out, 0, (self.totals + 1) * sizeof(double))
         pyfh_dots(a, b, &self.total[0], &self.runs[0], self.runs.shape[0] - 1, out)
 
+    cdef void step_by(
+        self, const double *origin, const double *factor, const double *a, double *out
+    ) noexcept nogil:
+        """origin + factor·a, with one factor for each total."""
+        pyfh_steps(origin, factor, a, &self.total[0], &self.runs[0], self.runs.shape[0] - 1, out)
+
     cdef void measure(self, Frame *f) noexcept nogil:
         """The mean and variance of each sum, from the areas' moments."""
         cdef double *high = &self.scratch[0, 0]
@@ -116,8 +128,7 @@ cdef class Guide:
                 f.slope[i] = weight[i] * (high[i] - low[i]) / (2 * spread[i])
                 high[i] = 0.5 * (high[i] + low[i])
         self.add_up(weight, high, f.mean)
-        for i in range(self.n):
-            at[i] = f.slope[i] * f.v[i]
+        pyfh_times(f.slope, f.v, self.n, at)
         self.add_up(f.slope, at, f.variance)
 
     cdef void prepare(self, const State *s, Frame *f, double tolerance) noexcept nogil:
@@ -128,6 +139,7 @@ cdef class Guide:
         cdef Py_ssize_t i, g
         cdef double squares, mass = 0, gap, slack, step
         cdef double *steepest = &self.scratch[4, 0]
+        cdef double *lever = &self.scratch[0, 0]
         cdef bint settled = True
         pyfh_condition(s, &self.moves[0], f.base, f.sd, f.precision, &squares)
         memcpy(f.tilt, &self.first_tilt[0], self.totals * sizeof(double))
@@ -137,12 +149,16 @@ cdef class Guide:
             self.bounds.cut(f.base, f.sd, &self.moves[0], f.m, f.v)
             self.measure(f)
         # A tilt steepens a curve, which strengthens the tilt. A cap keeps that from running away.
-        for i in range(self.n):
+        for i in range(0 if self.linear else self.n):
             steepest[i] = 1.5 * f.slope[i]
         for _ in range(25):
-            for i in range(self.n):
-                step = f.tilt[self.total[i]] * min(f.slope[i], steepest[i])
-                f.centre[i] = f.base[i] + step * f.sd[i] * f.sd[i]
+            pyfh_times(f.sd, f.sd, self.n, lever)
+            if self.linear:
+                pyfh_times(lever, f.slope, self.n, lever)
+            else:
+                for i in range(self.n):
+                    lever[i] *= min(f.slope[i], steepest[i])
+            self.step_by(f.base, f.tilt, lever, f.centre)
             mass = self.bounds.cut(f.centre, f.sd, &self.moves[0], f.m, f.v)
             if not self.totals:
                 break
@@ -179,7 +195,7 @@ cdef class Guide:
 
     cdef void lift(self, const State *s, const Frame *f, Point *point) noexcept nogil:
         """The chain's θ as a point: draw its distances, and find the draw that it came from."""
-        cdef Py_ssize_t i, g
+        cdef Py_ssize_t g
         cdef double gap
         cdef double *push = &self.scratch[0, 0]
         memcpy(point.theta, s.theta, (self.n + self.rooms) * sizeof(double))
@@ -189,8 +205,7 @@ cdef class Guide:
         for g in range(self.totals):
             gap = self.amounts[g] - f.mean[g] - (s.theta[self.n + g] if self.rooms else 0)
             point.distance[g] = (gap + sqrt(f.variance[g]) * normal(s.rng)) / f.variance[g]
-        for i in range(self.n):
-            push[i] = point.distance[self.total[i]] * f.rate[i]
+        self.step_by(NULL, point.distance, f.rate, push)
         pyfh_move_back(&self.shape[0, 0], push, s.theta, self.n, point.drawn)
 
     cdef double log_room(self, const Frame *f, Py_ssize_t g, double room) noexcept nogil:
@@ -224,7 +239,7 @@ cdef class Guide:
                 s.rng, f.centre, f.sd, &self.bounds.lower[0], &self.bounds.upper[0], point.drawn,
                 self.n,
             )
-        for i in range(self.n):
+        for i in range(self.first_unbounded, self.n):
             if unbounded[i]:
                 residual = (start.drawn[i] - old.centre[i]) * old.sd[i] * old.precision[i]
                 point.drawn[i] = f.centre[i] + f.sd[i] * residual if self.moves[i] else s.theta[i]
@@ -265,7 +280,7 @@ cdef class Guide:
 
     cdef bint land(self, const Frame *f, Point *point) noexcept nogil:
         """Move a point's draw onto the totals; false if that fails."""
-        cdef Py_ssize_t n = self.n, i, g
+        cdef Py_ssize_t n = self.n, g
         cdef double *speed = &self.scratch[0, 0]
         cdef double *value = &self.scratch[1, 0]
         cdef double *slope = &self.scratch[2, 0]
@@ -278,9 +293,11 @@ cdef class Guide:
         pyfh_speeds(&self.shape[0, 0], f.rate, point.drawn, n, speed)
         # Newton's method, which is exact at once on a straight line.
         for _ in range(30):
-            self.curve.inverse(n, point.theta, value, slope)
-            for i in range(n):
-                slope[i] *= speed[i]
+            if self.linear:
+                value, slope = point.theta, speed
+            else:
+                self.curve.inverse(n, point.theta, value, slope)
+                pyfh_times(slope, speed, n, slope)
             self.add_up(&self.weight[0], value, &self.sums[0, 0])
             self.add_up(&self.weight[0], slope, &self.sums[1, 0])
             largest = 0
@@ -289,21 +306,19 @@ cdef class Guide:
                 change = (change - self.sums[0, g]) / self.sums[1, g]
                 point.distance[g] += change
                 largest += change * change * f.variance[g]
-            for i in range(n):
-                point.theta[i] = point.drawn[i] + point.distance[self.total[i]] * speed[i]
+            self.step_by(point.drawn, point.distance, speed, point.theta)
             if self.linear or not largest > 1e-14:
                 return largest == largest
         return False
 
     cdef double log_weight(self, const State *s, const Frame *f, const Point *point) noexcept nogil:
         """NaN for a point that the guide cannot give."""
-        cdef Py_ssize_t n = self.n, i, g
+        cdef Py_ssize_t n = self.n, g
         cdef double *push = &self.scratch[0, 0]
         cdef double *value = &self.scratch[1, 0]
         cdef double *slope = &self.scratch[2, 0]
         cdef double total, term, room, gap
-        for i in range(n):
-            push[i] = point.distance[self.total[i]] * f.rate[i]
+        self.step_by(NULL, point.distance, f.rate, push)
         pyfh_move_weight(
             &self.shape[0, 0], push, f.base, f.centre, f.precision, &self.bounds.lower[0],
             &self.bounds.upper[0], point.theta, point.drawn, n, &total,
@@ -317,8 +332,7 @@ cdef class Guide:
         pyfh_speeds(&self.shape[0, 0], f.rate, point.drawn, n, push)
         if not self.linear:
             self.curve.inverse(n, point.theta, value, slope)
-            for i in range(n):
-                push[i] *= slope[i]
+            pyfh_times(push, slope, n, push)
         self.add_up(&self.weight[0], push, &self.sums[0, 0])
         for g in range(self.totals):
             room = point.theta[n + g] if self.rooms else 0

@@ -7,7 +7,10 @@ from pyfh.sae.core._cells import Bounds, Cells
 from pyfh.sae.engines._centred import Centred
 from pyfh.sae.engines._collapsed import Collapsed
 from pyfh.sae.engines._guide import Guide, Laplace
+from pyfh.sae.engines._leaps import Leaps
+from pyfh.sae.engines._sieve import Sieve
 from pyfh.sae.engines.outline import find_outline
+from pyfh.sae.engines.sieve import sites
 from pyfh.sae.spec import Spec
 
 # No draw comes near a standardised bound beyond this, and measuring from it would lose digits.
@@ -30,6 +33,9 @@ class GuidePlan:
         self.total = np.where(counted, limits.total[:n], len(limits.amounts)).astype(np.intc)
         # The speed is a polynomial that is zero on each bound (see guide.h).
         below, above = np.isfinite(lower), np.isfinite(upper)
+        # Whether a redraw renews every area that is not fixed, in a model with nothing else.
+        renewed = (moves & (below | above)) == limits.free[:n]
+        self.complete = bool(renewed.all()) and not (spec.parts or spec.curve)
         self.shape = np.array(
             [
                 np.select([below, above], [lower, upper], 0),
@@ -64,7 +70,7 @@ class General:
         self._laplace = self._laplace or Laplace(work, guide)
         centred = Centred(cells, scaled.X.shape[1], float(scaled.active.sum()))
         steady = all(part is spec.likelihood for part in spec.parts)
-        self.steps.append(Collapsed(work, guide, centred, steady))
+        self.steps.append(Collapsed(work, guide, centred, steady, self.plan.complete))
         return self.steps[-1]
 
     def survey(self, restart: bool) -> None:
@@ -72,5 +78,6 @@ class General:
         assert self._laplace is not None
         areas, p = self.spec.scaled.X.shape
         outline = find_outline(self._laplace, areas, p, self._rng)
-        for step in self.steps:
-            step.follow(outline, restart)
+        rough = sites(self.spec, outline.tilts)
+        for step, cells in zip(self.steps, self.cells.values(), strict=True):
+            step.follow(Leaps(outline, cells, rough and Sieve(*rough)), restart)

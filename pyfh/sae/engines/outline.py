@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pyfh.posterior import Array
-from pyfh.sae.engines._collapsed import Outline
 from pyfh.sae.engines._guide import Laplace
+from pyfh.sae.engines._leaps import Outline
 from pyfh.sae.engines.grid import cover
 
 # A proposal need not reach far, but it must be wider than the posterior.

@@ -82,6 +82,8 @@ cdef class ConstrainedAreas(Step):
         cdef Py_ssize_t count = self.singles.shape[0] if capped else self.starts[0]
         cdef double *centre = &self.normals[0, 0]
         cdef double *sd = &self.normals[1, 0]
+        if s.areas_drawn:
+            return
         if count or self.redrawing:
             conditionals(s, centre, sd)
         elif s.spread == NULL:
