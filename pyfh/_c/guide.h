@@ -1,7 +1,7 @@
 /* The loops of the guide in _guide.pyx. n is whole rows of lanes.
 
-   An area's speed is rate * (a + b x + c x^2), with x = theta - anchor. `shape` is rows of n:
-   anchor, a, b and c. */
+   An area's speed is rate * (a + b x + c x^2) / (1 + ease x), with x = theta - anchor. `shape` is
+   rows of n: anchor, a, b and c. Only an area with just one bound has an ease. */
 #ifndef PYFH_GUIDE_H
 #define PYFH_GUIDE_H
 
@@ -78,19 +78,27 @@ PYFH_INLINE double pyfh_shape(const double *shape, ptrdiff_t n, ptrdiff_t i, dou
 }
 
 PYFH_VECTOR(pyfh_speeds,
-            (const double *shape, const double *rate, const double *theta, ptrdiff_t n,
-             double *__restrict out),
-            (shape, rate, theta, n, out)) {
-    for (ptrdiff_t i = 0; i < n; i++) out[i] = rate[i] * pyfh_shape(shape, n, i, theta[i] - shape[i]);
+            (const double *shape, const double *rate, const double *ease, const double *theta,
+             ptrdiff_t n, double *__restrict out),
+            (shape, rate, ease, theta, n, out)) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double x = theta[i] - shape[i];
+        out[i] = rate[i] * pyfh_shape(shape, n, i, x) / (1.0 + ease[i] * x);
+    }
 }
 
-/* The rates at which a unit of distance moves each mean as a unit of tilt would. */
+/* The speeds at which a unit of distance moves each mean as a unit of tilt would. Beside one bound
+   it moves the whole distribution nearly so. */
 PYFH_VECTOR(pyfh_rates,
-            (const double *shape, const double *m, const double *v, const double *slope, ptrdiff_t n,
-             double *__restrict rate),
-            (shape, m, v, slope, n, rate)) {
-    for (ptrdiff_t i = 0; i < n; i++)
-        rate[i] = slope[i] * v[i] / (pyfh_shape(shape, n, i, m[i] - shape[i]) + v[i] * shape[3 * n + i]);
+            (const double *shape, const double *m, const double *v, const double *slope,
+             const double *precision, ptrdiff_t n, double *__restrict rate, double *__restrict ease),
+            (shape, m, v, slope, precision, n, rate, ease)) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double x = m[i] - shape[i], typical = pyfh_shape(shape, n, i, x) + v[i] * shape[3 * n + i];
+        pyfh_mask one = ~pyfh_less(0.0, shape[n + i] - shape[3 * n + i]);
+        rate[i] = slope[i] * pyfh_choose(one, typical, v[i] / typical);
+        ease[i] = pyfh_choose(one, x * precision[i], 0.0);
+    }
 }
 
 /* Carries `from`, with mean m and variance v, to a like place under the new m and v. The map is a
@@ -133,31 +141,38 @@ PYFH_VECTOR(pyfh_transport,
     *out += pyfh_log(&product);
 }
 
-/* Solves theta = drawn + push * shape(drawn), on the branch where that rises. */
+/* Solves theta = drawn + distance * speed(drawn), on the branch where that rises. `push` is the
+   distance times the rate. */
 PYFH_VECTOR(pyfh_move_back,
-            (const double *shape, const double *push, const double *theta, ptrdiff_t n,
-             double *__restrict drawn),
-            (shape, push, theta, n, drawn)) {
+            (const double *shape, const double *push, const double *ease, const double *theta,
+             ptrdiff_t n, double *__restrict drawn),
+            (shape, push, ease, theta, n, drawn)) {
     for (ptrdiff_t i = 0; i < n; i++) {
-        double y = theta[i] - shape[i] - push[i] * shape[n + i], b = 1.0 + push[i] * shape[2 * n + i];
-        double x = 2.0 * y / (b + sqrt(b * b + 4.0 * push[i] * shape[3 * n + i] * y));
-        drawn[i] = theta[i] - push[i] * pyfh_shape(shape, n, i, x);
+        double y = theta[i] - shape[i] - push[i] * shape[n + i];
+        double a = ease[i] + push[i] * shape[3 * n + i], b = 1.0 + push[i] * shape[2 * n + i] - ease[i] * y;
+        /* Of the root's two forms, the one that does not cancel. */
+        double sum = fabs(b) + sqrt(b * b + 4.0 * a * y);
+        pyfh_mask negative = pyfh_less(b, 0.0);
+        drawn[i] = pyfh_choose(negative, sum, 2.0 * y) / pyfh_choose(negative, 2.0 * a, sum);
     }
+    for (ptrdiff_t i = 0; i < n; i++)
+        drawn[i] = theta[i] - push[i] * pyfh_shape(shape, n, i, drawn[i]) / (1.0 + ease[i] * drawn[i]);
 }
 
 /* The log of the conditionals at theta, over the tilted ones at drawn, times the move's Jacobian.
    It is NaN unless both lie within the bounds, and the move keeps their order. */
 PYFH_VECTOR(pyfh_move_weight,
-            (const double *shape, const double *push, const double *base, const double *centre,
-             const double *precision, const double *lower, const double *upper, const double *theta,
-             const double *drawn, ptrdiff_t n, double *out),
-            (shape, push, base, centre, precision, lower, upper, theta, drawn, n, out)) {
+            (const double *shape, const double *push, const double *ease, const double *base,
+             const double *centre, const double *precision, const double *lower, const double *upper,
+             const double *theta, const double *drawn, ptrdiff_t n, double *out),
+            (shape, push, ease, base, centre, precision, lower, upper, theta, drawn, n, out)) {
     double sum[PYFH_LANES] = {0};
     pyfh_product product = PYFH_ONE;
     for (ptrdiff_t row = 0; row < n; row += PYFH_LANES) PYFH_EACH_LANE(k) {
         const ptrdiff_t i = row + k;
         double from = drawn[i] - centre[i], to = theta[i] - base[i], x = drawn[i] - shape[i];
-        double stretch = 1.0 + push[i] * (shape[2 * n + i] + 2.0 * x * shape[3 * n + i]);
+        double slope = shape[2 * n + i] + 2.0 * x * shape[3 * n + i], eased = 1.0 + ease[i] * x;
+        double stretch = 1.0 + push[i] * slope / (eased * eased);
         pyfh_mask outside = pyfh_less(pyfh_min(theta[i], drawn[i]), lower[i]) |
                             pyfh_less(upper[i], pyfh_max(theta[i], drawn[i]));
         pyfh_mask sound = pyfh_less(0.0, stretch) & ~outside;

@@ -14,6 +14,7 @@ cdef struct Frame:
     double *v
     double *slope
     double *rate
+    double *ease
     # By total: the tilt, and the mean and variance of the sum.
     double *tilt
     double *mean

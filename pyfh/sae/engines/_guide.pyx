@@ -34,11 +34,12 @@ cdef extern from "guide.h" nogil:
         double *squares,
     )
     void pyfh_speeds(
-        const double *shape, const double *rate, const double *theta, Py_ssize_t n, double *out
+        const double *shape, const double *rate, const double *ease, const double *theta,
+        Py_ssize_t n, double *out,
     )
     void pyfh_rates(
-        const double *shape, const double *m, const double *v, const double *slope, Py_ssize_t n,
-        double *rate,
+        const double *shape, const double *m, const double *v, const double *slope,
+        const double *precision, Py_ssize_t n, double *rate, double *ease,
     )
     void pyfh_transport(
         const double *shape, const double *moves, const double *start, const double *m,
@@ -46,12 +47,13 @@ cdef extern from "guide.h" nogil:
         double *out,
     )
     void pyfh_move_back(
-        const double *shape, const double *push, const double *theta, Py_ssize_t n, double *drawn
+        const double *shape, const double *push, const double *ease, const double *theta,
+        Py_ssize_t n, double *drawn,
     )
     void pyfh_move_weight(
-        const double *shape, const double *push, const double *base, const double *centre,
-        const double *precision, const double *lower, const double *upper, const double *theta,
-        const double *drawn, Py_ssize_t n, double *out,
+        const double *shape, const double *push, const double *ease, const double *base,
+        const double *centre, const double *precision, const double *lower, const double *upper,
+        const double *theta, const double *drawn, Py_ssize_t n, double *out,
     )
 
 
@@ -80,10 +82,10 @@ cdef class Guide:
 
     cdef Frame new_frame(self) except *:
         cdef Py_ssize_t n = self.n, g = self.totals + 1
-        cdef double *x = self.allocate(8 * n + 3 * g)
+        cdef double *x = self.allocate(9 * n + 3 * g)
         return Frame(
             x, x + n, x + 2 * n, x + 3 * n, x + 4 * n, x + 5 * n, x + 6 * n, x + 7 * n,
-            x + 8 * n, x + 8 * n + g, x + 8 * n + 2 * g, 0, 0,
+            x + 8 * n, x + 9 * n, x + 9 * n + g, x + 9 * n + 2 * g, 0, 0,
         )
 
     cdef Point new_point(self) except *:
@@ -179,7 +181,7 @@ cdef class Guide:
             if settled:
                 break
         if self.totals:
-            pyfh_rates(&self.shape[0, 0], f.m, f.v, f.slope, self.n, f.rate)
+            pyfh_rates(&self.shape[0, 0], f.m, f.v, f.slope, f.precision, self.n, f.rate, f.ease)
         f.constant = self.cells.log_prior(s) - self.cells.log_normaliser(s) - 0.5 * squares + mass
         f.mass = mass
         if not settled:
@@ -206,7 +208,7 @@ cdef class Guide:
             gap = self.amounts[g] - f.mean[g] - (s.theta[self.n + g] if self.rooms else 0)
             point.distance[g] = (gap + sqrt(f.variance[g]) * normal(s.rng)) / f.variance[g]
         self.step_by(NULL, point.distance, f.rate, push)
-        pyfh_move_back(&self.shape[0, 0], push, s.theta, self.n, point.drawn)
+        pyfh_move_back(&self.shape[0, 0], push, f.ease, s.theta, self.n, point.drawn)
 
     cdef double log_room(self, const Frame *f, Py_ssize_t g, double room) noexcept nogil:
         cdef double mean, sd, mass
@@ -290,7 +292,7 @@ cdef class Guide:
             return True
         for g in range(self.totals):
             point.distance[g] = 0
-        pyfh_speeds(&self.shape[0, 0], f.rate, point.drawn, n, speed)
+        pyfh_speeds(&self.shape[0, 0], f.rate, f.ease, point.drawn, n, speed)
         # Newton's method, which is exact at once on a straight line.
         for _ in range(30):
             if self.linear:
@@ -320,7 +322,7 @@ cdef class Guide:
         cdef double total, term, room, gap
         self.step_by(NULL, point.distance, f.rate, push)
         pyfh_move_weight(
-            &self.shape[0, 0], push, f.base, f.centre, f.precision, &self.bounds.lower[0],
+            &self.shape[0, 0], push, f.ease, f.base, f.centre, f.precision, &self.bounds.lower[0],
             &self.bounds.upper[0], point.theta, point.drawn, n, &total,
         )
         if self.cells.density is not None:
@@ -329,7 +331,7 @@ cdef class Guide:
             total += term
         if not self.totals:
             return total + f.constant
-        pyfh_speeds(&self.shape[0, 0], f.rate, point.drawn, n, push)
+        pyfh_speeds(&self.shape[0, 0], f.rate, f.ease, point.drawn, n, push)
         if not self.linear:
             self.curve.inverse(n, point.theta, value, slope)
             pyfh_times(push, slope, n, push)

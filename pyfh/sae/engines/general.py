@@ -31,7 +31,7 @@ class GuidePlan:
         counted = limits.total[:n] >= 0
         self.weight = limits.weight[:n] * counted
         self.total = np.where(counted, limits.total[:n], len(limits.amounts)).astype(np.intc)
-        # The speed is a polynomial that is zero on each bound (see guide.h).
+        # The speed's numerator is a polynomial that is zero on each bound (see guide.h).
         below, above = np.isfinite(lower), np.isfinite(upper)
         # Whether a redraw renews every area that is not fixed, in a model with nothing else.
         renewed = (moves & (below | above)) == limits.free[:n]
