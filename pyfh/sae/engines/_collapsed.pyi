@@ -1,6 +1,7 @@
 from typing_extensions import disjoint_base
 
 from pyfh._kernels import Step, Workspace
+from pyfh.posterior import Array
 from pyfh.sae.engines._centred import Centred
 from pyfh.sae.engines._guide import Guide
 from pyfh.sae.engines._leaps import Leaps
@@ -10,4 +11,4 @@ class Collapsed(Step):
     def __init__(
         self, work: Workspace, guide: Guide, centred: Centred, steady: bool, complete: bool
     ) -> None: ...
-    def follow(self, proposals: Leaps, restart: bool) -> None: ...
+    def follow(self, proposals: Leaps, tilts: Array, restart: bool) -> None: ...

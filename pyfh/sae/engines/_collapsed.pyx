@@ -56,13 +56,13 @@ cdef class Collapsed(Step):
         self.steady, self.complete = steady, complete
         self.tolerance = max(0.7 / max(guide.totals, 1), 0.05)
 
-    def follow(self, Leaps proposals, bint restart):
+    def follow(self, Leaps proposals, tilts, bint restart):
         """Propose from these, and begin tuning. With `restart`, jump to one of them."""
         cdef State *s = &self.work.state
         self.proposals, self.steps, self.count = proposals, 4 * (proposals.sieve is not None), 1
         self.leaping, self.alone, self.prepared = True, False, False
         self.leaps, self.landed, self.tuning = [0, 0], [0, 0], 1
-        self.guide.first_tilt = proposals.outline.tilts
+        self.guide.first_tilt = tilts
         for _ in range(20 if restart else 0):
             self.begin(s)
             self.weight = -INFINITY

@@ -2,14 +2,12 @@ cimport cython
 
 from pyfh._kernels cimport State
 from pyfh._random cimport Rng
-from pyfh.sae.core._cells cimport Cells
 from pyfh.sae.engines._sieve cimport POINTS, Sieve
 
 
 @cython.final
 cdef class Outline:
     cdef const double[::1] delta2, cumulative, log_heights
-    cdef readonly object tilts
     cdef const double[:, ::1] beta
     cdef const double[:, :, ::1] factor
     cdef double start, step, cell, sd, df
@@ -27,7 +25,6 @@ cdef class Outline:
 @cython.final
 cdef class Leaps:
     cdef Outline outline
-    cdef Cells cells
     cdef Sieve sieve
     # A batch of proposals, with their log densities under the outline and under the sieve.
     cdef double delta2[POINTS]
@@ -42,9 +39,6 @@ cdef class Leaps:
     cdef double steps, moved
 
     cdef void renew(self, const State *s) noexcept nogil
-    cdef void sift(
-        self, const State *s, const double *delta2, const double *beta, int count, double *out
-    ) noexcept nogil
     cdef void stand(self, const State *s) noexcept nogil
     cdef bint propose(self, State *s, int steps, double *log_ratio) noexcept nogil
     cdef void land(self) noexcept nogil

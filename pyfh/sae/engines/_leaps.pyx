@@ -18,10 +18,10 @@ cdef class Outline:
     outline proposes β with heavier tails, and has the other moves join in more often.
     """
 
-    def __init__(self, nodes, beta, factor, chances, tilts, bint rough):
+    def __init__(self, nodes, beta, factor, chances, bint rough):
         self.df = 2 + beta.shape[1] / 4.0 if rough else 5 + beta.shape[1]
         self.interval = 12 if rough else 48
-        self.delta2, self.beta, self.factor, self.tilts = np.exp(nodes), beta, factor, tilts
+        self.delta2, self.beta, self.factor = np.exp(nodes), beta, factor
         self.start, self.step = nodes[0], nodes[1] - nodes[0]
         self.cell = self.step * (len(nodes) - 1) / len(chances)
         self.cumulative, self.log_heights = np.append(0, chances.cumsum()), np.log(chances)
@@ -97,9 +97,9 @@ cdef class Leaps:
     posterior (Liu's surrogate transitions), so it is nearly a draw from the true one.
     """
 
-    def __init__(self, Outline outline, Cells cells, Sieve sieve):
+    def __init__(self, Outline outline, Sieve sieve):
         cdef Py_ssize_t p = outline.beta.shape[1]
-        self.outline, self.cells, self.sieve = outline, cells, sieve
+        self.outline, self.sieve = outline, sieve
         self.beta, self.z, self.scratch = np.zeros((POINTS, p)), np.zeros(p), np.zeros(p * p)
 
     cdef void renew(self, const State *s) noexcept nogil:
@@ -115,18 +115,8 @@ cdef class Leaps:
                 x, self.delta2[k], z, &self.beta[k, 0], &self.scratch[0]
             )
         if self.sieve is not None:
-            self.sift(s, self.delta2, &self.beta[0, 0], POINTS, self.levels)
+            self.sieve.sift(self.delta2, &self.beta[0, 0], POINTS, self.levels)
         self.left = POINTS
-
-    cdef void sift(
-        self, const State *s, const double *delta2, const double *beta, int count, double *out
-    ) noexcept nogil:
-        cdef State there = s[0]
-        cdef int k
-        self.sieve.log_likelihoods(delta2, beta, count, out)
-        for k in range(count):
-            there.delta2, there.beta = delta2[k], <double *> beta + k * s.p
-            out[k] += self.cells.log_prior(&there)
 
     cdef void stand(self, const State *s) noexcept nogil:
         """Note the chain's parameters, after anything but a leap has moved them."""
@@ -134,7 +124,7 @@ cdef class Leaps:
         self.chance = -self.outline.standardise(s, &self.z[0], &self.scratch[0])
         self.chance += self.outline.log_density(log(s.delta2), &self.z[0])
         if self.sieve is not None:
-            self.sift(s, &s.delta2, s.beta, 1, levels)
+            self.sieve.sift(&s.delta2, s.beta, 1, levels)
             self.level = levels[0]
 
     cdef bint propose(self, State *s, int steps, double *log_ratio) noexcept nogil:

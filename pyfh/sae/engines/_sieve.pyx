@@ -1,6 +1,6 @@
-"""A rough likelihood of β and δ² under bounds and totals, at a twentieth of the exact cost."""
+"""A rough posterior density of β and δ² under bounds and totals, at a twentieth of the exact cost."""
 
-from pyfh._kernels cimport LANES, choose_level
+from pyfh._kernels cimport LANES, State, choose_level
 
 import numpy as np
 
@@ -20,16 +20,18 @@ choose_level()
 
 
 cdef class Sieve:
-    """For one chain. Its arguments are those of `sieve.sites`."""
+    """For one chain. The arrays are a `sieve.Sites`."""
 
-    def __init__(self, sites, design, ends, amounts):
+    def __init__(self, Workspace work, Cells cells, sites, design, ends, amounts):
+        self.work, self.cells = work, cells
         self.sites, self.design, self.ends, self.amounts = sites, design, ends, amounts
         self.points = np.ones((1 + design.shape[1], POINTS), np.float32)
 
-    cdef void log_likelihoods(
+    cdef void sift(
         self, const double *delta2, const double *beta, int count, double *out
     ) noexcept nogil:
-        """At up to `POINTS` values of δ² and rows of β. `out` is written in whole rows of lanes."""
+        """Log densities at up to `POINTS` values of δ² and rows of β, in whole rows of lanes."""
+        cdef State there = self.work.state
         cdef Py_ssize_t p = self.design.shape[1], j, k
         for k in range(count):
             self.points[0, k] = delta2[k]
@@ -40,8 +42,14 @@ cdef class Sieve:
             &self.ends[0], &self.amounts[0], &self.points[0, 0], &self.points[1, 0],
             (count + LANES - 1) // LANES * LANES, out,
         )
+        for k in range(count):
+            there.delta2, there.beta = delta2[k], <double *> beta + k * p
+            out[k] += self.cells.log_prior(&there)
 
-    def at(self, double delta2, const double[::1] beta):
-        cdef double out[LANES]
-        self.log_likelihoods(&delta2, &beta[0], 1, out)
-        return out[0]
+    def heights(self, const double[::1] delta2, const double[:, ::1] beta):
+        """The same at any number of points."""
+        cdef Py_ssize_t count = delta2.shape[0], k
+        cdef double[::1] out = np.empty(count + LANES)
+        for k in range(0, count, POINTS):
+            self.sift(&delta2[k], &beta[k, 0], min(count - k, POINTS), &out[k])
+        return np.fmax(out.base[:count], -np.inf)

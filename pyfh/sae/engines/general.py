@@ -9,7 +9,7 @@ from pyfh.sae.engines._collapsed import Collapsed
 from pyfh.sae.engines._guide import Guide, Laplace
 from pyfh.sae.engines._leaps import Leaps
 from pyfh.sae.engines._sieve import Sieve
-from pyfh.sae.engines.outline import find_outline
+from pyfh.sae.engines.outline import by_laplace, find_outline
 from pyfh.sae.engines.sieve import sites
 from pyfh.sae.spec import Spec
 
@@ -76,8 +76,10 @@ class General:
     def survey(self, restart: bool) -> None:
         """Outline the posterior, given the first chain's parts as they now stand."""
         assert self._laplace is not None
-        areas, p = self.spec.scaled.X.shape
-        outline = find_outline(self._laplace, areas, p, self._rng)
-        rough = sites(self.spec, outline.tilts)
-        for step, cells in zip(self.steps, self.cells.values(), strict=True):
-            step.follow(Leaps(outline, cells, rough and Sieve(*rough)), restart)
+        shape, tilts = by_laplace(self._laplace, *self.spec.scaled.X.shape)
+        rough = sites(self.spec, tilts)
+        sieves = [rough and Sieve(work, cells, *rough) for work, cells in self.cells.items()]
+        heights = (sieves[0] or self._laplace).heights
+        outline = find_outline(shape, heights, rough is not None, self._rng)
+        for step, sieve in zip(self.steps, sieves, strict=True):
+            step.follow(Leaps(outline, sieve), tilts, restart)

@@ -1,7 +1,7 @@
 """The rough shape of the posterior of β and δ², from which the general engine proposes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,10 +16,12 @@ _CELLS_PER_NODE = 4
 # Refine until importance sampling from the outline is this efficient, or for this many rounds.
 _EFFICIENCY, _ROUNDS = 0.4, 4
 _DF = 3
+# In log δ².
+_TAIL = 4.0
 
 
 @dataclass(frozen=True)
-class _Shape:
+class Shape:
     """At each node of log δ²: its log density, and β's centre and a root of its covariance."""
 
     nodes: Array
@@ -33,12 +35,26 @@ class _Shape:
         chances = np.exp(np.maximum(_FLATTENING * (fine - fine.max()), -30))
         return chances / chances.sum()
 
+    def extended(self) -> "Shape":
+        """With a longer tail towards δ² = 0. Laplace's method underrates the density there beside
+        close bounds, and a chain that strays beyond the nodes cannot leap back.
+        """
+        step = self.nodes[1] - self.nodes[0]
+        places = np.arange(-min(round(_TAIL / step), len(self.nodes)), len(self.nodes))
+        nodes, nearest = self.nodes[0] + step * places, np.maximum(places, 0)
+        heights = self.heights[nearest] + nodes - self.nodes[nearest]
+        return Shape(nodes, heights, self.centres[nearest], self.roots[nearest])
 
-def find_outline(laplace: Laplace, areas: int, p: int, rng: np.random.Generator) -> Outline:
-    shape, tilts = _by_laplace(laplace, areas, p)
-    rough = False
+
+#: The log posterior density, up to a constant, at values of δ² and rows of β.
+Heights = Callable[[Array, Array], Array]
+
+
+def find_outline(shape: Shape, heights: Heights, cheap: bool, rng: np.random.Generator) -> Outline:
+    """Refine a first shape by importance sampling, with many more draws if heights are ``cheap``."""
+    rough, count = False, (100 + 30 * min(shape.centres.shape[1], 10))
     for _ in range(_ROUNDS):
-        shape, efficiency = _refined(shape, laplace, rng, 2 if rough else 1)
+        shape, efficiency = _refined(shape, heights, rng, count * (1 + rough) * (4 if cheap else 1))
         if not efficiency < _EFFICIENCY:
             break
         rough = True
@@ -48,10 +64,10 @@ def find_outline(laplace: Laplace, areas: int, p: int, rng: np.random.Generator)
     diagonal = np.einsum("kii->ki", factor)
     factor *= np.sign(diagonal)[:, None, :]
     diagonal[:] = 1 / diagonal
-    return Outline(shape.nodes, shape.centres, factor.copy(), shape.chances(), tilts, rough)
+    return Outline(shape.nodes, shape.centres, factor.copy(), shape.chances(), rough)
 
 
-def _by_laplace(laplace: Laplace, areas: int, p: int) -> tuple[_Shape, Array]:
+def by_laplace(laplace: Laplace, areas: int, p: int) -> tuple[Shape, Array]:
     """The shape from β's mode and curvature at each node, and the tilts at the highest."""
     modes: dict[float, Array] = {0.0: np.zeros(p)}
     factors: dict[float, Array] = {}
@@ -83,55 +99,70 @@ def _by_laplace(laplace: Laplace, areas: int, p: int) -> tuple[_Shape, Array]:
     centres, factor = (np.array([table[x] for x in nodes]) for table in (modes, factors))
     diagonal = np.einsum("kii->ki", factor)
     diagonal[:] = 1 / diagonal
-    shape = _Shape(nodes, values, centres, np.linalg.inv(np.tril(factor)).swapaxes(1, 2))
+    shape = Shape(nodes, values, centres, np.linalg.inv(np.tril(factor)).swapaxes(1, 2))
     climb([nodes[values.argmax()]], centres[values.argmax()])
-    return shape, np.nan_to_num(laplace.tilts())
+    return shape.extended(), np.nan_to_num(laplace.tilts())
 
 
 def _refined(
-    shape: _Shape, laplace: Laplace, rng: np.random.Generator, effort: int
-) -> tuple[_Shape, float]:
+    shape: Shape, heights: Heights, rng: np.random.Generator, count: int
+) -> tuple[Shape, float]:
     """Match the moments of an importance sample, and give that sample's efficiency.
 
     Beside a close bound the density of β is a slope that ends in a cliff, and the curvature at its
-    mode makes it look far too narrow. Neighbouring nodes share their draws.
+    mode makes it look far too narrow.
     """
     p = shape.centres.shape[1]
-    count = effort * (100 + 30 * min(p, 10))
     chances = np.exp(0.5 * (shape.heights - shape.heights.max()))
     node = np.searchsorted(chances.cumsum() / chances.sum(), (np.arange(count) + 0.5) / count)
     df = _DF + p // 2
     z = rng.standard_normal((count, p)) / np.sqrt(rng.chisquare(df, (count, 1)) / df)
     beta = shape.centres[node] + np.einsum("kij,kj->ki", shape.roots[node], z)
-    log_weights = laplace.heights(np.exp(shape.nodes[node]), beta) - shape.heights[node]
-    log_weights += np.linalg.slogdet(shape.roots)[1][node]
-    log_weights += (df + p) / 2 * np.log1p(np.square(z).sum(axis=1) / df)
+    volumes = np.linalg.slogdet(shape.roots)[1]
+    log_weights = heights(np.exp(shape.nodes)[node], beta) + (volumes - shape.heights)[node]
+    log_weights += (df + p) / 2 * np.log1p(np.einsum("ki,ki->k", z, z) / df)
     if not np.isfinite(log_weights.max()):
         return shape, np.nan
-    # Truncation keeps one draw from deciding everything.
     weights = np.exp(log_weights - log_weights.max())
     overall = weights * chances[node]
     efficiency = overall.sum() ** 2 / (overall @ overall) / count
     if efficiency >= _EFFICIENCY:
         return shape, efficiency
-    weights = np.minimum(weights, np.sqrt(count) * weights.mean())
+    # Truncation keeps one draw from deciding everything.
+    weights = np.minimum(weights, np.sqrt(count) * weights.mean()) + 1e-100
 
-    # A node beyond the draws follows the last one that has some.
-    gaps = np.clip(np.arange(len(chances)), node[0], node[-1])[:, None] - node
-    near = np.exp(-0.5 * (gaps / (0.5 * node.std() + 0.5)) ** 2)
-    shares = near * weights + 1e-300
-    level = shares.sum(axis=1) / near.sum(axis=1)
-    shares /= shares.sum(axis=1, keepdims=True)
+    # Neighbouring nodes share their draws. One beyond the draws follows the last that has some.
+    drawn, firsts, counts = np.unique(node, return_index=True, return_counts=True)
+    within = np.clip(np.arange(len(chances)), node[0], node[-1])
+    near = np.exp(-0.5 * ((within[:, None] - drawn) / (0.4 * node.std() + 0.5)) ** 2)
+    origin = weights @ beta / weights.sum()
+    rows = np.column_stack([np.ones(count), beta - origin])
+    sums = np.add.reduceat(np.einsum("k,ki,kj->kij", weights, rows, rows), firsts)
+    mass = near @ sums[:, 0, 0]
+    shares = near / mass[:, None]
+    # β's centre is about a straight line in δ², here relative to each node's own.
+    u = np.expm1(np.minimum(shape.nodes[drawn] - shape.nodes[within, None], 10))
+    moments = (shares @ sums.reshape(len(drawn), -1)).reshape(-1, p + 1, p + 1)
+    mean, with_u = moments[:, 0, 1:], (shares * u) @ sums[:, 0]
+    cross = with_u[:, 1:] - with_u[:, :1] * mean
+    spread = (shares * u * u) @ sums[:, :1, 0] - with_u[:, :1] ** 2
+    slope = cross / (1.02 * np.abs(spread) + 1e-9)
+    centres = origin + mean - slope * with_u[:, :1] + shape.centres - shape.centres[within]
+    covariance = moments[:, 1:, 1:] - _outer(mean, mean) - _outer(cross, slope)
+
     # The old shape counts for a few draws.
-    trust = 1 / (1 + (p + 2) * np.square(shares).sum(axis=1))
-    mean = trust[:, None] * (shares @ z)
-    second = (shares @ (z[:, :, None] * z[:, None]).reshape(count, -1)).reshape(-1, p, p)
-    second = np.eye(p) + trust[:, None, None] * (second - np.eye(p))
-    root = np.linalg.cholesky(second - mean[:, :, None] * mean[:, None])
-    better = replace(
-        shape,
-        heights=shape.heights + np.log(level),
-        centres=shape.centres + np.einsum("kij,kj->ki", shape.roots, mean),
-        roots=shape.roots @ root,
+    doubt = (p + 2) * (shares * shares) @ np.add.reduceat(weights * weights, firsts)
+    doubt = (doubt / (1 + doubt))[:, None]
+    shift, old = shape.centres - centres, shape.roots @ shape.roots.swapaxes(1, 2)
+    covariance += doubt[..., None] * (old + (1 - doubt[..., None]) * _outer(shift, shift) - covariance)
+    roots = np.linalg.cholesky(covariance)
+    growth = np.linalg.slogdet(roots)[1] - volumes
+    level = near @ (sums[:, 0, 0] * np.exp(-growth[drawn])) / (near @ counts)
+    better = Shape(
+        shape.nodes, shape.heights + growth + np.log(level), centres + doubt * shift, roots
     )
     return better, efficiency
+
+
+def _outer(a: Array, b: Array) -> Array:
+    return a[:, :, None] * b[:, None]
