@@ -124,7 +124,7 @@ cdef class Collapsed(Step):
 
     cdef void begin(self, State *s) noexcept nogil:
         if not self.prepared:
-            self.guide.prepare(s, &self.frame, self.tolerance)
+            self.guide.prepare(s, &self.frame, self.tolerance, True)
             self.proposals.stand(s)
         self.prepared = True
         self.guide.lift(s, &self.frame, &self.point)
@@ -133,11 +133,13 @@ cdef class Collapsed(Step):
     cdef bint attempt(self, State *s, double log_ratio, bint redraw) noexcept nogil:
         """Whether to keep the parameters that are now in the state; if so, θ follows them."""
         self.cells.refresh(s)
-        self.guide.prepare(s, &self.other, self.tolerance)
+        self.guide.prepare(s, &self.other, self.tolerance, True)
         if redraw or not self.guide.bounds.sides and not self.guide.rooms:
             self.guide.redraw(s, &self.frame, &self.point, &self.other, &self.proposal)
         else:
-            log_ratio += self.guide.transport(&self.frame, &self.point, &self.other, &self.proposal)
+            log_ratio += self.guide.transport(
+                s, &self.frame, &self.point, &self.other, &self.proposal
+            )
         if not self.guide.land(&self.other, &self.proposal):
             return False
         cdef double weight = self.guide.log_weight(s, &self.other, &self.proposal)

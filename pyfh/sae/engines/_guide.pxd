@@ -19,6 +19,10 @@ cdef struct Frame:
     double *tilt
     double *mean
     double *variance
+    # 1 for a maximum with room to spare, which simply gets what the draw leaves; and the number of
+    # other totals, onto which a draw is moved.
+    double *spare
+    Py_ssize_t landings
     # The terms of the log weight that do not depend on θ, and the guide's normaliser among them.
     double constant
     double mass
@@ -48,7 +52,12 @@ cdef class Guide:
     cdef double *allocate(self, Py_ssize_t size) except NULL
     cdef Frame new_frame(self) except *
     cdef Point new_point(self) except *
-    cdef void prepare(self, const State *s, Frame *f, double tolerance) noexcept nogil
+    cdef void prepare(
+        self, const State *s, Frame *f, double tolerance, bint sparing=*
+    ) noexcept nogil
+    cdef void draw_room(
+        self, const State *s, const Frame *f, Py_ssize_t g, Point *point
+    ) noexcept nogil
     cdef void measure(self, Frame *f) noexcept nogil
     cdef void add_up(self, const double *a, const double *b, double *out) noexcept nogil
     cdef void step_by(
@@ -64,7 +73,7 @@ cdef class Guide:
         self, const State *s, const Frame *old, const Point *start, const Frame *f, Point *point
     ) noexcept nogil
     cdef double transport(
-        self, const Frame *old, const Point *start, const Frame *f, Point *point
+        self, const State *s, const Frame *old, const Point *start, const Frame *f, Point *point
     ) noexcept nogil
     cdef bint land(self, const Frame *f, Point *point) noexcept nogil
     cdef double log_weight(self, const State *s, const Frame *f, const Point *point) noexcept nogil

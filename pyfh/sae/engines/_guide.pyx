@@ -82,10 +82,10 @@ cdef class Guide:
 
     cdef Frame new_frame(self) except *:
         cdef Py_ssize_t n = self.n, g = self.totals + 1
-        cdef double *x = self.allocate(9 * n + 3 * g)
+        cdef double *x = self.allocate(9 * n + 4 * g)
         return Frame(
             x, x + n, x + 2 * n, x + 3 * n, x + 4 * n, x + 5 * n, x + 6 * n, x + 7 * n,
-            x + 8 * n, x + 9 * n, x + 9 * n + g, x + 9 * n + 2 * g, 0, 0,
+            x + 8 * n, x + 9 * n, x + 9 * n + g, x + 9 * n + 2 * g, x + 9 * n + 3 * g, 0, 0, 0,
         )
 
     cdef Point new_point(self) except *:
@@ -133,10 +133,13 @@ cdef class Guide:
         pyfh_times(f.slope, f.v, self.n, at)
         self.add_up(f.slope, at, f.variance)
 
-    cdef void prepare(self, const State *s, Frame *f, double tolerance) noexcept nogil:
+    cdef void prepare(
+        self, const State *s, Frame *f, double tolerance, bint sparing=False
+    ) noexcept nogil:
         """Fit a frame to the parameters, with each sum's mean within `tolerance` sds of its aim.
 
         If that fails its constant is NaN, and no move is made to or from these parameters.
+        With `sparing`, a maximum that nine draws in ten would meet is marked as `spare`.
         """
         cdef Py_ssize_t i, g
         cdef double squares, mass = 0, gap, slack, step
@@ -180,7 +183,14 @@ cdef class Guide:
                     settled = False
             if settled:
                 break
-        if self.totals:
+        f.landings = 0
+        for g in range(self.totals):
+            f.spare[g] = (
+                sparing and self.rooms and self.linear and not (self.firmness[g] or f.tilt[g])
+                and self.amounts[g] - f.mean[g] > 1.3 * sqrt(f.variance[g])
+            )
+            f.landings += not f.spare[g]
+        if f.landings:
             pyfh_rates(&self.shape[0, 0], f.m, f.v, f.slope, f.precision, self.n, f.rate, f.ease)
         f.constant = self.cells.log_prior(s) - self.cells.log_normaliser(s) - 0.5 * squares + mass
         f.mass = mass
@@ -201,12 +211,14 @@ cdef class Guide:
         cdef double gap
         cdef double *push = &self.scratch[0, 0]
         memcpy(point.theta, s.theta, (self.n + self.rooms) * sizeof(double))
-        if not self.totals:
+        if not f.landings:
             memcpy(point.drawn, s.theta, self.n * sizeof(double))
             return
         for g in range(self.totals):
             gap = self.amounts[g] - f.mean[g] - (s.theta[self.n + g] if self.rooms else 0)
             point.distance[g] = (gap + sqrt(f.variance[g]) * normal(s.rng)) / f.variance[g]
+            if f.spare[g]:
+                point.distance[g] = 0
         self.step_by(NULL, point.distance, f.rate, push)
         pyfh_move_back(&self.shape[0, 0], push, f.ease, s.theta, self.n, point.drawn)
 
@@ -217,17 +229,24 @@ cdef class Guide:
         return -0.5 * (room - mean) * (room - mean) / (sd * sd) - mass
 
     cdef double log_guide(self, const Frame *f, const Point *point) noexcept nogil:
-        """The guide's log density at a point's draw."""
+        """The guide's log density at a point's draw of the areas."""
         cdef double *squares = &self.scratch[0, 0]
         cdef double total
         cdef Py_ssize_t i
         for i in range(self.n):
             squares[i] = (point.drawn[i] - f.centre[i]) * (point.drawn[i] - f.centre[i])
         pyfh_dot(squares, f.precision, self.n, &total)
-        total = -0.5 * total - f.mass
-        for i in range(self.rooms):
-            total += self.log_room(f, i, point.theta[self.n + i])
-        return total
+        return -0.5 * total - f.mass
+
+    cdef void draw_room(
+        self, const State *s, const Frame *f, Py_ssize_t g, Point *point
+    ) noexcept nogil:
+        cdef double mean, sd
+        if not f.spare[g]:
+            self.room_normal(f, g, &mean, &sd)
+            point.theta[self.n + g] = truncated(
+                s.rng, mean, sd, self.room_bounds.lower[g], INFINITY
+            )
 
     cdef void redraw(
         self, const State *s, const Frame *old, const Point *start, const Frame *f, Point *point
@@ -235,7 +254,7 @@ cdef class Guide:
         """Draw each area that has bounds afresh. One without keeps its standardised residual."""
         cdef const double *unbounded = &self.shape[1, 0]
         cdef Py_ssize_t i
-        cdef double mean, sd, residual
+        cdef double residual
         if self.bounds.sides:
             fill_truncated(
                 s.rng, f.centre, f.sd, &self.bounds.lower[0], &self.bounds.upper[0], point.drawn,
@@ -246,38 +265,41 @@ cdef class Guide:
                 residual = (start.drawn[i] - old.centre[i]) * old.sd[i] * old.precision[i]
                 point.drawn[i] = f.centre[i] + f.sd[i] * residual if self.moves[i] else s.theta[i]
         for i in range(self.rooms):
-            self.room_normal(f, i, &mean, &sd)
-            point.theta[self.n + i] = truncated(
-                s.rng, mean, sd, self.room_bounds.lower[i], INFINITY
-            )
+            self.draw_room(s, f, i, point)
 
     cdef double transport(
-        self, const Frame *old, const Point *start, const Frame *f, Point *point
+        self, const State *s, const Frame *old, const Point *start, const Frame *f, Point *point
     ) noexcept nogil:
         """Carry every area to a like place in the new frame; returns what the log ratio gains.
 
         The guide's errors at the two points then mostly cancel, however many they are.
         """
-        cdef double total = 0, mean, sd, new_mean, new_sd, middle, new_middle, power, room
+        cdef double total = 0, mean, sd, new_mean, new_sd, middle, new_middle, power
+        cdef double room, new_room
         cdef Py_ssize_t g
         pyfh_transport(
             &self.shape[0, 0], &self.moves[0], start.drawn, old.m, old.v, f.m, f.v, self.n,
             point.drawn, &total,
         )
         for g in range(self.rooms):
+            if old.spare[g] or f.spare[g]:
+                self.draw_room(s, f, g, point)
+                continue
             self.room_normal(old, g, &mean, &sd)
             self.room_normal(f, g, &new_mean, &new_sd)
             room = start.theta[self.n + g]
             if self.firmness[g]:
-                point.theta[self.n + g] = new_mean + new_sd / sd * (room - mean)
+                new_room = new_mean + new_sd / sd * (room - mean)
                 total += log(new_sd / sd)
-                continue
-            # Roughly the mean of a normal above zero, and then the ratio of two CVs.
-            middle = mean + sqrt(mean * mean + 3 * sd * sd)
-            new_middle = new_mean + sqrt(new_mean * new_mean + 3 * new_sd * new_sd)
-            power = sqrt((4 + pow(middle / sd, 2)) / (4 + pow(new_middle / new_sd, 2)))
-            point.theta[self.n + g] = new_middle / 2 * pow(2 * room / middle, power)
-            total += log(power * point.theta[self.n + g] / room)
+            else:
+                # Roughly the mean of a normal above zero, and then the ratio of two CVs.
+                middle = mean + sqrt(mean * mean + 3 * sd * sd)
+                new_middle = new_mean + sqrt(new_mean * new_mean + 3 * new_sd * new_sd)
+                power = sqrt((4 + pow(middle / sd, 2)) / (4 + pow(new_middle / new_sd, 2)))
+                new_room = new_middle / 2 * pow(2 * room / middle, power)
+                total += log(power * new_room / room)
+            point.theta[self.n + g] = new_room
+            total += self.log_room(f, g, new_room) - self.log_room(old, g, room)
         return total + self.log_guide(f, point) - self.log_guide(old, start)
 
     cdef bint land(self, const Frame *f, Point *point) noexcept nogil:
@@ -288,10 +310,16 @@ cdef class Guide:
         cdef double *slope = &self.scratch[2, 0]
         cdef double change, largest
         memcpy(point.theta, point.drawn, n * sizeof(double))
-        if not self.totals:
-            return True
+        if f.landings < self.totals:
+            self.add_up(&self.weight[0], point.drawn, &self.sums[0, 0])
         for g in range(self.totals):
             point.distance[g] = 0
+            if f.spare[g]:
+                point.theta[n + g] = self.amounts[g] - self.sums[0, g]
+                if not point.theta[n + g] >= 0:
+                    return False
+        if not f.landings:
+            return True
         pyfh_speeds(&self.shape[0, 0], f.rate, f.ease, point.drawn, n, speed)
         # Newton's method, which is exact at once on a straight line.
         for _ in range(30):
@@ -305,7 +333,7 @@ cdef class Guide:
             largest = 0
             for g in range(self.totals):
                 change = self.amounts[g] - (point.theta[n + g] if self.rooms else 0)
-                change = (change - self.sums[0, g]) / self.sums[1, g]
+                change = 0 if f.spare[g] else (change - self.sums[0, g]) / self.sums[1, g]
                 point.distance[g] += change
                 largest += change * change * f.variance[g]
             self.step_by(point.drawn, point.distance, speed, point.theta)
@@ -319,17 +347,18 @@ cdef class Guide:
         cdef double *push = &self.scratch[0, 0]
         cdef double *value = &self.scratch[1, 0]
         cdef double *slope = &self.scratch[2, 0]
-        cdef double total, term, room, gap
-        self.step_by(NULL, point.distance, f.rate, push)
-        pyfh_move_weight(
-            &self.shape[0, 0], push, f.ease, f.base, f.centre, f.precision, &self.bounds.lower[0],
-            &self.bounds.upper[0], point.theta, point.drawn, n, &total,
-        )
+        cdef double total = 0, term, room, gap
+        if f.landings:
+            self.step_by(NULL, point.distance, f.rate, push)
+            pyfh_move_weight(
+                &self.shape[0, 0], push, f.ease, f.base, f.centre, f.precision,
+                &self.bounds.lower[0], &self.bounds.upper[0], point.theta, point.drawn, n, &total,
+            )
         if self.cells.density is not None:
             self.cells.excess(s, 0, n, point.theta, value)
             pyfh_dot(value, &self.moves[0], n, &term)
             total += term
-        if not self.totals:
+        if not f.landings:
             return total + f.constant
         pyfh_speeds(&self.shape[0, 0], f.rate, f.ease, point.drawn, n, push)
         if not self.linear:
@@ -337,6 +366,8 @@ cdef class Guide:
             pyfh_times(push, slope, n, push)
         self.add_up(&self.weight[0], push, &self.sums[0, 0])
         for g in range(self.totals):
+            if f.spare[g]:
+                continue
             room = point.theta[n + g] if self.rooms else 0
             gap = point.distance[g] * f.variance[g] - (self.amounts[g] - room - f.mean[g])
             total += log(sqrt(f.variance[g]) / self.sums[0, g]) - 0.5 * gap * gap / f.variance[g]

@@ -52,12 +52,14 @@ Heights = Callable[[Array, Array], Array]
 
 def find_outline(shape: Shape, heights: Heights, cheap: bool, rng: np.random.Generator) -> Outline:
     """Refine a first shape by importance sampling, with many more draws if heights are ``cheap``."""
-    rough, count = False, (100 + 30 * min(shape.centres.shape[1], 10))
+    rough, count = False, 100 + 30 * min(shape.centres.shape[1], 10)
     for _ in range(_ROUNDS):
-        shape, efficiency = _refined(shape, heights, rng, count * (1 + rough) * (4 if cheap else 1))
-        if not efficiency < _EFFICIENCY:
+        better, efficiency = _refined(shape, heights, rng, count * (1 + rough) * (1 + 2 * cheap))
+        # The efficiency says little of the tails, which take several rounds to fill out.
+        if efficiency >= _EFFICIENCY and not (rough and cheap):
             break
-        rough = True
+        shape, rough = better, True
+    shape = shape.extended()
     # The kernels take the precision's Cholesky factor, with its diagonal inverted.
     inverse = np.linalg.inv(shape.roots)
     factor = np.linalg.qr(inverse).R.swapaxes(1, 2)
@@ -101,7 +103,7 @@ def by_laplace(laplace: Laplace, areas: int, p: int) -> tuple[Shape, Array]:
     diagonal[:] = 1 / diagonal
     shape = Shape(nodes, values, centres, np.linalg.inv(np.tril(factor)).swapaxes(1, 2))
     climb([nodes[values.argmax()]], centres[values.argmax()])
-    return shape.extended(), np.nan_to_num(laplace.tilts())
+    return shape, np.nan_to_num(laplace.tilts())
 
 
 def _refined(
@@ -113,7 +115,7 @@ def _refined(
     mode makes it look far too narrow.
     """
     p = shape.centres.shape[1]
-    chances = np.exp(0.5 * (shape.heights - shape.heights.max()))
+    chances = np.exp(0.4 * (shape.heights - shape.heights.max()))
     node = np.searchsorted(chances.cumsum() / chances.sum(), (np.arange(count) + 0.5) / count)
     df = _DF + p // 2
     z = rng.standard_normal((count, p)) / np.sqrt(rng.chisquare(df, (count, 1)) / df)
@@ -124,10 +126,8 @@ def _refined(
     if not np.isfinite(log_weights.max()):
         return shape, np.nan
     weights = np.exp(log_weights - log_weights.max())
-    overall = weights * chances[node]
+    overall = weights * chances[node] ** 1.5
     efficiency = overall.sum() ** 2 / (overall @ overall) / count
-    if efficiency >= _EFFICIENCY:
-        return shape, efficiency
     # Truncation keeps one draw from deciding everything.
     weights = np.minimum(weights, np.sqrt(count) * weights.mean()) + 1e-100
 

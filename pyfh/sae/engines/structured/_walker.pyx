@@ -136,18 +136,18 @@ cdef class Walker:
         cdef Guide guide = self.guide
         cdef bint kept
         with nogil:
-            self.carry(s, guide)
-            kept = guide.land(&self.other, &self.proposal)
+            kept = self.carry(s, guide) and guide.land(&self.other, &self.proposal)
             log_ratio += guide.log_weight(s, &self.other, &self.proposal)
             kept = kept and log_ratio < INFINITY and accept(s.rng, log_ratio - self.weight)
             if kept:
                 memcpy(s.theta, self.proposal.theta, (s.n + guide.rooms) * sizeof(double))
         return kept
 
-    cdef void carry(self, const State *s, Guide guide) noexcept nogil:
+    cdef bint carry(self, const State *s, Guide guide) noexcept nogil:
         """Give each draw the quantile in the new frame that it had in the old one.
 
         The guide's density then drops out of the acceptance ratio, however many the cells.
+        False if rounding has taken one out of its bounds.
         """
         cdef Frame *old = &self.frame
         cdef Frame *new = &self.other
@@ -158,6 +158,8 @@ cdef class Walker:
                 self.point.drawn[i], old.centre[i], old.sd[i], new.centre[i], new.sd[i],
                 guide.bounds.lower[i], guide.bounds.upper[i],
             )
+            if not guide.bounds.lower[i] <= self.proposal.drawn[i] <= guide.bounds.upper[i]:
+                return False
         for i in range(guide.rooms):
             guide.room_normal(old, i, &mean, &sd)
             guide.room_normal(new, i, &new_mean, &new_sd)
@@ -165,6 +167,7 @@ cdef class Walker:
                 self.point.theta[s.n + i], mean, sd, new_mean, new_sd, guide.room_bounds.lower[i],
                 INFINITY,
             )
+        return True
 
     cdef void excess(self, State *s, const Frame *f, double shift, double *out) noexcept nogil:
         cdef double *theta = &self.rows[1, 0]
