@@ -5,6 +5,8 @@ from typing_extensions import disjoint_base
 INSTRUCTION_SET: str
 __pyx_capi__: dict[str, object]
 
+def chord_loss(h: float) -> float: ...
+
 @disjoint_base
 class Stream:
     def __init__(self, seed: np.random.SeedSequence) -> None: ...

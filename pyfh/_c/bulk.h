@@ -4,12 +4,10 @@
 
 #include <stddef.h>
 
+#include "lookup.h"
 #include "rng.h"
 
 #ifdef PYFH_X86
-#include <immintrin.h>
-#define PYFH_AVX2 __attribute__((target("avx2"))) static inline
-
 /* pyfh_words with the generators in registers, where compilers do not keep them. */
 PYFH_AVX2 void pyfh_words_avx2(pyfh_rng *rng, uint64_t *words, int n) {
     typedef uint64_t four __attribute__((vector_size(32), aligned(8)));
@@ -27,15 +25,6 @@ PYFH_AVX2 void pyfh_words_avx2(pyfh_rng *rng, uint64_t *words, int n) {
 PYFH_AVX2 unsigned pyfh_bits_avx2(const pyfh_mask *masks) {
     return _mm256_movemask_pd(_mm256_loadu_pd((const double *)masks)) +
            16 * _mm256_movemask_pd(_mm256_loadu_pd((const double *)masks + 4));
-}
-
-/* The firsts and the seconds of four pairs. One load fetches a pair, which compilers do not find
-   for themselves. */
-PYFH_AVX2 void pyfh_four_pairs(const double *a, const double *b, const double *c, const double *d,
-                               __m256d *first, __m256d *second) {
-    __m256d even = _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(a)), _mm_loadu_pd(c), 1);
-    __m256d odd = _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(b)), _mm_loadu_pd(d), 1);
-    *first = _mm256_unpacklo_pd(even, odd), *second = _mm256_unpackhi_pd(even, odd);
 }
 
 /* Half of pyfh_layer_row. */

@@ -2,6 +2,7 @@
 #ifndef PYFH_CELLS_H
 #define PYFH_CELLS_H
 
+#include "lookup.h"
 #include "tails.h"
 
 /* With a bound more sds beyond the mean than this, rounding would swamp a density. It is NaN. */
@@ -51,11 +52,6 @@ PYFH_INLINE pyfh_cut pyfh_cut_normal(double mean, double sd, double lower, doubl
     return cut;
 }
 
-#define PYFH_BY_SIDES(loop, ...)         \
-    if (sides == 2) loop(__VA_ARGS__, 2); \
-    else if (sides) loop(__VA_ARGS__, 1); \
-    else loop(__VA_ARGS__, 0);
-
 PYFH_INLINE void pyfh_masses_loop(const double *mean, const double *sd, const double *lower,
                                   const double *upper, ptrdiff_t n, double *__restrict out,
                                   const int sides) {
@@ -72,7 +68,9 @@ PYFH_VECTOR(pyfh_log_masses,
             (const double *mean, const double *sd, const double *lower, const double *upper,
              ptrdiff_t n, int sides, double *out),
             (mean, sd, lower, upper, n, sides, out)) {
-    PYFH_BY_SIDES(pyfh_masses_loop, mean, sd, lower, upper, n, out)
+    if (sides == 2) pyfh_masses_loop(mean, sd, lower, upper, n, out, 2);
+    else if (sides) pyfh_masses_loop(mean, sd, lower, upper, n, out, 1);
+    else pyfh_masses_loop(mean, sd, lower, upper, n, out, 0);
 }
 
 PYFH_INLINE void pyfh_cuts_loop(const double *mean, const double *sd, const double *lower,
@@ -106,13 +104,69 @@ PYFH_INLINE void pyfh_cuts_loop(const double *mean, const double *sd, const doub
     *total = pyfh_log(&product) - pyfh_total(depths);
 }
 
+/* With one bound a sds beyond the mean, let r = 1 / (PYFH_KNEE + max(a, 0)). Then log Z is
+   g(a r) + log r - max(a, 0)^2 / 2, where g is smooth on each side of zero. On each 32nd from
+   -68 / 32, it is a quintic in the distance from the middle, in 32nds: three lines, which are
+   multiplied by 1, x^2 and x^4. _cells.pyx fills them in, to about 1e-11. */
+#define PYFH_KNEE 4.0
+#define PYFH_BELOW_ZERO 68
+static double pyfh_quintics[3][128][2];
+
+/* pyfh_cuts_loop for one side, at half the cost. The moments come from the derivatives of log Z. */
+PYFH_INLINE void pyfh_one_sided_loop(const double *mean, const double *sd, const double *lower,
+                                     const double *upper, const double *counts, ptrdiff_t n,
+                                     double *__restrict m, double *__restrict v, double *total) {
+    const double rounder = 6755399441055744.0, zero = PYFH_BELOW_ZERO - 0.5;
+    double sums[PYFH_LANES] = {0};
+    pyfh_product product = PYFH_ONE;
+    for (ptrdiff_t start = 0; start < n; start += 128) {
+        const int count = n - start < 128 ? n - start : 128;
+        PYFH_ALIGNED double beyond[128], r[128], x[128], height[3][128], slope[3][128];
+        PYFH_ALIGNED uint64_t piece[128];
+        for (ptrdiff_t k = 0, i = start; k < count; k++, i++) {
+            double a = pyfh_max(pyfh_max(lower[i] - mean[i], mean[i] - upper[i]) / sd[i], -8.49);
+            beyond[k] = pyfh_max(a, 0.0), r[k] = 1.0 / (PYFH_KNEE + beyond[k]);
+            x[k] = 32.0 * a * r[k] + zero;
+        }
+        for (int k = 0; k < count; k++) {
+            double nearest = x[k] + rounder;
+            piece[k] = pyfh_bits(nearest) & 127, x[k] -= nearest - rounder;
+        }
+        for (int j = 0; j < 3; j++)
+            pyfh_lines(pyfh_quintics[j], piece, x, height[j], m ? slope[j] : NULL, count);
+        for (int row = 0; row < count; row += PYFH_LANES) PYFH_EACH_LANE(lane) {
+            const ptrdiff_t k = row + lane, i = start + k;
+            double square = x[k] * x[k], g = height[0][k] + square * (height[1][k] + square * height[2][k]);
+            pyfh_mask counted = pyfh_less(0.0, counts[i]);
+            g = pyfh_choose(pyfh_less(beyond[k], PYFH_FARTHEST), g - 0.5 * beyond[k] * beyond[k], NAN);
+            sums[lane] += pyfh_choose(counted, g, 0.0);
+            pyfh_multiply(&product, lane, pyfh_choose(counted, sd[i] * r[k], 1.0));
+        }
+        for (ptrdiff_t k = 0, i = start; m && k < count; k++, i++) {
+            double y = x[k], speed = 32.0 * PYFH_KNEE * r[k] * r[k];
+            double first = slope[1][k] + y * (4.0 * height[2][k] + y * slope[2][k]);
+            double second = 4.0 * slope[1][k] + y * (12.0 * height[2][k] + 8.0 * y * slope[2][k]);
+            first = speed * (slope[0][k] + y * (2.0 * height[1][k] + y * first));
+            second = speed * speed * (2.0 * height[1][k] + y * second);
+            pyfh_mask inside = -(pyfh_mask)((int64_t)piece[k] < PYFH_BELOW_ZERO);
+            double shift = sd[i] * (beyond[k] + pyfh_choose(inside, 0.0, r[k]) - first);
+            m[i] = mean[i] + pyfh_choose(pyfh_less(lower[i] - mean[i], mean[i] - upper[i]), -shift, shift);
+            v[i] = sd[i] * sd[i] * (second + pyfh_choose(inside, 1.0, r[k] * (r[k] - 2.0 * first)));
+        }
+    }
+    *total = pyfh_log(&product) + pyfh_total(sums);
+}
+
 /* The means and variances between the bounds, and the sum of log(sd Z) over those that count.
-   n is whole rows of lanes. */
+   n is whole rows of lanes. With one side, m may be NULL for the sum alone. */
 PYFH_VECTOR(pyfh_cut_normals,
             (const double *mean, const double *sd, const double *lower, const double *upper,
              const double *counts, ptrdiff_t n, int sides, double *m, double *v, double *total),
             (mean, sd, lower, upper, counts, n, sides, m, v, total)) {
-    PYFH_BY_SIDES(pyfh_cuts_loop, mean, sd, lower, upper, counts, n, m, v, total)
+    if (sides == 2) pyfh_cuts_loop(mean, sd, lower, upper, counts, n, m, v, total, 2);
+    else if (!sides) pyfh_cuts_loop(mean, sd, lower, upper, counts, n, m, v, total, 0);
+    else if (m) pyfh_one_sided_loop(mean, sd, lower, upper, counts, n, m, v, total);
+    else pyfh_one_sided_loop(mean, sd, lower, upper, counts, n, NULL, NULL, total);
 }
 
 PYFH_VECTOR(pyfh_roots, (const double *x, ptrdiff_t n, double *__restrict out), (x, n, out)) {

@@ -46,12 +46,6 @@ static void pyfh_build_hazards(void) {
     }
 }
 
-PYFH_INLINE uint64_t pyfh_bits(double x) {
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return bits;
-}
-
 /* For a depth within the table. Adding 2^48 leaves the nearest sixteenth in the low bits. */
 PYFH_INLINE uint64_t pyfh_tangent_at(double depth) {
     return pyfh_bits(depth + (281474976710656.0 - PYFH_SHALLOWEST)) & 255;
@@ -66,30 +60,6 @@ PYFH_INLINE uint64_t pyfh_chord_at(double h) {
 PYFH_INLINE double pyfh_chord_loss(double h) {
     const double *chord = pyfh_chords[pyfh_chord_at(h)], x = chord[0] + chord[1] * h;
     return 0.5 * x * x - h - log(0.3989422804014327 * chord[1]) + 0.5 * PYFH_MOST_LOSS;
-}
-
-#ifdef PYFH_X86
-PYFH_AVX2 void pyfh_lines_avx2(double (*lines)[2], const uint64_t *which, const double *x, double *out,
-                               int n) {
-    for (int i = 0; i < n; i += 4) {
-        __m256d height, slope;
-        pyfh_four_pairs(lines[which[i]], lines[which[i + 1]], lines[which[i + 2]], lines[which[i + 3]],
-                        &height, &slope);
-        _mm256_storeu_pd(out + i, height + slope * _mm256_loadu_pd(x + i));
-    }
-}
-#endif
-
-/* Each x's height on its line. n is whole rows of lanes. */
-PYFH_INLINE void pyfh_lines(double (*lines)[2], const uint64_t *which, const double *x, double *out,
-                            int n) {
-#ifdef PYFH_X86
-    if (pyfh_level) {
-        pyfh_lines_avx2(lines, which, x, out, n);
-        return;
-    }
-#endif
-    for (int i = 0; i < n; i++) out[i] = lines[which[i]][0] + lines[which[i]][1] * x[i];
 }
 
 #endif

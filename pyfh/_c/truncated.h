@@ -97,9 +97,9 @@ PYFH_INLINE void pyfh_by_hazard(pyfh_rng *rng, const double *mean, const double 
     }
     for (int i = n; i < size; i++) x[i] = 0.0, which[i] = 0;
     pyfh_fill_exponential(rng, h, size);
-    pyfh_lines(pyfh_tangents, which, x, x, size);
+    pyfh_lines(pyfh_tangents, which, x, x, NULL, size);
     for (int i = 0; i < size; i++) h[i] += x[i], which[i] = pyfh_chord_at(h[i]);
-    pyfh_lines(pyfh_chords, which, h, x, size);
+    pyfh_lines(pyfh_chords, which, h, x, NULL, size);
     /* A credit that covers the greatest loss covers this one, and is charged the greatest. */
     for (int i = 0; i < n; i++) {
         double step = sd[i] * x[i];

@@ -58,7 +58,7 @@ cdef class Cells:
     cdef void refresh(self, State *s) noexcept nogil
     cdef void update_terms(self, State *s) noexcept nogil
     cdef double log_prior(self, const State *s) noexcept nogil
-    cdef double log_normaliser(self, const State *s) noexcept nogil
+    cdef double log_normaliser(self, const State *s, bint moments) noexcept nogil
     cdef double log_joint(self, const State *s) noexcept nogil
     cdef void log_densities(
         self, const State *s, const double *mean, const double *spread, double *out

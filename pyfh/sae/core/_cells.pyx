@@ -3,7 +3,7 @@
 Everything is on the standardised scale, and arrays are padded like a `State`'s.
 """
 
-from libc.math cimport log
+from libc.math cimport erfc, log, sqrt
 from libc.string cimport memcpy, memset
 
 from pyfh._kernels cimport Workspace, choose_level, log_prior as log_density_of, predict
@@ -15,6 +15,10 @@ from pyfh._kernels import tail_terms
 
 cdef extern from "cells.h" nogil:
     double pyfh_tail_terms[]
+    double pyfh_quintics[3][128][2]
+    const double PYFH_KNEE
+    const int PYFH_BELOW_ZERO
+    double pyfh_upper_tail(double x)
     void pyfh_roots(const double *x, Py_ssize_t n, double *out)
     void pyfh_log_masses(
         const double *mean, const double *sd, const double *lower, const double *upper,
@@ -26,9 +30,30 @@ cdef extern from "cells.h" nogil:
     )
 
 
+cdef double smooth_part(double t) noexcept:
+    """g(t) of `cells.h`."""
+    if t < 0:
+        return log(0.5 * PYFH_KNEE * erfc(PYFH_KNEE * t / sqrt(2)))
+    return log(PYFH_KNEE / (1 - t) * pyfh_upper_tail(PYFH_KNEE * t / (1 - t)))
+
+
+cdef fill_quintics():
+    cdef double[::1] points = np.polynomial.chebyshev.chebpts1(6) / 2
+    cdef double[:, ::1] values = np.empty((6, PYFH_BELOW_ZERO + 32))
+    cdef int j, piece
+    for piece in range(values.shape[1]):
+        for j in range(6):
+            values[j, piece] = smooth_part((piece - PYFH_BELOW_ZERO + 0.5 + points[j]) / 32)
+    values = np.linalg.solve(np.vander(points, increasing=True), values)
+    for piece in range(values.shape[1]):
+        for j in range(6):
+            pyfh_quintics[j // 2][piece][j % 2] = values[j, piece]
+
+
 choose_level()
 for _power, _term in enumerate(tail_terms()):
     pyfh_tail_terms[_power] = _term
+fill_quintics()
 
 
 cdef class Bounds:
@@ -54,6 +79,11 @@ cdef class Bounds:
             m, v, &total,
         )
         return total
+
+    def log_mass(self, const double[::1] mean, const double[::1] sd):
+        """The sum that `cut` returns."""
+        cdef double[:, ::1] out = np.ones((3, mean.shape[0]))
+        return self.cut(&mean[0], &sd[0], &out[0, 0], &out[1, 0], &out[2, 0])
 
     def moments(self, const double[::1] mean, const double[::1] sd):
         """Rows of log(sd·Z), mean and variance."""
@@ -178,11 +208,10 @@ cdef class Cells:
             total += (<Term> self.pointers[k]).log_prior()
         return total
 
-    cdef double log_normaliser(self, const State *s) noexcept nogil:
-        """Σ log(sd·Z) over the active areas. It fills `moments` too."""
-        return self.bounds.cut(
-            s.mean, &self.sd[0], s.active, &self.moments[0, 0], &self.moments[1, 0]
-        )
+    cdef double log_normaliser(self, const State *s, bint moments) noexcept nogil:
+        """Σ log(sd·Z) over the active areas. It may leave `moments` stale unless asked for them."""
+        cdef double *means = &self.moments[0, 0] if moments or self.bounds.sides != 1 else NULL
+        return self.bounds.cut(s.mean, &self.sd[0], s.active, means, &self.moments[1, 0])
 
     cdef double log_joint(self, const State *s) noexcept nogil:
         """The log density of the parameters and the active areas' θ."""
@@ -191,7 +220,7 @@ cdef class Cells:
         for i in range(s.n):
             gap = s.active[i] * (s.theta[i] - s.mean[i])
             squares += gap * gap / s.spread[i]
-        return self.log_prior(s) - 0.5 * squares - self.log_normaliser(s)
+        return self.log_prior(s) - 0.5 * squares - self.log_normaliser(s, True)
 
     cdef void log_densities(
         self, const State *s, const double *mean, const double *spread, double *out

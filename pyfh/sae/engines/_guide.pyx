@@ -139,7 +139,8 @@ cdef class Guide:
         """Fit a frame to the parameters, with each sum's mean within `tolerance` sds of its aim.
 
         If that fails its constant is NaN, and no move is made to or from these parameters.
-        With `sparing`, a maximum that nine draws in ten would meet is marked as `spare`.
+        With `sparing`, a maximum that nine draws in ten would meet is marked as `spare`, and the
+        cells' `moments` are not worked out.
         """
         cdef Py_ssize_t i, g
         cdef double squares, mass = 0, gap, slack, step
@@ -192,7 +193,8 @@ cdef class Guide:
             f.landings += not f.spare[g]
         if f.landings:
             pyfh_rates(&self.shape[0, 0], f.m, f.v, f.slope, f.precision, self.n, f.rate, f.ease)
-        f.constant = self.cells.log_prior(s) - self.cells.log_normaliser(s) - 0.5 * squares + mass
+        f.constant = self.cells.log_prior(s) - self.cells.log_normaliser(s, not sparing)
+        f.constant += mass - 0.5 * squares
         f.mass = mass
         if not settled:
             f.constant = NAN
