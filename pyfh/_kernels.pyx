@@ -9,7 +9,7 @@ cimport cython
 from libc.math cimport M_PI, cbrt, erfc, fabs
 from libc.string cimport memcpy
 
-from pyfh._random cimport Stream, accept, fill_normal, normal
+from pyfh._random cimport Stream, accept, fill_gamma, fill_normal, normal
 
 import numpy as np
 
@@ -19,8 +19,8 @@ cdef extern from "areas.h" nogil:
 
 cdef extern from "screen.h" nogil:
     void accumulate "pyfh_accumulate"(
-        const double *row, const double *before, const double *origin, Py_ssize_t n,
-        double *total, double *squares, double *jumps,
+        const double *row, Py_ssize_t rows, const double *before, const double *origin,
+        Py_ssize_t n, double *total, double *squares, double *jumps,
     )
 
 cdef extern from "tails.h" nogil:
@@ -241,7 +241,10 @@ cdef class Regression(Step):
     """
 
     cdef VariancePrior prior
-    cdef double count
+    # Random numbers for the next `left` iterations, which cost less by the array.
+    cdef double[:, ::1] normals
+    cdef double[::1] shapes, gammas
+    cdef Py_ssize_t left
     cdef double *matrix
     cdef double *change
     # Each draw's correlation with the last, given θ.
@@ -251,7 +254,8 @@ cdef class Regression(Step):
     cdef double seen, total, squares, jumps, last
 
     def __init__(self, Workspace work, VariancePrior prior, double count, bint overrelax=False):
-        self.prior, self.count = prior, count
+        self.prior, self.normals = prior, np.empty((64, work.state.p))
+        self.shapes, self.gammas = np.full((2, 64), prior.shape + 0.5 * count)
         self.matrix, self.change = &work.matrix[0], &work.vector[0]
         # With few areas the cube root of δ²'s gamma variable is too far from normal.
         self.watching, self.seen = overrelax and count >= 10, -10
@@ -260,10 +264,14 @@ cdef class Regression(Step):
         cdef Py_ssize_t j, k, p = s.p
         cdef double pull = 1 - self.beta_lean, noise = 1 - self.beta_lean * self.beta_lean
         cdef double squares = s.cross[p]
+        if not self.left:
+            self.renew(s.rng)
+        self.left -= 1
+        cdef const double *z = &self.normals[self.left, 0]
         if s.beta_precision == NULL:
             noise = sqrt(noise * s.delta2)
             for j in range(p):
-                self.change[j] = pull * s.cross[j] + noise * normal(s.rng)
+                self.change[j] = pull * s.cross[j] + noise * z[j]
         else:
             for j in range(p):
                 self.change[j] = s.cross[j] / s.delta2
@@ -272,20 +280,26 @@ cdef class Regression(Step):
             add_beta_prior(s, s.beta, self.matrix, self.change)
             factorise(self.matrix, self.change, p)
             for j in range(p):
-                self.change[j] = pull * self.change[j] + sqrt(noise) * normal(s.rng)
+                self.change[j] = pull * self.change[j] + sqrt(noise) * z[j]
             back_substitute(self.matrix, self.change, p)
         for j in range(p):
             s.beta[j] += self.change[j]
             squares += self.change[j] * (self.change[j] - 2 * s.cross[j])
+        squares = draw_rate(s.rng, &self.prior, s.delta2) + 0.5 * fabs(squares)
         if self.delta2_lean:
-            squares = draw_rate(s.rng, &self.prior, s.delta2) + 0.5 * fabs(squares)
             s.delta2 = squares / overrelaxed_gamma(
-                s.rng, self.prior.shape + 0.5 * self.count, squares / s.delta2, self.delta2_lean
+                s.rng, self.shapes[0], squares / s.delta2, self.delta2_lean
             )
         else:
-            s.delta2 = draw_variance(s.rng, &self.prior, s.delta2, self.count, fabs(squares))
+            s.delta2 = squares / self.gammas[self.left]
         if self.watching:
             self.watch(log(s.delta2))
+
+    cdef void renew(self, Rng *rng) noexcept nogil:
+        self.left = self.normals.shape[0]
+        fill_normal(rng, &self.normals[0, 0], self.left * self.normals.shape[1])
+        if not self.delta2_lean:
+            fill_gamma(rng, &self.shapes[0], &self.gammas[0], self.left)
 
     cdef void watch(self, double x) noexcept nogil:
         self.seen += 1
@@ -379,13 +393,13 @@ def screen(const double[:, :, ::1] draws):
     cdef double *total
     cdef double *squares = &moments[0, 0]
     cdef double *jumps
-    cdef Py_ssize_t chain, t
+    cdef Py_ssize_t chain, half
     with nogil:
         for chain in range(chains):
             jumps = &moments[1 + chain, 0]
-            for t in range(2 * length):
-                row, total = &draws[chain, t, 0], &sums[2 * chain + (t >= length), 0]
-                accumulate(row, row - n if t else row, origin, n, total, squares, jumps)
+            for half in range(2):
+                row, total = &draws[chain, half * length, 0], &sums[2 * chain + half, 0]
+                accumulate(row, length, row - half * n, origin, n, total, squares, jumps)
     with np.errstate(all="ignore"):
         means, jump_sizes = sums.base / length, moments.base[1:] / (2 * length)
         variance = moments.base[0] / (2 * length * chains) - means.mean(axis=0) ** 2

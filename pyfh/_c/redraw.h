@@ -38,6 +38,18 @@ PYFH_VECTOR(pyfh_tilt, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, 
     for (ptrdiff_t i = first; i < last; i++) r.centre[i] += tilt * r.weight[i] * (r.sd[i] * r.sd[i]);
 }
 
+/* The weighted sum of `drawn`, or NaN if theta lies beyond an anchor that stands in for a bound. */
+PYFH_VECTOR(pyfh_sum, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, double *out),
+            (rows, first, last, out)) {
+    const pyfh_rows r = *rows;
+    double sum[PYFH_LANES] = {0};
+    PYFH_EACH_AREA(row, k) {
+        const ptrdiff_t i = row + k;
+        sum[k] += pyfh_choose(pyfh_less(r.theta[i], r.lower[i]), NAN, r.weight[i] * r.drawn[i]);
+    }
+    *out = pyfh_total(sum);
+}
+
 /* Moves `drawn` onto the amount, and theta off it by the same distance. *out is the log weight of
    the first over that of the second, or NaN if either leaves its bounds. */
 PYFH_VECTOR(pyfh_land,

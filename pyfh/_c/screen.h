@@ -6,16 +6,28 @@
 
 #include "dispatch.h"
 
-PYFH_VECTOR(pyfh_accumulate,
-            (const double *row, const double *before, const double *origin, ptrdiff_t n,
-             double *__restrict total, double *__restrict squares, double *__restrict jumps),
-            (row, before, origin, n, total, squares, jumps)) {
+PYFH_INLINE void pyfh_add_rows(const double *row, const double *before, const double *origin,
+                               ptrdiff_t n, double *__restrict total, double *__restrict squares,
+                               double *__restrict jumps, const int rows) {
     for (ptrdiff_t i = 0; i < n; i++) {
-        double x = row[i] - origin[i], jump = row[i] - before[i];
-        total[i] += x;
-        squares[i] += x * x;
-        jumps[i] += jump * jump;
+        double sum = 0.0, square = 0.0, jump = 0.0, last = before[i] - origin[i];
+        PYFH_UNROLLED for (int t = 0; t < rows; t++) {
+            double x = row[t * n + i] - origin[i];
+            sum += x, square += x * x, jump += (x - last) * (x - last), last = x;
+        }
+        total[i] += sum, squares[i] += square, jumps[i] += jump;
     }
+}
+
+/* Adds successive rows of n to the sums; `before` is the row before them. */
+PYFH_VECTOR(pyfh_accumulate,
+            (const double *row, ptrdiff_t rows, const double *before, const double *origin,
+             ptrdiff_t n, double *total, double *squares, double *jumps),
+            (row, rows, before, origin, n, total, squares, jumps)) {
+    for (; rows >= 4; rows -= 4, row += 4 * n, before = row - n)
+        pyfh_add_rows(row, before, origin, n, total, squares, jumps, 4);
+    for (; rows; rows--, before = row, row += n)
+        pyfh_add_rows(row, before, origin, n, total, squares, jumps, 1);
 }
 
 #endif

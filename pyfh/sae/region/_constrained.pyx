@@ -65,11 +65,11 @@ cdef class ConstrainedAreas(Step):
         self.tuning = False
         if self.turn <= 20:
             return
-        # Under a tight maximum most single moves fail; under a slack one nothing else is needed.
-        # With several maxima some may be of each kind.
+        # Under a tight maximum most single moves fail; under a slack one pairs add nothing. With
+        # several maxima some may be of each kind.
         if self.starts.shape[0] == 2:
             self.move_capped = self.taken > 0.93 * self.offered
-            self.move_pairs = self.redrawing = not self.move_capped
+            self.move_pairs = not self.move_capped
         if self.redrawing and self.redraw.tries >= 10:
             self.redraw.success(&mean, &least)
             self.redrawing = mean > 0.25

@@ -28,6 +28,7 @@ cdef struct Total:
     # Untilted, the sum would fall short of the amount by about `gap` less the areas' pull.
     double gap, variance
     double tilt, room_mean, room_sd
+    bint slack
     Py_ssize_t taken
 
 
@@ -44,4 +45,6 @@ cdef class Redraw:
     cdef void aim(self, Total *total, double gap) noexcept nogil
     cdef void fit(self, const State *s, const double *centre, const double *sd) noexcept nogil
     cdef void move(self, State *s, const double *centre, const double *sd) noexcept nogil
+    cdef bint meet(self, const State *s, const Total *total, double *room) noexcept nogil
+    cdef bint swap(self, const State *s, const Total *total, double *room) noexcept nogil
     cdef void success(self, double *mean, double *least) noexcept

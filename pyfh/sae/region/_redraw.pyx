@@ -3,7 +3,7 @@
 Each area's conditional normal is cut to its bounds, and tilted so that the total holds on average.
 A draw from those is moved onto the total, and θ is moved off it by the same distance. Done twice
 that changes nothing, so the two may swap places with a probability that needs no normalising
-constant. About nine moves in ten succeed.
+constant. About nine moves in ten succeed. Under a slack maximum, plain draws soon meet it.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
@@ -18,6 +18,7 @@ import numpy as np
 cdef extern from "redraw.h" nogil:
     void pyfh_pull(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
     void pyfh_tilt(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double tilt)
+    void pyfh_sum(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
     void pyfh_land(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double amount, double *out)
 
 
@@ -120,36 +121,53 @@ cdef class Redraw:
         cdef Rows *r = &self.rows
         cdef Total *total
         cdef Py_ssize_t g, run
-        cdef double pull, log_ratio, room = 0, before = 0
+        cdef double pull, gap, room
         self.gather(s, centre, sd)
         for g in range(self.count):
             total = &self.totals[g]
             pyfh_pull(r, total.first, total.last, &pull)
-            self.aim(total, total.gap - pull)
-            pyfh_tilt(r, total.first, total.last, total.tilt)
+            gap = total.gap - pull
+            total.slack = self.rooms and not total.firmness and gap > 0.5 * sqrt(total.variance)
+            if not total.slack:
+                self.aim(total, gap)
+                pyfh_tilt(r, total.first, total.last, total.tilt)
         fill_truncated(s.rng, r.centre, r.sd, r.lower, r.upper, r.drawn, self.size)
         self.tries += 1
         for g in range(self.count):
-            total = &self.totals[g]
-            if self.rooms:
-                before = s.theta[s.n + g]
-                room = truncated(
-                    s.rng, total.room_mean, total.room_sd, -INFINITY if total.firmness else 0,
-                    INFINITY,
+            total, room = &self.totals[g], s.theta[s.n + g] if self.rooms else 0
+            if self.meet(s, total, &room) if total.slack else self.swap(s, total, &room):
+                total.taken += 1
+                if self.rooms:
+                    s.theta[s.n + g] = room
+                for run in range(self.totals[g - 1].runs if g else 0, total.runs):
+                    copy(r.drawn + self.runs[run, 1], s.theta + self.runs[run, 0], self.runs[run, 2])
+
+    cdef bint meet(self, const State *s, const Total *total, double *room) noexcept nogil:
+        """Draw until the areas leave some `room`; false if four tries fail."""
+        cdef Rows *r = &self.rows
+        cdef Py_ssize_t i = total.first, attempt
+        for attempt in range(4):
+            if attempt:
+                fill_truncated(
+                    s.rng, r.centre + i, r.sd + i, r.lower + i, r.upper + i, r.drawn + i,
+                    total.last - i,
                 )
-            pyfh_land(r, total.first, total.last, total.amount - room, &log_ratio)
-            # The tilt and the total's own error, over the room's proposal.
-            log_ratio += (room - before) * (
-                total.tilt - 0.5 * total.firmness * (room + before)
-                + (0.5 * (room + before) - total.room_mean) / (total.room_sd * total.room_sd)
-            )
-            if not accept(s.rng, log_ratio):
-                continue
-            total.taken += 1
-            if self.rooms:
-                s.theta[s.n + g] = room
-            for run in range(self.totals[g - 1].runs if g else 0, total.runs):
-                copy(r.drawn + self.runs[run, 1], s.theta + self.runs[run, 0], self.runs[run, 2])
+            pyfh_sum(r, i, total.last, room)
+            room[0] = total.amount - room[0]
+            if room[0] >= 0:
+                return True
+        return False
+
+    cdef bint swap(self, const State *s, const Total *total, double *room) noexcept nogil:
+        """Draw a new `room`, move the draw onto what that leaves, and decide."""
+        cdef double before = room[0], least = -INFINITY if total.firmness else 0, log_ratio
+        if self.rooms:
+            room[0] = truncated(s.rng, total.room_mean, total.room_sd, least, INFINITY)
+        pyfh_land(&self.rows, total.first, total.last, total.amount - room[0], &log_ratio)
+        # The tilt and the total's own error, over the room's proposal.
+        cdef double middle = 0.5 * (room[0] + before), slope = total.tilt - total.firmness * middle
+        slope += (middle - total.room_mean) / (total.room_sd * total.room_sd)
+        return accept(s.rng, log_ratio + slope * (room[0] - before))
 
     cdef void success(self, double *mean, double *least) noexcept:
         """The share of moves that succeeded since `fit`: over the areas, and in the worst total."""
