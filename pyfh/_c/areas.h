@@ -248,10 +248,8 @@ PYFH_VECTOR(pyfh_report,
             (const double *theta, const double *units, ptrdiff_t n, double *__restrict out),
             (theta, units, n, out)) {
     const double *unit = units + n, *lower = unit + n, *upper = lower + n;
-#if defined(__GNUC__)
     /* The next draw's row, which is in no cache yet. */
-    for (ptrdiff_t i = 0; i < n && i < 512; i += PYFH_LANES) __builtin_prefetch(out + n + i, 1);
-#endif
+    for (ptrdiff_t i = 0; i < n && i < 512; i += PYFH_LANES) PYFH_PREFETCH(out + n + i, 1);
     for (ptrdiff_t i = 0; i < n; i++)
         out[i] = pyfh_min(upper[i], pyfh_max(lower[i], units[i] + unit[i] * theta[i]));
 }

@@ -15,11 +15,13 @@
 #define PYFH_COLD static __attribute__((noinline, cold, unused))
 #define PYFH_RARELY(condition) __builtin_expect(!!(condition), 0)
 #define PYFH_ALIGNED __attribute__((aligned(32)))
+#define PYFH_PREFETCH __builtin_prefetch
 #else
 #define PYFH_INLINE static __inline
 #define PYFH_COLD static
 #define PYFH_RARELY(condition) (condition)
 #define PYFH_ALIGNED
+#define PYFH_PREFETCH(address, writing) ((void)0)
 #endif
 
 /* A loop over independent lanes. A compiler must not unroll it before it vectorises it. */

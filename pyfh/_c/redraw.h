@@ -50,11 +50,12 @@ PYFH_VECTOR(pyfh_sum, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, d
     *out = pyfh_total(sum);
 }
 
-/* Moves `drawn` onto the amount, and theta off it by the same distance. *out is the log weight of
-   the first over that of the second, or NaN if either leaves its bounds. */
+/* Moves `drawn` onto the amount, and theta off it by that distance plus `lead`. *out is the log
+   weight of the first over that of the second, or NaN if either leaves its bounds. */
 PYFH_VECTOR(pyfh_land,
-            (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, double amount, double *out),
-            (rows, first, last, amount, out)) {
+            (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, double amount, double lead,
+             double *out),
+            (rows, first, last, amount, lead, out)) {
     const pyfh_rows r = *rows;
     double sum[PYFH_LANES], speed[PYFH_LANES], loss[PYFH_LANES];
     double new_stretch[PYFH_LANES], old_stretch[PYFH_LANES];
@@ -66,13 +67,14 @@ PYFH_VECTOR(pyfh_land,
         sum[k] += r.weight[i] * r.drawn[i], speed[k] += r.weight[i] * r.speed[i];
     }
     const double new_speed = pyfh_total(speed), distance = (amount - pyfh_total(sum)) / new_speed;
+    const double back = distance + lead;
     PYFH_UNROLLED for (int k = 0; k < PYFH_LANES; k++) new_stretch[k] = old_stretch[k] = 1.0;
     pyfh_clear(speed);
     /* Short loops, so that the processor can overlap their long chains of operations. */
     PYFH_EACH_AREA(row, k) {
         const ptrdiff_t i = row + k;
         double step = distance * r.speed[i], to = r.drawn[i] + step;
-        double y = r.theta[i] - r.anchor[i], b = y - r.knee[i] - distance * r.cap[i];
+        double y = r.theta[i] - r.anchor[i], b = y - r.knee[i] - back * r.cap[i];
         double lost = r.precision[i] * step * (to + r.drawn[i] - 2.0 * r.centre[i]);
         loss[k] += pyfh_choose(pyfh_less(to, r.lower[i]) | pyfh_less(r.upper[i], to), NAN, lost);
         new_stretch[k] *= 1.0 + distance * r.slope[i];
@@ -83,7 +85,7 @@ PYFH_VECTOR(pyfh_land,
     PYFH_EACH_AREA(row, k) {
         const ptrdiff_t i = row + k;
         double x = 0.5 * (r.speed[i] + r.slope[i]), per = 1.0 / (x + r.knee[i]);
-        double own = r.cap[i] * x * per, step = distance * own, from = r.theta[i] - step;
+        double own = r.cap[i] * x * per, step = back * own, from = r.theta[i] - step;
         double lost = r.precision[i] * step * (r.theta[i] + from - 2.0 * r.centre[i]);
         pyfh_mask below = pyfh_less(pyfh_min(from, r.theta[i]), r.lower[i]);
         loss[k] -= pyfh_choose(below | pyfh_less(r.upper[i], from), NAN, lost);

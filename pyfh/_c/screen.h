@@ -24,8 +24,11 @@ PYFH_VECTOR(pyfh_accumulate,
             (const double *row, ptrdiff_t rows, const double *before, const double *origin,
              ptrdiff_t n, double *total, double *squares, double *jumps),
             (row, rows, before, origin, n, total, squares, jumps)) {
-    for (; rows >= 4; rows -= 4, row += 4 * n, before = row - n)
+    for (; rows >= 4; rows -= 4, row += 4 * n, before = row - n) {
+        /* The processor does not foresee short rows that are read side by side. */
+        for (ptrdiff_t i = 0; n <= 512 && i < 4 * n; i += PYFH_LANES) PYFH_PREFETCH(row + 4 * n + i, 0);
         pyfh_add_rows(row, before, origin, n, total, squares, jumps, 4);
+    }
     for (; rows; rows--, before = row, row += n)
         pyfh_add_rows(row, before, origin, n, total, squares, jumps, 1);
 }

@@ -74,7 +74,7 @@ cdef class ConstrainedAreas(Step):
             self.redraw.success(&mean, &least)
             self.redrawing = mean > 0.25
             # The others still guard against parameters at which a redraw fails.
-            self.interval = 16 if least > 0.5 else 1
+            self.interval = 32 if least > 0.8 else 8 if least > 0.5 else 1
 
     cdef void apply(self, State *s) noexcept nogil:
         cdef bint thorough = self.turn % self.interval == 0

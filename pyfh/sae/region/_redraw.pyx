@@ -1,9 +1,9 @@
 """All the areas of a total afresh, given the parameters, in one Metropolis-Hastings move.
 
 Each area's conditional normal is cut to its bounds, and tilted so that the total holds on average.
-A draw from those is moved onto the total, and θ is moved off it by the same distance. Done twice
+A draw from those is moved onto the total, and θ is moved off it by a like distance. Done twice
 that changes nothing, so the two may swap places with a probability that needs no normalising
-constant. About nine moves in ten succeed. Under a slack maximum, plain draws soon meet it.
+constant. Nearly all moves succeed. Under a slack maximum, plain draws soon meet it.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
@@ -19,7 +19,9 @@ cdef extern from "redraw.h" nogil:
     void pyfh_pull(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
     void pyfh_tilt(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double tilt)
     void pyfh_sum(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
-    void pyfh_land(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double amount, double *out)
+    void pyfh_land(
+        const Rows *rows, Py_ssize_t first, Py_ssize_t last, double amount, double lead, double *out
+    )
 
 
 choose_level()
@@ -163,7 +165,9 @@ cdef class Redraw:
         cdef double before = room[0], least = -INFINITY if total.firmness else 0, log_ratio
         if self.rooms:
             room[0] = truncated(s.rng, total.room_mean, total.room_sd, least, INFINITY)
-        pyfh_land(&self.rows, total.first, total.last, total.amount - room[0], &log_ratio)
+        # The lead gives θ, once moved off, about the same sum as the draw.
+        cdef double lead = (room[0] - before) / total.variance
+        pyfh_land(&self.rows, total.first, total.last, total.amount - room[0], lead, &log_ratio)
         # The tilt and the total's own error, over the room's proposal.
         cdef double middle = 0.5 * (room[0] + before), slope = total.tilt - total.firmness * middle
         slope += (middle - total.room_mean) / (total.room_sd * total.room_sd)
