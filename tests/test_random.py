@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 from pyfh._kernels import overrelaxed_gammas
-from pyfh._random import Stream
+from pyfh._random import Stream, chord_loss
 
 
 def stream(seed=1):
@@ -70,8 +70,47 @@ def test_truncated_normal(a, b):
     x = stream().truncated(np.full(200_000, 3.0), 2, 3 + 2 * a, 3 + 2 * b)
     assert ((x >= 3 + 2 * a) & (x <= 3 + 2 * b)).all()
     z, (a, b) = ((x - 3) / 2, (a, b)) if a >= -b else ((3 - x) / 2, (-b, -a))
-    mass = np.expm1(special.log_ndtr(-np.append(z, b)) - special.log_ndtr(-a))
-    assert stats.kstest(mass[:-1] / mass[-1], "uniform").pvalue > 1e-3
+    assert stats.kstest(shares(z, a, b), "uniform").pvalue > 1e-3
+
+
+def shares(z, a, b=np.inf):
+    """The distribution function of a standard normal that is cut to [a, b]."""
+    tail = special.log_ndtr(-a)
+    return np.expm1(special.log_ndtr(-z) - tail) / np.expm1(special.log_ndtr(-b) - tail)
+
+
+def test_the_chords_losses_stay_within_their_bounds():
+    losses = [chord_loss(h) for h in np.geomspace(2**-10, 127.99, 100_000)]
+    assert 0 < min(losses) < max(losses) < 0.016
+
+
+def test_the_chords_leave_no_ripple_in_the_density():
+    # Left alone, a chord's tries are 0.4% too dense in its first half, and too thin in its second.
+    source, count, first = stream(), 10_000_000, 0
+    for _ in range(10):
+        h = -special.log_ndtr(-source.truncated(np.zeros(count // 10), 1, -1, np.inf))
+        kept = h[(h > 0.25) & (h < 4)]
+        place = 128 * np.frexp(kept)[0] % 1
+        width = np.ldexp(1 / 128, np.frexp(kept)[1])
+        # Under the true density, H is exponential.
+        first += ((place < 0.5) - special.expit(width / 2)).sum()
+    assert abs(first) < 4 * np.sqrt(count) / 2
+
+
+@pytest.mark.parametrize("others", [-3, 0, 20])
+def test_every_way_is_right_for_the_odd_value_in_its_block(others):
+    a = np.array([-np.inf, -5, -3.04, -3, -1, 0, 1.5, 11.9, 12.2, 60, -0.1, 3])
+    b = np.append(np.full(10, np.inf), [0.2, 3.5])
+    low, high = np.full((2, 40_000, 128), [[[others]], [[np.inf]]])
+    low[:, : len(a)], high[:, : len(a)] = a, b
+    z = stream().truncated(0, 1, low.ravel(), high.ravel()).reshape(low.shape)[:, : len(a)]
+    u = shares(z, a, b)
+    assert stats.kstest(u, "uniform").pvalue.min() > 1e-3 / len(a)
+    # Below the tables. Each value also inherits a random number from the block before.
+    assert stats.binomtest((z[:, :2] < -3.1).sum(), 2 * len(z), special.ndtr(-3.1)).pvalue > 1e-3
+    for power in (1, 2):
+        centred = stats.zscore((u - 0.5) ** power)
+        assert np.abs((centred[1:] * centred[:-1]).mean(axis=0)).max() < 4.5 / np.sqrt(len(u))
 
 
 def test_truncated_normal_at_the_extremes():
@@ -80,7 +119,8 @@ def test_truncated_normal_at_the_extremes():
     assert source.truncated(zeros - 1e9, 1, 0, np.inf).mean() == pytest.approx(1e-9, rel=0.01)
     assert source.truncated(zeros - 5, 1, 0, 1e-200).mean() * 1e200 == pytest.approx(0.5, rel=0.01)
     edge = source.truncated([0, 0, -1e300, np.nan], 1, [2, 2, 0, 0], [2, 2 - 1e-15, np.inf, 1])
-    np.testing.assert_array_equal(edge[:3], [2, 2, 0])
+    np.testing.assert_array_equal(edge[:2], [2, 2])
+    assert 0 <= edge[2] < 1e-298
 
 
 def test_the_overrelaxed_move_keeps_a_gamma_that_is_far_from_normal():

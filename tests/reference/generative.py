@@ -27,6 +27,13 @@ EXPOSURE = np.array([1.0, 0.5, 2.0, 1.5, 1.0, 0.7, 1.2])
 TOTAL_SE = 0.8
 
 
+def bounds(words):
+    """With "single" no area has two bounds; with "floors" each has a floor, and only that."""
+    if "floors" in words:
+        return np.where(np.isfinite(LOWER), LOWER, -0.4), np.full(N, np.inf)
+    return LOWER, np.where(np.isfinite(LOWER) & ("single" in words), np.inf, UPPER)
+
+
 def to_user(words, eta):
     if words & {"log", "poisson"}:
         return np.exp(eta) * (EXPOSURE if "poisson" in words else 1)
@@ -75,7 +82,7 @@ def from_prior(words, count, rng):
         x, doubt = true_covariate(count, rng)
         spread = spread + beta[:, 1:] ** 2 * doubt
     mean, sd = mean + beta[:, :1] + beta[:, 1:] * x, np.sqrt(spread)
-    low, high = (LOWER, UPPER) if "bounds" in words else (-np.inf, np.inf)
+    low, high = bounds(words) if "bounds" in words else (-np.inf, np.inf)
     a, b = special.ndtr((low - mean) / sd), special.ndtr((high - mean) / sd)
     eta = mean + sd * special.ndtri(a + (b - a) * rng.uniform(size=(count, N)))
     kept = np.isfinite(eta).all(axis=1)
@@ -87,7 +94,8 @@ def from_prior(words, count, rng):
 
 def allowed(words, eta):
     """Under restrict="posterior", failing the bounds throws the parameters away too."""
-    return ((eta >= LOWER) & (eta <= UPPER)).all(axis=1) | (not words & {"bounds", "conditioned"})
+    low, high = bounds(words)
+    return ((eta >= low) & (eta <= high)).all(axis=1) | (not words & {"bounds", "conditioned"})
 
 
 def survey(words, eta, rng):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from pyfh.sae.core._cells import Bounds
 
@@ -27,3 +27,17 @@ def test_masses_and_moments(width, sign):
     spread = np.average((x - centre) ** 2, axis=0, weights=weights)
     np.testing.assert_array_less(np.abs(sign * (mean - 3) / 2 - centre), 1e-3 * np.sqrt(spread))
     np.testing.assert_allclose(variance, 4 * spread, rtol=1e-3)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_bound_at_any_depth(sign):
+    a = np.concatenate([np.linspace(-10, 10, 1199), np.geomspace(10, 1e3, 400), [-np.inf]])
+    bounds = np.sort(sign * np.array([a, np.full(len(a), np.inf)]), axis=0)
+    _, mean, variance = Bounds(*bounds).moments(np.zeros(len(a)), np.ones(len(a)))
+    hazard = np.sqrt(2 / np.pi) / special.erfcx(a / np.sqrt(2))
+    expected = 1 - hazard * (hazard - np.maximum(a, -50))
+    np.testing.assert_array_less(np.abs(sign * mean - hazard), 1e-7 * np.sqrt(expected))
+    np.testing.assert_allclose(variance, expected, rtol=1e-3)
+    for row in np.arange(len(a)).reshape(-1, 8):
+        found = Bounds(*bounds[:, row].copy()).log_mass(np.zeros(8), np.ones(8))
+        assert found == pytest.approx(special.log_ndtr(-a[row]).sum(), rel=1e-14, abs=1e-9)

@@ -21,6 +21,15 @@ MODELS = [
     "bounds total",
     "bounds max halves",
     "bounds soft",
+    "bounds single",
+    "bounds single total",
+    "bounds single soft halves",
+    "bounds floors",
+    "bounds floors total halves",
+    "bounds floors max",
+    "bounds floors max slack halves",
+    "conditioned single soft",
+    "conditioned floors max slack halves",
     "soft nested",
     "bounds nested df total halves",
     "bounds t noisy soft halves",
@@ -59,9 +68,7 @@ def build(words, y, amounts):
         options |= extras[word]
     limits = {}
     if words & {"bounds", "conditioned"}:
-        limits["lower"], limits["upper"] = world.to_user(
-            words, np.array([world.LOWER, world.UPPER])
-        )
+        limits["lower"], limits["upper"] = world.to_user(words, np.array(world.bounds(words)))
     if "conditioned" in words:
         limits["restrict"] = "posterior"
     if words & {"total", "max", "soft"}:
@@ -87,7 +94,7 @@ def stacked(words, fit):
 def simulate(words, rng):
     """The truth, the survey and the totals, which are data unless they are maxima."""
     rows = world.summing(words)
-    maximum = rows @ world.to_user(words, np.full(world.N, 0.5))
+    maximum = rows @ world.to_user(words, np.full(world.N, 1.0 if "slack" in words else 0.5))
     while True:
         prior = world.from_prior(words, 200, rng)
         sums = world.to_user(words, prior.eta) @ rows.T

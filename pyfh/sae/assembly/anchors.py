@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyfh.sae.assess.conflict import conflicts
+from pyfh.sae.assess.conflict import conflicts, unconstrained_draws
 from pyfh.sae.spec import Anchors, Spec
 
 # The median of a half-normal. Where areas lie nearer their bounds than this many δ, only a
@@ -13,6 +13,8 @@ _CLOSE = 0.674
 # A bound this many sds from an area's prediction says next to nothing of it.
 _FAR = 2.0
 _FEWEST = 10
+# An anchor's Monte Carlo error stays in the estimate, however long the fit's own chains.
+_DRAWS = 10_000
 
 
 def anchored(spec: Spec) -> Spec:
@@ -29,4 +31,5 @@ def anchored(spec: Spec) -> Spec:
     far = np.flatnonzero(~sampled & ~spec.region.fixed & (slack > _FAR * sd))
     if not (far.size and np.median(slack[sampled]) < _CLOSE * delta):
         return spec
-    return replace(spec, anchors=Anchors(far, mean[far], sd[far] ** 2))
+    theta = scaled.standardise(unconstrained_draws(spec, _DRAWS)[0])[:, far]
+    return replace(spec, anchors=Anchors(far, theta.mean(axis=0), theta.var(axis=0)))

@@ -26,10 +26,10 @@ _REMEDIES = (
 )
 
 
-def _unconstrained_draws(spec: Spec) -> tuple[Array, Array]:
+def unconstrained_draws(spec: Spec, most: int = DRAWS) -> tuple[Array, Array]:
     """θ on the model's scale and the parameters, from a fixed seed so that the verdict repeats."""
     spec = spec.unconstrained
-    draws = int(np.clip(4e6 / len(spec.areas), 200, DRAWS))
+    draws = int(np.clip(4e6 / len(spec.areas), 200, most))
     if spec.structures:
         from pyfh.sae.engines.structured.sampling import sampler_of
 
@@ -67,7 +67,7 @@ class Conflicts:
         one_sided = np.isfinite(spec.bounds).sum(axis=0) == 1
         self._loose = one_sided & ~spec.areas.sampled & ~region.counted & (not spec.normalised)
         if spec.constrained:
-            theta, self._rows = _unconstrained_draws(spec)
+            theta, self._rows = unconstrained_draws(spec)
             self.mean = theta.mean(axis=0)
             self._loose_sums = spec.areas.to_user(theta[:, self._loose], self._loose).sum(axis=1)
             self._totals(theta)

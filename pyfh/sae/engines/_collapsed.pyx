@@ -195,6 +195,3 @@ cdef class Collapsed(Step):
         value[0] = before
         self.cells.refresh(s)
         return False
-
-    def debug(self):
-        return (self.steps, self.count, self.complete, self.redrawing, round(self.proposals.moved / self.proposals.steps, 2), [(self.landed[k], self.leaps[k]) for k in range(2)])

@@ -1,0 +1,122 @@
+"""The stand-ins that make the samplers fast: how close they are, and how well the chains mix."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import pyfh
+from pyfh import Constraints, diagnostics
+from pyfh._kernels import Workspace, log_prior_density
+from pyfh.sae.engines._exact import Fits
+from pyfh.sae.engines._sieve import Sieve
+from pyfh.sae.engines.chains import Markov
+from pyfh.sae.engines.marginal import marginal
+from pyfh.sae.engines.sieve import sites
+from tests.sae.common import QUIET, TOTAL, assert_moments, case, illinois, stacked
+
+pytestmark = pytest.mark.filterwarnings(QUIET)
+
+PLAIN = {
+    "illinois": illinois,
+    "a tiny error": lambda: case("n03"),
+    "exact areas": lambda: case("n02", zero_se="exact"),
+    "nearly collinear": lambda: case("n10"),
+    "two areas to spare": lambda: pyfh.FayHerriot.from_arrays(
+        [1, 5, 2, 9], [[1, 0], [1, 1], [1, 2], [1, 4]], se=[1e-3, 1, 30, 2], likelihood="normal"
+    ),
+    "a firm prior": lambda: illinois(beta_prior=pyfh.Normal([0, 0, 0], [1e-3, 1, 1e3])),
+}
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_interpolated_fits_are_the_weighted_least_squares_ones(name):
+    spec = PLAIN[name]().spec
+    found, scaled = marginal(spec), spec.scaled
+    fits, p = Fits(Workspace(scaled.padded), found.nodes), scaled.X.shape[1]
+    for chance in np.linspace(1e-6, 1 - 1e-6, 101):
+        x = found.table.quantile(chance)
+        weighted = scaled.X.T / (scaled.variance + np.exp(x))
+        precision, pull = weighted @ scaled.X, weighted @ scaled.y
+        if not scaled.flat_beta:
+            precision = precision + scaled.beta_precision
+            pull = pull + scaled.beta_precision @ scaled.beta_mean
+        *rows, mean = fits.at(x).reshape(p + 1, p)
+        factor = np.tril(rows, -1) + np.diag(1 / np.diag(rows))
+        exact = np.linalg.cholesky(precision)
+        np.testing.assert_allclose(np.linalg.solve(exact, factor), np.eye(p), atol=1e-5)
+        assert np.abs(exact.T @ (mean - np.linalg.solve(precision, pull))).max() < 1e-4
+
+
+@pytest.mark.parametrize("floors", ["lower_loose", "lower", "lower_tight"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_sieve_is_near_the_posterior(floors, sign):
+    data = pyfh.datasets.illinois()
+    data[["acres", floors]] *= sign
+    data.loc[::9, floors] = np.nan
+    model = illinois(data, constraints=Constraints(**{"lower" if sign > 0 else "upper": floors}))
+    spec, scaled = model.spec, model.spec.scaled
+    arrays = model.sample(200, chains=1, seed=1).arrays
+    delta2 = arrays["delta2"][0] / scaled.scale**2
+    beta = np.linalg.solve(scaled.basis, (arrays["beta"][0] - scaled.origin).T).T.copy()
+
+    mean, spread, bound = beta @ scaled.X.T, delta2[:, None], spec.prior_bounds[int(sign < 0), :102]
+    share = spread / (spread + scaled.variance)
+    centre, sd = mean + share * (scaled.y - mean), np.sqrt(share * scaled.variance)
+    exact = stats.norm.logpdf(scaled.y, mean, np.sqrt(spread + scaled.variance))
+    exact += special.log_ndtr(sign * (centre - bound) / sd)
+    exact -= special.log_ndtr(sign * (mean - bound) / np.sqrt(spread))
+    gap = beta - scaled.beta_mean
+    exact = exact.sum(axis=1) - 0.5 * ((gap @ scaled.beta_precision) * gap).sum(axis=1)
+    exact += log_prior_density(spec.prior.standardised(scaled.scale), np.log(delta2))
+
+    ((work, cells),) = Markov(spec, [np.random.SeedSequence(1)]).general.cells.items()
+    rough = Sieve(work, cells, *sites(spec, np.zeros(1))).heights(delta2, beta)
+    assert np.std(rough - exact) < 0.05 * np.std(exact)
+
+
+@pytest.mark.parametrize("floors", ["lower_loose", "lower", "lower_tight"])
+@pytest.mark.parametrize("restrict", ["bounds", "posterior"])
+@pytest.mark.parametrize(
+    "total", [{"max_total": TOTAL}, {"total": TOTAL}, {"total": TOTAL, "total_se": 30}], ids=str
+)
+def test_unthinned_draws_are_nearly_independent(floors, restrict, total):
+    constraints = Constraints(lower=floors, restrict=restrict, **total)
+    fit = illinois(constraints=constraints).sample(2000, seed=1, thin=1)
+    assert diagnostics.ess_bulk(stacked(fit)).min() > 0.4 * 8000
+
+
+@pytest.mark.parametrize("kind", ["total", "max_total", "slack", "soft"])
+def test_redrawn_totals_against_rejection(kind):
+    """With the parameters all but known, and totals that are large enough to be redrawn."""
+    rng, n = np.random.default_rng(1), 36
+    y, se, weights = rng.normal(0, 1, n), rng.uniform(0.5, 2, n), rng.uniform(0.5, 2, n)
+    by = np.where(np.arange(n) < 20, np.arange(n) % 2, 2)
+    lower = np.where(np.arange(n) % 4 < 2, rng.normal(0, 1, n), -np.inf)
+    upper = np.where(np.arange(n) % 4 == 2, rng.normal(0, 1, n), lower + 2)
+    upper[np.isinf(upper) | (np.arange(n) % 12 == 1) | (np.arange(n) % 4 == 0)] = np.inf
+    centre, sd = y / (1 + se**2), se / np.sqrt(1 + se**2)
+    law = stats.truncnorm((lower - centre) / sd, (upper - centre) / sd, centre, sd)
+    rows = weights * (by == np.arange(3)[:, None])
+    spread = np.sqrt(rows**2 @ law.var())
+    amounts = rows @ law.mean() + spread * (0.8 if kind == "slack" else -1)
+
+    draws = law.rvs((300_000, n), rng)
+    gaps = (amounts - draws @ rows.T) / spread
+    chances = {"total": np.abs(gaps) < 0.1, "soft": np.exp(-2 * gaps**2)}.get(kind, gaps > 0)
+    chances = chances[:, by] / chances[:, by].sum(axis=0)
+    mean = (chances * draws).sum(axis=0)
+    squares = (draws - mean) ** 2
+    variance = (chances * squares).sum(axis=0)
+    errors = [np.sqrt((chances**2 * x).sum(axis=0)) for x in (squares, (squares - variance) ** 2)]
+
+    limits = {"total" if kind in ("total", "soft") else "max_total": amounts[by]}
+    limits |= {"total_se": spread[by] / 2} if kind == "soft" else {}
+    model = pyfh.FayHerriot.from_arrays(
+        y, np.ones((n, 1)), se=se, likelihood="normal",
+        prior=pyfh.InverseGamma(1e8, 1e8), beta_prior=pyfh.Normal(0, 1e-6),
+        constraints=Constraints(
+            lower=lower, upper=upper, weights=weights, by=by, restrict="posterior", **limits
+        ),
+    )  # fmt: skip
+    theta = model.sample(25_000, seed=1, thin=1).arrays["theta"]
+    assert_moments(theta, mean, np.sqrt(variance), errors[0], errors[1] / (2 * np.sqrt(variance)))
