@@ -73,6 +73,11 @@ class Spec:
     def prior_bounds(self) -> Array:
         """The standardised bounds over which each area's prior is normalised."""
         lower, upper = self.scaled.standardise(normalising_bounds(self.constraints, self.areas))
+        if self.region.fixed.all():
+            # Areas that all sit on their bounds would draw δ² to zero, with nothing to stop it.
+            theta = self.scaled.standardise(self.bounds[0])
+            on_bound = (theta <= lower) | (theta >= upper)
+            lower[on_bound] = upper[on_bound] = theta[on_bound]
         # Equal bounds say nothing of the parameters, and nor does a very narrow interval.
         narrow = upper - lower < 1e-9
         upper[narrow] = lower[narrow] + 1e-9 * (1 + np.abs(lower[narrow]))

@@ -139,6 +139,8 @@ def test_tight_bounds():
         fit = case("b02", constraints=Constraints(lower="lower", **{kind: 3366.14})).sample(seed=1)
         assert (fit.arrays["theta"] == floors).all()
         assert (fit.estimates().sd == 0).all()
+        assert fit.converged
+        assert fit.summary().loc["delta2", "median"] > 1
         with pytest.raises(pyfh.InfeasibleError, match=r"shortfall of 66\.14 "):
             case("b02", constraints=Constraints(lower="lower", **{kind: 3300}))
 

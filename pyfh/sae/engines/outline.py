@@ -155,7 +155,11 @@ def _refined(
     doubt = (doubt / (1 + doubt))[:, None]
     shift, old = shape.centres - centres, shape.roots @ shape.roots.swapaxes(1, 2)
     covariance += doubt[..., None] * (old + (1 - doubt[..., None]) * _outer(shift, shift) - covariance)
-    roots = np.linalg.cholesky(covariance)
+    try:
+        roots = np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        # Draws that lie very far apart leave nothing of the narrowest direction but rounding.
+        return shape, efficiency
     growth = np.linalg.slogdet(roots)[1] - volumes
     level = near @ (sums[:, 0, 0] * np.exp(-growth[drawn])) / (near @ counts)
     better = Shape(
