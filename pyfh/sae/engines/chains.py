@@ -99,7 +99,9 @@ def area_step(
     limits = spec.limits
     spread, rows, singles = limits.spread(spec.scaled), limits.rows(), limits.singles()
     matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
-    layout = limits.layout() if len(limits.amounts) else None
+    # In totals of very few areas, pairs do as much as a redraw and cost less.
+    counted = np.count_nonzero(limits.total[: limits.areas] >= 0)
+    layout = limits.layout() if counted > 4 * len(limits.amounts) else None
     # Among many areas the general engine's costly moves mix the parameters, and leave θ to these.
     sweeps = 1 if spec.conjugate else min(1 + len(spec.areas) // 150, 4)
 
