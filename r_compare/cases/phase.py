@@ -1,10 +1,7 @@
 """Phase curves, against NumPy written for the one model, emcee, SciPy and an earlier pyfh."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,9 +10,10 @@ import pandas as pd
 
 import pyfh
 from pyfh.phase import PhaseCurve, evaluate, fit_objects, functions
+from r_compare.checkouts import InCheckout, baseline
 from r_compare.parity import Check, compare_draws, compare_values
 from r_compare.registry import benchmark, parity
-from r_compare.timing import Contender, Python, Race, Target, smallest_ess
+from r_compare.timing import Python, Race, Target, smallest_ess
 
 ERROR = 0.01
 PRIORS = {"m0": (5.0, 9.0), "a": (0.0, 2.0), "d": (0.01, 20.0), "k": (0.0, 0.1)}
@@ -170,38 +168,6 @@ def sky_survey(objects: int) -> tuple[str, pd.DataFrame]:
     return "simulated", pd.DataFrame({name: x.ravel() for name, x in columns.items()})
 
 
-_TIMED = """
-import sys, time, pandas, pyfh.phase
-table, now = pandas.read_csv(sys.stdin), getattr(time, sys.argv[1])
-pyfh.phase.sample_objects(table[:100], seed=0, progress=False)
-start = now()
-pyfh.phase.sample_objects(table, seed=int(sys.argv[2]), progress=False)
-print(now() - start)
-"""
-
-
-@dataclass
-class InCheckout(Contender):
-    """`sample_objects` with the defaults of the pyfh that is built in a folder."""
-
-    folder: Path
-    table: pd.DataFrame
-
-    def run(self, seed: int, cpu: bool) -> tuple[float, None]:
-        done = subprocess.run(
-            [sys.executable, "-c", _TIMED, "process_time" if cpu else "perf_counter", str(seed)],
-            input=self.table.to_csv(index=False),
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        return float(done.stdout), None
-
-    def measured(self, cpu: bool) -> tuple[None, tuple[float, None]]:
-        return None, self.run(0, cpu)
-
-
 @parity("phase")
 def same_answers(quick: bool) -> Iterator[Check]:
     name, alpha, mag = nysa()
@@ -293,13 +259,12 @@ def survey_posteriors(quick: bool) -> Iterator[Race]:
     """Against commit 444d567 if PYFH_BASELINE names a folder in which that is built."""
     objects = 4 if quick else 16
     name, table = sky_survey(objects)
-    contenders = [InCheckout("pyfh", Path(pyfh.__file__).parents[1], table, work=objects)]
-    if baseline := os.environ.get("PYFH_BASELINE"):
-        contenders.append(InCheckout("pyfh at 444d567", Path(baseline), table, work=objects))
+    code = "import pyfh.phase; pyfh.phase.sample_objects(table, seed=seed, progress=False)"
+    earlier = baseline(code, table, objects)
     yield Race(
         f"H,G1,G2 posterior of a survey's object, {name}",
-        contenders,
-        [Target("pyfh at 444d567", 4)] if baseline else [],
+        [InCheckout("pyfh", Path(pyfh.__file__).parents[1], code, table, work=objects), *earlier],
+        [Target(rival.name, 4) for rival in earlier],
         note=(
             f"The time for each of {objects} objects, with {len(table) / objects:,.0f} magnitudes "
             "in four bands, and 4 chains of 1,000 draws. Commit 444d567 samples each band by "
