@@ -31,6 +31,7 @@ KERNELS = [
     "pyfh.sae.region._curved",
     # diagnostics
     "pyfh.diagnostics._loops",
+    "pyfh.diagnostics._summaries",
     # mcmc
     "pyfh.mcmc._density",
     "pyfh.mcmc._proposals",

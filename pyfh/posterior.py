@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pyfh import diagnostics
 from pyfh._schedule import MAX_RHAT, MIN_ESS
+from pyfh.diagnostics._summaries import summaries
 from pyfh.errors import ConvergenceWarning, InputError, listing, warn
 
 if TYPE_CHECKING:
@@ -35,56 +36,19 @@ def column_blocks(rows: int, columns: int) -> Iterator[slice]:
     return (slice(start, start + width) for start in range(0, columns, width))
 
 
-def _neighbours(
-    block: Array, ranks: list[int], ceiling: Array | None = None
-) -> dict[int, tuple[Array, Array]]:
-    """For each of these sorted ranks, each row's value of that rank and of the next.
-
-    It reorders the rows. ``ceiling`` is the value that follows each row's largest, if any does.
-    """
-    if not ranks:
-        return {}
-    middle = len(ranks) // 2
-    rank = ranks[middle]
-    # NumPy's partition is vectorised only for one rank at a time.
-    block.partition(rank)
-    value, right = block[:, rank].copy(), block[:, rank + 1 :]
-    following = right.min(axis=1) if right.size else value if ceiling is None else ceiling
-    above = _neighbours(right, [k - rank - 1 for k in ranks[middle + 1 :]], ceiling)
-    return (
-        _neighbours(block[:, :rank], ranks[:middle], value)
-        | {rank: (value, following)}
-        | {k + rank + 1: pair for k, pair in above.items()}
-    )
-
-
 def describe(draws: Array, level: float = 0.95, bounds: Array | None = None) -> dict[str, Array]:
     """Mean, sd, median and central interval of each quantity in (chain, draw, quantity).
 
     Given rows of lower and upper ``bounds``, an interval starts at one if that makes it shorter.
     """
-    flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
-    count, quantities = flat.shape
+    flat = np.asarray(draws, float).reshape(draws.shape[0] * draws.shape[1], -1)
     # The last two are the far ends of intervals that start at a bound.
     shares = [0.5, *tail_probabilities(level), *([] if bounds is None else [1 - level, level])]
-    position = np.array(shares) * (count - 1)
-    ranks = position.astype(int).tolist()
-    out = np.full((2 + len(shares), quantities), np.nan)
-    for columns in column_blocks(count, quantities):
-        block = flat[:, columns].T.copy()
-        pairs = _neighbours(block, sorted(set(ranks)))
-        under, over = np.array([pairs[rank] for rank in ranks]).swapaxes(0, 1)
-        out[2:, columns] = under + (position % 1)[:, None] * (over - under)
-        block -= out[2, columns, None]
-        shift = block.mean(axis=1)
-        out[0, columns] = out[2, columns] + shift
-        if count > 1:
-            squares = np.einsum("ij,ij->i", block, block) - count * shift**2
-            out[1, columns] = np.sqrt(squares / (count - 1))
+    out = summaries(flat, shares)
     if bounds is not None:
         choices = np.array([out[3:5], [bounds[0], out[6]], [out[5], bounds[1]]])
         shortest = (choices[:, 1] - choices[:, 0]).argmin(axis=0)
-        out[3:5] = choices[shortest, :, np.arange(quantities)].T
+        out[3:5] = choices[shortest, :, np.arange(len(shortest))].T
     return dict(zip(("mean", "sd", "median", "ci_low", "ci_high"), out[:5], strict=True))
 
 

@@ -18,7 +18,7 @@ def as_draws(x: ArrayLike) -> np.ndarray:
     draws = np.asarray(x)
     if draws.ndim == 0 or draws.dtype.kind not in "biuf":
         raise InputError("Draws must be an array of real numbers shaped (chain, draw, ...).")
-    return np.atleast_2d(draws)
+    return draws if draws.ndim > 1 else draws[None]
 
 
 def by_quantity(
@@ -42,17 +42,10 @@ def by_quantity(
         step = max(1, _BLOCK_VALUES // (chains * length))
         for start in range(0, columns.shape[2], step):
             part = slice(start, start + step)
-            block, usable = _loops.gather(columns[:, :, part].astype(np.float64, copy=False))
-            if not screened or usable.all():
+            block, unusable = _loops.gather(columns[:, :, part].astype(np.float64, copy=False))
+            if not (screened and unusable):
                 flat[..., part] = statistic(block)
-            elif usable.any():
-                flat[..., part][..., usable] = statistic(block[usable])
+            elif len(unusable) < len(block):
+                usable = np.delete(np.arange(len(block)), unusable)
+                flat[..., start + usable] = statistic(block[usable])
     return out[()]
-
-
-def standardise(block: Floats) -> Floats:
-    """Bring each quantity within [-1, 1] in place, where squares are safe; return the divisors."""
-    block -= block[:, :1, :1].copy()
-    scale = np.maximum(block.max(axis=(1, 2)), -block.min(axis=(1, 2)))
-    block /= scale[:, None, None]
-    return scale

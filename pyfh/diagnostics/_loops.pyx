@@ -1,9 +1,22 @@
 """The loops of the diagnostics. Each takes a block whose first axis is the quantity."""
 
 cimport cython
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, M_PI, M_SQRT1_2, NAN, erfc, exp, fabs, isfinite, log, log10, sqrt
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
+
+from pyfh.diagnostics._series cimport (
+    LAGS,
+    Extent,
+    choose_level,
+    copy_columns,
+    lagged,
+    measure,
+    moments,
+    rescale,
+    short_keys,
+)
 
 import numpy as np
 
@@ -14,65 +27,71 @@ cdef enum:
     MOST_ORDERS = 200
     # Insertion sort may move each value this far on average before a full sort takes over.
     MOVES_PER_VALUE = 8
+    # Up to this many draws, keys of 32 bits have room for a position and for enough digits.
+    SHORT = 16384
+
+ctypedef fused Key:
+    int32_t
+    int64_t
 
 
-cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
-    # Separate sums let the compiler use vector instructions without reordering additions.
-    cdef double[8] part = [0, 0, 0, 0, 0, 0, 0, 0]
-    cdef double rest = 0
-    cdef Py_ssize_t i, j
-    for i in range(n // 8):
-        for j in range(8):
-            part[j] += a[8 * i + j] * b[8 * i + j]
-    for i in range(n - n % 8, n):
-        rest += a[i] * b[i]
-    for j in range(8):
-        rest += part[j]
-    return rest
+choose_level()
 
 
 cdef inline double centre(const double* x, double* out, Py_ssize_t n) noexcept nogil:
     """Write x less its mean, exactly zero if x is constant, and return the mean."""
-    cdef double[8] part = [0, 0, 0, 0, 0, 0, 0, 0]
-    cdef double first = x[0], mean = 0
-    cdef Py_ssize_t i, j
-    for i in range(n // 8):
-        for j in range(8):
-            part[j] += x[8 * i + j] - first
-    for i in range(n - n % 8, n):
-        mean += x[i] - first
-    for j in range(8):
-        mean += part[j]
-    mean = first + mean / n
-    for i in range(n):
-        out[i] = x[i] - mean
+    cdef double[2] sums
+    moments(x, n, x[0], sums)
+    cdef double mean = x[0] + sums[0] / n
+    rescale(x, n, mean, 1, out)
     return mean
 
 
+cdef inline double sum_of_squares(const double* x, Py_ssize_t n) noexcept nogil:
+    cdef double[2] sums
+    moments(x, n, 0, sums)
+    return sums[1]
+
+
+cdef double reach(const double* x, Py_ssize_t n) noexcept nogil:
+    """The largest distance from the first value; NaN unless all are finite."""
+    cdef Extent extent
+    cdef Py_ssize_t i
+    measure(x, n, &extent)
+    # A sum of finite values can overflow too.
+    for i in range(0 if isfinite(extent.sum) else n):
+        if not isfinite(x[i]):
+            return NAN
+    return max(extent.most - x[0], x[0] - extent.least)
+
+
 def gather(const double[:, :, :] draws):
-    """Copy (chain, draw, quantity) to (quantity, chain, draw), and mark the usable quantities."""
-    cdef Py_ssize_t chains = draws.shape[0], n = draws.shape[1], count = draws.shape[2]
-    cdef Py_ssize_t q, c, i, tile
-    cdef bint moves
-    block, usable = np.empty((count, chains, n)), np.ones(count, dtype=np.uint8)
+    """Copy (chain, draw, quantity) to (quantity, chain, draw), and list the unusable quantities."""
+    cdef Py_ssize_t chains = draws.shape[0], n = draws.shape[1], count = draws.shape[2], q, c
+    block, unusable = np.empty((count, chains, n)), []
     cdef double[:, :, ::1] out = block
-    cdef unsigned char[::1] good = usable
-    cdef double* row
     with nogil:
         for c in range(chains):
-            for tile in range((n + 31) // 32):
-                for q in range(count):
-                    for i in range(32 * tile, min(32 * tile + 32, n)):
-                        out[q, c, i] = draws[c, i, q]
-            for q in range(count):
-                row = &out[q, c, 0]
-                moves = False
-                for i in range(n):
-                    moves |= row[i] != row[0]
-                    if not isfinite(row[i]):
-                        good[q] = False
-                good[q] &= moves
-    return block, usable.view(bool)
+            copy_columns(draws[c], 0, count, &out[0, c, 0], chains * n)
+    for q in range(count):
+        for c in range(chains):
+            if not reach(&out[q, c, 0], n) > 0:
+                unusable.append(q)
+                break
+    return block, unusable
+
+
+cdef double shrink(double* x, Py_ssize_t n) noexcept nogil:
+    """Bring values within [-1, 1] in place, where squares are safe, and return the divisor."""
+    cdef double scale = reach(x, n) + DBL_MIN
+    rescale(x, n, x[0], 1 / scale, x)
+    return scale
+
+
+def standardise(double[:, :, ::1] block):
+    """`shrink` each quantity, and return the divisors."""
+    cdef Py_ssize_t n = block.shape[1] * block.shape[2], q
+    return np.array([shrink(&block[q, 0, 0], n) for q in range(block.shape[0])])
 
 
 cdef inline int64_t index_mask(Py_ssize_t n) noexcept nogil:
@@ -82,7 +101,7 @@ cdef inline int64_t index_mask(Py_ssize_t n) noexcept nogil:
     return mask
 
 
-cdef void make_keys(const double* row, int64_t* keys, Py_ssize_t n) noexcept nogil:
+cdef void long_keys(const double* row, int64_t* keys, Py_ssize_t n) noexcept nogil:
     """Integers that sort nearly as the values do, and hold each one's position in the low bits."""
     cdef int64_t bits, mask = index_mask(n)
     cdef double first = row[0], offset
@@ -94,7 +113,9 @@ cdef void make_keys(const double* row, int64_t* keys, Py_ssize_t n) noexcept nog
         keys[i] = ((bits ^ ((bits >> 63) & INT64_MAX)) & ~mask) | i
 
 
-cdef bint finish_sort(const double* row, int64_t* keys, double* out, Py_ssize_t n) noexcept nogil:
+cdef bint finish_sort(
+    const double* row, const Key* keys, int64_t* order, double* out, Py_ssize_t n
+) noexcept nogil:
     """Turn sorted keys into the exact order and write the values in it, unless that is slow."""
     cdef Py_ssize_t i, j, moves = 0
     cdef int64_t position, mask = index_mask(n)
@@ -104,29 +125,82 @@ cdef bint finish_sort(const double* row, int64_t* keys, double* out, Py_ssize_t 
         value = row[position]
         j = i
         while j > 0 and out[j - 1] > value:
-            out[j], keys[j] = out[j - 1], keys[j - 1]
+            out[j], order[j] = out[j - 1], order[j - 1]
             j -= 1
-        out[j], keys[j] = value, position
+        out[j], order[j] = value, position
         moves += i - j
         if moves > MOVES_PER_VALUE * n:
             return False
     return True
 
 
-cdef void fold(
-    const double* ordered, const int64_t* order, double median, Py_ssize_t n,
-    double* distance, int64_t* position,
-) noexcept nogil:
-    """Sorted distances from the median and their order, by merging from both ends inwards."""
-    cdef Py_ssize_t i, taken, low = 0, high = n - 1
-    cdef bint from_low
-    for i in range(n - 1, -1, -1):
-        # Arithmetic instead of a branch, which would be mispredicted half the time.
-        from_low = median - ordered[low] > ordered[high] - median
-        taken = low if from_low else high
-        distance[i], position[i] = fabs(ordered[taken] - median), order[taken]
-        low += from_low
-        high = low + i - 1
+@cython.final
+@cython.internal
+cdef class Ranking:
+    """One quantity's `values` at a time, rising, and the `order` of their positions."""
+
+    cdef Py_ssize_t n
+    cdef object keys, wide_keys
+    cdef int32_t[::1] narrow
+    cdef int64_t[::1] wide, order, unfolded
+    cdef double[::1] values
+
+    def __init__(self, Py_ssize_t n):
+        self.n, self.values = n, np.empty(n)
+        self.order, self.unfolded = np.empty(n, np.int64), np.empty(n, np.int64)
+        self.narrow = self.keys = np.empty(min(n, SHORT), np.int32)
+        self.wide = self.wide_keys = np.empty(n, np.int64)
+
+    cdef int sort(self, const double* row) except -1:
+        """NumPy's vectorised sort of integers is several times faster than its argsort."""
+        cdef Py_ssize_t n = self.n
+        cdef double factor = 1 / reach(row, n)
+        if n <= SHORT and 0 < factor < INFINITY:
+            short_keys(row, n, row[0], factor, index_mask(n), &self.narrow[0])
+            self.keys.sort()
+            if finish_sort(row, &self.narrow[0], &self.order[0], &self.values[0], n):
+                return 0
+        long_keys(row, &self.wide[0], n)
+        self.wide_keys.sort()
+        if not finish_sort(row, &self.wide[0], &self.order[0], &self.values[0], n):
+            self.wide_keys[:] = np.argsort(<const double[:n]>row)
+            finish_sort(row, &self.wide[0], &self.order[0], &self.values[0], n)
+        return 0
+
+    cdef void fold(self, double median) noexcept nogil:
+        """Become the ranking of the distances from the median, by merging from both ends."""
+        cdef Py_ssize_t n = self.n, i, taken, low = 0, high = n - 1
+        cdef int64_t* sizes = &self.wide[0]
+        cdef int64_t* order = &self.order[0]
+        cdef double* values = &self.values[0]
+        cdef double distance
+        cdef bint from_low
+        # Distances compare as their bits do, and each step waits less for integers.
+        for i in range(n):
+            distance = fabs(values[i] - median)
+            memcpy(&sizes[i], &distance, 8)
+        memcpy(&self.unfolded[0], order, n * sizeof(int64_t))
+        cdef const int64_t* unfolded = &self.unfolded[0]
+        for i in range(n - 1, -1, -1):
+            # Arithmetic instead of a branch, which would be mispredicted half the time.
+            from_low = sizes[low] > sizes[high]
+            taken = high + ((low - high) & -<Py_ssize_t>from_low)
+            memcpy(&values[i], &sizes[taken], 8)
+            order[i] = unfolded[taken]
+            low += from_low
+            high += from_low - 1
+
+    cdef void score(self, const double* table, double* out) noexcept nogil:
+        """Give each draw, at its own position, the table's entry for its average rank."""
+        cdef Py_ssize_t n = self.n, i, last, first = 0
+        cdef const int64_t* order = &self.order[0]
+        cdef const double* values = &self.values[0]
+        for last in range(n):
+            if last == n - 1 or values[last + 1] != values[last]:
+                out[order[last]] = table[first + last]
+                for i in range(first, last):
+                    out[order[i]] = table[first + last]
+                first = last + 1
 
 
 def score_table(Py_ssize_t count):
@@ -144,19 +218,6 @@ def score_table(Py_ssize_t count):
     return table.base
 
 
-cdef void score(
-    const double* ordered, const int64_t* order, const double* table, Py_ssize_t n, double* out
-) noexcept nogil:
-    """Give each draw, at its own position, the table's entry for its average rank."""
-    cdef Py_ssize_t i, last, first = 0
-    for last in range(n):
-        if last == n - 1 or ordered[last + 1] != ordered[last]:
-            out[order[last]] = table[first + last]
-            for i in range(first, last):
-                out[order[i]] = table[first + last]
-            first = last + 1
-
-
 @cython.final
 @cython.internal
 cdef class Halves:
@@ -166,6 +227,9 @@ cdef class Halves:
     cdef double[:, ::1] centred
     cdef double[::1] lag_sums
     cdef bint transformed
+    # The sums of products at the first `known` lags.
+    cdef double[DIRECT_LAGS] direct
+    cdef Py_ssize_t known
     cdef double within, between
 
     def __init__(self, Py_ssize_t chains, Py_ssize_t n):
@@ -181,8 +245,8 @@ cdef class Halves:
             mean += step / (c + 1)
             squares += step * (value - mean)
         self.between = squares / (chains - 1)
-        self.within = dot(centred, centred, chains * n) / (chains * (n - 1))
-        self.transformed = False
+        self.within = sum_of_squares(centred, chains * n) / (chains * (n - 1))
+        self.transformed, self.known = False, 0
 
     cdef double pooled(self) noexcept:
         return self.within * (self.n - 1) / self.n + self.between
@@ -190,12 +254,23 @@ cdef class Halves:
     cdef double rhat(self) noexcept:
         return sqrt(self.pooled() / self.within)
 
+    cdef void more_lags(self) noexcept:
+        cdef double[LAGS] sums
+        cdef double* totals = &self.direct[self.known]
+        cdef Py_ssize_t c, k
+        for c in range(self.chains):
+            lagged(&self.centred[c, 0], self.n, self.known, sums)
+            for k in range(LAGS):
+                totals[k] = totals[k] + sums[k] if c else sums[k]
+        self.known += LAGS
+
     cdef double correlation(self, Py_ssize_t lag) except? -1:
-        cdef Py_ssize_t n = self.n, c
-        cdef double total = 0
+        cdef Py_ssize_t n = self.n
+        cdef double total
         if lag < DIRECT_LAGS:
-            for c in range(self.chains):
-                total += dot(&self.centred[c, 0], &self.centred[c, lag], n - lag)
+            while self.known <= lag:
+                self.more_lags()
+            total = self.direct[lag]
         else:
             if not self.transformed:
                 size = 1 << int(2 * n - 1).bit_length()
@@ -244,30 +319,23 @@ def ranked(
     cdef Halves work = Halves(halves.shape[1], halves.shape[2])
     cdef double[:, ::1] out = np.full((2, halves.shape[0]), NAN)
     # Scratch for one quantity stays in the cache, and costs no fresh pages.
-    keys = np.empty(n, dtype=np.int64)
-    cdef int64_t[::1] order = keys, folded_order = np.empty_like(keys)
-    cdef double[::1] ordered = np.empty(n), folded = np.empty(n)
+    cdef Ranking ranking = Ranking(n)
     cdef double* scores = &work.centred[0, 0]
     cdef double median, bulk, tails
     for q in range(halves.shape[0]):
-        # NumPy's vectorised sort of integers is several times faster than its argsort.
-        make_keys(&halves[q, 0, 0], &order[0], n)
-        keys.sort()
-        if not finish_sort(&halves[q, 0, 0], &order[0], &ordered[0], n):
-            keys[:] = np.argsort(halves[q], axis=None)
-            finish_sort(&halves[q, 0, 0], &order[0], &ordered[0], n)
-        score(&ordered[0], &order[0], &table[0], n, scores)
+        ranking.sort(&halves[q, 0, 0])
+        ranking.score(&table[0], scores)
         work.load(scores)
         bulk = work.rhat()
         if want_ess:
             out[1, q] = work.ess()
         if want_rhat:
             if medians is None:
-                median = ordered[n // 2 - 1] / 2 + ordered[n // 2] / 2
+                median = ranking.values[n // 2 - 1] / 2 + ranking.values[n // 2] / 2
             else:
                 median = medians[q]
-            fold(&ordered[0], &order[0], median, n, &folded[0], &folded_order[0])
-            score(&folded[0], &folded_order[0], &table[0], n, scores)
+            ranking.fold(median)
+            ranking.score(&table[0], scores)
             work.load(scores)
             tails = work.rhat()
             out[0, q] = bulk if bulk > tails else tails
@@ -286,7 +354,9 @@ cdef double density_at_zero(const double* x, Py_ssize_t n, double squares) noexc
     if n < 3 or 12 * slope * slope / (n * (<double>n * n - 1)) >= squares * (1 - 1e-12):
         return 0
     for k in range(1, min(n - 1, <Py_ssize_t>(10 * log10(n))) + 1):
-        covariance[k] = dot(x, x + k, n - k) / n
+        if k % LAGS == 1:
+            lagged(x, n, k, &covariance[k])
+        covariance[k] /= n
         reflection = covariance[k]
         for i in range(1, k):
             previous[i] = phi[i]
@@ -303,18 +373,39 @@ cdef double density_at_zero(const double* x, Py_ssize_t n, double squares) noexc
     return best
 
 
-def spectrum(const double[:, :, ::1] block, Py_ssize_t start, Py_ssize_t stop):
-    """The mean, variance and spectral density at zero of each chain's draws start:stop."""
-    cdef Py_ssize_t n = stop - start, q, c
-    cdef double squares
-    result = np.empty((3, block.shape[0], block.shape[1]))
-    cdef double[:, :, ::1] out = result
+cdef (double, double, double) spectrum(double* x, Py_ssize_t n, double* centred) noexcept nogil:
+    """The mean, the variance and the spectral density at zero."""
+    cdef double mean = centre(x, centred, n), squares = sum_of_squares(centred, n)
+    return mean, squares / (n - 1), density_at_zero(centred, n, squares)
+
+
+def ess_spectral(double[:, :, ::1] block):
+    """Each quantity's n·variance/density, summed over its chains. It overwrites the block."""
+    cdef Py_ssize_t n = block.shape[2], q, c
+    cdef double variance, density, _
+    cdef double[::1] out = np.zeros(block.shape[0])
+    with nogil:
+        for q in range(block.shape[0]):
+            for c in range(block.shape[1]):
+                shrink(&block[q, c, 0], n)
+                _, variance, density = spectrum(&block[q, c, 0], n, &block[q, c, 0])
+                if density > 0:
+                    out[q] += n * variance / density
+    return out.base
+
+
+def geweke(double[:, :, ::1] block, Py_ssize_t first, Py_ssize_t last):
+    """z by chain and quantity, of the draws :first against last:. It overwrites the block."""
+    cdef Py_ssize_t n = block.shape[2], q, c
+    cdef double early, late, early_density, late_density, _
+    cdef double[:, ::1] out = np.empty((block.shape[1], block.shape[0]))
     cdef double[::1] centred = np.empty(n)
     with nogil:
         for q in range(block.shape[0]):
             for c in range(block.shape[1]):
-                out[0, q, c] = centre(&block[q, c, start], &centred[0], n)
-                squares = dot(&centred[0], &centred[0], n)
-                out[1, q, c] = squares / (n - 1)
-                out[2, q, c] = density_at_zero(&centred[0], n, squares)
-    return result
+                # Each chain stands alone: one that is stuck or not finite hides no other.
+                shrink(&block[q, c, 0], n)
+                early, _, early_density = spectrum(&block[q, c, 0], first, &centred[0])
+                late, _, late_density = spectrum(&block[q, c, last], n - last, &centred[0])
+                out[c, q] = (early - late) / sqrt(early_density / first + late_density / (n - last))
+    return out.base

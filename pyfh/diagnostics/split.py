@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyfh.diagnostics import _loops
-from pyfh.diagnostics._blocks import Floats, by_quantity, standardise
+from pyfh.diagnostics._blocks import Floats, by_quantity
+from pyfh.diagnostics._summaries import summaries
 
 # Half a chain needs two draws for a variance and three for an autocorrelation.
 _LEAST_FOR_RHAT = 4
@@ -49,7 +50,7 @@ def ess_tail(x: ArrayLike) -> Floats:
         halves = _halves(block)
         low, high = (
             _loops.ess((halves <= cut[:, None, None]).astype(np.float64))
-            for cut in np.quantile(block, [0.05, 0.95], axis=(1, 2))
+            for cut in summaries(block.reshape(len(block), -1).T, [0.05, 0.95])[2:]
         )
         return np.minimum(low, high)
 
@@ -60,7 +61,7 @@ def mcse_mean(x: ArrayLike) -> Floats:
     """Monte Carlo standard error of the mean: sd/√ESS, with the ESS of the draws themselves."""
 
     def error(block: Floats) -> Floats:
-        scale = standardise(block)
+        scale = _loops.standardise(block)
         sd = scale * block.std(axis=(1, 2), ddof=1)
         return sd / np.sqrt(_loops.ess(_halves(block)))
 

@@ -91,6 +91,27 @@ def test_draws_that_differ_only_in_their_last_digits_are_ranked_exactly(outlier)
     assert ess_bulk(x) == ess_bulk(rankdata(x).reshape(x.shape))
 
 
+@pytest.mark.parametrize("length", [4, 50, 1000, 4096, 4098])
+@pytest.mark.parametrize(
+    "shape",
+    [np.positive, np.round, np.sign, lambda x: np.exp(9 * x), lambda x: 2e-323 * np.round(1e9 * x)],
+)
+def test_rhat_is_that_of_scipys_ranks(length, shape):
+    x = shape(noise(4, length) * [[1], [1], [1], [1.3]])
+    x[:, 0], x[:, 1] = x.min(), x.max()
+
+    def of_ranks(values):
+        z = norm.ppf((rankdata(values) - 3 / 8) / (x.size + 1 / 4)).reshape(8, -1)
+        with np.errstate(all="ignore"):
+            ratio = z.mean(axis=1).var(ddof=1) / z.var(axis=1, ddof=1).mean()
+        return np.sqrt(ratio + 1 - 2 / length)
+
+    if np.ptp(distances := np.abs(x - np.median(x))):
+        assert rhat(x) == pytest.approx(max(of_ranks(x), of_ranks(distances)), rel=1e-9)
+    else:
+        assert np.isnan(rhat(x))
+
+
 def test_extra_memory_is_bounded():
     x = noise(4, 500, 2000)
     rhat(x[:, :, 0])

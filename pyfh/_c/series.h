@@ -1,0 +1,107 @@
+/* Loops over one quantity's draws, for their summaries and diagnostics. */
+#ifndef PYFH_SERIES_H
+#define PYFH_SERIES_H
+
+#include <math.h>
+#include <stddef.h>
+
+#include "dispatch.h"
+#include "sums.h"
+
+#define PYFH_BUCKETS 256
+#define PYFH_LAGS 4
+
+typedef struct {
+    double least, most, sum;
+} pyfh_extent;
+
+/* The least and the most pass over any NaN. */
+PYFH_VECTOR(pyfh_measure, (const double *x, ptrdiff_t n, pyfh_extent *out), (x, n, out)) {
+    double least[PYFH_LANES], most[PYFH_LANES], sum[PYFH_LANES];
+    ptrdiff_t i = 0;
+    PYFH_EACH_LANE(k) least[k] = INFINITY, most[k] = -INFINITY, sum[k] = 0;
+    for (; i + PYFH_LANES <= n; i += PYFH_LANES) PYFH_EACH_LANE(k) {
+        least[k] = pyfh_min(x[i + k], least[k]);
+        most[k] = pyfh_max(x[i + k], most[k]);
+        sum[k] += x[i + k];
+    }
+    pyfh_extent all = {INFINITY, -INFINITY, pyfh_total(sum)};
+    for (int k = 0; k < PYFH_LANES; k++)
+        all.least = pyfh_min(least[k], all.least), all.most = pyfh_max(most[k], all.most);
+    for (; i < n; i++) {
+        all.least = pyfh_min(x[i], all.least), all.most = pyfh_max(x[i], all.most);
+        all.sum += x[i];
+    }
+    *out = all;
+}
+
+/* The sums of x - origin and of its squares. */
+PYFH_VECTOR(pyfh_moments, (const double *x, ptrdiff_t n, double origin, double *out),
+            (x, n, origin, out)) {
+    double sum[PYFH_LANES], squares[PYFH_LANES];
+    ptrdiff_t i = 0;
+    pyfh_clear(sum), pyfh_clear(squares);
+    for (; i + PYFH_LANES <= n; i += PYFH_LANES) PYFH_EACH_LANE(k) {
+        double gap = x[i + k] - origin;
+        sum[k] += gap, squares[k] += gap * gap;
+    }
+    out[0] = pyfh_total(sum), out[1] = pyfh_total(squares);
+    for (; i < n; i++) {
+        double gap = x[i] - origin;
+        out[0] += gap, out[1] += gap * gap;
+    }
+}
+
+/* (x - origin) * factor; `out` may be `x`. */
+PYFH_VECTOR(pyfh_rescale, (const double *x, ptrdiff_t n, double origin, double factor, double *out),
+            (x, n, origin, factor, out)) {
+    for (ptrdiff_t i = 0; i < n; i++) out[i] = (x[i] - origin) * factor;
+}
+
+/* The sums of x[i] * x[i + lag], for PYFH_LAGS lags from `first` on. */
+PYFH_VECTOR(pyfh_lagged, (const double *x, ptrdiff_t n, ptrdiff_t first, double *out),
+            (x, n, first, out)) {
+    double a[PYFH_LANES], b[PYFH_LANES], c[PYFH_LANES], d[PYFH_LANES];
+    ptrdiff_t i = 0;
+    pyfh_clear(a), pyfh_clear(b), pyfh_clear(c), pyfh_clear(d);
+    for (; i + first + PYFH_LANES + PYFH_LAGS <= n; i += PYFH_LANES) PYFH_EACH_LANE(k) {
+        const double *later = x + first + i + k;
+        a[k] += x[i + k] * later[0], b[k] += x[i + k] * later[1];
+        c[k] += x[i + k] * later[2], d[k] += x[i + k] * later[3];
+    }
+    double sums[PYFH_LAGS] = {pyfh_total(a), pyfh_total(b), pyfh_total(c), pyfh_total(d)};
+    for (int lag = 0; lag < PYFH_LAGS; lag++) {
+        double sum = sums[lag];
+        for (ptrdiff_t j = i; j + first + lag < n; j++) sum += x[j] * x[j + first + lag];
+        out[lag] = sum;
+    }
+}
+
+/* The whole part of (x - least) * factor. The first and last buckets take all beyond them. */
+PYFH_VECTOR(pyfh_bucket,
+            (const double *x, ptrdiff_t n, double least, double factor, uint8_t *__restrict out),
+            (x, n, least, factor, out)) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float place = (float)((x[i] - least) * factor);
+        place = place > 0 ? place : 0;
+        out[i] = (uint8_t)(int32_t)(place < PYFH_BUCKETS - 1 ? place : PYFH_BUCKETS - 1);
+    }
+}
+
+/* Integers that sort nearly as the values do, and hold each one's position in the bits of `mask`.
+   They are the leading digits of (x - origin) * factor, which must lie within [-1, 1]. */
+PYFH_VECTOR(pyfh_short_keys,
+            (const double *x, int32_t n, double origin, double factor, int32_t mask,
+             int32_t *__restrict keys),
+            (x, n, origin, factor, mask, keys)) {
+    for (int32_t i = 0; i < n; i++) {
+        /* With 2^-14 added, the exponent takes only four bits, and leaves the others to digits. */
+        float gap = (float)((x[i] - origin) * factor), size = fabsf(gap) + 0x1p-14f;
+        int32_t bits;
+        memcpy(&bits, &size, sizeof bits);
+        bits = (bits - ((127 - 14) << 23)) << 4;
+        keys[i] = ((gap < 0 ? ~bits : bits) & ~mask) | i;
+    }
+}
+
+#endif
