@@ -35,7 +35,7 @@ KINDS = {
 @pytest.mark.parametrize("count", [2, 5, 12, 13, 100, 257, 4000, 70_001])
 def test_summaries_are_numpys_in_any_layout(kind, count):
     rng = np.random.default_rng(count)
-    draws, shares = KINDS[kind](rng, (count, 19)), [0.5, 0, 1, 0.025, 0.975, *rng.random(4)]
+    draws, shares = KINDS[kind](rng, (count, 35)), [0.5, 0, 1, 0.025, 0.975, *rng.random(4)]
     before, gaps = draws.copy(), draws - draws[0]
     found = summaries(draws, shares)
     np.testing.assert_array_equal(draws, before)
@@ -54,11 +54,12 @@ def test_summaries_are_numpys_in_any_layout(kind, count):
 def test_summaries_of_draws_that_are_not_finite(count):
     draws = np.random.default_rng(count).normal(size=(count, 6))
     draws[3, 0], draws[-1, 1], draws[:2, 2] = np.nan, np.inf, (np.inf, -np.inf)
-    draws[::4, 3], draws[:, 4] = -np.inf, np.inf
+    draws[:, 4] = np.inf
+    draws[: count // 3, 3] = np.inf
     found = summaries(draws, [0, 0.5, 1])
     assert np.isnan(found[:, 0]).all()
     assert np.isnan(found[1, :5]).all()
-    np.testing.assert_array_equal(found[0, 1:5], [np.inf, np.nan, -np.inf, np.inf])
+    np.testing.assert_array_equal(found[0, 1:5], [np.inf, np.nan, np.inf, np.inf])
     np.testing.assert_array_equal(found[2:, 1:], np.sort(draws, axis=0)[[0, count // 2, -1], 1:])
     np.testing.assert_array_equal(found[:, 5:], summaries(draws[:, 5:], [0, 0.5, 1]))
 

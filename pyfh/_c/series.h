@@ -10,6 +10,7 @@
 
 #define PYFH_BUCKETS 256
 #define PYFH_LAGS 4
+#define PYFH_RUN 128
 
 typedef struct {
     double least, most, sum;
@@ -77,15 +78,34 @@ PYFH_VECTOR(pyfh_lagged, (const double *x, ptrdiff_t n, ptrdiff_t first, double 
     }
 }
 
-/* The whole part of (x - least) * factor. The first and last buckets take all beyond them. */
-PYFH_VECTOR(pyfh_bucket,
-            (const double *x, ptrdiff_t n, double least, double factor, uint8_t *__restrict out),
-            (x, n, least, factor, out)) {
-    for (ptrdiff_t i = 0; i < n; i++) {
-        float place = (float)((x[i] - least) * factor);
-        place = place > 0 ? place : 0;
-        out[i] = (uint8_t)(int32_t)(place < PYFH_BUCKETS - 1 ? place : PYFH_BUCKETS - 1);
+/* Buckets of width 1 / factor around a middle, and the moments about it of what has been sifted. */
+typedef struct {
+    double middle, factor, sum[PYFH_LANES], squares[PYFH_LANES];
+} pyfh_sieve;
+
+/* It never falls as the place rises. The first and the last take all that lies beyond them. */
+PYFH_INLINE uint8_t pyfh_bucket(float place) {
+    place += PYFH_BUCKETS / 2;
+    place = place > 0 ? place : 0;
+    return (uint8_t)(int32_t)(place < PYFH_BUCKETS - 1 ? place : PYFH_BUCKETS - 1);
+}
+
+/* Write each value's bucket, and add the value to the moments. */
+PYFH_VECTOR(pyfh_sift,
+            (const double *x, ptrdiff_t stride, ptrdiff_t n, pyfh_sieve *sieve,
+             uint8_t *__restrict codes),
+            (x, stride, n, sieve, codes)) {
+    pyfh_sieve s = *sieve;
+    double gaps[PYFH_RUN];
+    for (ptrdiff_t start = 0; start < n; start += PYFH_RUN) {
+        ptrdiff_t count = n - start < PYFH_RUN ? n - start : PYFH_RUN, i;
+        for (i = 0; i < count; i++) gaps[i] = x[(start + i) * stride] - s.middle;
+        for (i = 0; i < count; i++) codes[start + i] = pyfh_bucket((float)(gaps[i] * s.factor));
+        for (; i % PYFH_LANES; i++) gaps[i] = 0;
+        for (i = 0; i < count; i += PYFH_LANES) PYFH_EACH_LANE(k)
+            s.sum[k] += gaps[i + k], s.squares[k] += gaps[i + k] * gaps[i + k];
     }
+    *sieve = s;
 }
 
 /* Integers that sort nearly as the values do, and hold each one's position in the bits of `mask`.

@@ -10,7 +10,6 @@ from pyfh.diagnostics._series cimport (
     LAGS,
     Extent,
     choose_level,
-    copy_columns,
     lagged,
     measure,
     moments,
@@ -67,12 +66,20 @@ cdef double reach(const double* x, Py_ssize_t n) noexcept nogil:
 
 def gather(const double[:, :, :] draws):
     """Copy (chain, draw, quantity) to (quantity, chain, draw), and list the unusable quantities."""
-    cdef Py_ssize_t chains = draws.shape[0], n = draws.shape[1], count = draws.shape[2], q, c
+    cdef Py_ssize_t chains = draws.shape[0], n = draws.shape[1], count = draws.shape[2]
+    cdef Py_ssize_t q, c, i, tile
     block, unusable = np.empty((count, chains, n)), []
     cdef double[:, :, ::1] out = block
     with nogil:
         for c in range(chains):
-            copy_columns(draws[c], 0, count, &out[0, c, 0], chains * n)
+            if draws.strides[1] == sizeof(double):
+                for q in range(count):
+                    memcpy(&out[q, c, 0], &draws[c, 0, q], n * sizeof(double))
+                continue
+            for tile in range(0, n, 32):
+                for q in range(count):
+                    for i in range(tile, min(tile + 32, n)):
+                        out[q, c, i] = draws[c, i, q]
     for q in range(count):
         for c in range(chains):
             if not reach(&out[q, c, 0], n) > 0:

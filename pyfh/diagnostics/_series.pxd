@@ -1,5 +1,4 @@
 from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memcpy
 
 
 cdef extern from "series.h" nogil:
@@ -10,6 +9,11 @@ cdef extern from "series.h" nogil:
     ctypedef struct Extent "pyfh_extent":
         double least, most, sum
 
+    ctypedef struct Sieve "pyfh_sieve":
+        double middle, factor
+        double* sum
+        double* squares
+
     # A module that uses these loops calls choose_level once.
     int choose_level "pyfh_choose_level"()
     void measure "pyfh_measure"(const double* x, Py_ssize_t n, Extent* out)
@@ -18,24 +22,10 @@ cdef extern from "series.h" nogil:
         const double* x, Py_ssize_t n, double origin, double factor, double* out
     )
     void lagged "pyfh_lagged"(const double* x, Py_ssize_t n, Py_ssize_t first, double* out)
-    void bucket "pyfh_bucket"(
-        const double* x, Py_ssize_t n, double least, double factor, uint8_t* out
+    void sift "pyfh_sift"(
+        const double* x, Py_ssize_t stride, Py_ssize_t n, Sieve* sieve, uint8_t* codes
     )
+    double total "pyfh_total"(const double* lanes)
     void short_keys "pyfh_short_keys"(
         const double* x, int32_t n, double origin, double factor, int32_t mask, int32_t* keys
     )
-
-
-cdef inline void copy_columns(
-    const double[:, :] table, Py_ssize_t first, Py_ssize_t count, double* out, Py_ssize_t pitch
-) noexcept nogil:
-    """Copy `count` columns from `first` on, each to its own row of `out`, `pitch` apart."""
-    cdef Py_ssize_t n = table.shape[0], tile, q, i
-    if table.strides[0] == sizeof(double):
-        for q in range(count):
-            memcpy(out + q * pitch, &table[0, first + q], n * sizeof(double))
-        return
-    for tile in range(0, n, 64):
-        for q in range(count):
-            for i in range(tile, min(tile + 64, n)):
-                out[q * pitch + i] = table[i, first + q]

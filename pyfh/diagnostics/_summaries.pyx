@@ -1,19 +1,15 @@
-"""The mean, sd and exact quantiles of draws, without sorting them."""
+"""The mean, sd and exact quantiles of draws, without sorting or copying them.
 
-from libc.math cimport INFINITY, NAN, isfinite, isnan, sqrt
+Each value gets the number of a bucket, which rises with it. The buckets' sizes tell which of them
+hold the wanted ranks, and only their members are looked at again.
+"""
+
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport qsort
 from libc.string cimport memchr, memset
 
-from pyfh.diagnostics._series cimport (
-    BUCKETS,
-    Extent,
-    bucket,
-    choose_level,
-    copy_columns,
-    measure,
-    moments,
-)
+from pyfh.diagnostics._series cimport BUCKETS, Extent, Sieve, choose_level, measure, sift, total
 
 import numpy as np
 
@@ -22,11 +18,18 @@ cdef enum:
     FEW = 12
     # Only values of wildly unlike sizes outlast this many rounds of buckets, and are sorted.
     ROUNDS = 12
-    # The quantities that are copied together fill a cache line.
-    TOGETHER = 8
+    # So many draws of so many quantities are read at a time, which the cache holds.
+    TILE = 128
+    TOGETHER = 32
+    MOST_SHARES = 16
 
 
 choose_level()
+
+
+cdef struct Series:
+    const double* values
+    Py_ssize_t n, stride
 
 
 cdef struct Wanted:
@@ -46,100 +49,117 @@ cdef void sort_few(const double* x, Py_ssize_t n, double* out) noexcept nogil:
     cdef Py_ssize_t i, j, rank
     for i in range(n):
         rank = 0
-        for j in range(n):
-            rank += (x[j] < x[i]) | ((x[j] == x[i]) & (j < i))
+        for j in range(i):
+            rank += x[j] <= x[i]
+        for j in range(i + 1, n):
+            rank += x[j] < x[i]
         out[rank] = x[i]
 
 
-cdef (double, double) bulk(const double* x, Py_ssize_t n) noexcept nogil:
-    """A range that holds most of the values, and that no far tail stretches."""
+cdef Sieve sieve_for(double middle, double reach) noexcept nogil:
+    cdef Sieve sieve
+    memset(&sieve, 0, sizeof(Sieve))
+    sieve.middle = middle if isfinite(middle) else 0
+    # NaN puts everything in one bucket, which is never out of order.
+    sieve.factor = BUCKETS / 2.0 / reach if 0 < reach < INFINITY else NAN
+    return sieve
+
+
+cdef Sieve sieve_for_bulk(Series x) noexcept nogil:
+    """From a sample, so that no far tail stretches it. Ties can leave it useless."""
     cdef double[FEW] sample, rising
-    cdef Extent extent
     cdef Py_ssize_t k
-    cdef double width
-    if n > BUCKETS:
-        for k in range(FEW):
-            sample[k] = x[k * (n // FEW)]
-        sort_few(sample, FEW, rising)
-        width = rising[FEW - 3] - rising[2]
-        if 0 < width < INFINITY:
-            return rising[2] - width, rising[FEW - 3] + width
-    measure(x, n, &extent)
-    return extent.least, extent.most
+    for k in range(FEW):
+        sample[k], rising[k] = x.values[k * x.n // FEW * x.stride], 0
+    sort_few(sample, FEW, rising)
+    return sieve_for(rising[FEW // 2], 2.5 * (rising[FEW - 3] - rising[2]))
+
+
+cdef inline bint separates(const Sieve* sieve) noexcept nogil:
+    return 0 < sieve.factor < INFINITY
 
 
 cdef void select(
     double* x, Py_ssize_t n, Wanted wanted, double* spare, uint8_t* codes, int rounds
 ) noexcept nogil:
     """Find the values of some ranks among numbers, which it overwrites, as it does the scratch."""
-    cdef double low, high, factor
+    cdef Series series = Series(x, n, 1)
+    cdef Extent extent
+    cdef Sieve sieve
     cdef Py_ssize_t k
     if n <= FEW:
         sort_few(x, n, spare)
         x = spare
     else:
-        low, high = bulk(x, n)
-        factor = BUCKETS / (high - low)
-        if rounds and 0 < factor < INFINITY:
-            bucket(x, n, low, factor, codes)
-            search_buckets(x, n, wanted, spare, codes, rounds)
+        measure(x, n, &extent)
+        sieve = sieve_for_bulk(series)
+        if n <= BUCKETS or not separates(&sieve):
+            sieve = sieve_for(extent.least / 2 + extent.most / 2, (extent.most - extent.least) / 2)
+        if rounds and separates(&sieve):
+            sift(x, 1, n, &sieve, codes)
+            search_buckets(series, wanted, spare, x, codes, rounds - 1)
             return
-        if low < high:
+        if extent.least < extent.most:
             qsort(x, n, sizeof(double), compare)
     for k in range(wanted.count):
         wanted.found[k] = x[wanted.ranks[k] - wanted.below]
 
 
 cdef void search_buckets(
-    double* x, Py_ssize_t n, Wanted wanted, double* spare, uint8_t* codes, int rounds
+    Series x, Wanted wanted, double* members, double* spare, uint8_t* codes, int rounds
 ) noexcept nogil:
-    """Count the values in each bucket, and go on with only the buckets that hold a wanted rank."""
-    cdef Py_ssize_t[BUCKETS] sizes, kept
-    cdef Wanted[BUCKETS] shares
-    cdef Py_ssize_t i, code = 0, k = 0, buckets = 0, below = wanted.below
-    cdef double* members = spare
+    """Go on with the buckets that hold a wanted rank. The `spare` scratch may be x's own values."""
+    cdef Py_ssize_t[BUCKETS] sizes
+    cdef Py_ssize_t[2 * MOST_SHARES + 1] starts
+    cdef Wanted[2 * MOST_SHARES] parts
+    cdef Py_ssize_t i, code = 0, k = 0, kept = 0, below = wanted.below
     cdef const uint8_t* at
     memset(sizes, 0, sizeof(sizes))
-    for i in range(n):
+    for i in range(x.n):
         sizes[codes[i]] += 1
+    starts[0] = 0
     while k < wanted.count:
         while below + sizes[code] <= wanted.ranks[k]:
             below += sizes[code]
             code += 1
-        shares[buckets] = Wanted(wanted.ranks + k, 0, below, wanted.found + k)
+        parts[kept] = Wanted(wanted.ranks + k, 0, below, wanted.found + k)
         while k < wanted.count and wanted.ranks[k] < below + sizes[code]:
-            shares[buckets].count += 1
+            parts[kept].count += 1
             k += 1
-        at = codes
-        for i in range(sizes[code]):
-            at = <const uint8_t*>memchr(at, code, codes + n - at)
-            members[i] = x[at - codes]
+        at, starts[kept + 1] = codes, starts[kept] + sizes[code]
+        for i in range(starts[kept], starts[kept + 1]):
+            at = <const uint8_t*>memchr(at, code, codes + x.n - at)
+            members[i] = x.values[(at - codes) * x.stride]
             at += 1
-        kept[buckets] = sizes[code]
-        members += sizes[code]
-        buckets += 1
-    for k in range(buckets):
-        select(spare, kept[k], shares[k], x, codes, rounds - 1)
-        spare += kept[k]
+        kept += 1
+    for k in range(kept):
+        select(members + starts[k], starts[k + 1] - starts[k], parts[k], spare, codes, rounds)
 
 
-cdef bint any_nan(const double* x, Py_ssize_t n) noexcept nogil:
+cdef bint any_nan(Series x) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(n):
-        if isnan(x[i]):
+    for i in range(x.n):
+        if isnan(x.values[i * x.stride]):
             return True
     return False
 
 
-cdef (double, double) mean_and_sd(const double* x, Py_ssize_t n, Extent extent) noexcept nogil:
-    cdef double[2] sums
-    cdef double rough = extent.sum / n
-    if not isfinite(rough):
-        return rough, NAN
-    # Held within the range, it is exact for a constant.
-    rough = min(max(rough, extent.least), extent.most)
-    moments(x, n, rough, sums)
-    return rough + sums[0] / n, sqrt((sums[1] - sums[0] / n * sums[0]) / (n - 1))
+cdef inline Series column(const double[:, :] draws, Py_ssize_t q) noexcept nogil:
+    return Series(&draws[0, q], draws.shape[0], draws.strides[0] // <Py_ssize_t>sizeof(double))
+
+
+cdef void sift_columns(
+    const double[:, :] draws, Py_ssize_t first, Sieve* sieves, uint8_t[:, ::1] codes
+) noexcept nogil:
+    """In one pass, for as many quantities from `first` on as there are rows of codes."""
+    cdef Py_ssize_t n = draws.shape[0], stride = column(draws, 0).stride, q, i, tile
+    cdef Py_ssize_t count = min(codes.shape[0], draws.shape[1] - first)
+    for q in range(count):
+        sieves[q] = sieve_for_bulk(column(draws, first + q))
+    for tile in range((n + TILE - 1) // TILE):
+        i = tile * TILE
+        for q in range(count):
+            sift(&draws[i, first + q], stride, min(TILE, n - i), &sieves[q], &codes[q, i])
 
 
 def summaries(const double[:, :] draws, shares):
@@ -147,35 +167,44 @@ def summaries(const double[:, :] draws, shares):
 
     Quantiles are interpolated as NumPy's are. A quantity with a NaN has only NaN.
     """
-    cdef Py_ssize_t n = draws.shape[0], quantities = draws.shape[1], first, q, k, j
-    result = np.full((2 + len(shares), quantities), NAN)
-    if not n:
-        return result
-    if not all([0 <= share <= 1 for share in shares]):
-        raise ValueError("Quantiles must lie between 0 and 1.")
-    places = [share * (n - 1) for share in shares]
+    cdef Py_ssize_t n = draws.shape[0], quantities = draws.shape[1], count = len(shares), q, k, j
+    if count > MOST_SHARES or not all([0 <= share <= 1 for share in shares]):
+        raise ValueError(f"Give at most {MOST_SHARES} quantiles, each from 0 to 1.")
+    if not n or not quantities:
+        return np.full((2 + count, quantities), NAN)
+    if draws.strides[0] % sizeof(double):
+        draws = np.array(draws)
+    cdef Py_ssize_t[2 * MOST_SHARES] ranks, under
+    cdef double[2 * MOST_SHARES] found, parts
+    places = [float(share) * (n - 1) for share in shares]
     needed = sorted({min(int(place) + step, n - 1) for place in places for step in (0, 1)})
-    cdef Py_ssize_t[::1] ranks = np.array(needed, np.intp)
-    cdef Py_ssize_t[::1] under = np.array([needed.index(int(place)) for place in places], np.intp)
-    cdef double[::1] parts = np.array([place % 1 for place in places], float)
-    cdef double[::1] found = np.empty(len(needed))
-    cdef double[:, ::1] out = result, rows = np.empty((1 + min(TOGETHER, quantities), n))
-    cdef uint8_t[::1] codes = np.empty(n, np.uint8)
-    cdef Wanted wanted = Wanted(&ranks[0], ranks.shape[0], 0, &found[0])
-    cdef Extent extent
-    cdef double* x
+    for k, rank in enumerate(needed):
+        ranks[k] = rank
+    for k, place in enumerate(places):
+        under[k], parts[k] = needed.index(int(place)), place % 1
+    cdef Wanted wanted = Wanted(&ranks[0], len(needed), 0, &found[0])
+    result = np.empty((2 + count, quantities))
+    cdef double[:, ::1] out = result, spare = np.empty((2, n))
+    cdef uint8_t[:, ::1] codes = np.empty((min(TOGETHER, quantities), n), np.uint8)
+    cdef Sieve[TOGETHER] sieves
+    cdef Sieve* sieve
+    cdef double shift, squares
     with nogil:
         for q in range(quantities):
-            first = q - q % TOGETHER
-            if q == first:
-                copy_columns(draws, first, min(TOGETHER, quantities - first), &rows[1, 0], n)
-            x = &rows[1 + q - first, 0]
-            measure(x, n, &extent)
-            if isnan(extent.sum) and any_nan(x, n):
+            j = q % TOGETHER
+            if j == 0:
+                sift_columns(draws, q, sieves, codes)
+            sieve = &sieves[j]
+            shift = total(sieve.sum) / n
+            if isnan(shift) and any_nan(column(draws, q)):
+                out[:, q] = NAN
                 continue
-            out[0, q], out[1, q] = mean_and_sd(x, n, extent)
-            select(x, n, wanted, &rows[0, 0], &codes[0], ROUNDS)
-            for k in range(parts.shape[0]):
+            squares = total(sieve.squares) - n * shift * shift
+            out[0, q], out[1, q] = sieve.middle + shift, sqrt(fabs(squares) / (n - 1))
+            search_buckets(
+                column(draws, q), wanted, &spare[0, 0], &spare[1, 0], &codes[j, 0], ROUNDS
+            )
+            for k in range(count):
                 j = under[k]
                 out[2 + k, q] = found[j]
                 if parts[k] and found[j + 1] != found[j]:
