@@ -13,9 +13,11 @@ KERNELS = [
     # sae
     "pyfh._kernels",
     "pyfh.sae.core._cells",
+    "pyfh.sae.core._dense",
     "pyfh.sae.core._sparse",
     "pyfh.sae.engines._centred",
     "pyfh.sae.engines._collapsed",
+    "pyfh.sae.engines._grid",
     "pyfh.sae.engines._guide",
     "pyfh.sae.engines._interweaving",
     "pyfh.sae.engines._two_stage",

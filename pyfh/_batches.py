@@ -1,7 +1,8 @@
 """Do one job for each of many inputs: here, on local processes or on a dask cluster."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
+from itertools import islice
 from typing import Any, NamedTuple
 
 from pyfh._chains import Bar
@@ -17,6 +18,10 @@ class Outcome(NamedTuple):
     failed: str | None = None
 
 
+def _as_given(*arguments: Any) -> tuple[Any, ...]:
+    return arguments
+
+
 def run_each(
     job: Callable[..., Any],
     inputs: Iterable[tuple[Any, ...]],
@@ -26,8 +31,13 @@ def run_each(
     progress: bool | None,
     jobs: int = 1,
     cluster: str | None = None,
+    prepare: Callable[..., tuple[Any, ...]] = _as_given,
+    ahead: int = 1,
 ) -> Generator[Outcome, None, None]:
-    """The outcomes of ``job(*input)``, as they finish. One that fails does not stop the others."""
+    """The outcomes of ``job(*prepare(*input))``, as they finish. One that fails stops no other.
+
+    A single process prepares ``ahead`` inputs in a row, while that code is in the cache.
+    """
     import joblib
 
     if not count:
@@ -41,19 +51,37 @@ def run_each(
                 raise InputError("A cluster needs dask: pip install 'pyfh[cluster]'.") from None
             client = stack.enter_context(Client(cluster, set_as_default=False))
             stack.enter_context(joblib.parallel_config("dask", client=client))
-        parallel = joblib.Parallel(
-            min(jobs, count) if cluster is None else -1, return_as="generator_unordered"
-        )
-        tasks = (joblib.delayed(_attempt)(job, *task) for task in enumerate(inputs))
-        for done, outcome in enumerate(parallel(tasks), 1):
+        workers = min(jobs, count) if cluster is None else -1
+        tasks = (Outcome(position, given, []) for position, given in enumerate(inputs))
+        if workers == 1:
+            outcomes = (_attempt(job, task) for task in _prepared(prepare, tasks, ahead))
+        else:
+            parallel = joblib.Parallel(workers, return_as="generator_unordered")
+            outcomes = parallel(joblib.delayed(_both)(prepare, job, task) for task in tasks)
+        for done, outcome in enumerate(outcomes, 1):
             yield outcome
             bar.show(done)
 
 
-def _attempt(job: Callable[..., Any], position: int, arguments: tuple[Any, ...]) -> Outcome:
+def _prepared(
+    prepare: Callable[..., Any], tasks: Iterator[Outcome], ahead: int
+) -> Iterator[Outcome]:
+    while some := list(islice(tasks, ahead)):
+        yield from [_attempt(prepare, task) for task in some]
+
+
+def _both(prepare: Callable[..., Any], job: Callable[..., Any], task: Outcome) -> Outcome:
+    return _attempt(job, _attempt(prepare, task))
+
+
+def _attempt(step: Callable[..., Any], before: Outcome) -> Outcome:
+    """The value of the step ``before`` is this one's arguments."""
+    if before.failed is not None:
+        return before
     try:
         with collected_warnings() as warnings:
-            return Outcome(position, job(*arguments), warnings)
+            value = step(*before.value)
     except Exception as error:
         reason = str(error) if isinstance(error, PyfhError) else repr(error)
-        return Outcome(position, None, [], reason)
+        return Outcome(before.position, None, [], reason)
+    return Outcome(before.position, value, before.warnings + warnings)

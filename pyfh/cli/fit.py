@@ -141,7 +141,10 @@ def carry_out(
             recipe, table, [column(table, name) for name in each], how, output, batch, scheduler
         )
     else:
-        result = recipe.written_out(table).fit(table, how.seed, how.threads, how.progress)
+        from pyfh.sae.inputs.sheet import Sheet
+
+        model = recipe.written_out(table).build(Sheet(table))
+        result = recipe.fit(model, how.seed, how.threads, how.progress)
         write_results(recipe, result, output)
 
 
@@ -240,7 +243,7 @@ def recipe_for(
 def write_results(recipe: "Recipe", result: "AreaResult", output: OutputOptions) -> None:
     from pyfh.io import write_table
 
-    tables = recipe.tables(result)
+    tables = {name: table.frame() for name, table in recipe.tables(result).items()}
     if not result.converged:
         tables = {name: table.assign(status="unconverged") for name, table in tables.items()}
     for name, path in output.tables.items():

@@ -296,7 +296,7 @@ def column(table: "pd.DataFrame", value: Any) -> Any:
     """A column's name as the table spells it; arithmetic, or anything but text, as it is."""
     from pyfh.sae.inputs.columns import is_computed
 
-    named = isinstance(value, str) and not is_computed(value, table)
+    named = isinstance(value, str) and not is_computed(value, table.columns)
     return pyfh.io.find_column(table, value) if named else value
 
 

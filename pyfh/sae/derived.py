@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyfh.errors import InputError, listing
-from pyfh.posterior import Array, Posterior
+from pyfh.posterior import Array, Posterior, frame
 from pyfh.sae.assess.checks import Checks, Evidence, Finding, area_checks
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.link import Link
@@ -194,9 +194,12 @@ class Derived(Fit):
     def parameters(self) -> dict[str, Array]:
         return {}
 
+    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
+        return dict.fromkeys(["mean", "sd", "median", "ci_low", "ci_high"], np.empty(0)), []
+
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """No rows: the parameters are those of the fits that it comes from."""
-        return pd.DataFrame(columns=["mean", "sd", "median", "ci_low", "ci_high"], dtype=float)
+        return frame(*self._summary(level))
 
     def _own_orders(self) -> Array:
         return self.spec.arguments["orders"]

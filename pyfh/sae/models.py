@@ -25,6 +25,7 @@ from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.rows import require_areas
+from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.region.constraints import Constraints
 from pyfh.sae.registry import Options, with_defaults
 from pyfh.sae.spec import Spec
@@ -149,11 +150,34 @@ class FayHerriot(Model):
                 f"data must be a pandas DataFrame, not {type(data).__name__}. For a file use "
                 "pyfh.read_table, and for arrays FayHerriot.from_arrays."
             )
-        options = with_defaults(options)
         # Columns are looked up later too, and must not follow the caller's later edits.
-        columns = read_columns(len(data), data.index, data.copy(), options["area"], options["time"])
+        self._read(formula, Sheet(data.copy()), constraints, keep_totals, options)
+
+    @classmethod
+    def _of_sheet(
+        cls,
+        formula: str,
+        sheet: Sheet,
+        constraints: Constraints | None = None,
+        keep_totals: bool = False,
+        **options: Any,
+    ) -> "FayHerriot":
+        model = cls.__new__(cls)
+        model._read(formula, sheet, constraints, keep_totals, options)
+        return model
+
+    def _read(
+        self,
+        formula: str,
+        sheet: Sheet,
+        constraints: Constraints | None,
+        keep_totals: bool,
+        options: Options,
+    ) -> None:
+        options, rows = with_defaults(options), sheet.index
+        columns = read_columns(len(rows), rows, sheet, options["area"], options["time"])
         named = [*options.values(), getattr(constraints, "__dict__", None)]
-        formula = formulas.written_out(formula, data, named)
+        formula = formulas.written_out(formula, sheet.headers, named)
         alone, relative = formulas.by_response(formula), options["cv"] is not None
         directs = [formulas.response(one, columns, relative) for one in alone.values()]
         for direct in directs:

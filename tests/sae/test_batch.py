@@ -187,8 +187,8 @@ def test_other_methods_and_tables(tmp_path):
 def test_an_unexpected_error_stops_one_group_only(monkeypatch):
     fit = Recipe.fit
 
-    def fragile(self, rows, *arguments, **options):
-        return 1 / 0 if "C001" in set(rows.county) else fit(self, rows, *arguments, **options)
+    def fragile(self, model, *arguments, **options):
+        return 1 / 0 if "C001" in model.areas.labels else fit(self, model, *arguments, **options)
 
     monkeypatch.setattr(Recipe, "fit", fragile)
     with pytest.warns(pyfh.PyfhWarning, match="ZeroDivisionError"):

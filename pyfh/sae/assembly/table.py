@@ -124,11 +124,11 @@ _ONE_MEASURE = (
 
 def with_controlled_zeros(options: Options, columns: Columns, response: str | None) -> Options:
     """Take zeros as exact if the response's flag column, as from an ACS file, vouches for all."""
-    assert columns.data is not None
     given = [kind for kind in MEASURES if isinstance(options[kind], str)]
-    flag = response and match_column(columns.data.columns, f"{response}_flag")
+    flag = response and match_column(columns.headers, f"{response}_flag")
     if options["zero_se"] or not given or not flag:
         return options
+    assert columns.data is not None
     zero = columns.numbers(options[given[0]], given[0]) == 0
     controlled = columns.data[flag].isin(["controlled"]).to_numpy()
     return {**options, "zero_se": "exact"} if zero.any() and controlled[zero].all() else options

@@ -11,6 +11,7 @@ import numpy as np
 
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
+from pyfh.sae.core._dense import solve
 from pyfh.sae.inputs.columns import Columns, is_computed
 from pyfh.sae.inputs.formulas import Design, response_name, split
 from pyfh.sae.inputs.spelling import variables
@@ -68,11 +69,13 @@ def vet(build: Build, options: Options, columns: Columns, design: Design) -> Vet
 
 def _as_estimated(options: Options, columns: Columns) -> dict[str, Any]:
     """What `direct_estimates` noted on its table, if the call says nothing to the contrary."""
-    noted = {} if columns.data is None else columns.data.attrs.get(ATTRIBUTE, {})
+    noted = columns.sheet.attrs.get(ATTRIBUTE) if columns.sheet else None
+    if not noted:
+        return {}
     settled = ("statistic", "likelihood", "smooth", "transform", "df", "zero_se", "size")
     named = [name for key, name in noted.items() if key != "statistic"]
     own = isinstance(options["se"], str) and options["se"] == "se" and "direct" in columns.read
-    usable = own and columns.data is not None and set(named) <= set(columns.data.columns)
+    usable = own and set(named) <= set(columns.headers)
     return noted if usable and all(options[name] is None for name in settled) else {}
 
 
@@ -108,7 +111,7 @@ def _require_one_scale(spec: Spec, options: Options) -> None:
     if not (kind and formula and re.search("[*/].*~", formula)):
         return
     side, areas = split(formula)[0], spec.areas
-    if response_name(formula) or is_computed(options[kind], spec.columns.data):
+    if response_name(formula) or is_computed(options[kind], spec.columns.headers):
         return
     remedy = "Compute the error likewise, as in se='count_se / population'."
     if np.median(areas.direct_se[areas.sampled]) > 3 * np.ptp(areas.direct[areas.sampled]) > 0:
@@ -152,8 +155,8 @@ def _partial_rank_correlation(table: Array) -> float:
             for x, y in zip(rows, np.sort(rows), strict=True)
         ]
     )
-    ranks = (ranks - ranks.mean(axis=1, keepdims=True)).T
-    left = ranks[:, :2] - ranks[:, 2:] @ np.linalg.lstsq(ranks[:, 2:], ranks[:, :2])[0]
+    ranks = (ranks.T - len(table)).astype(float)
+    left = ranks[:, :2] - ranks[:, 2:] @ solve(ranks[:, 2:], ranks[:, :2])
     squares = left.T @ left
     return float(squares[0, 1] / np.sqrt(squares[0, 0] * squares[1, 1] + 1e-6))
 

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+import pickle
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +16,7 @@ from pyfh.errors import InputError
 from pyfh.io.writing import atomic_write
 
 VERSION = 1
+_BUFFER = 1 << 17
 Key = tuple[str, ...]
 
 
@@ -33,13 +35,8 @@ class Folder:
 
     SUFFIXES: Mapping[str, str] = {"save": ".pyfh", "report": ".html"}
 
-    def __init__(self, path: Path | None, extras: Mapping[str, Path], seed: int | None) -> None:
+    def __init__(self, path: Path, extras: Mapping[str, Path], seed: int | None) -> None:
         """Without a ``seed`` it takes the last run's, without which no group could be reused."""
-        self._lasting = path is not None
-        if path is None:
-            # Removed when the batch that holds this folder is.
-            self._temporary = TemporaryDirectory(prefix="pyfh-")
-            path = Path(self._temporary.name)
         self.path, self.extras = path, extras
         for folder in (path, *extras.values()):
             existing = next(p for p in (folder, *folder.absolute().parents) if p.exists())
@@ -75,8 +72,7 @@ class Folder:
 
     def finished(self, key: Key, fingerprint: str) -> dict[str, Any] | None:
         """The group's record, if it was made from these inputs and all its files are there."""
-        record = self.read(key)
-        files = [self._extra(key, kind) for kind in self.extras]
+        record, files = self.read(key), (self._extra(key, kind) for kind in self.extras)
         current = record.get("fingerprint") == fingerprint and all(map(Path.exists, files))
         return record if current else None
 
@@ -85,16 +81,19 @@ class Folder:
         if not self._ready:
             self._prepare()
         path = self.path / f"{file_name(key)}.json"
-        document = json.dumps({"version": VERSION, "key": key, **record}, default=str).encode()
+        document = json.dumps({"version": VERSION, "key": key, **record}).encode()
         with ExitStack() as stack:
             # A record that a power cut damages is only fitted again, so the disk is not waited for.
-            writing = atomic_write(path, durable=False) if self._lasting else nullcontext(path)
-            stack.enter_context(writing).write_bytes(document)
-            for kind, content in files.items():
-                stack.enter_context(atomic_write(self._extra(key, kind))).write_bytes(content)
-            if files and self._lasting:
+            stack.enter_context(atomic_write(path, durable=False)).write_bytes(document)
+            self._stage(key, files, stack)
+            if files:
                 # It goes first and comes back last, so it never vouches for another run's files.
                 path.unlink(missing_ok=True)
+
+    def _stage(self, key: Key, files: Mapping[str, bytes], stack: ExitStack) -> None:
+        """Write files that take their places when the stack closes."""
+        for kind, content in files.items():
+            stack.enter_context(atomic_write(self._extra(key, kind))).write_bytes(content)
 
     def earlier_files(self, key: Key) -> list[Path]:
         return [path for kind in self.extras if (path := self._extra(key, kind)).exists()]
@@ -110,3 +109,36 @@ class Folder:
             if record["version"] == VERSION:
                 return record
         return {}
+
+
+class Scratch(Folder):
+    """For a batch that was given no folder. No other run reads it, so one binary file serves."""
+
+    def __init__(self, extras: Mapping[str, Path], seed: int | None) -> None:
+        # Removed when the batch that holds this folder is.
+        self._temporary = TemporaryDirectory(prefix="pyfh-")
+        super().__init__(Path(self._temporary.name), extras, seed)
+        self._records, self._unwritten, self._size = self.path / "records", bytearray(), 0
+        self._places: dict[Key, int] = {}
+
+    def read(self, key: Key) -> dict[str, Any]:
+        if key not in self._places:
+            return {}
+        if (start := self._places[key]) >= self._size:
+            return pickle.loads(self._unwritten[start - self._size :])
+        with self._records.open("rb") as file:
+            file.seek(start)
+            return pickle.load(file)
+
+    def store(self, key: Key, record: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+        if files:
+            if not self._ready:
+                self._prepare()
+            with ExitStack() as stack:
+                self._stage(key, files, stack)
+        self._places[key] = self._size + len(self._unwritten)
+        self._unwritten += pickle.dumps(record)
+        if len(self._unwritten) > _BUFFER:
+            with self._records.open("ab") as file:
+                self._size += file.write(self._unwritten)
+            self._unwritten.clear()

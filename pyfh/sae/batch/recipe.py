@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ import pandas as pd
 from pyfh._chains import whole_number
 from pyfh.errors import InputError, listing
 from pyfh.posterior import tail_probabilities
+from pyfh.sae.batch.columnar import Columnar
 from pyfh.sae.engines.choice import SAMPLERS
 from pyfh.sae.fit import publish
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs import formulas
-from pyfh.sae.models import FayHerriot
+from pyfh.sae.inputs.sheet import Sheet
+from pyfh.sae.models import FayHerriot, Model
 
 SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps")
 _EBLUPS = {"eblup": None, "reml": "reml", "ml": "ml", "fh": "fh"}
@@ -78,17 +81,19 @@ class Recipe:
         constraints = getattr(self.model.get("constraints"), "__dict__", None)
         steps = [constraints, self.benchmark, self.aggregate, self.report_columns, self.above]
         named = [*self.model.values(), *steps, *self.keep, *each]
-        return replace(self, formula=formulas.written_out(self.formula, data, named))
+        return replace(self, formula=formulas.written_out(self.formula, data.columns, named))
+
+    def build(self, data: Sheet) -> Model:
+        if not self.frames:
+            return FayHerriot._of_sheet(self.formula, data, **self.model)
+        from pyfh.sae.unit_level import UnitLevel
+
+        arguments: dict[str, Any] = {**self.model, **self.frames}
+        return UnitLevel(self.formula, data.frame, **arguments)
 
     def fit(
-        self, data: pd.DataFrame, seed: int | None, threads: int | None, progress: bool | None
+        self, model: Any, seed: int | None, threads: int | None, progress: bool | None
     ) -> AreaResult:
-        kind: Any = FayHerriot
-        if self.frames:
-            from pyfh.sae.unit_level import UnitLevel
-
-            kind = UnitLevel
-        model = kind(self.formula, data, **self.model, **self.frames)
         if self.method == "integrate":
             return model.integrate()
         if self.method in _EBLUPS:
@@ -104,23 +109,27 @@ class Recipe:
         usual = {"level": self.level, "max_cv": self._max_cv}
         fit.report(path, **{**usual, **self.report, "title": title})
 
-    def tables(self, fit: AreaResult) -> dict[str, pd.DataFrame]:
+    def tables(self, fit: AreaResult) -> dict[str, Columnar]:
         """The ``estimates`` and the ``summary``, and any ``aggregates`` and ``changes``."""
         if self.max_cv is None and self.round_to is None:
-            estimates = fit.estimates(self.level)
+            estimates = Columnar(fit._estimate_columns(self.level), fit.spec.areas.labels)
         else:
-            estimates = fit.publish(self._max_cv, self.round_to, self.level)
-        summary = fit.summary(self.level)
-        summary.index.name = "parameter"
-        tables = {"estimates": estimates, "summary": summary}
+            estimates = Columnar.of(fit.publish(self._max_cv, self.round_to, self.level))
+        summary, names = fit._summary(self.level)
+        tables = {"estimates": estimates, "summary": Columnar(summary, _parameters(*names))}
         if isinstance(fit, Fit) and self.above is not None:
-            estimates["probability_above"] = fit.probability_above(self.above).to_numpy()
+            estimates.columns["probability_above"] = fit.probability_above(self.above).to_numpy()
         if isinstance(fit, Summable) and self.aggregate:
-            tables["aggregates"] = fit.aggregate(**self.aggregate, level=self.level)
+            tables["aggregates"] = Columnar.of(fit.aggregate(**self.aggregate, level=self.level))
         if self.change:
-            tables["changes"] = fit.change(self.change[0], self.change[1], self.level)
+            tables["changes"] = Columnar.of(fit.change(self.change[0], self.change[1], self.level))
         for name in self.keep:
-            if name in estimates or name in estimates.index.names:
+            if name in estimates.columns or name in estimates.labels.names:
                 raise InputError(f"Cannot keep {name!r}: the results have a column of that name.")
-            estimates[name] = fit.spec.columns.values(name, "keep")
+            estimates.columns[name] = fit.spec.columns.values(name, "keep")
         return tables
+
+
+@lru_cache(maxsize=64)
+def _parameters(*names: str) -> pd.Index:
+    return pd.Index(names, name="parameter")

@@ -18,14 +18,19 @@ from pyfh._chains import whole_number
 from pyfh.errors import InputError, listing, warn
 from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.io.writing import PathLike
-from pyfh.sae.batch.folder import Folder, digest
+from pyfh.sae.batch.folder import Folder, Scratch, digest
 from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
 from pyfh.sae.batch.result import Batch, Group
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import find, require_columns
 from pyfh.sae.inputs.panel import RESPONSE
+from pyfh.sae.inputs.sheet import Sheet, cut
+from pyfh.sae.models import Model
 from pyfh.sae.registry import FOR_RECORDS, OPTIONS, Kind
+
+# Small groups are gathered from the table, and their models built, this many rows at a time.
+_ROWS_TOGETHER = 1000
 
 
 def fit_many(
@@ -135,7 +140,9 @@ def run_batch(
     groups = _groups(data, each, recipe.model.get("area"), recipe.model.get("time"))
     wanted = {"save": save, "report": report}
     extras = {kind: Path(path).expanduser() for kind, path in wanted.items() if path is not None}
-    store = Folder(None if folder is None else Path(folder).expanduser(), extras, seed)
+    store = (
+        Scratch(extras, seed) if folder is None else Folder(Path(folder).expanduser(), extras, seed)
+    )
     seed = store.seed
 
     hashes = _row_hashes(data, by_index=recipe.model.get("area") is None)
@@ -162,9 +169,12 @@ def run_batch(
             waiting.append(group)
 
     for_group = _splitter(recipe, each)
+    largest = max(len(group.rows) for group in groups)
+    # Each model of unit records may hold a census, however few its own rows.
+    together = 1 if recipe.frames else max(1, _ROWS_TOGETHER // largest)
     inputs = (
         (for_group(group), rows, group, list(extras))
-        for group, rows in zip(waiting, _tables(data, waiting), strict=True)
+        for group, rows in zip(waiting, _tables(data, waiting, together), strict=True)
     )
     outcomes = run_each(
         _fit_group,
@@ -174,6 +184,8 @@ def run_batch(
         progress=progress,
         jobs=jobs,
         cluster=cluster,
+        prepare=_build_model,
+        ahead=together,
     )
     with closing(outcomes):
         for outcome in outcomes:
@@ -290,14 +302,12 @@ def _groups(data: pd.DataFrame, each: list[str], area: str | None, time: str | N
     return sorted(groups, key=lambda group: group.rows.min())
 
 
-def _tables(data: pd.DataFrame, groups: list[Group]) -> Iterator[pd.DataFrame]:
+def _tables(data: pd.DataFrame, groups: list[Group], together: int) -> Iterator[Sheet]:
     """Each group's rows. To gather many groups at once and slice them is much the quicker."""
-    for first in range(0, len(groups), 64):
-        some = groups[first : first + 64]
-        gathered, start = data.take(np.concatenate([group.rows for group in some])), 0
-        for group in some:
-            yield gathered.iloc[start : start + len(group.rows)]
-            start += len(group.rows)
+    for first in range(0, len(groups), together):
+        some = groups[first : first + together]
+        gathered = data.take(np.concatenate([group.rows for group in some]))
+        yield from cut(gathered, [len(group.rows) for group in some])
 
 
 def _splitter(recipe: Recipe, each: list[str]) -> Callable[[Group], Recipe]:
@@ -327,15 +337,19 @@ def _row_hashes(data: pd.DataFrame, by_index: bool) -> np.ndarray:
     return pd.util.hash_pandas_object(data.astype(floats | texts), index=by_index).to_numpy()
 
 
+def _build_model(recipe: Recipe, rows: Sheet, *others: Any) -> tuple[Any, ...]:
+    return recipe, recipe.build(rows), *others
+
+
 def _fit_group(
-    recipe: Recipe, rows: pd.DataFrame, group: Group, extras: list[str]
+    recipe: Recipe, model: Model, group: Group, extras: list[str]
 ) -> tuple[dict[str, Any], dict[str, bytes], str | None]:
     """A group's tables, its files and any problem of convergence.
 
     It runs on a worker, which may not see the caller's disk, so files travel back as bytes.
     """
-    fit = recipe.fit(rows, group.seed, threads=1, progress=False)
-    tables = {name: _plain(table) for name, table in recipe.tables(fit).items()}
+    fit = recipe.fit(model, group.seed, threads=1, progress=False)
+    tables = {name: table.plain() for name, table in recipe.tables(fit).items()}
     files = {}
     for kind in extras:
         with TemporaryDirectory() as folder:
@@ -346,16 +360,3 @@ def _fit_group(
                 recipe.write_report(fit, path, ", ".join(group.key))
             files[kind] = path.read_bytes()
     return tables, files, getattr(fit, "convergence_problem", None)
-
-
-def _plain(table: pd.DataFrame) -> dict[str, Any]:
-    """The first ``levels`` columns are the index."""
-    levels = table.index.nlevels
-    index = table.index.to_numpy(object).tolist()
-    labels = index if levels > 1 else zip(index)
-    rows = zip(labels, table.to_numpy(object).tolist(), strict=True)
-    return {
-        "columns": [*(name or "group" for name in table.index.names), *table.columns.to_numpy()],
-        "levels": levels,
-        "rows": [[*label, *(None if v is pd.NA else v for v in row)] for label, row in rows],
-    }

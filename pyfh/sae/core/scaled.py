@@ -6,6 +6,7 @@ kernels see residuals, and results follow any change of units or shift to roundi
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import sqrt
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from pyfh._kernels import ROW
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
+from pyfh.sae.core._dense import axes, centred, solve
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.priors import Normal
 from pyfh.sae.inputs.columns import Groups, Mask
@@ -54,14 +56,14 @@ class Scaled:
     def sampled(self) -> Mask:
         return self.variance < UNSAMPLED
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of areas with padding."""
         return -(-len(self.y) // ROW) * ROW
 
     def pad(self, values: Array | Mask, fill: float = 0.0) -> Array:
-        padded = np.full((self.size, *values.shape[1:]), fill, float)
-        padded[: len(values)] = values
+        padded = np.empty((self.size, *values.shape[1:]))
+        padded[: len(values)], padded[len(values) :] = values, fill
         return padded
 
     @cached_property
@@ -84,25 +86,21 @@ class Scaled:
         return self.origin + beta @ self.basis.T
 
 
+def _median(values: Array) -> float:
+    """np.median takes ten times as long on a small table."""
+    rising, count = np.sort(values), len(values)
+    return (float(rising[(count - 1) // 2]) + float(rising[count // 2])) / 2
+
+
 def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
     """X/b made orthonormal over the sampled areas, and the matrix that does so."""
-    X, b, sampled, p = areas.X, areas.effect_scale, areas.sampled, areas.X.shape[1]
-    centring = np.eye(p)
-    sizes = np.abs(X).max(axis=0)
-    # Centring first keeps a covariate with a large mean from passing for the intercept.
-    for j in np.flatnonzero((X[0] == X).all(axis=0) & (X[0] != 0))[:1]:
-        means = np.average(X[sampled], axis=0, weights=b[sampled] ** -2.0)
-        means[j] = 0
-        centring[j] -= means / X[0, j]
-        X = X - means
-    flat = np.abs(X[sampled]).max(axis=0) <= 1e-14 * sizes
-    X = X / b[:, None]
-    norms = np.where(flat, np.inf, np.linalg.norm(X[sampled], axis=0))
-    _, singular, rotation = np.linalg.svd(np.linalg.qr(X[sampled] / norms, mode="r"))
-    if (null := rotation[singular <= COLLINEAR * singular[0]]).size:
+    X, centring, norms = centred(areas.X, areas.effect_scale, areas.sampled)
+    singular, rotation = axes(X[areas.sampled] / norms)
+    if singular[-1] <= COLLINEAR * singular[0]:
+        null = rotation[singular <= COLLINEAR * singular[0]]
         involved = np.abs(null).max(axis=0) > 1e-4
         names = [name for name, used in zip(areas.coefficients, involved, strict=True) if used]
-        among = "" if sampled.all() else " among the sampled areas"
+        among = "" if areas.sampled.all() else " among the sampled areas"
         problem = "is constant" if len(names) == 1 else "are collinear, or nearly so,"
         raise InputError(
             f"{listing(names, 20)} {problem}{among or ' here'}, so the data cannot determine every "
@@ -146,31 +144,35 @@ def standardise(
     """``groups`` are those of a shared effect, if the model has one."""
     sampled, b = areas.sampled, areas.effect_scale
     X, basis = _orthonormal_basis(areas) if areas.within is None else _within_basis(areas)
-    # With records, their rows stand in for any direction that the areas leave open.
-    spare = np.empty((0, X.shape[1])) if areas.within is None else 1e-3 * np.eye(X.shape[1])
-    y, variance = ((areas.y - areas.offset) / (areas.gain * b))[sampled], areas.variances
-    typical = float(np.median(variance[variance > 0])) if variance.any() else 0.0
+    size = areas.gain * b
+    y, variance, seen = ((areas.y - areas.offset) / size)[sampled], areas.variances, X[sampled]
+    noisy = variance[variance > 0]
+    typical = _median(noisy) if len(noisy) else 0.0
 
-    root = 1 / np.sqrt(1 + variance / (typical or 1))
-    weighted = X[sampled] * root[:, None]
     if areas.within is not None and beta_prior is not None:
         rough = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0])
     else:
-        rough = np.linalg.lstsq(weighted, y * root)[0]
-    residual = y - X[sampled] @ rough
-    scale = float(np.sqrt(typical + np.median(residual**2))) or np.abs(residual).max() or 1.0
-    offset, unit = areas.offset + X @ rough * b * areas.gain, scale * b * areas.gain
-    variance = np.clip(variance / scale**2, EXACT, UNSAMPLED / 2)
+        spread = np.sqrt(1 + variance / (typical or 1))[:, None]
+        rough = solve(seen / spread, y[:, None] / spread)[:, 0]
+    residual = y - seen @ rough
+    scale = sqrt(typical + _median(residual * residual)) or np.abs(residual).max() or 1.0
+    offset, unit = areas.offset + X @ rough * size, scale * size
+    variance = np.minimum(np.maximum(variance / scale**2, EXACT), UNSAMPLED / 2)
     origin = basis @ rough
 
     # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
     # What grows without limit then keeps to its own axes, and Cholesky factors stay accurate.
     active = sampled | restricted
-    change = np.linalg.inv(np.linalg.qr(np.vstack([X[active], spare]), mode="r"))
-    weighted = X[sampled] @ change / np.sqrt(variance)[:, None]
+    rows = X[active]
+    if areas.within is not None:
+        # The records' rows stand in for any direction that the areas leave open.
+        rows = np.vstack([rows, 1e-3 * np.eye(X.shape[1])])
+    singular, rotation = axes(rows)
+    change = rotation.T / singular
+    weighted = seen @ change / np.sqrt(variance)[:, None]
     if groups:
         weighted = split_by_group(groups, active / b, X @ change)[2]
-    change = change @ np.linalg.svd(np.linalg.qr(weighted, mode="r"))[2].T
+    change = change @ axes(weighted)[1].T
     basis = basis @ change * scale
 
     beta_mean = beta_precision = None
@@ -180,7 +182,7 @@ def standardise(
         beta_precision = (root @ basis).T @ (root @ basis)
     all_variances = np.full(len(b), UNSAMPLED)
     all_variances[sampled] = variance
-    effect_unit = scale * float(np.median(b))
+    effect_unit = scale * _median(b)
     return Scaled(
         y=np.where(sampled, (areas.y - offset) / unit, 0),
         variance=all_variances,

@@ -1,13 +1,14 @@
 """The one grid over a log variance: even nodes that cover and resolve some integrands."""
 
 from collections.abc import Callable
+from math import floor
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pyfh.errors import InputError
 from pyfh.posterior import Array
+from pyfh.sae.engines._grid import died_away, relevant, sharpest
 
 # A node this far below the highest, in log density, changes no digit that matters.
 NEGLIGIBLE = 32.0
@@ -26,8 +27,7 @@ class Grid(NamedTuple):
 
     def covers(self, rows: slice = slice(None), depth: float = 18.0) -> bool:
         """Whether these integrands have died away at both ends."""
-        values = self.values[rows]
-        return bool((values[:, [0, -1]].max(axis=1) < values.max(axis=1) - depth).all())
+        return died_away(self.values[rows], depth)
 
     def require_cover(self) -> None:
         if not self.covers(slice(1)):
@@ -55,44 +55,31 @@ def cover(
     the first integrand is above ``bend``. For an analytic integrand, plain sums over the nodes
     are then integrals to near rounding error.
     """
-
-    def relevant(values: Array) -> NDArray[np.intp]:
-        """Nodes that matter, or beside which a peak that matters could hide."""
-        drops = values[:, 1:-1] - values[:, :-2], values[:, 1:-1] - values[:, 2:]
-        reach = values - values.max(axis=1, keepdims=True)
-        reach[:, 1:-1] += np.where(np.minimum(*drops) >= 0, np.maximum(*drops), 0)
-        return np.flatnonzero((reach > -negligible).any(axis=0))
-
-    more = step * np.arange(1.0, max(negligible - 1, 8))
-    nodes: Array = np.arange(np.floor(low), np.floor(high), step, dtype=float)
+    nodes: Array = np.arange(floor(low), floor(high), step, dtype=float)
     values = evaluate(nodes)
-    keep = relevant(values)
-    while True:
-        left = nodes[0] - more[::-1] if keep[0] < 4 and nodes[0] > limits[0] else more[:0]
-        right = nodes[-1] + more if keep[-1] > len(nodes) - 5 else more[:0]
+    first, last = relevant(values, negligible)
+    while first < 4 or last > len(nodes) - 5:
+        more = step * np.arange(1.0, max(negligible - 1, 8))
+        left = nodes[0] - more[::-1] if first < 4 and nodes[0] > limits[0] else more[:0]
+        right = nodes[-1] + more if last > len(nodes) - 5 else more[:0]
         right = right[right <= limits[1]]
         if not len(left) + len(right):
             break
         fresh = evaluate(np.concatenate([left, right]))
         nodes = np.concatenate([left, nodes, right])
         values = np.hstack([fresh[:, : len(left)], values, fresh[:, len(left) :]])
-        keep = relevant(values)
+        first, last = relevant(values, negligible)
 
     while True:
-        span = slice(max(keep[0] - 3, 0), keep[-1] + 4)
+        span = slice(max(first - 3, 0), last + 4)
         nodes, values = nodes[span], values[:, span]
-        resolved = step <= widest and _sharpest(values[0]) < bend
+        resolved = step <= widest and sharpest(values[0]) < bend
         if resolved or step < finest or len(nodes) > _MOST_NODES:
             return Grid(nodes, step, values)
         step /= 2
         between = nodes[:-1] + step
         nodes, values = _interleave(nodes, between), _interleave(values, evaluate(between))
-        keep = relevant(values)
-
-
-def _sharpest(values: Array) -> float:
-    bends = np.abs(values[2:] - 2 * values[1:-1] + values[:-2])
-    return float((bends * np.exp(values[1:-1] - values.max())).max())
+        first, last = relevant(values, negligible)
 
 
 def _interleave(even: Array, odd: Array) -> Array:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import log
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from pyfh._kernels import Table, Workspace, log_prior_density
+from pyfh._kernels import Table, Workspace, exponentiate, log_prior_density
 from pyfh.posterior import Array
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.engines.grid import HIGHEST, NEGLIGIBLE, cover
@@ -59,9 +59,7 @@ def regress(scaled: Scaled, delta2: Array, work: Workspace | None = None) -> Reg
 
 def search_range(scaled: Scaled) -> tuple[float, float]:
     """An interval of log δ² outside which the likelihood has no peak."""
-    variance = scaled.variance[scaled.sampled]
-    low = np.log(variance.min()) - 12
-    return float(min(low, -12)), float(np.log(1 + scaled.y @ scaled.y) + 8)
+    return min(log(scaled.variance.min()), 0) - 12, log(1 + scaled.y @ scaled.y) + 8
 
 
 class Marginal:
@@ -74,18 +72,25 @@ class Marginal:
         scaled, prior = spec.scaled, spec.prior.standardised(spec.scaled.scale)
         self.order = moment_orders(spec).variables["delta2"]
         work = Workspace(scaled.padded)
-        powers = np.array([0, *(k for k in (1, 2) if moments and k < self.order)])[:, None]
+        powers = [k for k in (1, 2) if moments and k < self.order]
 
         def evaluate(nodes: Array) -> Array:
             if scaled.flat_beta:
-                likelihood = -0.5 * _terms(scaled, work, np.exp(nodes), None).sum(axis=1)
+                terms = _terms(scaled, work, np.exp(nodes), None).T
+                likelihood = -0.5 * (terms[0] + terms[1] + terms[2])
             else:
                 likelihood = regress(scaled, np.exp(nodes), work).log_likelihood
-            return np.fmax(likelihood + log_prior_density(prior, nodes), -1e300) + powers * nodes
+            density = np.fmax(likelihood + log_prior_density(prior, nodes), -1e300)
+            return np.array([density, *(density + k * nodes for k in powers)])
 
         low, high = search_range(scaled)
+        step = 1.0
         # On a small table, spare nodes cost less than another round.
-        grid = cover(evaluate, low - 30 if scaled.X.size < 2000 else low, high)
+        if scaled.X.size < 200:
+            low, step = low - 60, 0.25
+        elif scaled.X.size < 2000:
+            low -= 30
+        grid = cover(evaluate, low, high, step=step)
         grid.require_cover()
         self.nodes, self.step = grid.nodes, grid.step
         self.log_density = grid.values[0] - grid.values[0].max()
@@ -102,14 +107,14 @@ class Marginal:
     @cached_property
     def table(self) -> Table:
         """The density between the nodes too, for continuous draws and quantiles."""
-        fine = (sliding_window_view(self.log_density, 6) @ _INTERPOLATION).ravel()
-        keep = np.flatnonzero(fine > -NEGLIGIBLE)
+        windows = np.arange(len(self.nodes) - 5)[:, None] + np.arange(6)
+        fine = (self.log_density[windows] @ _INTERPOLATION).ravel()
+        matters = fine > -NEGLIGIBLE
+        first, last = matters.argmax(), len(fine) - matters[::-1].argmax()
+        density = np.maximum(fine[first:last], -100)
+        exponentiate(density)
         spacing = self.step / _SUBDIVISIONS
-        return Table(
-            self.nodes[2] + keep[0] * spacing,
-            spacing,
-            np.exp(np.maximum(fine[keep[0] : keep[-1] + 1], -100)),
-        )
+        return Table(self.nodes[2] + first * spacing, spacing, density)
 
 
 @once

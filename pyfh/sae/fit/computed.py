@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError
-from pyfh.posterior import Array
+from pyfh.posterior import Array, frame
 from pyfh.sae.assess.checks import Evidence
 from pyfh.sae.engines.eblup import Eblup, Predictor, normal_table
 from pyfh.sae.engines.quadrature import Quadrature
@@ -50,9 +50,12 @@ class IntegratedFit(AreaResult):
         order = self._moment_orders().theta
         return estimate_columns(changes, level, np.minimum(order[first], order[second]), True)
 
+    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
+        return self._parameter_table(self.quadrature.parameters(level))
+
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Mean, sd, median and central interval of the coefficients and the variances."""
-        return self._parameter_table(self.quadrature.parameters(level))
+        return frame(*self._summary(level))
 
     def _evidence(self) -> Evidence:
         return Evidence(self.spec, self.estimates(), self.summary()["median"], bayesian=True)
@@ -104,9 +107,12 @@ class EblupFit(Summable):
         table = normal_table(sums, rmse, level) | {"median": sums}
         return estimate_columns(lambda _: table, level, np.array(np.inf), linear=True)
 
+    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
+        return self._eblup.parameters(level), self.spec.parameter_names
+
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Estimate (``mean``), asymptotic standard error and interval of each parameter."""
-        return pd.DataFrame(self._eblup.parameters(level), index=self.spec.parameter_names)
+        return frame(*self._summary(level))
 
     def _evidence(self) -> Evidence:
         return Evidence(self.spec, self.estimates(), self.summary()["mean"], bayesian=False)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from pyfh.posterior import Array, Posterior, column_blocks, describe, summary_columns
+from pyfh.posterior import Array, Posterior, column_blocks, describe, frame, summary_columns
 from pyfh.sae.assess.checks import Evidence
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import benchmarking
@@ -78,9 +78,12 @@ class Fit(Summable, Posterior):
     def parameters(self) -> dict[str, Array]:
         return self._draws.parameters
 
+    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
+        return self._parameter_table(summary_columns(self.parameters(), level))
+
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficients, then the variances: mean, sd, median, interval and diagnostics."""
-        return self._parameter_table(summary_columns(self.parameters(), level))
+        return frame(*self._summary(level))
 
     def _evidence(self) -> Evidence:
         fitted = pd.Series({name: np.median(x) for name, x in self.parameters().items()})

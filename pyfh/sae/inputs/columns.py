@@ -1,6 +1,7 @@
 """Turn an argument that stands for a column into one checked value for each area."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -14,6 +15,7 @@ from pyfh.errors import InputError, listing
 from pyfh.io.columns import find_column, match_column, require_one_spelling
 from pyfh.posterior import Array
 from pyfh.sae.inputs.arithmetic import compute
+from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
 
 Column = str | float | ArrayLike
@@ -21,22 +23,20 @@ Mask = NDArray[np.bool_]
 Codes = NDArray[np.intp]
 
 
-def find(data: pd.DataFrame | None, name: str, table: str = "the table") -> pd.Series:
+def find(data: pd.DataFrame, name: str, table: str = "the table") -> pd.Series:
     """The column that this name means."""
-    if data is None:
-        raise InputError(f"There is no table to find {name!r} in: pass its values as an array.")
     return data[find_column(data, name, table)]
 
 
-def is_computed(text: str, data: pd.DataFrame | None) -> bool:
-    """Whether an argument is arithmetic on columns, and not the name of one."""
-    if data is None or not re.search(r"[-+*/^(`]", text) or text in data.columns:
+def is_computed(text: str, headers: Collection[str]) -> bool:
+    """Whether an argument is arithmetic on a table's columns, and not the name of one."""
+    if not len(headers) or text in headers or not re.search(r"[-+*/^(`]", text):
         return False
-    header, names = match_column(data.columns, text), variables(text)
+    header, names = match_column(headers, text), variables(text)
     if header is None:
-        return any(match_column(data.columns, name) for name in names) or "/" in text
+        return any(match_column(headers, name) for name in names) or "/" in text
     # "cv (%)" means the column CV (%), but "se / n" is not the column se_n.
-    parts = [match_column(data.columns, name) for name in names]
+    parts = [match_column(headers, name) for name in names]
     return (
         bool(parts)
         and all(parts)
@@ -46,7 +46,7 @@ def is_computed(text: str, data: pd.DataFrame | None) -> bool:
 
 def require_columns(text: str, data: pd.DataFrame, table: str = "the table") -> None:
     """Refuse an argument that names a column, or computes with one, that the table lacks."""
-    for name in variables(text) if is_computed(text, data) else [text]:
+    for name in variables(text) if is_computed(text, data.columns) else [text]:
         find_column(data, name, table)
 
 
@@ -92,7 +92,7 @@ class Columns:
 
     labels: pd.Index
     rows: pd.Index | None = None
-    data: pd.DataFrame | None = None
+    sheet: Sheet | None = None
     # The headers of the columns that have been looked up.
     read: set[Any] = field(default_factory=set)
     # What a row is called in messages.
@@ -100,16 +100,16 @@ class Columns:
 
     @classmethod
     def of(
-        cls, count: int, rows: pd.Index | None, data: pd.DataFrame | None, area: Column | None
+        cls, count: int, rows: pd.Index | None, sheet: Sheet | None, area: Column | None
     ) -> "Columns":
         """Name the areas by ``area``, or else by the rows' index or position."""
         if count == 0:
             raise InputError("The table has no rows.")
         labels = pd.RangeIndex(count) if rows is None else rows
-        unnamed = cls(labels, rows, data)
+        unnamed = cls(labels, rows, sheet)
         if area is not None:
             name = area if isinstance(area, str) else getattr(area, "name", None)
-            labels = pd.Index(unnamed.values(area, "area"), name=name)
+            labels = pd.Index(unnamed.values(area, "area"), name=name or "area")
         if isinstance(labels, pd.MultiIndex):
             labels = pd.Index([" ".join(map(str, key)) for key in labels])
         where = f"column {area!r}" if isinstance(area, str) else "the areas' names"
@@ -124,12 +124,33 @@ class Columns:
                 f"{where}. Give each area one row and its own name (area=), and fit different "
                 "years or crops separately."
             )
-        return cls(labels.rename(labels.name or "area"), rows, data, unnamed.read)
+        if area is None or not labels.name:
+            labels = labels.rename(labels.name or "area")
+        return cls(labels, rows, sheet, unnamed.read)
+
+    @property
+    def data(self) -> pd.DataFrame | None:
+        return self.sheet.frame if self.sheet else None
+
+    @property
+    def headers(self) -> list[str]:
+        return self.sheet.headers if self.sheet else []
+
+    def array(self, name: str) -> Any:
+        """The values of `find`, as NumPy's array or pandas' own, at a fraction of the cost."""
+        header, values = self._sheet_with(name).column(name)
+        self.read.add(header)
+        return values
 
     def find(self, name: str, table: str = "the table") -> pd.Series:
-        column = find(self.data, name, table)
+        column = find(self._sheet_with(name).frame, name, table)
         self.read.add(column.name)
         return column
+
+    def _sheet_with(self, name: str) -> Sheet:
+        if self.sheet is None:
+            raise InputError(f"There is no table to find {name!r} in: pass its values as an array.")
+        return self.sheet
 
     def named(self, where: Mask | Codes) -> str:
         """The areas picked out by ``where``, for a message."""
@@ -138,7 +159,7 @@ class Columns:
 
     def refuse(self, where: Mask, problem: str, remedy: str) -> None:
         """Raise "<problem> for <areas>. <remedy>" if any area is picked out."""
-        if where.any():
+        if np.count_nonzero(where):
             self.fail(where, problem, remedy)
 
     def fail(self, where: Mask, problem: str, remedy: str) -> NoReturn:
@@ -167,11 +188,14 @@ class Columns:
     def values(self, value: Any, argument: str) -> NDArray[Any]:
         """One value of any kind for each area."""
         if isinstance(value, str):
-            return self.find(value).to_numpy()
+            column = self.array(value)
+            return column if isinstance(column, np.ndarray) else column.to_numpy()
         if isinstance(value, dict):
             value = pd.Series(list(value.values()), pd.Index(list(value), name=self.labels.name))
         if isinstance(value, pd.Series):
             return value.to_numpy()[self.positions(value.index, argument)]
+        if isinstance(value, float):
+            return np.full(len(self.labels), value)
         if np.ma.isMaskedArray(value):
             value = np.ma.filled(value.astype(float), np.nan)
         values = np.asarray(value)
@@ -185,7 +209,7 @@ class Columns:
     def numbers(self, value: Any, argument: str, infinite: bool = False) -> Array:
         """A new array of one number for each area, NaN where it is missing."""
         name = title(value, argument)
-        if isinstance(value, str) and is_computed(value, self.data):
+        if isinstance(value, str) and is_computed(value, self.headers):
             value = compute(value, lambda column: self.numbers(column, argument))
         values = self.values(value, argument)
         if values.dtype.kind in "mMc":

@@ -58,12 +58,12 @@ def by_response(formula: str) -> dict[str, str]:
     return found
 
 
-def written_out(formula: str, data: pd.DataFrame, arguments: Iterable[object]) -> str:
+def written_out(formula: str, columns: Iterable[object], arguments: Iterable[object]) -> str:
     """The formula with, for a dot, every column that it and the ``arguments`` do not name."""
     left, right = split(formula)
     if not _DOT.search(right):
         return formula
-    headers = list(map(str, data.columns))
+    headers = list(map(str, columns))
     texts = [t for a in arguments for t in _texts(a)]
     named = variables(left) + variables(" ".join(re.findall(rf"-\s*(`[^`]+`|{NAME})", right)))
     for text in texts:
@@ -91,8 +91,7 @@ def _texts(argument: object) -> Iterator[object]:
 def response(formula: str, columns: Columns, relative_errors: bool = False) -> Array:
     """The left-hand side's values, NaN for an unsampled area. As in R, it is arithmetic."""
     side = split(formula)[0]
-    assert columns.data is not None
-    if name := side if side in columns.data else response_name(formula):
+    if name := side if side in columns.headers else response_name(formula):
         values = columns.numbers(name, "y")
         require_measurements(name, values, columns)
         return values
@@ -122,6 +121,8 @@ def covariates(side: str, columns: Columns, needed: Mask | None = None) -> Desig
 
 
 def require_complete(design: Design, columns: Columns, needed: Mask | bool = True) -> None:
+    if np.isfinite(design.matrix).all():
+        return
     for name, values in zip(design.names, design.matrix.T, strict=True):
         _require(needed & ~np.isfinite(values), name, columns)
 
@@ -140,20 +141,25 @@ def _plain(side: str, columns: Columns) -> Design | None:
     if not match:
         return None
     terms = re.findall(_TERM, side[: match.start(1)] if match[1] else side)
-    found = {name: columns.find(name) for name in terms if name not in ("0", "1")}
+    found = {name: columns.array(name) for name in terms if name not in ("0", "1")}
     if any(column.dtype.kind not in "iuf" for column in found.values()):
         return None
     if any(_labelled(name, columns) for name in found):
         return None
     constants = [term for term in terms if term in ("0", "1")]
-    values = {name: column.to_numpy(float, na_value=np.nan) for name, column in found.items()}
+    values = {name: _floats(column) for name, column in found.items()}
     for name, numbers in values.items():
         require_measurements(name, numbers, columns)
     if not match[1] and constants[-1:] != ["0"]:
         if "Intercept" in values:
             return None
         values = {"Intercept": np.ones(len(columns.labels))} | values
-    return Design(np.reshape(list(values.values()), (-1, len(columns.labels))).T, list(values))
+    return Design(np.array(list(values.values())).reshape(-1, len(columns.labels)).T, list(values))
+
+
+def _floats(column: Any) -> Array:
+    plain = isinstance(column, np.ndarray)
+    return np.asarray(column, float) if plain else column.to_numpy(float, na_value=np.nan)
 
 
 def _evaluate(
@@ -218,9 +224,9 @@ def _wraps(functions: str, name: str, side: str) -> bool:
 
 def _labelled(name: str, columns: Columns) -> bool:
     """Whether three or more numbers all had labels in Stata or SPSS, and so may be categories."""
-    assert columns.data is not None
-    if f"{name}_label" not in columns.data:
+    if f"{name}_label" not in columns.headers:
         return False
+    assert columns.data is not None
     labels = columns.data[f"{name}_label"][columns.find(name).notna().to_numpy()]
     return not labels.hasnans and labels.nunique() > 2
 

@@ -11,6 +11,7 @@ from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.inputs import times
 from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask, title
+from pyfh.sae.inputs.sheet import Sheet
 
 RESPONSE = "response"
 
@@ -49,7 +50,7 @@ class Panel(Columns):
                 "more than once. Give each area one row for each time."
             )
         steps = times.steps(slots.labels, title(time, "time"))
-        return cls(labels, data.rows, data.data, data.read, area=areas, slot=slots, steps=steps)
+        return cls(labels, data.rows, data.sheet, data.read, area=areas, slot=slots, steps=steps)
 
     def named(self, where: Mask | Codes) -> str:
         labels = self.labels[where]
@@ -112,7 +113,7 @@ class Stacked(Panel):
         area, slot = np.divmod(np.arange(len(wide.labels) * len(responses)), len(responses))
         areas, slots = Groups(area, wide.labels), Groups(slot, pd.Index(responses, name=RESPONSE))
         return cls(
-            _pairs(areas, slots, "area", RESPONSE), None, wide.data, wide.read, area=areas,
+            _pairs(areas, slots, "area", RESPONSE), None, wide.sheet, wide.read, area=areas,
             slot=slots, steps=np.arange(len(responses)), wide=wide,
         )  # fmt: skip
 
@@ -159,14 +160,16 @@ class Stacked(Panel):
 def read_columns(
     count: int,
     rows: pd.Index | None,
-    data: pd.DataFrame | None,
+    data: pd.DataFrame | Sheet | None,
     area: Column | None,
     time: Column | None,
 ) -> Columns:
     """The areas of a table, or with ``time`` its cells."""
+    sheet = Sheet(data) if isinstance(data, pd.DataFrame) else data
     if time is None or not count:
-        return Columns.of(count, rows, data, area)
-    return Panel.over_time(Columns(pd.RangeIndex(1, count + 1), rows, data, noun="row"), area, time)
+        return Columns.of(count, rows, sheet, area)
+    by_row = Columns(pd.RangeIndex(1, count + 1), rows, sheet, noun="row")
+    return Panel.over_time(by_row, area, time)
 
 
 def naming(columns: Columns) -> dict[str, Any]:

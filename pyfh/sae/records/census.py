@@ -11,6 +11,7 @@ from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.records.sample import locate
 
 _PIECE = 250_000
@@ -48,7 +49,8 @@ class Census:
         assert rows.data is not None
         for start in range(0, len(rows.labels), _PIECE):
             span = slice(start, start + _PIECE)
-            piece = replace(rows, labels=rows.labels[span], rows=None, data=rows.data.iloc[span])
+            sheet = Sheet(rows.data.iloc[span])
+            piece = replace(rows, labels=rows.labels[span], rows=None, sheet=sheet)
             counts = np.ones(len(piece.labels))
             if self._count is not None:
                 counts = piece.numbers(self._count, "count")

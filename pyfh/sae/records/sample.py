@@ -12,12 +12,13 @@ from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.sheet import Sheet
 
 
 def rows_of(table: object, name: str, noun: str) -> Columns:
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError(f"{name} must be a pandas DataFrame with rows. For a file use read_table.")
-    return Columns(pd.RangeIndex(1, len(table) + 1), table.index, table, noun=noun)
+    return Columns(pd.RangeIndex(1, len(table) + 1), table.index, Sheet(table), noun=noun)
 
 
 def locate(rows: Columns, area: str, labels: pd.Index) -> Codes:

@@ -1,0 +1,44 @@
+"""A table of results as bare columns: a batch has no use for a data frame of each group's."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import pandas as pd
+from numpy.typing import NDArray
+
+
+class Columnar(NamedTuple):
+    columns: dict[Any, NDArray[Any]]
+    labels: pd.Index
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> "Columnar":
+        return cls({name: column.to_numpy() for name, column in table.items()}, table.index)
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.columns, self.labels.copy())
+
+    def plain(self) -> dict[str, Any]:
+        """As JSON holds it. The first ``levels`` columns are the labels."""
+        labels, names = self.labels.tolist(), self.labels.names
+        levels = zip(*labels, strict=True) if len(names) > 1 else [labels]
+        cells = [*map(_cells, levels), *map(_column, self.columns.values())]
+        return {
+            "columns": _cells([*(name or "group" for name in names), *self.columns]),
+            "levels": len(names),
+            "rows": list(zip(*cells, strict=True)),
+        }
+
+
+def _column(values: NDArray[Any]) -> list[Any]:
+    return values.tolist() if values.dtype.kind in "biuf" else _cells(pd.Series(values))
+
+
+def _cells(values: Iterable[Any]) -> list[Any]:
+    return [value if type(value) in (str, int) else _cell(value) for value in values]
+
+
+def _cell(value: Any) -> Any:
+    """What JSON has no form for, such as a date, becomes text."""
+    return None if value is pd.NA else json.loads(json.dumps(value, default=str))
