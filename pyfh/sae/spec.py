@@ -33,6 +33,20 @@ class Anchors(NamedTuple):
 NO_ANCHORS = Anchors(np.empty(0, np.intp), np.empty(0), np.empty(0))
 
 
+def open_region(areas: Areas) -> Region:
+    """That of a model with no constraints, where there is nothing to check."""
+    lower = np.where(areas.exact, areas.direct, areas.least)
+    return Region(lower, np.where(areas.exact, areas.direct, np.inf))
+
+
+def normalises(constraints: Constraints, areas: Areas) -> bool:
+    """Whether any area's prior is normalised over bounds."""
+    bounded = constraints.lower is not None or constraints.upper is not None
+    if not bounded and isinstance(areas.least, float) and areas.least == -np.inf:
+        return False
+    return bool(np.isfinite(normalising_bounds(constraints, areas)).any())
+
+
 @dataclass(frozen=True, eq=False)
 class Spec:
     """``arguments`` are those with which ``FayHerriot.from_arrays`` builds the model again."""
@@ -54,7 +68,7 @@ class Spec:
 
     @cached_property
     def constrained(self) -> bool:
-        return bool((self.region.restricted & ~self.areas.exact).any())
+        return bool(np.count_nonzero(self.region.restricted & ~self.areas.exact))
 
     @property
     def restricts_prior(self) -> bool:
@@ -80,7 +94,7 @@ class Spec:
 
     @cached_property
     def normalised(self) -> bool:
-        return bool(np.isfinite(normalising_bounds(self.constraints, self.areas)).any())
+        return normalises(self.constraints, self.areas)
 
     @cached_property
     def curve(self) -> Curve | None:
@@ -106,12 +120,8 @@ class Spec:
     @cached_property
     def unconstrained(self) -> "Spec":
         """The same model and priors without bounds or totals. Exact areas stay fixed."""
-        everywhere = np.full(len(self.areas), np.inf)
-        region = Region(-everywhere, everywhere).fixing(self.areas.exact, self.areas.direct)
-        areas, arguments = (
-            replace(self.areas, least=-np.inf),
-            self.arguments | {"constraints": None},
-        )
+        areas = replace(self.areas, least=-np.inf)
+        region, arguments = open_region(areas), self.arguments | {"constraints": None}
         return replace(self, areas=areas, region=region, arguments=arguments, anchors=NO_ANCHORS)
 
     @property

@@ -20,6 +20,8 @@ from pyfh.sae.spec import Spec, once
 
 def blank_moments(table: dict[str, Array], order: Array, positive: Mask | bool = False) -> None:
     """Replace the moments that do not exist: by inf, or by NaN for a mean with two tails."""
+    if np.count_nonzero(order > 2) == order.size:
+        return
     table["mean"] = np.where(order > 1, table["mean"], np.where(positive, np.inf, np.nan))
     table["sd"] = np.where(order > 2, table["sd"], np.inf)
 
@@ -40,7 +42,7 @@ def require_proper(spec: Spec) -> None:
     """Refuse a posterior whose mass escapes to an infinite variance."""
     scaled, sampled = spec.scaled, spec.areas.sampled
     priors = [spec.prior, *(effect.prior for effect in spec.effects)]
-    require_enough_areas(int(sampled.sum()), scaled.X.shape[1], priors, scaled.flat_beta)
+    require_enough_areas(int(np.count_nonzero(sampled)), scaled.X.shape[1], priors, scaled.flat_beta)
     for effect in spec.effects:
         effect.require_proper(scaled, sampled)
     for part in spec.structures:
@@ -55,7 +57,7 @@ def require_scatter(spec: Spec) -> None:
     """Refuse exact values that drive δ² to 0."""
     region, scaled = spec.region, spec.scaled
     exact_totals = region.totals and region.totals.exact and region.totals.binding
-    if not (_pinned(spec).any() or exact_totals):
+    if not (np.count_nonzero(_pinned(spec)) or exact_totals):
         return
     designs = [(scaled.X, spec.prior.rise + sum(effect.prior.rise for effect in spec.effects))]
     for effect in spec.effects:
@@ -129,7 +131,7 @@ def moment_orders(spec: Spec) -> Orders:
     informative = known
     if spec.normalised:
         informative = known & ~np.isfinite(spec.prior_bounds[:, : len(areas)]).all(axis=0)
-    spare = (informative.sum() + sums - p * scaled.flat_beta) / 2
+    spare = (int(np.count_nonzero(informative)) + sums - p * scaled.flat_beta) / 2
     # Normalising the prior over the region cancels the likelihood's decay.
     delta2 = (0 if spec.restricts_prior else spare) + spec.prior.shape
     orders = Orders(
@@ -142,15 +144,11 @@ def moment_orders(spec: Spec) -> Orders:
     for part in spec.parts:
         orders = part.orders(orders, scaled, known)
     theta = np.where(known, np.inf, orders.theta)
+    if not areas.link.linear:
+        capped = np.isfinite(spec.bounds[1]) | spec.region.counted
+        theta = areas.link.orders(theta, areas.se, orders.data + orders.theta, capped)
     return replace(
-        orders,
-        theta=areas.link.orders(
-            theta,
-            areas.se,
-            orders.data + orders.theta,
-            np.isfinite(spec.bounds[1]) | spec.region.counted,
-        ),
-        beta=orders.beta if scaled.flat_beta else np.full(p, np.inf),
+        orders, theta=theta, beta=orders.beta if scaled.flat_beta else np.full(p, np.inf)
     )
 
 

@@ -10,8 +10,9 @@ from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect, Likelihood, Part, Structure
 from pyfh.sae.core.priors import HalfCauchy, Normal, Shrinkage, VariancePrior
 from pyfh.sae.core.scaled import Scaled, least_squares, standardise, with_unit_information_prior
-from pyfh.sae.region.constraints import Constraints, Region, normalising_bounds
+from pyfh.sae.region.constraints import Constraints, Region
 from pyfh.sae.registry import Options
+from pyfh.sae.spec import normalises
 
 # A flat prior falls away at this many residual sds of the direct estimates.
 _FAR = 10.0
@@ -43,7 +44,7 @@ def choose_priors(
         )
     groups = next((part.groups for part in parts if isinstance(part, Effect)), None)
     scaled = standardise(areas, region.restricted, beta_prior, groups)
-    normalised = np.isfinite(normalising_bounds(constraints, areas)).any()
+    normalised = normalises(constraints, areas)
     counts = any(isinstance(part, Likelihood) for part in parts)
     if not (normalised or counts or constraints.restrict == "prior"):
         if given is None:

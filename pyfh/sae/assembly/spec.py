@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae import tails
@@ -20,7 +22,7 @@ from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.panel import Stacked, naming
 from pyfh.sae.region.constraints import Constraints, read_region
 from pyfh.sae.registry import OPTIONS, OWN, Options, with_defaults
-from pyfh.sae.spec import Spec
+from pyfh.sae.spec import Spec, open_region
 
 
 def assemble(
@@ -54,7 +56,7 @@ def assemble_responses(
 
 def _setup(columns: Columns, direct: Array, design: Design, options: Options) -> Setup:
     table = Table.read(columns, direct, design, options)
-    tails.require_enough_areas(int(table.sampled.sum()), len(design.names), [], flat_beta=True)
+    tails.require_enough_areas(int(np.count_nonzero(table.sampled)), len(design.names), [], flat_beta=True)
     areas, parts, resolved = sampling_model(table, options)
     resolved |= {"y": direct, "se": table.se if table.source else None}
     resolved["zero_se"] = options["zero_se"]
@@ -75,7 +77,10 @@ def complete(
     parts = bind_effects(options, columns, areas) + setup.parts
     parts += _bind_parts(options, columns, areas)
     require_compatible(parts, constraints)
-    region, constraints = read_region(constraints, columns, areas)
+    if constraints is None:
+        region = open_region(areas)
+    else:
+        region, constraints = read_region(constraints, columns, areas)
     scaled, prior, given, parts = choose_priors(
         areas, parts, region, constraints or Constraints(), options
     )
@@ -93,7 +98,7 @@ def complete(
         from pyfh.sae.engines.two_stage import require_suitable
 
         require_suitable(spec)
-    if areas.sampled.sum() == len(names) or spec.features:
+    if np.count_nonzero(areas.sampled) == len(names) or spec.features:
         # Otherwise it may be an EBLUP that is wanted, which has no prior.
         tails.require_proper(spec)
     tails.require_scatter(spec)

@@ -54,13 +54,15 @@ class Table:
             )
         se, source = _standard_errors(columns, direct, options)
         se = np.where(se < ROUNDING_NOISE * np.abs(direct), 0, se)
-        sampled = ~np.isnan(direct) & ~((se == 0) & (zero_se == "unsampled"))
-        if not sampled.any():
+        sampled = ~np.isnan(direct)
+        if zero_se == "unsampled":
+            sampled &= se != 0
+        if not np.count_nonzero(sampled):
             raise InputError("No area has a usable direct estimate, so there is nothing to fit.")
         scale = np.ones(len(direct))
         if options["effect_scale"] is not None:
             scale = columns.positive(options["effect_scale"], "effect_scale")
-        exact = sampled & (se == 0) & (zero_se == "exact")
+        exact = sampled & (se == 0) if zero_se == "exact" else np.zeros(len(se), bool)
         return cls(columns, direct, se, source, design, scale, sampled, exact)
 
     @property

@@ -5,13 +5,14 @@ Where standard errors rise with their own estimates, that model trusts the low e
 
 import re
 from collections.abc import Callable
+from math import sqrt, tanh
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
-from pyfh.sae.core._dense import solve
+from pyfh.sae.core._dense import centred_ranks, solve
 from pyfh.sae.inputs.columns import Columns, is_computed
 from pyfh.sae.inputs.formulas import Design, response_name, split
 from pyfh.sae.inputs.spelling import variables
@@ -86,7 +87,7 @@ def _judge(build: Build, options: Options, design: Design) -> Vetted:
     if given["statistic"] or given["likelihood"]:
         return Vetted(spec, spec)
     dropped = (areas.direct == 0) & ~areas.sampled
-    if dropped.sum() > _DROPPED * (dropped.sum() + areas.sampled.sum()):
+    if np.count_nonzero(dropped) > _DROPPED * np.count_nonzero(dropped | areas.sampled):
         return Vetted(
             spec,
             spec,
@@ -121,15 +122,15 @@ def _require_one_scale(spec: Spec, options: Options) -> None:
 
 
 def _fault(spec: Spec) -> str | None:
-    noisy = np.flatnonzero(spec.areas.se > 0)
+    areas, scaled = spec.areas, spec.scaled
+    noisy = (areas.se > 0).nonzero()[0]
     noisy = noisy[:: 1 + len(noisy) // _MOST_AREAS]
-    areas, scaled, scale = spec.areas, spec.scaled, spec.areas.effect_scale[noisy, None]
     spare = len(noisy) - areas.X.shape[1] - 1
     if spare < 4:
         return None
-    table = np.column_stack([areas.y[noisy], areas.se[noisy], areas.X[noisy]]) / scale
+    table = (np.concatenate([[areas.y, areas.se], areas.X.T]) / areas.effect_scale).T[noisy]
     correlation = _partial_rank_correlation(table)
-    if not abs(correlation) > max(_CORRELATION, np.tanh(_FISHER_Z / np.sqrt(spare - 1))):
+    if not abs(correlation) > max(_CORRELATION, tanh(_FISHER_Z / sqrt(spare - 1))):
         return None
     shift = _shift(scaled.X[noisy], scaled.y[noisy], scaled.variance[noisy])
     # An estimate that rests on one or two units is hardly more than its own standard error.
@@ -148,17 +149,10 @@ def _fault(spec: Spec) -> str | None:
 def _partial_rank_correlation(table: Array) -> float:
     """Of the first two columns, given the others."""
     # Values that differ only by rounding are ties, and ties share a rank.
-    rows = table.astype(np.float32).T
-    ranks = np.array(
-        [
-            y.searchsorted(x) + y.searchsorted(x, "right")
-            for x, y in zip(rows, np.sort(rows), strict=True)
-        ]
-    )
-    ranks = (ranks.T - len(table)).astype(float)
+    ranks = centred_ranks(table.astype(np.float32))
     left = ranks[:, :2] - ranks[:, 2:] @ solve(ranks[:, 2:], ranks[:, :2])
-    squares = left.T @ left
-    return float(squares[0, 1] / np.sqrt(squares[0, 0] * squares[1, 1] + 1e-6))
+    (first, both), (_, second) = (left.T @ left).tolist()
+    return both / sqrt(first * second + 1e-6)
 
 
 def _shift(X: Array, y: Array, variance: Array) -> float:

@@ -1,4 +1,4 @@
-"""Linear algebra on a design matrix. For a small one, calling NumPy costs more than the sums."""
+"""Arithmetic on a design matrix. For a small one, calling NumPy costs more than the sums."""
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, M_PI, copysign, fabs, hypot, sqrt
@@ -167,3 +167,20 @@ cdef double weighted_mean(
             total += weight * (x[i] - origin)
             mass += weight
     return origin + total / mass
+
+
+def centred_ranks(table):
+    """Twice the distance of each rank in a column from the middle rank. Ties share theirs."""
+    ranks = np.empty(table.shape)
+    cdef const float[:, :] values = table
+    cdef const Py_ssize_t[:, :] order = table.argsort(axis=0)
+    cdef double[:, ::1] out = ranks
+    cdef Py_ssize_t n = values.shape[0], first, stop, i, j
+    for j in range(values.shape[1]):
+        first = 0
+        for stop in range(1, n + 1):
+            if stop == n or values[order[stop, j], j] != values[order[first, j], j]:
+                for i in range(first, stop):
+                    out[order[i, j], j] = first + stop - n
+                first = stop
+    return ranks

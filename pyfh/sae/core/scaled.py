@@ -83,7 +83,10 @@ class Scaled:
         return (theta - self.offset) / self.unit
 
     def coefficients(self, beta: Array) -> Array:
-        return self.origin + beta @ self.basis.T
+        """Of β' along the last axis. Each coefficient's values come out together in memory."""
+        rows = self.basis @ beta.reshape(-1, len(self.origin)).T
+        rows += self.origin[:, None]
+        return rows.T.reshape(beta.shape)
 
 
 def _median(values: Array) -> float:

@@ -48,11 +48,11 @@ def estimate_columns(
     if not linear and (order <= 2).any():
         central = describe(_ONE_SD)
         table["sd"] = np.where(order > 2, table["sd"], (central["ci_high"] - central["ci_low"]) / 2)
-    estimate = np.where(order > 1, table["mean"], table["median"])
+    estimate, sd = np.where(order > 1, table["mean"], table["median"]), table["sd"]
     with np.errstate(all="ignore"):
-        cv = np.where(table["sd"] == 0, 0, 100 * table["sd"] / np.abs(estimate))
+        cv = np.where(sd == 0, 0.0, 100 * sd / np.abs(estimate))
     limits = {name: table[name] for name in ("ci_low", "ci_high")}
-    return {"estimate": estimate, "sd": table["sd"], "cv": cv, **limits}
+    return {"estimate": estimate, "sd": sd, "cv": cv, **limits}
 
 
 class AreaResult(Displayed):
