@@ -32,7 +32,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("count", [2, 5, 12, 13, 100, 257, 4000, 70_001])
+@pytest.mark.parametrize("count", [2, 5, 12, 64, 65, 100, 257, 4000, 70_001])
 def test_summaries_are_numpys_in_any_layout(kind, count):
     rng = np.random.default_rng(count)
     draws, shares = KINDS[kind](rng, (count, 35)), [0.5, 0, 1, 0.025, 0.975, *rng.random(4)]

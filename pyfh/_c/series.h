@@ -9,6 +9,7 @@
 #include "sums.h"
 
 #define PYFH_BUCKETS 256
+#define PYFH_DIGIT 11
 #define PYFH_LAGS 4
 #define PYFH_RUN 128
 
@@ -108,19 +109,27 @@ PYFH_VECTOR(pyfh_sift,
     *sieve = s;
 }
 
-/* Integers that sort nearly as the values do, and hold each one's position in the bits of `mask`.
-   They are the leading digits of (x - origin) * factor, which must lie within [-1, 1]. */
-PYFH_VECTOR(pyfh_short_keys,
-            (const double *x, int32_t n, double origin, double factor, int32_t mask,
-             int32_t *__restrict keys),
-            (x, n, origin, factor, mask, keys)) {
-    for (int32_t i = 0; i < n; i++) {
-        /* With 2^-14 added, the exponent takes only four bits, and leaves the others to digits. */
+/* How many of the values lie below each. */
+PYFH_VECTOR(pyfh_count_below, (const double *x, ptrdiff_t n, int64_t *__restrict below),
+            (x, n, below)) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int64_t count = 0;
+        for (ptrdiff_t j = 0; j < n; j++) count -= pyfh_less(x[j], x[i]);
+        below[i] = count;
+    }
+}
+
+/* Integers of two digits that never fall as (x - origin) * factor rises, within [-1, 1]. */
+PYFH_VECTOR(pyfh_digits,
+            (const double *x, ptrdiff_t n, double origin, double factor, uint32_t *__restrict keys),
+            (x, n, origin, factor, keys)) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        /* With 2^-14 added, the exponent takes only four bits, and leaves more to the mantissa. */
         float gap = (float)((x[i] - origin) * factor), size = fabsf(gap) + 0x1p-14f;
-        int32_t bits;
+        uint32_t bits;
         memcpy(&bits, &size, sizeof bits);
-        bits = (bits - ((127 - 14) << 23)) << 4;
-        keys[i] = ((gap < 0 ? ~bits : bits) & ~mask) | i;
+        bits = (bits - ((127 - 14) << 23)) << 4 | 1u << 31;
+        keys[i] = (gap < 0 ? ~bits : bits) >> (32 - 2 * PYFH_DIGIT);
     }
 }
 

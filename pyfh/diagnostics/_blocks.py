@@ -28,7 +28,7 @@ def by_quantity(
     shape: tuple[int, ...] = (),
     screened: bool = True,
 ) -> Floats:
-    """Apply ``statistic`` to blocks shaped (quantity, chain, draw).
+    """Apply ``statistic`` to blocks shaped (quantity, chain, draw), which it must not change.
 
     It returns ``(*shape, quantity)``. If ``screened`` it sees only finite quantities whose chains
     all move. The others, and all those with under ``least`` draws in a chain, give NaN.
@@ -42,8 +42,10 @@ def by_quantity(
         step = max(1, _BLOCK_VALUES // (chains * length))
         for start in range(0, columns.shape[2], step):
             part = slice(start, start + step)
-            block, unusable = _loops.gather(columns[:, :, part].astype(np.float64, copy=False))
-            if not (screened and unusable):
+            some = columns[:, :, part].astype(np.float64, copy=False)
+            block = some.transpose(2, 0, 1)
+            block = block if block.flags.c_contiguous else _loops.gather(some)
+            if not (screened and (unusable := _loops.unusable(block))):
                 flat[..., part] = statistic(block)
             elif len(unusable) < len(block):
                 usable = np.delete(np.arange(len(block)), unusable)

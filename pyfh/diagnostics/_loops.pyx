@@ -2,19 +2,14 @@
 
 cimport cython
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, M_PI, M_SQRT1_2, NAN, erfc, exp, fabs, isfinite, log, log10, sqrt
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
-from libc.string cimport memcpy
+from libc.math cimport (
+    INFINITY, M_PI, M_SQRT1_2, NAN, ceil, erfc, exp, fabs, floor, isfinite, isnan, log, log10, sqrt
+)
+from libc.stdint cimport INT64_MAX, int64_t, uint32_t
+from libc.string cimport memcpy, memset
 
 from pyfh.diagnostics._series cimport (
-    LAGS,
-    Extent,
-    choose_level,
-    lagged,
-    measure,
-    moments,
-    rescale,
-    short_keys,
+    DIGIT, LAGS, Extent, choose_level, digits, lagged, measure, moments, rescale
 )
 
 import numpy as np
@@ -26,12 +21,9 @@ cdef enum:
     MOST_ORDERS = 200
     # Insertion sort may move each value this far on average before a full sort takes over.
     MOVES_PER_VALUE = 8
-    # Up to this many draws, keys of 32 bits have room for a position and for enough digits.
-    SHORT = 16384
-
-ctypedef fused Key:
-    int32_t
-    int64_t
+    # Among more draws than this, too many would share their two leading digits.
+    SHORT = 1 << 17
+    BASE = 1 << DIGIT
 
 
 choose_level()
@@ -65,40 +57,44 @@ cdef double reach(const double* x, Py_ssize_t n) noexcept nogil:
 
 
 def gather(const double[:, :, :] draws):
-    """Copy (chain, draw, quantity) to (quantity, chain, draw), and list the unusable quantities."""
+    """Copy (chain, draw, quantity) to (quantity, chain, draw)."""
     cdef Py_ssize_t chains = draws.shape[0], n = draws.shape[1], count = draws.shape[2]
     cdef Py_ssize_t q, c, i, tile
-    block, unusable = np.empty((count, chains, n)), []
-    cdef double[:, :, ::1] out = block
+    cdef double[:, :, ::1] out = np.empty((count, chains, n))
     with nogil:
         for c in range(chains):
-            if draws.strides[1] == sizeof(double):
-                for q in range(count):
-                    memcpy(&out[q, c, 0], &draws[c, 0, q], n * sizeof(double))
-                continue
             for tile in range(0, n, 32):
                 for q in range(count):
                     for i in range(tile, min(tile + 32, n)):
                         out[q, c, i] = draws[c, i, q]
-    for q in range(count):
-        for c in range(chains):
-            if not reach(&out[q, c, 0], n) > 0:
-                unusable.append(q)
+    return out.base
+
+
+def unusable(const double[:, :, ::1] block):
+    """The quantities with a draw that is not finite, or with a chain that never moves."""
+    cdef Py_ssize_t q, c
+    found = []
+    for q in range(block.shape[0]):
+        for c in range(block.shape[1]):
+            if not reach(&block[q, c, 0], block.shape[2]) > 0:
+                found.append(q)
                 break
-    return block, unusable
+    return found
 
 
-cdef double shrink(double* x, Py_ssize_t n) noexcept nogil:
-    """Bring values within [-1, 1] in place, where squares are safe, and return the divisor."""
+cdef double shrink(const double* x, Py_ssize_t n, double* out) noexcept nogil:
+    """Bring values within [-1, 1], where squares are safe, and return the divisor."""
     cdef double scale = reach(x, n) + DBL_MIN
-    rescale(x, n, x[0], 1 / scale, x)
+    rescale(x, n, x[0], 1 / scale, out)
     return scale
 
 
-def standardise(double[:, :, ::1] block):
-    """`shrink` each quantity, and return the divisors."""
+def standardised(const double[:, :, ::1] block):
+    """Each quantity after `shrink`, and the divisors."""
     cdef Py_ssize_t n = block.shape[1] * block.shape[2], q
-    return np.array([shrink(&block[q, 0, 0], n) for q in range(block.shape[0])])
+    cdef double[:, :, ::1] out = np.empty_like(block)
+    scales = [shrink(&block[q, 0, 0], n, &out[q, 0, 0]) for q in range(block.shape[0])]
+    return out.base, np.array(scales)
 
 
 cdef inline int64_t index_mask(Py_ssize_t n) noexcept nogil:
@@ -108,7 +104,7 @@ cdef inline int64_t index_mask(Py_ssize_t n) noexcept nogil:
     return mask
 
 
-cdef void long_keys(const double* row, int64_t* keys, Py_ssize_t n) noexcept nogil:
+cdef void make_keys(const double* row, int64_t* keys, Py_ssize_t n) noexcept nogil:
     """Integers that sort nearly as the values do, and hold each one's position in the low bits."""
     cdef int64_t bits, mask = index_mask(n)
     cdef double first = row[0], offset
@@ -120,25 +116,42 @@ cdef void long_keys(const double* row, int64_t* keys, Py_ssize_t n) noexcept nog
         keys[i] = ((bits ^ ((bits >> 63) & INT64_MAX)) & ~mask) | i
 
 
-cdef bint finish_sort(
-    const double* row, const Key* keys, int64_t* order, double* out, Py_ssize_t n
-) noexcept nogil:
-    """Turn sorted keys into the exact order and write the values in it, unless that is slow."""
-    cdef Py_ssize_t i, j, moves = 0
-    cdef int64_t position, mask = index_mask(n)
-    cdef double value
+cdef void sort_by_digits(uint32_t* keys, uint32_t* spare, Py_ssize_t n) noexcept nogil:
+    """Replace keys of two digits by their positions, in rising order: a radix sort."""
+    cdef uint32_t[BASE] low, high
+    cdef uint32_t key, low_start = 0, high_start = 0
+    cdef Py_ssize_t i
+    memset(low, 0, sizeof(low))
+    memset(high, 0, sizeof(high))
     for i in range(n):
-        position = keys[i] & mask
-        value = row[position]
-        j = i
-        while j > 0 and out[j - 1] > value:
-            out[j], order[j] = out[j - 1], order[j - 1]
-            j -= 1
-        out[j], order[j] = value, position
-        moves += i - j
-        if moves > MOVES_PER_VALUE * n:
-            return False
-    return True
+        key = keys[i]
+        low[key % BASE] += 1
+        high[key // BASE] += 1
+    for i in range(BASE):
+        low[i], low_start = low_start, low_start + low[i]
+        high[i], high_start = high_start, high_start + high[i]
+    for i in range(n):
+        key = keys[i]
+        low_start = low[key % BASE]
+        # The position takes the place of the digit that is done with.
+        spare[low_start], low[key % BASE] = key // BASE + i * BASE, low_start + 1
+    for i in range(n):
+        key = spare[i]
+        high_start = high[key % BASE]
+        keys[high_start], high[key % BASE] = key // BASE, high_start + 1
+
+
+cdef void share_ranks(
+    const uint32_t* order, const uint32_t* ties, Py_ssize_t count, const double* table, double* out
+) noexcept nogil:
+    """Score ties by their average rank. `ties` are the ranks that equal the one before, rising."""
+    cdef Py_ssize_t k = 0, first, last, i
+    while k < count:
+        first = last = ties[k] - 1
+        while k < count and ties[k] == last + 1:
+            k, last = k + 1, last + 1
+        for i in range(first, last + 1):
+            out[order[i]] = table[first + last]
 
 
 @cython.final
@@ -147,67 +160,101 @@ cdef class Ranking:
     """One quantity's `values` at a time, rising, and the `order` of their positions."""
 
     cdef Py_ssize_t n
-    cdef object keys, wide_keys
-    cdef int32_t[::1] narrow
-    cdef int64_t[::1] wide, order, unfolded
     cdef double[::1] values
+    cdef uint32_t[:, ::1] rows
+    cdef uint32_t* order
+    cdef uint32_t* spare
+    cdef uint32_t* ties
 
     def __init__(self, Py_ssize_t n):
-        self.n, self.values = n, np.empty(n)
-        self.order, self.unfolded = np.empty(n, np.int64), np.empty(n, np.int64)
-        self.narrow = self.keys = np.empty(min(n, SHORT), np.int32)
-        self.wide = self.wide_keys = np.empty(n, np.int64)
+        if n >> 32:
+            raise OverflowError("Too many draws to rank.")
+        self.n, self.values, self.rows = n, np.empty(n), np.empty((3, n), np.uint32)
+        self.order, self.spare, self.ties = &self.rows[0, 0], &self.rows[1, 0], &self.rows[2, 0]
 
     cdef int sort(self, const double* row) except -1:
-        """NumPy's vectorised sort of integers is several times faster than its argsort."""
+        """Roughly, in ever slower and finer ways until little is left for insertion sort."""
         cdef Py_ssize_t n = self.n
         cdef double factor = 1 / reach(row, n)
         if n <= SHORT and 0 < factor < INFINITY:
-            short_keys(row, n, row[0], factor, index_mask(n), &self.narrow[0])
-            self.keys.sort()
-            if finish_sort(row, &self.narrow[0], &self.order[0], &self.values[0], n):
+            digits(row, n, row[0], factor, self.order)
+            sort_by_digits(self.order, self.spare, n)
+            if self.finish(row):
                 return 0
-        long_keys(row, &self.wide[0], n)
-        self.wide_keys.sort()
-        if not finish_sort(row, &self.wide[0], &self.order[0], &self.values[0], n):
-            self.wide_keys[:] = np.argsort(<const double[:n]>row)
-            finish_sort(row, &self.wide[0], &self.order[0], &self.values[0], n)
+        # NumPy's vectorised sort of integers is several times faster than its argsort.
+        keys, order = np.empty(n, np.int64), self.rows.base[0]
+        cdef int64_t[::1] view = keys
+        make_keys(row, &view[0], n)
+        keys.sort()
+        np.bitwise_and(keys, index_mask(n), out=order, casting="unsafe")
+        if not self.finish(row):
+            order[:] = np.argsort(<const double[:n]>row)
+            self.finish(row)
         return 0
 
-    cdef void fold(self, double median) noexcept nogil:
-        """Become the ranking of the distances from the median, by merging from both ends."""
-        cdef Py_ssize_t n = self.n, i, taken, low = 0, high = n - 1
-        cdef int64_t* sizes = &self.wide[0]
-        cdef int64_t* order = &self.order[0]
+    cdef bint finish(self, const double* row) noexcept nogil:
+        """Make the order exact and write the values in it, unless that is slow."""
+        cdef Py_ssize_t n = self.n, i, j, moves = 0
+        cdef uint32_t* order = self.order
         cdef double* values = &self.values[0]
-        cdef double distance
-        cdef bint from_low
-        # Distances compare as their bits do, and each step waits less for integers.
+        cdef double value, largest = -INFINITY
+        cdef uint32_t position
         for i in range(n):
-            distance = fabs(values[i] - median)
-            memcpy(&sizes[i], &distance, 8)
-        memcpy(&self.unfolded[0], order, n * sizeof(int64_t))
-        cdef const int64_t* unfolded = &self.unfolded[0]
-        for i in range(n - 1, -1, -1):
-            # Arithmetic instead of a branch, which would be mispredicted half the time.
-            from_low = sizes[low] > sizes[high]
-            taken = high + ((low - high) & -<Py_ssize_t>from_low)
-            memcpy(&values[i], &sizes[taken], 8)
-            order[i] = unfolded[taken]
-            low += from_low
-            high += from_low - 1
+            position = order[i]
+            value = row[position]
+            if value >= largest:
+                values[i] = largest = value
+                continue
+            j = i
+            while j > 0 and values[j - 1] > value:
+                values[j], order[j] = values[j - 1], order[j - 1]
+                j -= 1
+            values[j], order[j] = value, position
+            moves += i - j
+            if moves > MOVES_PER_VALUE * n:
+                return False
+        return True
 
     cdef void score(self, const double* table, double* out) noexcept nogil:
         """Give each draw, at its own position, the table's entry for its average rank."""
-        cdef Py_ssize_t n = self.n, i, last, first = 0
-        cdef const int64_t* order = &self.order[0]
+        cdef Py_ssize_t i, tied = 0
+        cdef const uint32_t* order = self.order
         cdef const double* values = &self.values[0]
-        for last in range(n):
-            if last == n - 1 or values[last + 1] != values[last]:
-                out[order[last]] = table[first + last]
-                for i in range(first, last):
-                    out[order[i]] = table[first + last]
-                first = last + 1
+        cdef double before = -INFINITY
+        for i in range(self.n):
+            if values[i] <= before:
+                self.ties[tied] = i
+                tied += 1
+            before = values[i]
+            out[order[i]] = table[2 * i]
+        share_ranks(order, self.ties, tied, table, out)
+
+    cdef void score_distances(self, double median, const double* table, double* out) noexcept nogil:
+        """The same for distances from the median, by merging from both ends. It spoils `values`."""
+        cdef Py_ssize_t n = self.n, i, taken, low = 0, high = n - 1, untied = n
+        cdef const uint32_t* order = self.order
+        cdef uint32_t* merged = self.spare
+        cdef double* distances = &self.values[0]
+        cdef int64_t left, right, size, before = -1
+        cdef Py_ssize_t from_low
+        for i in range(n):
+            distances[i] = fabs(distances[i] - median)
+        for i in range(n - 1, -1, -1):
+            # Distances compare as their bits do, and each step waits less for integers.
+            memcpy(&left, distances + low, 8)
+            memcpy(&right, distances + high, 8)
+            # Arithmetic instead of a branch, which would be mispredicted half the time.
+            from_low, size = left > right, max(left, right)
+            taken = high + ((low - high) & -from_low)
+            low += from_low
+            high += from_low - 1
+            merged[i] = order[taken]
+            out[merged[i]] = table[2 * i]
+            if size == before:
+                untied -= 1
+                self.ties[untied] = i + 1
+            before = size
+        share_ranks(merged, self.ties + untied, n - untied, table, out)
 
 
 def score_table(Py_ssize_t count):
@@ -341,8 +388,7 @@ def ranked(
                 median = ranking.values[n // 2 - 1] / 2 + ranking.values[n // 2] / 2
             else:
                 median = medians[q]
-            ranking.fold(median)
-            ranking.score(&table[0], scores)
+            ranking.score_distances(median, &table[0], scores)
             work.load(scores)
             tails = work.rhat()
             out[0, q] = bulk if bulk > tails else tails
@@ -355,8 +401,8 @@ cdef double density_at_zero(const double* x, Py_ssize_t n, double squares) noexc
     cdef double slope = 0, innovation = squares / n, reflection, gain = 1, aic
     cdef double best_aic = n * log(innovation), best = squares / (n - 1)
     cdef Py_ssize_t i, k
-    for i in range(n):
-        slope += i * x[i]
+    for i in range(n // 2):
+        slope += (i - 0.5 * (n - 1)) * (x[i] - x[n - 1 - i])
     # A series on a straight line has no noise to measure.
     if n < 3 or 12 * slope * slope / (n * (<double>n * n - 1)) >= squares * (1 - 1e-12):
         return 0
@@ -386,33 +432,47 @@ cdef (double, double, double) spectrum(double* x, Py_ssize_t n, double* centred)
     return mean, squares / (n - 1), density_at_zero(centred, n, squares)
 
 
-def ess_spectral(double[:, :, ::1] block):
-    """Each quantity's n·variance/density, summed over its chains. It overwrites the block."""
+def ess_spectral(const double[:, :, ::1] block):
+    """Each quantity's n·variance/density, summed over its chains."""
     cdef Py_ssize_t n = block.shape[2], q, c
     cdef double variance, density, _
-    cdef double[::1] out = np.zeros(block.shape[0])
+    cdef double[::1] out = np.zeros(block.shape[0]), chain = np.empty(n)
     with nogil:
         for q in range(block.shape[0]):
             for c in range(block.shape[1]):
-                shrink(&block[q, c, 0], n)
-                _, variance, density = spectrum(&block[q, c, 0], n, &block[q, c, 0])
+                shrink(&block[q, c, 0], n, &chain[0])
+                _, variance, density = spectrum(&chain[0], n, &chain[0])
                 if density > 0:
                     out[q] += n * variance / density
     return out.base
 
 
-def geweke(double[:, :, ::1] block, Py_ssize_t first, Py_ssize_t last):
-    """z by chain and quantity, of the draws :first against last:. It overwrites the block."""
+def geweke(const double[:, :, ::1] block):
+    """z by chain and quantity, of the first tenth against the last half as coda cuts them."""
     cdef Py_ssize_t n = block.shape[2], q, c
+    cdef Py_ssize_t first = <Py_ssize_t>ceil(1 + 0.1 * (n - 1))
+    cdef Py_ssize_t last = <Py_ssize_t>floor(n - 0.5 * (n - 1)) - 1
     cdef double early, late, early_density, late_density, _
-    cdef double[:, ::1] out = np.empty((block.shape[1], block.shape[0]))
-    cdef double[::1] centred = np.empty(n)
+    cdef double[:, ::1] out = np.empty((block.shape[1], block.shape[0])), rows = np.empty((2, n))
     with nogil:
         for q in range(block.shape[0]):
             for c in range(block.shape[1]):
                 # Each chain stands alone: one that is stuck or not finite hides no other.
-                shrink(&block[q, c, 0], n)
-                early, _, early_density = spectrum(&block[q, c, 0], first, &centred[0])
-                late, _, late_density = spectrum(&block[q, c, last], n - last, &centred[0])
+                shrink(&block[q, c, 0], n, &rows[0, 0])
+                early, _, early_density = spectrum(&rows[0, 0], first, &rows[1, 0])
+                late, _, late_density = spectrum(&rows[0, last], n - last, &rows[1, 0])
                 out[c, q] = (early - late) / sqrt(early_density / first + late_density / (n - last))
+    return out.base
+
+
+def smallest_p(const double[:, ::1] z):
+    """For each column, its smallest two-sided p times the number of rows; NaN if any is."""
+    cdef double[::1] out = np.ones(z.shape[1])
+    cdef Py_ssize_t q, c
+    cdef double p
+    for q in range(z.shape[1]):
+        for c in range(z.shape[0]):
+            p = z.shape[0] * erfc(fabs(z[c, q]) * M_SQRT1_2)
+            if p < out[q] or isnan(p):
+                out[q] = p
     return out.base

@@ -1,9 +1,10 @@
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 
 cdef extern from "series.h" nogil:
     enum:
         BUCKETS "PYFH_BUCKETS"
+        DIGIT "PYFH_DIGIT"
         LAGS "PYFH_LAGS"
 
     ctypedef struct Extent "pyfh_extent":
@@ -26,6 +27,7 @@ cdef extern from "series.h" nogil:
         const double* x, Py_ssize_t stride, Py_ssize_t n, Sieve* sieve, uint8_t* codes
     )
     double total "pyfh_total"(const double* lanes)
-    void short_keys "pyfh_short_keys"(
-        const double* x, int32_t n, double origin, double factor, int32_t mask, int32_t* keys
+    void count_below "pyfh_count_below"(const double* x, Py_ssize_t n, int64_t* below)
+    void digits "pyfh_digits"(
+        const double* x, Py_ssize_t n, double origin, double factor, uint32_t* keys
     )

@@ -5,17 +5,20 @@ hold the wanted ranks, and only their members are looked at again.
 """
 
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport qsort
 from libc.string cimport memchr, memset
 
-from pyfh.diagnostics._series cimport BUCKETS, Extent, Sieve, choose_level, measure, sift, total
+from pyfh.diagnostics._series cimport (
+    BUCKETS, Extent, Sieve, choose_level, count_below, measure, sift, total
+)
 
 import numpy as np
 
 cdef enum:
     # So few values are ranked by comparing each with all the others.
-    FEW = 12
+    FEW = 64
+    SAMPLE = 12
     # Only values of wildly unlike sizes outlast this many rounds of buckets, and are sorted.
     ROUNDS = 12
     # So many draws of so many quantities are read at a time, which the cache holds.
@@ -44,16 +47,21 @@ cdef int compare(const void* a, const void* b) noexcept nogil:
     return (x > y) - (x < y)
 
 
-cdef void sort_few(const double* x, Py_ssize_t n, double* out) noexcept nogil:
-    """Without a branch that depends on the values."""
-    cdef Py_ssize_t i, j, rank
+cdef void select_few(const double* x, Py_ssize_t n, Wanted wanted) noexcept nogil:
+    cdef int64_t[FEW] below
+    cdef double[FEW] rising
+    cdef Py_ssize_t i, rank
+    count_below(x, n, below)
     for i in range(n):
-        rank = 0
-        for j in range(i):
-            rank += x[j] <= x[i]
-        for j in range(i + 1, n):
-            rank += x[j] < x[i]
-        out[rank] = x[i]
+        rising[i] = NAN
+    for i in range(n):
+        rising[below[i]] = x[i]
+    for i in range(wanted.count):
+        rank = wanted.ranks[i] - wanted.below
+        # Ties all went to the first of their places.
+        while rank and isnan(rising[rank]):
+            rank -= 1
+        wanted.found[i] = rising[rank]
 
 
 cdef Sieve sieve_for(double middle, double reach) noexcept nogil:
@@ -67,12 +75,14 @@ cdef Sieve sieve_for(double middle, double reach) noexcept nogil:
 
 cdef Sieve sieve_for_bulk(Series x) noexcept nogil:
     """From a sample, so that no far tail stretches it. Ties can leave it useless."""
-    cdef double[FEW] sample, rising
+    cdef double[SAMPLE] sample
+    cdef Py_ssize_t[3] ranks = [2, SAMPLE // 2, SAMPLE - 3]
+    cdef double[3] found
     cdef Py_ssize_t k
-    for k in range(FEW):
-        sample[k], rising[k] = x.values[k * x.n // FEW * x.stride], 0
-    sort_few(sample, FEW, rising)
-    return sieve_for(rising[FEW // 2], 2.5 * (rising[FEW - 3] - rising[2]))
+    for k in range(SAMPLE):
+        sample[k] = x.values[k * x.n // SAMPLE * x.stride]
+    select_few(sample, SAMPLE, Wanted(&ranks[0], 3, 0, &found[0]))
+    return sieve_for(found[1], 2 * (found[2] - found[0]))
 
 
 cdef inline bint separates(const Sieve* sieve) noexcept nogil:
@@ -88,19 +98,18 @@ cdef void select(
     cdef Sieve sieve
     cdef Py_ssize_t k
     if n <= FEW:
-        sort_few(x, n, spare)
-        x = spare
-    else:
-        measure(x, n, &extent)
-        sieve = sieve_for_bulk(series)
-        if n <= BUCKETS or not separates(&sieve):
-            sieve = sieve_for(extent.least / 2 + extent.most / 2, (extent.most - extent.least) / 2)
-        if rounds and separates(&sieve):
-            sift(x, 1, n, &sieve, codes)
-            search_buckets(series, wanted, spare, x, codes, rounds - 1)
-            return
-        if extent.least < extent.most:
-            qsort(x, n, sizeof(double), compare)
+        select_few(x, n, wanted)
+        return
+    measure(x, n, &extent)
+    sieve = sieve_for_bulk(series)
+    if not separates(&sieve):
+        sieve = sieve_for(extent.least / 2 + extent.most / 2, (extent.most - extent.least) / 2)
+    if rounds and separates(&sieve):
+        sift(x, 1, n, &sieve, codes)
+        search_buckets(series, wanted, spare, x, codes, rounds - 1)
+        return
+    if extent.least < extent.most:
+        qsort(x, n, sizeof(double), compare)
     for k in range(wanted.count):
         wanted.found[k] = x[wanted.ranks[k] - wanted.below]
 

@@ -61,7 +61,7 @@ def mcse_mean(x: ArrayLike) -> Floats:
     """Monte Carlo standard error of the mean: sd/√ESS, with the ESS of the draws themselves."""
 
     def error(block: Floats) -> Floats:
-        scale = _loops.standardise(block)
+        block, scale = _loops.standardised(block)
         sd = scale * block.std(axis=(1, 2), ddof=1)
         return sd / np.sqrt(_loops.ess(_halves(block)))
 

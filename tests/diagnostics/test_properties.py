@@ -91,7 +91,7 @@ def test_draws_that_differ_only_in_their_last_digits_are_ranked_exactly(outlier)
     assert ess_bulk(x) == ess_bulk(rankdata(x).reshape(x.shape))
 
 
-@pytest.mark.parametrize("length", [4, 50, 1000, 4096, 4098])
+@pytest.mark.parametrize("length", [4, 50, 1000, 32_768, 32_770])
 @pytest.mark.parametrize(
     "shape",
     [np.positive, np.round, np.sign, lambda x: np.exp(9 * x), lambda x: 2e-323 * np.round(1e9 * x)],
