@@ -81,7 +81,7 @@ PYFH_VECTOR(pyfh_lagged, (const double *x, ptrdiff_t n, ptrdiff_t first, double 
 
 /* Buckets of width 1 / factor around a middle, and the moments about it of what has been sifted. */
 typedef struct {
-    double middle, factor, sum[PYFH_LANES], squares[PYFH_LANES];
+    double middle, factor, sum, squares;
 } pyfh_sieve;
 
 /* It never falls as the place rises. The first and the last take all that lies beyond them. */
@@ -91,22 +91,46 @@ PYFH_INLINE uint8_t pyfh_bucket(float place) {
     return (uint8_t)(int32_t)(place < PYFH_BUCKETS - 1 ? place : PYFH_BUCKETS - 1);
 }
 
-/* Write each value's bucket, and add the value to the moments. */
-PYFH_VECTOR(pyfh_sift,
-            (const double *x, ptrdiff_t stride, ptrdiff_t n, pyfh_sieve *sieve,
-             uint8_t *__restrict codes),
-            (x, stride, n, sieve, codes)) {
-    pyfh_sieve s = *sieve;
-    double gaps[PYFH_RUN];
-    for (ptrdiff_t start = 0; start < n; start += PYFH_RUN) {
-        ptrdiff_t count = n - start < PYFH_RUN ? n - start : PYFH_RUN, i;
-        for (i = 0; i < count; i++) gaps[i] = x[(start + i) * stride] - s.middle;
-        for (i = 0; i < count; i++) codes[start + i] = pyfh_bucket((float)(gaps[i] * s.factor));
-        for (; i % PYFH_LANES; i++) gaps[i] = 0;
-        for (i = 0; i < count; i += PYFH_LANES) PYFH_EACH_LANE(k)
-            s.sum[k] += gaps[i + k], s.squares[k] += gaps[i + k] * gaps[i + k];
+/* Write each value's bucket, and add it to the moments. */
+PYFH_INLINE void pyfh_sift_run(const double *x, ptrdiff_t stride, ptrdiff_t n, pyfh_sieve *sieve,
+                               uint8_t *__restrict codes) {
+    double middle = sieve->middle, factor = sieve->factor, sum[PYFH_LANES], squares[PYFH_LANES];
+    float places[PYFH_RUN];
+    ptrdiff_t i = 0;
+    pyfh_clear(sum), pyfh_clear(squares);
+    for (; i + PYFH_LANES <= n; i += PYFH_LANES) PYFH_EACH_LANE(k) {
+        double gap = x[(i + k) * stride] - middle;
+        sum[k] += gap, squares[k] += gap * gap, places[i + k] = (float)(gap * factor);
     }
-    *sieve = s;
+    sieve->sum += pyfh_total(sum), sieve->squares += pyfh_total(squares);
+    for (; i < n; i++) {
+        double gap = x[i * stride] - middle;
+        sieve->sum += gap, sieve->squares += gap * gap, places[i] = (float)(gap * factor);
+    }
+    for (i = 0; i < n; i++) codes[i] = pyfh_bucket(places[i]);
+}
+
+/* The same for `count` series that start `step` apart, each with a sieve and a row of n codes.
+   They advance together, so that the columns of a table are read from memory once. */
+PYFH_VECTOR(pyfh_sift,
+            (const double *x, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t step, ptrdiff_t count,
+             pyfh_sieve *sieves, uint8_t *codes),
+            (x, stride, n, step, count, sieves, codes)) {
+    for (ptrdiff_t i = 0; i < n; i += PYFH_RUN)
+        for (ptrdiff_t q = 0; q < count; q++)
+            pyfh_sift_run(x + i * stride + q * step, stride, n - i < PYFH_RUN ? n - i : PYFH_RUN,
+                          sieves + q, codes + q * n + i);
+}
+
+/* Count the values in each bucket. To read eight codes at once keeps the stores out of the way. */
+PYFH_INLINE void pyfh_tally(const uint8_t *codes, ptrdiff_t n, ptrdiff_t *sizes) {
+    ptrdiff_t i = 0;
+    memset(sizes, 0, PYFH_BUCKETS * sizeof *sizes);
+    for (uint64_t word; i + 8 <= n; i += 8) {
+        memcpy(&word, codes + i, sizeof word);
+        PYFH_UNROLLED for (int k = 0; k < 8; k++) sizes[(uint8_t)(word >> 8 * k)]++;
+    }
+    for (; i < n; i++) sizes[codes[i]]++;
 }
 
 /* How many of the values lie below each. */

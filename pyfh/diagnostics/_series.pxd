@@ -11,9 +11,7 @@ cdef extern from "series.h" nogil:
         double least, most, sum
 
     ctypedef struct Sieve "pyfh_sieve":
-        double middle, factor
-        double* sum
-        double* squares
+        double middle, factor, sum, squares
 
     # A module that uses these loops calls choose_level once.
     int choose_level "pyfh_choose_level"()
@@ -24,9 +22,10 @@ cdef extern from "series.h" nogil:
     )
     void lagged "pyfh_lagged"(const double* x, Py_ssize_t n, Py_ssize_t first, double* out)
     void sift "pyfh_sift"(
-        const double* x, Py_ssize_t stride, Py_ssize_t n, Sieve* sieve, uint8_t* codes
+        const double* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t step, Py_ssize_t count,
+        Sieve* sieves, uint8_t* codes,
     )
-    double total "pyfh_total"(const double* lanes)
+    void tally "pyfh_tally"(const uint8_t* codes, Py_ssize_t n, Py_ssize_t* sizes)
     void count_below "pyfh_count_below"(const double* x, Py_ssize_t n, int64_t* below)
     void digits "pyfh_digits"(
         const double* x, Py_ssize_t n, double origin, double factor, uint32_t* keys

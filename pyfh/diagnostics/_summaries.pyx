@@ -7,10 +7,10 @@ hold the wanted ranks, and only their members are looked at again.
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport qsort
-from libc.string cimport memchr, memset
+from libc.string cimport memchr
 
 from pyfh.diagnostics._series cimport (
-    BUCKETS, Extent, Sieve, choose_level, count_below, measure, sift, total
+    BUCKETS, Extent, Sieve, choose_level, count_below, measure, sift, tally
 )
 
 import numpy as np
@@ -21,8 +21,7 @@ cdef enum:
     SAMPLE = 12
     # Only values of wildly unlike sizes outlast this many rounds of buckets, and are sorted.
     ROUNDS = 12
-    # So many draws of so many quantities are read at a time, which the cache holds.
-    TILE = 128
+    # The quantities that are sifted in one pass.
     TOGETHER = 32
     MOST_SHARES = 16
 
@@ -65,12 +64,9 @@ cdef void select_few(const double* x, Py_ssize_t n, Wanted wanted) noexcept nogi
 
 
 cdef Sieve sieve_for(double middle, double reach) noexcept nogil:
-    cdef Sieve sieve
-    memset(&sieve, 0, sizeof(Sieve))
-    sieve.middle = middle if isfinite(middle) else 0
     # NaN puts everything in one bucket, which is never out of order.
-    sieve.factor = BUCKETS / 2.0 / reach if 0 < reach < INFINITY else NAN
-    return sieve
+    cdef double factor = BUCKETS / 2.0 / reach if 0 < reach < INFINITY else NAN
+    return Sieve(middle if isfinite(middle) else 0, factor, 0, 0)
 
 
 cdef Sieve sieve_for_bulk(Series x) noexcept nogil:
@@ -105,7 +101,7 @@ cdef void select(
     if not separates(&sieve):
         sieve = sieve_for(extent.least / 2 + extent.most / 2, (extent.most - extent.least) / 2)
     if rounds and separates(&sieve):
-        sift(x, 1, n, &sieve, codes)
+        sift(x, 1, n, 0, 1, &sieve, codes)
         search_buckets(series, wanted, spare, x, codes, rounds - 1)
         return
     if extent.least < extent.most:
@@ -123,9 +119,7 @@ cdef void search_buckets(
     cdef Wanted[2 * MOST_SHARES] parts
     cdef Py_ssize_t i, code = 0, k = 0, kept = 0, below = wanted.below
     cdef const uint8_t* at
-    memset(sizes, 0, sizeof(sizes))
-    for i in range(x.n):
-        sizes[codes[i]] += 1
+    tally(codes, x.n, sizes)
     starts[0] = 0
     while k < wanted.count:
         while below + sizes[code] <= wanted.ranks[k]:
@@ -161,14 +155,12 @@ cdef void sift_columns(
     const double[:, :] draws, Py_ssize_t first, Sieve* sieves, uint8_t[:, ::1] codes
 ) noexcept nogil:
     """In one pass, for as many quantities from `first` on as there are rows of codes."""
-    cdef Py_ssize_t n = draws.shape[0], stride = column(draws, 0).stride, q, i, tile
-    cdef Py_ssize_t count = min(codes.shape[0], draws.shape[1] - first)
+    cdef Py_ssize_t count = min(codes.shape[0], draws.shape[1] - first), q
+    cdef Py_ssize_t step = draws.strides[1] // <Py_ssize_t>sizeof(double)
+    cdef Series x = column(draws, first)
     for q in range(count):
         sieves[q] = sieve_for_bulk(column(draws, first + q))
-    for tile in range((n + TILE - 1) // TILE):
-        i = tile * TILE
-        for q in range(count):
-            sift(&draws[i, first + q], stride, min(TILE, n - i), &sieves[q], &codes[q, i])
+    sift(x.values, x.stride, x.n, step, count, sieves, &codes[0, 0])
 
 
 def summaries(const double[:, :] draws, shares):
@@ -181,7 +173,7 @@ def summaries(const double[:, :] draws, shares):
         raise ValueError(f"Give at most {MOST_SHARES} quantiles, each from 0 to 1.")
     if not n or not quantities:
         return np.full((2 + count, quantities), NAN)
-    if draws.strides[0] % sizeof(double):
+    if (draws.strides[0] | draws.strides[1]) % sizeof(double):
         draws = np.array(draws)
     cdef Py_ssize_t[2 * MOST_SHARES] ranks, under
     cdef double[2 * MOST_SHARES] found, parts
@@ -204,11 +196,11 @@ def summaries(const double[:, :] draws, shares):
             if j == 0:
                 sift_columns(draws, q, sieves, codes)
             sieve = &sieves[j]
-            shift = total(sieve.sum) / n
+            shift = sieve.sum / n
             if isnan(shift) and any_nan(column(draws, q)):
                 out[:, q] = NAN
                 continue
-            squares = total(sieve.squares) - n * shift * shift
+            squares = sieve.squares - n * shift * shift
             out[0, q], out[1, q] = sieve.middle + shift, sqrt(fabs(squares) / (n - 1))
             search_buckets(
                 column(draws, q), wanted, &spare[0, 0], &spare[1, 0], &codes[j, 0], ROUNDS
