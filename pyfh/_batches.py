@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from pyfh._chains import Bar
 from pyfh.errors import InputError, PyfhError, collected_warnings
 
+Step = Callable[..., Any]
+
 
 class Outcome(NamedTuple):
     """What the job gave for the input at this ``position``, or else why it ``failed``."""
@@ -23,7 +25,7 @@ def _as_given(*arguments: Any) -> tuple[Any, ...]:
 
 
 def run_each(
-    job: Callable[..., Any],
+    job: Step,
     inputs: Iterable[tuple[Any, ...]],
     count: int,
     *,
@@ -31,7 +33,7 @@ def run_each(
     progress: bool | None,
     jobs: int = 1,
     cluster: str | None = None,
-    prepare: Callable[..., tuple[Any, ...]] = _as_given,
+    prepare: Step = _as_given,
     ahead: int = 1,
 ) -> Generator[Outcome, None, None]:
     """The outcomes of ``job(*prepare(*input))``, as they finish. One that fails stops no other.
@@ -63,18 +65,17 @@ def run_each(
             bar.show(done)
 
 
-def _prepared(
-    prepare: Callable[..., Any], tasks: Iterator[Outcome], ahead: int
-) -> Iterator[Outcome]:
-    while some := list(islice(tasks, ahead)):
-        yield from [_attempt(prepare, task) for task in some]
+def _prepared(prepare: Step, tasks: Iterator[Outcome], ahead: int) -> Iterator[Outcome]:
+    while ready := [_attempt(prepare, task) for task in islice(tasks, ahead)]:
+        while ready:
+            yield ready.pop(0)
 
 
-def _both(prepare: Callable[..., Any], job: Callable[..., Any], task: Outcome) -> Outcome:
+def _both(prepare: Step, job: Step, task: Outcome) -> Outcome:
     return _attempt(job, _attempt(prepare, task))
 
 
-def _attempt(step: Callable[..., Any], before: Outcome) -> Outcome:
+def _attempt(step: Step, before: Outcome) -> Outcome:
     """The value of the step ``before`` is this one's arguments."""
     if before.failed is not None:
         return before

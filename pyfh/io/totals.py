@@ -47,9 +47,10 @@ def sums(
     values: NDArray[np.float64], tables: np.ndarray | None, tolerance: float
 ) -> NDArray[np.intp]:
     """The rows that equal the sum of five or more others in their table, within a tolerance."""
-    values = values if np.isfinite(values.sum()) else np.where(np.isfinite(values), values, 0)
+    values = np.where(np.isfinite(values), values, 0)
     if tables is None:
-        if not abs(2 * values.max() - values.sum()) < 2 * tolerance * values.max():
+        most = float(values.max())
+        if not abs(2 * most - values.sum()) < 2 * tolerance * most:
             return np.empty(0, np.intp)
         tables = np.zeros(len(values), np.intp)
     rest = np.bincount(tables, values)[tables] - values

@@ -121,6 +121,7 @@ VALUES = {
 }
 
 Options = Mapping[str, Any]
+_DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
 
 
 def value_class(name: str) -> type:
@@ -129,6 +130,7 @@ def value_class(name: str) -> type:
 
 def with_defaults(given: Options) -> dict[str, Any]:
     """Every option's value."""
-    if unknown := sorted(set(given) - set(OPTIONS)):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-    return {name: given.get(name, option.default) for name, option in OPTIONS.items()}
+    options = {**_DEFAULTS, **given}
+    if len(options) > len(OPTIONS):
+        raise TypeError(f"unexpected keyword argument {min(set(given) - set(OPTIONS))!r}")
+    return options

@@ -42,7 +42,9 @@ def require_proper(spec: Spec) -> None:
     """Refuse a posterior whose mass escapes to an infinite variance."""
     scaled, sampled = spec.scaled, spec.areas.sampled
     priors = [spec.prior, *(effect.prior for effect in spec.effects)]
-    require_enough_areas(int(np.count_nonzero(sampled)), scaled.X.shape[1], priors, scaled.flat_beta)
+    require_enough_areas(
+        int(np.count_nonzero(sampled)), scaled.X.shape[1], priors, scaled.flat_beta
+    )
     for effect in spec.effects:
         effect.require_proper(scaled, sampled)
     for part in spec.structures:

@@ -50,8 +50,10 @@ def normal(table: Table, options: Options) -> Setup:
         "with statistic='mean', 'proportion' or 'total' and size=, and such areas count as data. "
         "If they really are known, give zero_se='exact'.",
     )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        survey_se = se / link.slope(direct)
+    survey_se = se
+    if not link.linear:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            survey_se = se / link.slope(direct)
     if link.stabilises:
         # The sizes only stand in for the survey's own standard errors.
         survey_se = np.where(table.se > 0, table.se, survey_se)

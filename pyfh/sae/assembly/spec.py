@@ -56,7 +56,9 @@ def assemble_responses(
 
 def _setup(columns: Columns, direct: Array, design: Design, options: Options) -> Setup:
     table = Table.read(columns, direct, design, options)
-    tails.require_enough_areas(int(np.count_nonzero(table.sampled)), len(design.names), [], flat_beta=True)
+    tails.require_enough_areas(
+        int(np.count_nonzero(table.sampled)), len(design.names), [], flat_beta=True
+    )
     areas, parts, resolved = sampling_model(table, options)
     resolved |= {"y": direct, "se": table.se if table.source else None}
     resolved["zero_se"] = options["zero_se"]

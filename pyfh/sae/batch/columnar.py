@@ -1,7 +1,7 @@
 """A table of results as bare columns: a batch has no use for a data frame of each group's."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -31,12 +31,12 @@ class Columnar(NamedTuple):
         }
 
 
-def _column(values: NDArray[Any]) -> list[Any]:
-    return values.tolist() if values.dtype.kind in "biuf" else _cells(pd.Series(values))
+def _column(values: NDArray[Any]) -> Sequence[Any]:
+    return values.tolist() if values.dtype.kind in "biuf" else _cells(pd.Series(values).tolist())
 
 
-def _cells(values: Iterable[Any]) -> list[Any]:
-    return [value if type(value) in (str, int) else _cell(value) for value in values]
+def _cells(values: Sequence[Any]) -> Sequence[Any]:
+    return values if set(map(type, values)) <= {str, int} else list(map(_cell, values))
 
 
 def _cell(value: Any) -> Any:

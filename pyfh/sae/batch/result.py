@@ -96,8 +96,8 @@ class Batch:
             order = np.arange(len(table["rows"]))
             if by_row:
                 # With several responses, each row of the input has as many of the results.
-                order = order.reshape(len(group.rows), -1)[np.argsort(group.rows)].ravel()
-            rows += ([*group.values, *table["rows"][i], group.status] for i in order)
+                order = order.reshape(len(group.rows), -1)[group.rows.argsort()].ravel()
+            rows += ([*group.values, *table["rows"][i], group.status] for i in order.tolist())
             if len(rows) >= _ROWS_AT_ONCE or group is fitted[-1]:
                 part = pd.DataFrame(rows)
                 names = [*self._each, *table["columns"], "status"]

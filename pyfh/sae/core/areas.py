@@ -78,7 +78,7 @@ class Areas:
 
     @cached_property
     def _partly_seen(self) -> bool:
-        return bool((self.unseen != 1).any())
+        return bool(np.count_nonzero(self.unseen != 1))
 
     def to_user(self, theta: Array, where: Mask | Codes | slice = slice(None)) -> Array:
         """From the model's scale, in place. These areas lie along the last axis."""

@@ -33,7 +33,7 @@ class Link:
         return np.ones_like(x)
 
     def standard_error(self, x: Array, se: Array, size: Array | None) -> Array:
-        return se * self.slope(x)
+        return se if self.linear else se * self.slope(x)
 
     def curve(self, offset: Array, unit: Array) -> Curve | None:
         """g⁻¹(offset + unit·θ) for the kernels, if totals can be kept on this scale."""

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from pyfh.sae.inputs.spelling import variables
 Column = str | float | ArrayLike
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.intp]
+T = TypeVar("T")
 
 
 def find(data: pd.DataFrame, name: str, table: str = "the table") -> pd.Series:
@@ -107,9 +108,10 @@ class Columns:
             raise InputError("The table has no rows.")
         labels = pd.RangeIndex(count) if rows is None else rows
         unnamed = cls(labels, rows, sheet)
-        if area is not None:
-            name = area if isinstance(area, str) else getattr(area, "name", None)
-            labels = pd.Index(unnamed.values(area, "area"), name=name or "area")
+        if isinstance(area, str):
+            labels = unnamed._noted(*unnamed._sheet_with(area).labels(area))
+        elif area is not None:
+            labels = pd.Index(unnamed.values(area, "area"), name=getattr(area, "name", None))
         if isinstance(labels, pd.MultiIndex):
             labels = pd.Index([" ".join(map(str, key)) for key in labels])
         where = f"column {area!r}" if isinstance(area, str) else "the areas' names"
@@ -138,14 +140,15 @@ class Columns:
 
     def array(self, name: str) -> Any:
         """The values of `find`, as NumPy's array or pandas' own, at a fraction of the cost."""
-        header, values = self._sheet_with(name).column(name)
+        return self._noted(*self._sheet_with(name).column(name))
+
+    def _noted(self, header: Any, found: T) -> T:
         self.read.add(header)
-        return values
+        return found
 
     def find(self, name: str, table: str = "the table") -> pd.Series:
         column = find(self._sheet_with(name).frame, name, table)
-        self.read.add(column.name)
-        return column
+        return self._noted(column.name, column)
 
     def _sheet_with(self, name: str) -> Sheet:
         if self.sheet is None:
@@ -188,14 +191,11 @@ class Columns:
     def values(self, value: Any, argument: str) -> NDArray[Any]:
         """One value of any kind for each area."""
         if isinstance(value, str):
-            column = self.array(value)
-            return column if isinstance(column, np.ndarray) else column.to_numpy()
+            return self._noted(*self._sheet_with(value).values(value))
         if isinstance(value, dict):
             value = pd.Series(list(value.values()), pd.Index(list(value), name=self.labels.name))
         if isinstance(value, pd.Series):
             return value.to_numpy()[self.positions(value.index, argument)]
-        if isinstance(value, float):
-            return np.full(len(self.labels), value)
         if np.ma.isMaskedArray(value):
             value = np.ma.filled(value.astype(float), np.nan)
         values = np.asarray(value)

@@ -176,6 +176,8 @@ def naming(columns: Columns) -> dict[str, Any]:
     """The ``area`` and ``time`` that give these rows their labels again."""
     if isinstance(columns, Stacked):
         return {"area": columns.wide.labels}
+    if columns.labels.nlevels == 1:
+        return {"area": columns.labels}
     levels = [columns.labels.get_level_values(k) for k in range(columns.labels.nlevels)]
     return dict(zip(("area", "time"), levels, strict=False))
 

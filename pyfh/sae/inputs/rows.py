@@ -46,7 +46,7 @@ def require_areas(columns: Columns, direct: Array, keep_totals: bool) -> None:
 
 def require_measurements(name: str, values: Array, columns: Columns) -> None:
     """Refuse a value such as -999 or 9999 that stands far from all the others."""
-    for extreme in (np.fmin.reduce(values), np.fmax.reduce(values)):
+    for extreme in (float(np.fmin.reduce(values)), float(np.fmax.reduce(values))):
         if extreme not in _ALWAYS and not _CODE.fullmatch(f"{extreme:.12g}"):
             continue
         rest = values[np.isfinite(values)]

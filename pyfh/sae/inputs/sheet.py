@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pyfh.io.columns import find_column
 
@@ -38,14 +39,45 @@ class Sheet:
         column = self._whole[header]
         return header, column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
+    def values(self, name: str) -> tuple[str, NDArray[Any]]:
+        """The same, always as NumPy's array."""
+        header, column = self.column(name)
+        return header, column if isinstance(column, np.ndarray) else column.to_numpy()
+
+    def labels(self, name: str) -> tuple[str, pd.Index]:
+        """The same, as an index of that name."""
+        header, values = self.values(name)
+        return header, pd.Index(values, name=name)
+
+
+class _Shared(Sheet):
+    """A data frame in which each thing is looked up once."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        super().__init__(frame)
+        self._columns: dict[str, tuple[str, Any]] = {}
+        self._labels: dict[str, tuple[str, pd.Index]] = {}
+
+    @cached_property
+    def headers(self) -> list[str]:
+        return super().headers
+
+    def column(self, name: str) -> tuple[str, Any]:
+        if name not in self._columns:
+            self._columns[name] = super().column(name)
+        return self._columns[name]
+
+    def labels(self, name: str) -> tuple[str, pd.Index]:
+        if name not in self._labels:
+            self._labels[name] = super().labels(name)
+        return self._labels[name]
+
 
 class _Rows(Sheet):
     """Some rows of a data frame. pandas is slow to cut those out, and to hand out each column."""
 
-    def __init__(
-        self, whole: pd.DataFrame, span: slice, headers: list[str], found: dict[str, Any]
-    ) -> None:
-        self._whole, self._span, self._headers, self._found = whole, span, headers, found
+    def __init__(self, shared: _Shared, span: slice) -> None:
+        self._whole, self._shared, self._span = shared.frame, shared, span
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -57,19 +89,23 @@ class _Rows(Sheet):
 
     @property
     def headers(self) -> list[str]:
-        return self._headers
+        return self._shared.headers
 
     def column(self, name: str) -> tuple[str, Any]:
-        if name not in self._found:
-            self._found[name] = super().column(name)
-        header, values = self._found[name]
+        header, values = self._shared.column(name)
         return header, values[self._span]
+
+    def labels(self, name: str) -> tuple[str, pd.Index]:
+        header, labels = self._shared.labels(name)
+        # Any other type may be owed to the other rows: one gap turns integers to floats.
+        if labels.dtype.kind in "iu" or isinstance(labels.dtype, pd.StringDtype):
+            return header, labels[self._span]
+        return super().labels(name)
 
 
 def cut(frame: pd.DataFrame, lengths: Iterable[int]) -> Iterator[Sheet]:
     """One run of rows after another, which share their look-ups. The frame must not change."""
-    headers, start = Sheet(frame).headers, 0
-    found: dict[str, Any] = {}
+    shared, start = _Shared(frame), 0
     for length in lengths:
-        yield _Rows(frame, slice(start, start + length), headers, found)
+        yield _Rows(shared, slice(start, start + length))
         start += length
