@@ -20,14 +20,13 @@ class Columnar(NamedTuple):
         return pd.DataFrame(self.columns, self.labels.copy())
 
     def plain(self) -> dict[str, Any]:
-        """As JSON holds it. The first ``levels`` columns are the labels."""
+        """``cells`` holds each column as JSON can. The first ``levels`` are the labels."""
         labels, names = self.labels.tolist(), self.labels.names
         levels = zip(*labels, strict=True) if len(names) > 1 else [labels]
-        cells = [*map(_cells, levels), *map(_column, self.columns.values())]
         return {
             "columns": _cells([*(name or "group" for name in names), *self.columns]),
             "levels": len(names),
-            "rows": list(zip(*cells, strict=True)),
+            "cells": [*map(_cells, levels), *map(_column, self.columns.values())],
         }
 
 

@@ -30,6 +30,14 @@ def file_name(key: Key) -> str:
     return f"{words or 'group'}-{digest(key)[:10]}"
 
 
+def _transposed(record: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
+    """A file holds a table's ``rows``, and a batch works on its ``cells`` by column."""
+    tables = {name: dict(table) for name, table in record["tables"].items()}
+    for table in tables.values():
+        table[new] = list(zip(*table.pop(old), strict=True))
+    return {**record, "tables": tables}
+
+
 class Folder:
     """One JSON file for each group. ``extras`` maps ``save`` and ``report`` to their folders."""
 
@@ -68,7 +76,10 @@ class Folder:
         self._ready = True
 
     def read(self, key: Key) -> dict[str, Any]:
-        return self._read(self.path / f"{file_name(key)}.json")
+        record = self._read(self.path / f"{file_name(key)}.json")
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            return _transposed(record, "rows", "cells")
+        return {}
 
     def finished(self, key: Key, fingerprint: str) -> dict[str, Any] | None:
         """The group's record, if it was made from these inputs and all its files are there."""
@@ -81,6 +92,7 @@ class Folder:
         if not self._ready:
             self._prepare()
         path = self.path / f"{file_name(key)}.json"
+        record = _transposed(record, "cells", "rows")
         document = json.dumps({"version": VERSION, "key": key, **record}).encode()
         with ExitStack() as stack:
             # A record that a power cut damages is only fitted again, so the disk is not waited for.
@@ -118,7 +130,7 @@ class Scratch(Folder):
         # Removed when the batch that holds this folder is.
         self._temporary = TemporaryDirectory(prefix="pyfh-")
         super().__init__(Path(self._temporary.name), extras, seed)
-        self._records, self._unwritten, self._size = self.path / "records", bytearray(), 0
+        self._records, self._unwritten, self._size = str(self.path / "records"), bytearray(), 0
         self._places: dict[Key, int] = {}
 
     def read(self, key: Key) -> dict[str, Any]:
@@ -126,7 +138,7 @@ class Scratch(Folder):
             return {}
         if (start := self._places[key]) >= self._size:
             return pickle.loads(self._unwritten[start - self._size :])
-        with self._records.open("rb") as file:
+        with open(self._records, "rb") as file:
             file.seek(start)
             return pickle.load(file)
 
@@ -139,6 +151,6 @@ class Scratch(Folder):
         self._places[key] = self._size + len(self._unwritten)
         self._unwritten += pickle.dumps(record)
         if len(self._unwritten) > _BUFFER:
-            with self._records.open("ab") as file:
+            with open(self._records, "ab") as file:
                 self._size += file.write(self._unwritten)
             self._unwritten.clear()

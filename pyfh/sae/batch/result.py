@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -81,30 +82,46 @@ class Batch:
         fitted = [group for group in self._groups if group.status != "failed"]
         if not fitted:
             raise InputError(f"Every group failed. The first: {self._groups[0].reason}")
-        rows: list[list[Any]] = []
+        some: list[tuple[Group, dict[str, Any]]] = []
+        count = 0
         for group in fitted:
-            record = self._folder.read(group.key)
-            if record.get("fingerprint") != group.fingerprint:
-                raise InputError(
-                    f"{self._folder.path} no longer holds this run's results for "
-                    f"{', '.join(group.key)}. Give each batch a folder of its own."
+            table = self._stored(group, name)
+            some.append((group, table))
+            count += len(table["cells"][0])
+            if count >= _ROWS_AT_ONCE or group is fitted[-1]:
+                yield self._joined(
+                    some, in_input_order=name == "estimates" and self._rows_are_areas
                 )
-            if name not in record["tables"]:
-                raise InputError(f"This batch has no {name}, only {', '.join(record['tables'])}.")
-            table = record["tables"][name]
-            by_row = name == "estimates" and self._rows_are_areas
-            order = np.arange(len(table["rows"]))
-            if by_row:
-                # With several responses, each row of the input has as many of the results.
-                order = order.reshape(len(group.rows), -1)[group.rows.argsort()].ravel()
-            rows += ([*group.values, *table["rows"][i], group.status] for i in order.tolist())
-            if len(rows) >= _ROWS_AT_ONCE or group is fitted[-1]:
-                part = pd.DataFrame(rows)
-                names = [*self._each, *table["columns"], "status"]
-                keys = len(self._each) + table.get("levels", 1)
-                index = pd.MultiIndex.from_frame(part.iloc[:, :keys], names=names[:keys])
-                yield part.iloc[:, keys:].set_axis(names[keys:], axis=1).set_axis(index)
-                rows = []
+                some, count = [], 0
+
+    def _stored(self, group: Group, name: str) -> dict[str, Any]:
+        record = self._folder.read(group.key)
+        if record.get("fingerprint") != group.fingerprint:
+            raise InputError(
+                f"{self._folder.path} no longer holds this run's results for "
+                f"{', '.join(group.key)}. Give each batch a folder of its own."
+            )
+        if name not in record["tables"]:
+            raise InputError(f"This batch has no {name}, only {', '.join(record['tables'])}.")
+        return record["tables"][name]
+
+    def _joined(self, some: list[tuple[Group, Any]], in_input_order: bool) -> pd.DataFrame:
+        groups, tables = zip(*some, strict=True)
+        sizes = [len(table["cells"][0]) for table in tables]
+        owners = np.repeat(np.arange(len(groups)), sizes)
+        by_group = pd.DataFrame([[*group.values, group.status] for group in groups]).take(owners)
+        *keys, status = (column.array for _, column in by_group.items())
+        by_column = zip(*(table["cells"] for table in tables), strict=True)
+        columns = [*keys, *(list(chain.from_iterable(cells)) for cells in by_column), status]
+        part = pd.DataFrame(dict(enumerate(columns)))
+        if in_input_order:
+            rows = np.concatenate([group.rows for group in groups])
+            # With several responses, each row of the input has as many of the results.
+            part = part.take(np.lexsort([rows.repeat(len(part) // len(rows)), owners]))
+        names = [*self._each, *tables[0]["columns"], "status"]
+        levels = len(self._each) + tables[0].get("levels", 1)
+        index = pd.MultiIndex.from_frame(part.iloc[:, :levels], names=names[:levels])
+        return part.iloc[:, levels:].set_axis(names[levels:], axis=1).set_axis(index)
 
     def problems(self) -> list[str]:
         """A line for each group that failed, did not converge or gave a warning."""

@@ -91,7 +91,8 @@ class Scaled:
 
 def _median(values: Array) -> float:
     """np.median takes ten times as long on a small table."""
-    rising, count = np.sort(values), len(values)
+    rising, count = values.copy(), len(values)
+    rising.sort()
     return (float(rising[(count - 1) // 2]) + float(rising[count // 2])) / 2
 
 
