@@ -14,6 +14,7 @@ KERNELS = [
     "pyfh._kernels",
     "pyfh.sae.core._cells",
     "pyfh.sae.core._dense",
+    "pyfh.sae.core._scaled",
     "pyfh.sae.core._sparse",
     "pyfh.sae.engines._centred",
     "pyfh.sae.engines._collapsed",

@@ -1,4 +1,5 @@
 import errno
+import json
 import subprocess
 import sys
 import time
@@ -182,6 +183,42 @@ def test_other_methods_and_tables(tmp_path):
     np.testing.assert_allclose(batch.aggregates().estimate, DATA.total.unique())
     batch.write(tmp_path / "all.xlsx")
     assert len(pyfh.read_table(tmp_path / "all.xlsx")) == 102
+
+
+@pytest.mark.parametrize("kind", ["int64", "Int64", "string", "category", object])
+def test_each_of_many_small_tables_is_as_if_alone(kind, tmp_path):
+    rng, tables = np.random.default_rng(1), 130
+    table, area = np.divmod(np.arange(9 * tables), 9)
+    data = pd.DataFrame({"table": table, "area": pd.Series(area).astype(kind)})
+    data["y"], data["x"] = rng.normal(size=(2, len(data)))
+    data["x"], data["se"] = data.x.astype("Float64"), 0.5
+    data["day"], data["count"] = pd.Timestamp("2024-03-01"), pd.array(area, "Int64")
+    # Faults in one table must not reach those that are read with it.
+    data.loc[0, "x"] = pd.NA
+    if kind != "int64":
+        data.loc[9, "area"] = None
+    options = {"se": "se", "area": "area", "keep": ["day", "count"], "draws": 20, "seed": 1}
+    with pytest.warns(pyfh.PyfhWarning, match="'x' is missing"):
+        batch = pyfh.fit_many("y ~ x", data, "table", jobs=1, **options)
+        stored = pyfh.fit_many("y ~ x", data, "table", jobs=1, folder=tmp_path, **options)
+    assert (batch.status.status == "failed").sum() == 1 + (kind != "int64")
+    estimates, summary = batch.estimates(), batch.summary()
+    assert_frame_equal(stored.estimates(), estimates, check_exact=True)
+    assert_frame_equal(stored.summary(), summary, check_exact=True)
+    assert set(estimates.day) == {"2024-03-01 00:00:00"}
+    for k in (2, 110, 111, tables - 1):
+        model = pyfh.FayHerriot("y ~ x", data[data.table == k], se="se", area="area")
+        alone = model.sample(20, seed=batch.status.seed[k])
+        assert list(map(str, estimates.loc[k].index)) == list("012345678")
+        np.testing.assert_array_equal(estimates.loc[k].iloc[:, :7], alone.estimates())
+        np.testing.assert_array_equal(summary.loc[k].iloc[:, :-1], alone.summary())
+
+
+def test_a_groups_file_holds_its_tables_by_row(tmp_path):
+    batch = run(DATA[:12], folder=tmp_path, constraints=None)
+    table = json.loads(next(tmp_path.glob("2022-D1-*")).read_text())["tables"]["estimates"]
+    assert set(table) == {"columns", "levels", "rows"}
+    assert table["rows"][0] == ["C001", *batch.estimates().iloc[0, :-1]]
 
 
 def test_an_unexpected_error_stops_one_group_only(monkeypatch):

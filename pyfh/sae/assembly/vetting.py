@@ -12,7 +12,7 @@ import numpy as np
 
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
-from pyfh.sae.core._dense import centred_ranks, solve
+from pyfh.sae.core._dense import centred_ranks, residuals
 from pyfh.sae.inputs.columns import Columns, is_computed
 from pyfh.sae.inputs.formulas import Design, response_name, split
 from pyfh.sae.inputs.spelling import variables
@@ -150,7 +150,7 @@ def _partial_rank_correlation(table: Array) -> float:
     """Of the first two columns, given the others."""
     # Values that differ only by rounding are ties, and ties share a rank.
     ranks = centred_ranks(table.astype(np.float32))
-    left = ranks[:, :2] - ranks[:, 2:] @ solve(ranks[:, 2:], ranks[:, :2])
+    left = residuals(ranks[:, 2:], ranks[:, :2])
     (first, both), (_, second) = (left.T @ left).tolist()
     return both / sqrt(first * second + 1e-6)
 

@@ -1,7 +1,7 @@
-"""Arithmetic on a design matrix. For a small one, calling NumPy costs more than the sums."""
+"""Linear algebra on a design matrix. For a small one, calling NumPy costs more than the sums."""
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, M_PI, copysign, fabs, hypot, sqrt
+from libc.math cimport M_PI, copysign, fabs, hypot, sqrt
 
 import numpy as np
 
@@ -62,14 +62,31 @@ cdef double lean(const double* x, Py_ssize_t n) noexcept nogil:
     return copysign(1, total)
 
 
-def axes(matrix):
-    """The singular values, largest first, and the right singular vectors as rows."""
+cdef double[:, ::1] product(const double[:, :] left, const double[:, :] right):
+    cdef Py_ssize_t n = left.shape[0], i, j, k
+    if n * right.shape[0] * right.shape[1] > SMALL:
+        return np.ascontiguousarray(np.matmul(left, right))
+    cdef double[:, ::1] out = np.empty((n, right.shape[1]))
+    cdef double total
+    for i in range(n):
+        for j in range(right.shape[1]):
+            total = 0
+            for k in range(right.shape[0]):
+                total += left[i, k] * right[k, j]
+            out[i, j] = total
+    return out
+
+
+cdef double[:, ::1] decomposed(const double[:, :] matrix):
+    """The right singular vectors as columns, above a row of the singular values, largest first."""
     cdef Py_ssize_t n = matrix.shape[0], p = matrix.shape[1], j, k, largest
+    cdef double[:, ::1] out = np.zeros((p + 1, p))
     if n * p * p > SMALL:
-        return np.linalg.svd(np.linalg.qr(matrix, mode="r"))[1:]
-    singular, rotation = np.empty(p), np.empty((p, p))
-    cdef double[:, ::1] rows = orthogonalised(matrix), vectors = rotation
-    cdef double[::1] sizes = singular
+        _, singular, rotation = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+        out.base[:p], out.base[p, : len(singular)] = rotation.T, singular
+        return out
+    cdef double[:, ::1] rows = orthogonalised(matrix)
+    cdef double* sizes = &out[p, 0]
     cdef double sign
     for j in range(p):
         sizes[j] = sqrt(dot(&rows[j, 0], &rows[j, 0], n))
@@ -84,18 +101,16 @@ def axes(matrix):
             rows[j, k], rows[largest, k] = rows[largest, k], rows[j, k]
         sign = lean(&rows[j, 0], n)
         for k in range(p):
-            vectors[j, k] = sign * rows[j, n + k]
-    return singular, rotation
+            out[k, j] = sign * rows[j, n + k]
+    return out
 
 
-def solve(matrix, targets):
-    """The shortest least-squares solution for each column of `targets`, as NumPy's lstsq."""
+cdef double[:, ::1] solution(const double[:, :] matrix, const double[:, :] y):
+    """The shortest least-squares solution for each column of y, as NumPy's lstsq gives it."""
     cdef Py_ssize_t n = matrix.shape[0], p = matrix.shape[1], i, j, k
     if n * p * p > SMALL:
-        return np.linalg.lstsq(matrix, targets)[0]
-    solution = np.zeros((p, targets.shape[1]))
-    cdef const double[:, :] y = targets
-    cdef double[:, ::1] rows = orthogonalised(matrix), out = solution
+        return np.ascontiguousarray(np.linalg.lstsq(matrix, y)[0])
+    cdef double[:, ::1] rows = orthogonalised(matrix), out = np.zeros((p, y.shape[1]))
     cdef double squares, share, negligible = 0
     for j in range(p):
         negligible = max(negligible, dot(&rows[j, 0], &rows[j, 0], n))
@@ -110,63 +125,23 @@ def solve(matrix, targets):
                 share += rows[j, i] * y[i, k]
             for i in range(p):
                 out[i, k] += share / squares * rows[j, n + i]
-    return solution
+    return out
 
 
-def centred(const double[:, :] X, const double[:] scale, sampled):
-    """X/scale, centred if it has an intercept; the matrix that centres X; and the columns' norms.
-
-    Means and norms are over the `sampled` rows. A column that is zero there but for rounding has
-    an infinite norm. Centring keeps a covariate with a large mean from passing for the intercept.
-    """
-    cdef Py_ssize_t n = X.shape[0], p = X.shape[1], intercept = constant_column(X), i, j
-    result = np.empty((p, n)).T, np.zeros((p, p)), np.empty(p)
-    cdef const unsigned char[:] used = sampled
-    cdef double[:, :] out = result[0], centring = result[1]
-    cdef double[::1] norms = result[2]
-    cdef double mean, size, left, squares
-    for j in range(p):
-        centring[j, j], mean = 1, 0
-        if 0 <= intercept != j:
-            mean = weighted_mean(X[:, j], scale, used)
-            centring[intercept, j] = -mean / X[0, intercept]
-        size = left = squares = 0
-        for i in range(n):
-            out[i, j] = (X[i, j] - mean) / scale[i]
-            size = max(size, fabs(X[i, j]))
-            if used[i]:
-                left = max(left, fabs(X[i, j] - mean))
-                squares += out[i, j] * out[i, j]
-        norms[j] = INFINITY if left <= 1e-14 * size else sqrt(squares)
-    return result
+def axes(matrix):
+    """The singular values, largest first, and the right singular vectors as columns."""
+    found = decomposed(matrix).base
+    return found[len(found) - 1], found[: len(found) - 1]
 
 
-cdef Py_ssize_t constant_column(const double[:, :] X) noexcept nogil:
-    """The first that is not zero, or -1."""
-    cdef Py_ssize_t i, j
-    for j in range(X.shape[1]):
-        for i in range(X.shape[0]):
-            if X[i, j] != X[0, j] or X[i, j] == 0:
-                break
-        else:
-            return j
-    return -1
-
-
-cdef double weighted_mean(
-    const double[:] x, const double[:] scale, const unsigned char[:] used
-) noexcept nogil:
-    """With weights 1/scale². It is exact for a constant, however many values there are."""
-    cdef double origin = 0, total = 0, mass = 0, weight
-    cdef Py_ssize_t i
-    for i in range(x.shape[0]):
-        if used[i]:
-            if not mass:
-                origin = x[i]
-            weight = 1 / (scale[i] * scale[i])
-            total += weight * (x[i] - origin)
-            mass += weight
-    return origin + total / mass
+def residuals(const double[:, :] matrix, const double[:, :] y):
+    """What least squares leaves of each column of y."""
+    cdef double[:, ::1] left = product(matrix, solution(matrix, y))
+    cdef Py_ssize_t i, k
+    for i in range(y.shape[0]):
+        for k in range(y.shape[1]):
+            left[i, k] = y[i, k] - left[i, k]
+    return left.base
 
 
 def centred_ranks(table):

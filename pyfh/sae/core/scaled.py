@@ -6,7 +6,6 @@ kernels see residuals, and results follow any change of units or shift to roundi
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import sqrt
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +13,8 @@ import numpy as np
 from pyfh._kernels import ROW
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
-from pyfh.sae.core._dense import axes, centred, solve
+from pyfh.sae.core._dense import axes
+from pyfh.sae.core._scaled import median, orthonormal_basis, orthonormaliser, rough_fit, turned
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.priors import Normal
 from pyfh.sae.inputs.columns import Groups, Mask
@@ -89,19 +89,11 @@ class Scaled:
         return rows.T.reshape(beta.shape)
 
 
-def _median(values: Array) -> float:
-    """np.median takes ten times as long on a small table."""
-    rising, count = values.copy(), len(values)
-    rising.sort()
-    return (float(rising[(count - 1) // 2]) + float(rising[count // 2])) / 2
-
-
 def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
     """X/b made orthonormal over the sampled areas, and the matrix that does so."""
-    X, centring, norms = centred(areas.X, areas.effect_scale, areas.sampled)
-    singular, rotation = axes(X[areas.sampled] / norms)
+    X, basis, singular, vectors = orthonormal_basis(areas.X, areas.effect_scale, areas.sampled)
     if singular[-1] <= COLLINEAR * singular[0]:
-        null = rotation[singular <= COLLINEAR * singular[0]]
+        null = vectors.T[singular <= COLLINEAR * singular[0]]
         involved = np.abs(null).max(axis=0) > 1e-4
         names = [name for name, used in zip(areas.coefficients, involved, strict=True) if used]
         among = "" if areas.sampled.all() else " among the sampled areas"
@@ -110,8 +102,7 @@ def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
             f"{listing(names, 20)} {problem}{among or ' here'}, so the data cannot determine every "
             "coefficient. Leave a covariate out, or merge categories."
         )
-    basis = rotation.T / singular / norms[:, None]
-    return X @ basis, centring @ basis
+    return X, basis
 
 
 def _within_basis(areas: Areas) -> tuple[Array, Array]:
@@ -148,35 +139,28 @@ def standardise(
     """``groups`` are those of a shared effect, if the model has one."""
     sampled, b = areas.sampled, areas.effect_scale
     X, basis = _orthonormal_basis(areas) if areas.within is None else _within_basis(areas)
-    size = areas.gain * b
-    y, variance, seen = ((areas.y - areas.offset) / size)[sampled], areas.variances, X[sampled]
-    noisy = variance[variance > 0]
-    typical = _median(noisy) if len(noisy) else 0.0
-
+    size, given = areas.gain * b, None
     if areas.within is not None and beta_prior is not None:
-        rough = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0])
-    else:
-        spread = np.sqrt(1 + variance / (typical or 1))[:, None]
-        rough = solve(seen / spread, y[:, None] / spread)[:, 0]
-    residual = y - seen @ rough
-    scale = sqrt(typical + _median(residual * residual)) or np.abs(residual).max() or 1.0
-    offset, unit = areas.offset + X @ rough * size, scale * size
-    variance = np.minimum(np.maximum(variance / scale**2, EXACT), UNSAMPLED / 2)
+        given = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0])
+    y = (areas.y - areas.offset) / size
+    rough, fitted, scale = rough_fit(X, y, areas.variances, sampled, given)
+    offset, unit = areas.offset + fitted * size, scale * size
+    variance = np.minimum(np.maximum(areas.variances / scale**2, EXACT), UNSAMPLED / 2)
     origin = basis @ rough
 
     # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
     # What grows without limit then keeps to its own axes, and Cholesky factors stay accurate.
     active = sampled | restricted
-    rows = X[active]
-    if areas.within is not None:
+    if areas.within is None:
+        change = orthonormaliser(X, active)
+    else:
         # The records' rows stand in for any direction that the areas leave open.
-        rows = np.vstack([rows, 1e-3 * np.eye(X.shape[1])])
-    singular, rotation = axes(rows)
-    change = rotation.T / singular
-    weighted = seen @ change / np.sqrt(variance)[:, None]
+        spare = 1e-3 * np.eye(X.shape[1])
+        change = orthonormaliser(np.vstack([X, spare]), np.append(active, [True] * len(spare)))
     if groups:
-        weighted = split_by_group(groups, active / b, X @ change)[2]
-    change = change @ axes(weighted)[1].T
+        change = change @ axes(split_by_group(groups, active / b, X @ change)[2])[1]
+    else:
+        change = turned(change, X, variance, sampled)
     basis = basis @ change * scale
 
     beta_mean = beta_precision = None
@@ -186,7 +170,7 @@ def standardise(
         beta_precision = (root @ basis).T @ (root @ basis)
     all_variances = np.full(len(b), UNSAMPLED)
     all_variances[sampled] = variance
-    effect_unit = scale * _median(b)
+    effect_unit = scale * median(b)
     return Scaled(
         y=np.where(sampled, (areas.y - offset) / unit, 0),
         variance=all_variances,

@@ -2,6 +2,8 @@
 
 from libc.math cimport INFINITY, exp, fabs, isnan
 
+import numpy as np
+
 
 cdef double highest(const double[:] row) noexcept nogil:
     """NaN if any value is."""
@@ -52,3 +54,28 @@ def died_away(const double[:, :] values, double depth):
         if not (values[k, 0] < limit and values[k, last] < limit):
             return False
     return True
+
+
+def interpolated(const double[::1] values, const double[:, ::1] weights, double floor, double least):
+    """Points between the middle two of each six nodes, from a row of `weights` for each of the six.
+
+    It keeps those from the first to the last that is above `floor`, raised to at `least`, and
+    says how many it left out before them.
+    """
+    cdef Py_ssize_t each = weights.shape[1], last = (values.shape[0] - 5) * each, first = 0, i, k
+    cdef double[::1] fine = np.empty(last)
+    cdef double a, b, c, d, e, f, point
+    for i in range(values.shape[0] - 5):
+        a, b, c = values[i], values[i + 1], values[i + 2]
+        d, e, f = values[i + 3], values[i + 4], values[i + 5]
+        for k in range(each):
+            point = a * weights[0, k] + b * weights[1, k] + c * weights[2, k]
+            point += d * weights[3, k] + e * weights[4, k] + f * weights[5, k]
+            fine[i * each + k] = max(point, least)
+    while first < last and not fine[first] > floor:
+        first += 1
+    while last > first and not fine[last - 1] > floor:
+        last -= 1
+    if first == last:
+        raise ValueError("No point is above the floor.")
+    return fine.base[first:last], first

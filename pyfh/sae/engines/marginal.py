@@ -9,6 +9,7 @@ import numpy as np
 from pyfh._kernels import Table, Workspace, exponentiate, log_prior_density
 from pyfh.posterior import Array
 from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.engines._grid import interpolated
 from pyfh.sae.engines.grid import HIGHEST, NEGLIGIBLE, cover
 from pyfh.sae.spec import Spec, once
 from pyfh.sae.tails import moment_orders
@@ -107,11 +108,7 @@ class Marginal:
     @cached_property
     def table(self) -> Table:
         """The density between the nodes too, for continuous draws and quantiles."""
-        windows = np.arange(len(self.nodes) - 5)[:, None] + np.arange(6)
-        fine = (self.log_density[windows] @ _INTERPOLATION).ravel()
-        matters = fine > -NEGLIGIBLE
-        first, last = matters.argmax(), len(fine) - matters[::-1].argmax()
-        density = np.maximum(fine[first:last], -100)
+        density, first = interpolated(self.log_density, _INTERPOLATION, -NEGLIGIBLE, -100)
         exponentiate(density)
         spacing = self.step / _SUBDIVISIONS
         return Table(self.nodes[2] + first * spacing, spacing, density)
