@@ -130,7 +130,7 @@ class UnitLevel(Model):
             absent = sizes == 0
             means[absent] = np.column_stack([sample.means(x) for x in sample.X.T])[absent]
             sizes[absent] = sample.size[absent]
-        everywhere = replace(columns, labels=labels, rows=None, data=None)
+        everywhere = replace(columns, labels=labels, rows=None, sheet=None)
         require_plausible(sample, everywhere, means, sizes)
 
         total = statistic == "total"

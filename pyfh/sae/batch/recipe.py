@@ -132,4 +132,4 @@ class Recipe:
 
 @lru_cache(maxsize=64)
 def _parameters(*names: str) -> pd.Index:
-    return pd.Index(names, object, name="parameter")
+    return pd.Index(names, dtype="object", name="parameter")

@@ -131,7 +131,8 @@ def rough_fit(
     for i in range(n):
         scratch[i] = (seen[i, 0] - expected[i, 0]) ** 2
         largest = max(largest, fabs(seen[i, 0] - expected[i, 0]))
-    return rough.base.ravel(), fitted.base.ravel(), sqrt(typical + median(scratch)) or largest or 1.0
+    cdef double scale = sqrt(typical + median(scratch)) or largest or 1
+    return rough.base.ravel(), fitted.base.ravel(), scale
 
 
 def orthonormaliser(const double[:, :] X, const Flag[:] used):

@@ -141,7 +141,7 @@ def standardise(
     X, basis = _orthonormal_basis(areas) if areas.within is None else _within_basis(areas)
     size, given = areas.gain * b, None
     if areas.within is not None and beta_prior is not None:
-        given = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0])
+        given = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0]).astype(float)
     y = (areas.y - areas.offset) / size
     rough, fitted, scale = rough_fit(X, y, areas.variances, sampled, given)
     offset, unit = areas.offset + fitted * size, scale * size
@@ -166,7 +166,7 @@ def standardise(
     beta_mean = beta_precision = None
     if beta_prior is not None:
         mean, root = beta_prior.moments(areas.coefficients)
-        beta_mean = np.linalg.solve(basis, mean - origin)
+        beta_mean = np.linalg.solve(basis, mean - origin).astype(float)
         beta_precision = (root @ basis).T @ (root @ basis)
     all_variances = np.full(len(b), UNSAMPLED)
     all_variances[sampled] = variance

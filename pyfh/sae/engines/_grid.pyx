@@ -56,7 +56,9 @@ def died_away(const double[:, :] values, double depth):
     return True
 
 
-def interpolated(const double[::1] values, const double[:, ::1] weights, double floor, double least):
+def interpolated(
+    const double[::1] values, const double[:, ::1] weights, double floor, double least
+):
     """Points between the middle two of each six nodes, from a row of `weights` for each of the six.
 
     It keeps those from the first to the last that is above `floor`, raised to at `least`, and

@@ -59,7 +59,7 @@ def cover(
     values = evaluate(nodes)
     first, last = relevant(values, negligible)
     while first < 4 or last > len(nodes) - 5:
-        more = step * np.arange(1.0, max(negligible - 1, 8))
+        more = np.arange(step, max(negligible - 1, 8), step)
         left = nodes[0] - more[::-1] if first < 4 and nodes[0] > limits[0] else more[:0]
         right = nodes[-1] + more if last > len(nodes) - 5 else more[:0]
         right = right[right <= limits[1]]

@@ -60,7 +60,8 @@ class Census:
             codes = locate(piece, self._area, labels)
             both = {name: self._joined(name, piece) for name in self._names}
             numbers = pd.RangeIndex(start + 1 - known, start + 1 + len(counts))
-            table = replace(piece, labels=numbers, data=pd.DataFrame(both, range(len(numbers))))
+            joined = Sheet(pd.DataFrame(both, range(len(numbers))))
+            table = replace(piece, labels=numbers, sheet=joined)
             design = formulas.covariates(self._side, table).matrix
             if design[:known].shape != self._expected.shape or not np.allclose(
                 design[:known], self._expected
