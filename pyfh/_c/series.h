@@ -79,10 +79,10 @@ PYFH_VECTOR(pyfh_lagged, (const double *x, ptrdiff_t n, ptrdiff_t first, double 
     }
 }
 
-/* Buckets of width 1 / factor around a middle, and the moments about it of what has been sifted. */
+/* Buckets of width 1 / factor around a middle, and the moments about it of the values so far. */
 typedef struct {
     double middle, factor, sum, squares;
-} pyfh_sieve;
+} pyfh_ruler;
 
 /* It never falls as the place rises. The first and the last take all that lies beyond them. */
 PYFH_INLINE uint8_t pyfh_bucket(float place) {
@@ -91,10 +91,10 @@ PYFH_INLINE uint8_t pyfh_bucket(float place) {
     return (uint8_t)(int32_t)(place < PYFH_BUCKETS - 1 ? place : PYFH_BUCKETS - 1);
 }
 
-/* Write each value's bucket, and add it to the moments. */
-PYFH_INLINE void pyfh_sift_run(const double *x, ptrdiff_t stride, ptrdiff_t n, pyfh_sieve *sieve,
-                               uint8_t *__restrict codes) {
-    double middle = sieve->middle, factor = sieve->factor, sum[PYFH_LANES], squares[PYFH_LANES];
+/* Write the buckets of up to PYFH_RUN values, and add the values to the moments. */
+PYFH_INLINE void pyfh_distribute_run(const double *x, ptrdiff_t stride, ptrdiff_t n,
+                                     pyfh_ruler *ruler, uint8_t *__restrict codes) {
+    double middle = ruler->middle, factor = ruler->factor, sum[PYFH_LANES], squares[PYFH_LANES];
     float places[PYFH_RUN];
     ptrdiff_t i = 0;
     pyfh_clear(sum), pyfh_clear(squares);
@@ -102,24 +102,24 @@ PYFH_INLINE void pyfh_sift_run(const double *x, ptrdiff_t stride, ptrdiff_t n, p
         double gap = x[(i + k) * stride] - middle;
         sum[k] += gap, squares[k] += gap * gap, places[i + k] = (float)(gap * factor);
     }
-    sieve->sum += pyfh_total(sum), sieve->squares += pyfh_total(squares);
+    ruler->sum += pyfh_total(sum), ruler->squares += pyfh_total(squares);
     for (; i < n; i++) {
         double gap = x[i * stride] - middle;
-        sieve->sum += gap, sieve->squares += gap * gap, places[i] = (float)(gap * factor);
+        ruler->sum += gap, ruler->squares += gap * gap, places[i] = (float)(gap * factor);
     }
     for (i = 0; i < n; i++) codes[i] = pyfh_bucket(places[i]);
 }
 
-/* The same for `count` series that start `step` apart, each with a sieve and a row of n codes.
+/* The same for `count` series that start `step` apart, each with a ruler and a row of n codes.
    They advance together, so that the columns of a table are read from memory once. */
-PYFH_VECTOR(pyfh_sift,
+PYFH_VECTOR(pyfh_distribute,
             (const double *x, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t step, ptrdiff_t count,
-             pyfh_sieve *sieves, uint8_t *codes),
-            (x, stride, n, step, count, sieves, codes)) {
+             pyfh_ruler *rulers, uint8_t *codes),
+            (x, stride, n, step, count, rulers, codes)) {
     for (ptrdiff_t i = 0; i < n; i += PYFH_RUN)
         for (ptrdiff_t q = 0; q < count; q++)
-            pyfh_sift_run(x + i * stride + q * step, stride, n - i < PYFH_RUN ? n - i : PYFH_RUN,
-                          sieves + q, codes + q * n + i);
+            pyfh_distribute_run(x + i * stride + q * step, stride,
+                                n - i < PYFH_RUN ? n - i : PYFH_RUN, rulers + q, codes + q * n + i);
 }
 
 /* Count the values in each bucket. To read eight codes at once keeps the stores out of the way. */

@@ -10,7 +10,7 @@ cdef extern from "series.h" nogil:
     ctypedef struct Extent "pyfh_extent":
         double least, most, sum
 
-    ctypedef struct Sieve "pyfh_sieve":
+    ctypedef struct Ruler "pyfh_ruler":
         double middle, factor, sum, squares
 
     # A module that uses these loops calls choose_level once.
@@ -21,9 +21,9 @@ cdef extern from "series.h" nogil:
         const double* x, Py_ssize_t n, double origin, double factor, double* out
     )
     void lagged "pyfh_lagged"(const double* x, Py_ssize_t n, Py_ssize_t first, double* out)
-    void sift "pyfh_sift"(
+    void distribute "pyfh_distribute"(
         const double* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t step, Py_ssize_t count,
-        Sieve* sieves, uint8_t* codes,
+        Ruler* rulers, uint8_t* codes,
     )
     void tally "pyfh_tally"(const uint8_t* codes, Py_ssize_t n, Py_ssize_t* sizes)
     void count_below "pyfh_count_below"(const double* x, Py_ssize_t n, int64_t* below)

@@ -10,7 +10,7 @@ from libc.stdlib cimport qsort
 from libc.string cimport memchr
 
 from pyfh.diagnostics._series cimport (
-    BUCKETS, Extent, Sieve, choose_level, count_below, measure, sift, tally
+    BUCKETS, Extent, Ruler, choose_level, count_below, distribute, measure, tally
 )
 
 import numpy as np
@@ -21,7 +21,7 @@ cdef enum:
     SAMPLE = 12
     # Only values of wildly unlike sizes outlast this many rounds of buckets, and are sorted.
     ROUNDS = 12
-    # The quantities that are sifted in one pass.
+    # The quantities that are distributed in one pass.
     TOGETHER = 32
     MOST_SHARES = 16
 
@@ -63,13 +63,13 @@ cdef void select_few(const double* x, Py_ssize_t n, Wanted wanted) noexcept nogi
         wanted.found[i] = rising[rank]
 
 
-cdef Sieve sieve_for(double middle, double reach) noexcept nogil:
+cdef Ruler ruler_for(double middle, double reach) noexcept nogil:
     # NaN puts everything in one bucket, which is never out of order.
     cdef double factor = BUCKETS / 2.0 / reach if 0 < reach < INFINITY else NAN
-    return Sieve(middle if isfinite(middle) else 0, factor, 0, 0)
+    return Ruler(middle if isfinite(middle) else 0, factor, 0, 0)
 
 
-cdef Sieve sieve_for_bulk(Series x) noexcept nogil:
+cdef Ruler ruler_for_bulk(Series x) noexcept nogil:
     """From a sample, so that no far tail stretches it. Ties can leave it useless."""
     cdef double[SAMPLE] sample
     cdef Py_ssize_t[3] ranks = [2, SAMPLE // 2, SAMPLE - 3]
@@ -78,11 +78,11 @@ cdef Sieve sieve_for_bulk(Series x) noexcept nogil:
     for k in range(SAMPLE):
         sample[k] = x.values[k * x.n // SAMPLE * x.stride]
     select_few(sample, SAMPLE, Wanted(&ranks[0], 3, 0, &found[0]))
-    return sieve_for(found[1], 2 * (found[2] - found[0]))
+    return ruler_for(found[1], 2 * (found[2] - found[0]))
 
 
-cdef inline bint separates(const Sieve* sieve) noexcept nogil:
-    return 0 < sieve.factor < INFINITY
+cdef inline bint separates(const Ruler* ruler) noexcept nogil:
+    return 0 < ruler.factor < INFINITY
 
 
 cdef void select(
@@ -91,17 +91,17 @@ cdef void select(
     """Find the values of some ranks among numbers, which it overwrites, as it does the scratch."""
     cdef Series series = Series(x, n, 1)
     cdef Extent extent
-    cdef Sieve sieve
+    cdef Ruler ruler
     cdef Py_ssize_t k
     if n <= FEW:
         select_few(x, n, wanted)
         return
     measure(x, n, &extent)
-    sieve = sieve_for_bulk(series)
-    if not separates(&sieve):
-        sieve = sieve_for(extent.least / 2 + extent.most / 2, (extent.most - extent.least) / 2)
-    if rounds and separates(&sieve):
-        sift(x, 1, n, 0, 1, &sieve, codes)
+    ruler = ruler_for_bulk(series)
+    if not separates(&ruler):
+        ruler = ruler_for(extent.least / 2 + extent.most / 2, (extent.most - extent.least) / 2)
+    if rounds and separates(&ruler):
+        distribute(x, 1, n, 0, 1, &ruler, codes)
         search_buckets(series, wanted, spare, x, codes, rounds - 1)
         return
     if extent.least < extent.most:
@@ -151,16 +151,16 @@ cdef inline Series column(const double[:, :] draws, Py_ssize_t q) noexcept nogil
     return Series(&draws[0, q], draws.shape[0], draws.strides[0] // <Py_ssize_t>sizeof(double))
 
 
-cdef void sift_columns(
-    const double[:, :] draws, Py_ssize_t first, Sieve* sieves, uint8_t[:, ::1] codes
+cdef void distribute_columns(
+    const double[:, :] draws, Py_ssize_t first, Ruler* rulers, uint8_t[:, ::1] codes
 ) noexcept nogil:
     """In one pass, for as many quantities from `first` on as there are rows of codes."""
     cdef Py_ssize_t count = min(codes.shape[0], draws.shape[1] - first), q
     cdef Py_ssize_t step = draws.strides[1] // <Py_ssize_t>sizeof(double)
     cdef Series x = column(draws, first)
     for q in range(count):
-        sieves[q] = sieve_for_bulk(column(draws, first + q))
-    sift(x.values, x.stride, x.n, step, count, sieves, &codes[0, 0])
+        rulers[q] = ruler_for_bulk(column(draws, first + q))
+    distribute(x.values, x.stride, x.n, step, count, rulers, &codes[0, 0])
 
 
 def summaries(const double[:, :] draws, shares):
@@ -187,21 +187,21 @@ def summaries(const double[:, :] draws, shares):
     result = np.empty((2 + count, quantities))
     cdef double[:, ::1] out = result, spare = np.empty((2, n))
     cdef uint8_t[:, ::1] codes = np.empty((min(TOGETHER, quantities), n), np.uint8)
-    cdef Sieve[TOGETHER] sieves
-    cdef Sieve* sieve
+    cdef Ruler[TOGETHER] rulers
+    cdef Ruler* ruler
     cdef double shift, squares
     with nogil:
         for q in range(quantities):
             j = q % TOGETHER
             if j == 0:
-                sift_columns(draws, q, sieves, codes)
-            sieve = &sieves[j]
-            shift = sieve.sum / n
+                distribute_columns(draws, q, rulers, codes)
+            ruler = &rulers[j]
+            shift = ruler.sum / n
             if isnan(shift) and any_nan(column(draws, q)):
                 out[:, q] = NAN
                 continue
-            squares = sieve.squares - n * shift * shift
-            out[0, q], out[1, q] = sieve.middle + shift, sqrt(fabs(squares) / (n - 1))
+            squares = ruler.squares - n * shift * shift
+            out[0, q], out[1, q] = ruler.middle + shift, sqrt(fabs(squares) / (n - 1))
             search_buckets(
                 column(draws, q), wanted, &spare[0, 0], &spare[1, 0], &codes[j, 0], ROUNDS
             )
