@@ -13,10 +13,13 @@ KERNELS = [
     # sae
     "pyfh._kernels",
     "pyfh.sae.core._cells",
+    "pyfh.sae.core._dense",
+    "pyfh.sae.core._scaled",
     "pyfh.sae.core._sparse",
     "pyfh.sae.engines._centred",
     "pyfh.sae.engines._collapsed",
     "pyfh.sae.engines._exact",
+    "pyfh.sae.engines._grid",
     "pyfh.sae.engines._guide",
     "pyfh.sae.engines._interweaving",
     "pyfh.sae.engines._leaps",
@@ -35,6 +38,7 @@ KERNELS = [
     "pyfh.sae.region._redraw",
     # diagnostics
     "pyfh.diagnostics._loops",
+    "pyfh.diagnostics._summaries",
     # mcmc
     "pyfh.mcmc._density",
     "pyfh.mcmc._proposals",

@@ -54,13 +54,15 @@ class Table:
             )
         se, source = _standard_errors(columns, direct, options)
         se = np.where(se < ROUNDING_NOISE * np.abs(direct), 0, se)
-        sampled = ~np.isnan(direct) & ~((se == 0) & (zero_se == "unsampled"))
-        if not sampled.any():
+        sampled = ~np.isnan(direct)
+        if zero_se == "unsampled":
+            sampled &= se != 0
+        if not np.count_nonzero(sampled):
             raise InputError("No area has a usable direct estimate, so there is nothing to fit.")
         scale = np.ones(len(direct))
         if options["effect_scale"] is not None:
             scale = columns.positive(options["effect_scale"], "effect_scale")
-        exact = sampled & (se == 0) & (zero_se == "exact")
+        exact = sampled & (se == 0) if zero_se == "exact" else np.zeros(len(se), bool)
         return cls(columns, direct, se, source, design, scale, sampled, exact)
 
     @property
@@ -124,11 +126,11 @@ _ONE_MEASURE = (
 
 def with_controlled_zeros(options: Options, columns: Columns, response: str | None) -> Options:
     """Take zeros as exact if the response's flag column, as from an ACS file, vouches for all."""
-    assert columns.data is not None
     given = [kind for kind in MEASURES if isinstance(options[kind], str)]
-    flag = response and match_column(columns.data.columns, f"{response}_flag")
+    flag = response and match_column(columns.headers, f"{response}_flag")
     if options["zero_se"] or not given or not flag:
         return options
+    assert columns.data is not None
     zero = columns.numbers(options[given[0]], given[0]) == 0
     controlled = columns.data[flag].isin(["controlled"]).to_numpy()
     return {**options, "zero_se": "exact"} if zero.any() and controlled[zero].all() else options

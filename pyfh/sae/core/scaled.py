@@ -13,6 +13,8 @@ import numpy as np
 from pyfh._kernels import ROW
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
+from pyfh.sae.core._dense import axes
+from pyfh.sae.core._scaled import median, orthonormal_basis, orthonormaliser, rough_fit, turned
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.priors import Normal
 from pyfh.sae.inputs.columns import Groups, Mask
@@ -54,14 +56,14 @@ class Scaled:
     def sampled(self) -> Mask:
         return self.variance < UNSAMPLED
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of areas with padding."""
         return -(-len(self.y) // ROW) * ROW
 
     def pad(self, values: Array | Mask, fill: float = 0.0) -> Array:
-        padded = np.full((self.size, *values.shape[1:]), fill, float)
-        padded[: len(values)] = values
+        padded = np.empty((self.size, *values.shape[1:]))
+        padded[: len(values)], padded[len(values) :] = values, fill
         return padded
 
     @cached_property
@@ -81,35 +83,26 @@ class Scaled:
         return (theta - self.offset) / self.unit
 
     def coefficients(self, beta: Array) -> Array:
-        return self.origin + beta @ self.basis.T
+        """Of β' along the last axis. Each coefficient's values come out together in memory."""
+        rows = self.basis @ beta.reshape(-1, len(self.origin)).T
+        rows += self.origin[:, None]
+        return rows.T.reshape(beta.shape)
 
 
 def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
     """X/b made orthonormal over the sampled areas, and the matrix that does so."""
-    X, b, sampled, p = areas.X, areas.effect_scale, areas.sampled, areas.X.shape[1]
-    centring = np.eye(p)
-    sizes = np.abs(X).max(axis=0)
-    # Centring first keeps a covariate with a large mean from passing for the intercept.
-    for j in np.flatnonzero((X[0] == X).all(axis=0) & (X[0] != 0))[:1]:
-        means = np.average(X[sampled], axis=0, weights=b[sampled] ** -2.0)
-        means[j] = 0
-        centring[j] -= means / X[0, j]
-        X = X - means
-    flat = np.abs(X[sampled]).max(axis=0) <= 1e-14 * sizes
-    X = X / b[:, None]
-    norms = np.where(flat, np.inf, np.linalg.norm(X[sampled], axis=0))
-    _, singular, rotation = np.linalg.svd(np.linalg.qr(X[sampled] / norms, mode="r"))
-    if (null := rotation[singular <= COLLINEAR * singular[0]]).size:
+    X, basis, singular, vectors = orthonormal_basis(areas.X, areas.effect_scale, areas.sampled)
+    if singular[-1] <= COLLINEAR * singular[0]:
+        null = vectors.T[singular <= COLLINEAR * singular[0]]
         involved = np.abs(null).max(axis=0) > 1e-4
         names = [name for name, used in zip(areas.coefficients, involved, strict=True) if used]
-        among = "" if sampled.all() else " among the sampled areas"
+        among = "" if areas.sampled.all() else " among the sampled areas"
         problem = "is constant" if len(names) == 1 else "are collinear, or nearly so,"
         raise InputError(
             f"{listing(names, 20)} {problem}{among or ' here'}, so the data cannot determine every "
             "coefficient. Leave a covariate out, or merge categories."
         )
-    basis = rotation.T / singular / norms[:, None]
-    return X @ basis, centring @ basis
+    return X, basis
 
 
 def _within_basis(areas: Areas) -> tuple[Array, Array]:
@@ -146,41 +139,38 @@ def standardise(
     """``groups`` are those of a shared effect, if the model has one."""
     sampled, b = areas.sampled, areas.effect_scale
     X, basis = _orthonormal_basis(areas) if areas.within is None else _within_basis(areas)
-    # With records, their rows stand in for any direction that the areas leave open.
-    spare = np.empty((0, X.shape[1])) if areas.within is None else 1e-3 * np.eye(X.shape[1])
-    y, variance = ((areas.y - areas.offset) / (areas.gain * b))[sampled], areas.variances
-    typical = float(np.median(variance[variance > 0])) if variance.any() else 0.0
-
-    root = 1 / np.sqrt(1 + variance / (typical or 1))
-    weighted = X[sampled] * root[:, None]
+    size, given = areas.gain * b, None
     if areas.within is not None and beta_prior is not None:
-        rough = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0])
-    else:
-        rough = np.linalg.lstsq(weighted, y * root)[0]
-    residual = y - X[sampled] @ rough
-    scale = float(np.sqrt(typical + np.median(residual**2))) or np.abs(residual).max() or 1.0
-    offset, unit = areas.offset + X @ rough * b * areas.gain, scale * b * areas.gain
-    variance = np.clip(variance / scale**2, EXACT, UNSAMPLED / 2)
+        given = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0]).astype(float)
+    y = (areas.y - areas.offset) / size
+    rough, fitted, scale = rough_fit(X, y, areas.variances, sampled, given)
+    offset, unit = areas.offset + fitted * size, scale * size
+    variance = np.minimum(np.maximum(areas.variances / scale**2, EXACT), UNSAMPLED / 2)
     origin = basis @ rough
 
     # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
     # What grows without limit then keeps to its own axes, and Cholesky factors stay accurate.
     active = sampled | restricted
-    change = np.linalg.inv(np.linalg.qr(np.vstack([X[active], spare]), mode="r"))
-    weighted = X[sampled] @ change / np.sqrt(variance)[:, None]
+    if areas.within is None:
+        change = orthonormaliser(X, active)
+    else:
+        # The records' rows stand in for any direction that the areas leave open.
+        spare = 1e-3 * np.eye(X.shape[1])
+        change = orthonormaliser(np.vstack([X, spare]), np.append(active, [True] * len(spare)))
     if groups:
-        weighted = split_by_group(groups, active / b, X @ change)[2]
-    change = change @ np.linalg.svd(np.linalg.qr(weighted, mode="r"))[2].T
+        change = change @ axes(split_by_group(groups, active / b, X @ change)[2])[1]
+    else:
+        change = turned(change, X, variance, sampled)
     basis = basis @ change * scale
 
     beta_mean = beta_precision = None
     if beta_prior is not None:
         mean, root = beta_prior.moments(areas.coefficients)
-        beta_mean = np.linalg.solve(basis, mean - origin)
+        beta_mean = np.linalg.solve(basis, mean - origin).astype(float)
         beta_precision = (root @ basis).T @ (root @ basis)
     all_variances = np.full(len(b), UNSAMPLED)
     all_variances[sampled] = variance
-    effect_unit = scale * float(np.median(b))
+    effect_unit = scale * median(b)
     return Scaled(
         y=np.where(sampled, (areas.y - offset) / unit, 0),
         variance=all_variances,
