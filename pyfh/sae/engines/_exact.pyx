@@ -35,10 +35,18 @@ cdef class Table:
     cdef double[::1] cumulative
     cdef double start, spacing
 
-    def __init__(self, double start, double spacing, density):
-        self.start, self.spacing, self.density = start, spacing, density
-        mass = 2 * density.cumsum() - density - density[0]
-        self.cumulative = mass / mass[len(mass) - 1]
+    def __init__(self, double start, double spacing, const double[::1] density):
+        cdef Py_ssize_t n = density.shape[0], i
+        cdef double[::1] cumulative = np.empty(n)
+        cdef double total = 0
+        self.start, self.spacing = start, spacing
+        self.density, self.cumulative = density, cumulative
+        cumulative[0] = 0
+        for i in range(1, n):
+            total += density[i - 1] + density[i]
+            cumulative[i] = total
+        for i in range(n):
+            cumulative[i] /= total
 
     cdef inline void invert(self, double *x, int count) noexcept nogil:
         """Overwrite up to a batch of probabilities with their quantiles."""

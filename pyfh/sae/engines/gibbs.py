@@ -86,8 +86,9 @@ class Sampler:
         return int(np.clip(MOST_UPDATES / updates, 10, 2000))
 
     def advance(self, iterations: int, label: str) -> None:
-        chains: list[Advance] = [chain.advance for chain in self.chains]
-        advance(self.schedule, chains, iterations, self.work, label)
+        if iterations:
+            chains: list[Advance] = [chain.advance for chain in self.chains]
+            advance(self.schedule, chains, iterations, self.work, label)
         self.iterations += iterations
 
     def burn_in(self, markov: Markov, iterations: int) -> None:
