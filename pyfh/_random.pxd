@@ -28,6 +28,7 @@ cdef void fill_truncated(
     Rng *rng, const double *mean, const double *sd, const double *low, const double *high,
     double *out, Py_ssize_t n,
 ) noexcept nogil
+cdef void fill_tails(Rng *rng, const double *depth, double *out, Py_ssize_t n) noexcept nogil
 cdef double truncated(Rng *rng, double mean, double sd, double low, double high) noexcept nogil
 
 

@@ -22,6 +22,7 @@ cdef extern from "truncated.h" nogil:
     void pyfh_fill_gamma(
         Rng *rng, const double *shape, const double *step, double *out, Py_ssize_t n
     )
+    void pyfh_fill_tails(Rng *rng, const double *depth, double *out, Py_ssize_t n)
     void pyfh_build_hazards()
     double pyfh_chord_loss(double h)
     double pyfh_truncated(Rng *rng, double mean, double sd, double low, double high)
@@ -91,6 +92,10 @@ cdef void fill_truncated(
     pyfh_fill_truncated(rng, mean, sd, low, high, out, n)
 
 
+cdef void fill_tails(Rng *rng, const double *depth, double *out, Py_ssize_t n) noexcept nogil:
+    pyfh_fill_tails(rng, depth, out, n)
+
+
 cdef double truncated(Rng *rng, double mean, double sd, double low, double high) noexcept nogil:
     return pyfh_truncated(rng, mean, sd, low, high)
 
@@ -155,6 +160,14 @@ cdef class Stream:
     def gammas(self, const double[::1] shapes):
         cdef double[::1] out = np.empty(shapes.shape[0])
         fill_gamma(&self.rng, &shapes[0], &out[0], out.shape[0])
+        return out.base
+
+    def tails(self, const double[::1] depth):
+        """Standard normals beyond these depths, whose number is a multiple of eight."""
+        if depth.shape[0] % PYFH_LANES:
+            raise ValueError("The depths must fill whole rows of lanes.")
+        cdef double[::1] out = np.empty(depth.shape[0])
+        fill_tails(&self.rng, &depth[0], &out[0], out.shape[0])
         return out.base
 
     def truncated(self, mean, sd, low, high):

@@ -81,11 +81,11 @@ def shares(z, a, b=np.inf):
 
 def test_the_chords_losses_stay_within_their_bounds():
     losses = [chord_loss(h) for h in np.geomspace(2**-10, 127.99, 100_000)]
-    assert 0 < min(losses) < max(losses) < 0.016
+    assert 0 < min(losses) < max(losses) < 0.005
 
 
 def test_the_chords_leave_no_ripple_in_the_density():
-    # Left alone, a chord's tries are 0.4% too dense in its first half, and too thin in its second.
+    # A straight chord's tries would be 0.3% too thin in its first half, and too dense after.
     source, count, first = stream(), 10_000_000, 0
     for _ in range(10):
         h = -special.log_ndtr(-source.truncated(np.zeros(count // 10), 1, -1, np.inf))
@@ -98,12 +98,14 @@ def test_the_chords_leave_no_ripple_in_the_density():
 
 
 @pytest.mark.parametrize("others", [-3, 0, 20])
-def test_every_way_is_right_for_the_odd_value_in_its_block(others):
+@pytest.mark.parametrize("way", ["truncated", "tails"])
+def test_every_way_is_right_for_the_odd_value_in_its_block(others, way):
     a = np.array([-np.inf, -5, -3.04, -3, -1, 0, 1.5, 11.9, 12.2, 60, -0.1, 3])
-    b = np.append(np.full(10, np.inf), [0.2, 3.5])
+    b = np.append(np.full(10, np.inf), [0.2, 3.5] if way == "truncated" else [np.inf] * 2)
     low, high = np.full((2, 40_000, 128), [[[others]], [[np.inf]]])
     low[:, : len(a)], high[:, : len(a)] = a, b
-    z = stream().truncated(0, 1, low.ravel(), high.ravel()).reshape(low.shape)[:, : len(a)]
+    given = (0, 1, low.ravel(), high.ravel()) if way == "truncated" else (low.ravel(),)
+    z = getattr(stream(), way)(*given).reshape(low.shape)[:, : len(a)]
     u = shares(z, a, b)
     assert stats.kstest(u, "uniform").pvalue.min() > 1e-3 / len(a)
     # Below the tables. Each value also inherits a random number from the block before.

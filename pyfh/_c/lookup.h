@@ -10,6 +10,12 @@ PYFH_INLINE uint64_t pyfh_bits(double x) {
     return bits;
 }
 
+PYFH_INLINE double pyfh_from_bits(uint64_t bits) {
+    double x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
 #ifdef PYFH_X86
 #include <immintrin.h>
 #define PYFH_AVX2 __attribute__((target("avx2"))) static inline

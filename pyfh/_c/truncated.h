@@ -48,22 +48,6 @@ static double pyfh_truncated(pyfh_rng *rng, double mean, double sd, double low, 
    A try is kept if a standard exponential `credit` covers its loss. What is left of the credit is
    again a standard exponential, independent of all else, so it serves the next try. */
 
-PYFH_INLINE void pyfh_by_normal(pyfh_rng *rng, const double *mean, const double *sd, const double *low,
-                                const double *high, double *__restrict out, int n) {
-    PYFH_ALIGNED double z[PYFH_BLOCK];
-    PYFH_ALIGNED pyfh_mask refused[PYFH_BLOCK];
-    int places[PYFH_BLOCK];
-    pyfh_fill_normal(rng, z, PYFH_WHOLE_ROWS(n));
-    for (int i = 0; i < n; i++) {
-        out[i] = mean[i] + sd[i] * z[i];
-        refused[i] = pyfh_less(out[i], low[i]) | pyfh_less(high[i], out[i]);
-    }
-    for (int k = 0, left = pyfh_where(refused, n, places); k < left; k++) {
-        const int i = places[k];
-        out[i] = pyfh_truncated(rng, mean[i], sd[i], low[i], high[i]);
-    }
-}
-
 PYFH_INLINE void pyfh_by_exponential(pyfh_rng *rng, const double *mean, const double *sd,
                                      const double *low, const double *high, double *__restrict out,
                                      int n, const int closed) {
@@ -82,53 +66,78 @@ PYFH_INLINE void pyfh_by_exponential(pyfh_rng *rng, const double *mean, const do
     }
 }
 
-PYFH_INLINE void pyfh_by_hazard(pyfh_rng *rng, const double *mean, const double *sd, const double *low,
-                                const double *high, double *__restrict out, int n) {
+/* For standard normals beyond `depth`, in whole rows of lanes. */
+PYFH_INLINE void pyfh_tails_by_hazard(pyfh_rng *rng, const double *depth, double *__restrict z, int n) {
     PYFH_ALIGNED double h[PYFH_BLOCK], x[PYFH_BLOCK];
     PYFH_ALIGNED uint64_t which[PYFH_BLOCK];
     PYFH_ALIGNED pyfh_mask doubtful[PYFH_BLOCK];
     int places[PYFH_BLOCK];
     double *credit = rng->credit;
-    const int size = PYFH_WHOLE_ROWS(n);
     for (int i = 0; i < n; i++) {
-        double depth = pyfh_max(low[i] - mean[i], mean[i] - high[i]) / sd[i];
-        x[i] = pyfh_min(pyfh_max(depth, PYFH_SHALLOWEST), PYFH_DEEPEST);
+        x[i] = pyfh_min(pyfh_max(depth[i], PYFH_SHALLOWEST), PYFH_DEEPEST);
         which[i] = pyfh_tangent_at(x[i]);
     }
-    for (int i = n; i < size; i++) x[i] = 0.0, which[i] = 0;
-    pyfh_fill_exponential(rng, h, size);
-    pyfh_lines(pyfh_tangents, which, x, x, NULL, size);
-    for (int i = 0; i < size; i++) h[i] += x[i], which[i] = pyfh_chord_at(h[i]);
-    pyfh_lines(pyfh_chords, which, h, x, NULL, size);
+    pyfh_fill_exponential(rng, h, n);
+    pyfh_lines(pyfh_tangents, which, x, x, NULL, n);
+    for (int i = 0; i < n; i++) {
+        double unused;
+        h[i] += x[i], which[i] = pyfh_chord_at(h[i]), x[i] = pyfh_bent(h[i], &unused);
+    }
+    pyfh_lines(pyfh_chords, which, x, z, NULL, n);
     /* A credit that covers the greatest loss covers this one, and is charged the greatest. */
     for (int i = 0; i < n; i++) {
-        double step = sd[i] * x[i];
-        out[i] = mean[i] + pyfh_choose(pyfh_less(low[i] - mean[i], mean[i] - high[i]), -step, step);
         credit[i] -= PYFH_MOST_LOSS;
-        doubtful[i] = pyfh_less(out[i], low[i]) | pyfh_less(high[i], out[i]) |
-                      pyfh_less(pyfh_min(credit[i], h[i] - PYFH_LEAST_HAZARD), 0.0);
+        doubtful[i] = pyfh_less(z[i], depth[i]) | pyfh_less(credit[i], 0.0) |
+                      pyfh_less(h[i], PYFH_LEAST_HAZARD);
     }
     for (int k = 0, left = pyfh_where(doubtful, n, places); k < left; k++) {
         const int i = places[k];
-        double loss = 0.5 * PYFH_MOST_LOSS;
-        if (h[i] < PYFH_LEAST_HAZARD) { /* below the chords, the try is from the normal itself */
+        const int below = h[i] < PYFH_LEAST_HAZARD;
+        if (below) { /* the chords end there, and the try is from the normal itself */
             double edge = pyfh_chords[0][0] + pyfh_chords[0][1] * PYFH_LEAST_HAZARD;
-            double step = sd[i] * pyfh_truncated(rng, 0.0, 1.0, -INFINITY, edge);
-            out[i] = mean[i] + (low[i] - mean[i] < mean[i] - high[i] ? -step : step);
-        } else {
-            loss = pyfh_chord_loss(h[i]);
+            z[i] = pyfh_truncated(rng, 0.0, 1.0, -INFINITY, edge);
         }
-        if (out[i] < low[i] || high[i] < out[i] || credit[i] + PYFH_MOST_LOSS < loss)
-            out[i] = pyfh_truncated(rng, mean[i], sd[i], low[i], high[i]);
+        if (z[i] < depth[i] ||
+            credit[i] + PYFH_MOST_LOSS < (below ? 0.5 * PYFH_MOST_LOSS : pyfh_chord_loss(h[i])))
+            z[i] = pyfh_truncated(rng, 0.0, 1.0, depth[i], INFINITY);
         credit[i] = pyfh_exponential(rng);
     }
+}
+
+/* A plain normal, or one beyond the bound that cuts off more. */
+PYFH_INLINE void pyfh_by_normal(pyfh_rng *rng, const double *mean, const double *sd, const double *low,
+                                const double *high, double *__restrict out, int n, const int beyond) {
+    PYFH_ALIGNED double z[PYFH_BLOCK], depth[PYFH_BLOCK];
+    PYFH_ALIGNED pyfh_mask refused[PYFH_BLOCK];
+    int places[PYFH_BLOCK];
+    if (beyond) {
+        for (int i = 0; i < n; i++) /* any further is left to the retry, which keeps more digits */
+            depth[i] = pyfh_min(pyfh_max(low[i] - mean[i], mean[i] - high[i]) / sd[i], PYFH_DEEPEST);
+        for (int i = n; i % PYFH_LANES; i++) depth[i] = 0.0;
+        pyfh_tails_by_hazard(rng, depth, z, PYFH_WHOLE_ROWS(n));
+    } else {
+        pyfh_fill_normal(rng, z, PYFH_WHOLE_ROWS(n));
+    }
+    for (int i = 0; i < n; i++) {
+        pyfh_mask down = beyond ? pyfh_less(low[i] - mean[i], mean[i] - high[i]) : 0;
+        out[i] = mean[i] + sd[i] * (beyond ? pyfh_choose(down, -z[i], z[i]) : z[i]);
+        refused[i] = pyfh_less(out[i], low[i]) | pyfh_less(high[i], out[i]);
+    }
+    for (int k = 0, left = pyfh_where(refused, n, places); k < left; k++) {
+        const int i = places[k];
+        out[i] = pyfh_truncated(rng, mean[i], sd[i], low[i], high[i]);
+    }
+}
+
+PYFH_INLINE void pyfh_open_credit(pyfh_rng *rng) {
+    if (PYFH_RARELY(!rng->credit[0])) pyfh_fill_exponential(rng, rng->credit, PYFH_BLOCK);
 }
 
 PYFH_VECTOR(pyfh_fill_truncated,
             (pyfh_rng *rng, const double *mean, const double *sd, const double *low,
              const double *high, double *out, ptrdiff_t n),
             (rng, mean, sd, low, high, out, n)) {
-    if (PYFH_RARELY(!rng->credit[0])) pyfh_fill_exponential(rng, rng->credit, PYFH_BLOCK);
+    pyfh_open_credit(rng);
     for (ptrdiff_t first = 0; first < n; first += PYFH_BLOCK) {
         const int count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
         const double *m = mean + first, *s = sd + first, *lo = low + first, *hi = high + first;
@@ -143,9 +152,35 @@ PYFH_VECTOR(pyfh_fill_truncated,
             if (closed) pyfh_by_exponential(rng, m, s, lo, hi, out + first, count, 1);
             else pyfh_by_exponential(rng, m, s, lo, hi, out + first, count, 0);
         } else if (8 * mild > 7 * count) {
-            pyfh_by_normal(rng, m, s, lo, hi, out + first, count);
+            pyfh_by_normal(rng, m, s, lo, hi, out + first, count, 0);
         } else {
-            pyfh_by_hazard(rng, m, s, lo, hi, out + first, count);
+            pyfh_by_normal(rng, m, s, lo, hi, out + first, count, 1);
+        }
+    }
+}
+
+/* Standard normals beyond `depth`, which costs less. n is whole rows of lanes. */
+PYFH_VECTOR(pyfh_fill_tails, (pyfh_rng *rng, const double *depth, double *__restrict z, ptrdiff_t n),
+            (rng, depth, z, n)) {
+    pyfh_open_credit(rng);
+    for (; n > 0; n -= PYFH_BLOCK, depth += PYFH_BLOCK, z += PYFH_BLOCK) {
+        const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
+        int64_t mild = 0, deep = 0;
+        for (int i = 0; i < count; i++)
+            mild -= pyfh_less(depth[i], -2.0), deep -= pyfh_less(PYFH_DEEPEST, depth[i]);
+        if (8 * deep > count) {
+            double zero[PYFH_BLOCK], one[PYFH_BLOCK], endless[PYFH_BLOCK];
+            for (int i = 0; i < count; i++) zero[i] = 0.0, one[i] = 1.0, endless[i] = INFINITY;
+            pyfh_fill_truncated(rng, zero, one, depth, endless, z, count);
+        } else if (8 * mild > 7 * count) {
+            PYFH_ALIGNED pyfh_mask refused[PYFH_BLOCK];
+            int places[PYFH_BLOCK];
+            pyfh_fill_normal(rng, z, count);
+            for (int i = 0; i < count; i++) refused[i] = pyfh_less(z[i], depth[i]);
+            for (int k = 0, left = pyfh_where(refused, count, places); k < left; k++)
+                z[places[k]] = pyfh_truncated(rng, 0.0, 1.0, depth[places[k]], INFINITY);
+        } else {
+            pyfh_tails_by_hazard(rng, depth, z, count);
         }
     }
 }

@@ -61,7 +61,6 @@ cdef class ConstrainedAreas(Step):
         cross(&work.state)
 
     cdef void settle(self) noexcept:
-        cdef double mean, least
         self.tuning = False
         if self.turn <= 20:
             return
@@ -71,10 +70,15 @@ cdef class ConstrainedAreas(Step):
             self.move_capped = self.taken > 0.93 * self.offered
             self.move_pairs = not self.move_capped
         if self.redrawing and self.redraw.tries >= 10:
-            self.redraw.success(&mean, &least)
-            self.redrawing = mean > 0.25
-            # The others still guard against parameters at which a redraw fails.
-            self.interval = 32 if least > 0.8 else 8 if least > 0.5 else 1
+            self.redrawing = self.choose() > 0.25
+
+    cdef double choose(self) noexcept nogil:
+        """Set the interval; returns the share of redraws that succeed."""
+        cdef double mean, least
+        self.redraw.success(&mean, &least)
+        # The other moves still guard against parameters at which a redraw fails.
+        self.interval = 32 if least > 0.8 else 8 if least > 0.5 else 1
+        return mean
 
     cdef void apply(self, State *s) noexcept nogil:
         cdef bint thorough = self.turn % self.interval == 0
@@ -94,6 +98,8 @@ cdef class ConstrainedAreas(Step):
             if self.turn == 0 or self.tuning and (self.turn == 10 or self.turn == 40):
                 self.redraw.fit(s, centre, sd)
             self.redraw.move(s, centre, sd)
+            if self.tuning and self.turn == 30:
+                self.choose()
         for _ in range(self.sweeps if self.move_pairs and thorough else 0):
             self.pair_moves(s, False)
             if not self.move_capped:

@@ -4,18 +4,19 @@ from pyfh.sae.core._cells cimport Bounds
 
 cdef extern from "redraw.h" nogil:
     ctypedef struct Rows "pyfh_rows":
-        double *lower
-        double *upper
-        double *weight
+        double *sign
         double *anchor
+        double *width
+        double *weight
         double *knee
         double *cap
         double *usual
         double *lever
-        double *theta
+        double *x
         double *centre
         double *sd
-        double *precision
+        double *per_sd
+        double *depth
         double *drawn
         double *speed
         double *slope
@@ -24,7 +25,8 @@ cdef extern from "redraw.h" nogil:
 # One total. Its areas lie from `first` to `last` in the rows, and in the runs before `runs`.
 cdef struct Total:
     Py_ssize_t first, last, runs
-    double amount, firmness
+    # `span` is the amount less the anchors' share of it.
+    double amount, span, firmness
     # Untilted, the sum would fall short of the amount by about `gap` less the areas' pull.
     double gap, variance
     double tilt, room_mean, room_sd
@@ -38,13 +40,15 @@ cdef class Redraw:
     cdef Py_ssize_t count, size, tries
     cdef bint rooms
     cdef Bounds bounds
+    cdef const double[::1] weights
     cdef const Py_ssize_t[:, ::1] runs
     cdef object storage
 
     cdef void gather(self, const State *s, const double *centre, const double *sd) noexcept nogil
     cdef void aim(self, Total *total, double gap) noexcept nogil
+    cdef void find_tilts(self) noexcept nogil
     cdef void fit(self, const State *s, const double *centre, const double *sd) noexcept nogil
     cdef void move(self, State *s, const double *centre, const double *sd) noexcept nogil
     cdef bint meet(self, const State *s, const Total *total, double *room) noexcept nogil
     cdef bint swap(self, const State *s, const Total *total, double *room) noexcept nogil
-    cdef void success(self, double *mean, double *least) noexcept
+    cdef void success(self, double *mean, double *least) noexcept nogil

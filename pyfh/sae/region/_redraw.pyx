@@ -1,6 +1,6 @@
 """All the areas of a total afresh, given the parameters, in one Metropolis-Hastings move.
 
-Each area's conditional normal is cut to its bounds, and tilted so that the total holds on average.
+Each area's conditional normal is cut to its nearer bound, and tilted so that the total holds on average.
 A draw from those is moved onto the total, and θ is moved off it by a like distance. Done twice
 that changes nothing, so the two may swap places with a probability that needs no normalising
 constant. Nearly all moves succeed. Under a slack maximum, plain draws soon meet it.
@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
 from pyfh._kernels cimport choose_level
-from pyfh._random cimport accept, fill_truncated, truncated
+from pyfh._random cimport accept, fill_tails, truncated
 
 import numpy as np
 
@@ -18,7 +18,7 @@ import numpy as np
 cdef extern from "redraw.h" nogil:
     void pyfh_pull(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
     void pyfh_tilt(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double tilt)
-    void pyfh_sum(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
+    void pyfh_place(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
     void pyfh_land(
         const Rows *rows, Py_ssize_t first, Py_ssize_t last, double amount, double lead, double *out
     )
@@ -41,14 +41,13 @@ cdef class Redraw:
         cdef Py_ssize_t g
         self.count, self.size = len(layout.amounts), len(layout.weight)
         self.rooms, self.runs = len(layout.firmness), layout.runs
-        self.bounds = Bounds(layout.lower, layout.upper)
-        cdef double[:, ::1] x = np.ones((15, self.size))
+        self.bounds, self.weights = Bounds(layout.lower, layout.upper), layout.weight
+        cdef double[:, ::1] x = np.ones((16, self.size))
         cdef unsigned char[::1] totals = np.zeros(self.count * sizeof(Total), np.uint8)
         self.storage, self.totals = (x, totals), <Total *> &totals[0]
-        x.base[1:3] = layout.upper, layout.weight
         self.rows = Rows(
             &x[0, 0], &x[1, 0], &x[2, 0], &x[3, 0], &x[4, 0], &x[5, 0], &x[6, 0], &x[7, 0],
-            &x[8, 0], &x[9, 0], &x[10, 0], &x[11, 0], &x[12, 0], &x[13, 0], &x[14, 0],
+            &x[8, 0], &x[9, 0], &x[10, 0], &x[11, 0], &x[12, 0], &x[13, 0], &x[14, 0], &x[15, 0],
         )
         cdef const Py_ssize_t[::1] starts = layout.starts, ends = layout.run_ends
         cdef const double[::1] amounts = layout.amounts, firmness = layout.firmness
@@ -61,7 +60,7 @@ cdef class Redraw:
         cdef Py_ssize_t run, source, target, size
         for run in range(self.runs.shape[0]):
             source, target, size = self.runs[run, 0], self.runs[run, 1], self.runs[run, 2]
-            copy(s.theta + source, self.rows.theta + target, size)
+            copy(s.theta + source, self.rows.x + target, size)
             copy(centre + source, self.rows.centre + target, size)
             copy(sd + source, self.rows.sd + target, size)
 
@@ -75,55 +74,70 @@ cdef class Redraw:
             room = 0.5 * (gap + sqrt(gap * gap + 3 * total.variance))
         total.tilt = (gap - room) / total.variance
 
-    cdef void fit(self, const State *s, const double *centre, const double *sd) noexcept nogil:
-        """Take these conditionals as typical: find their tilts by Newton's method, and the speeds.
+    cdef void find_tilts(self) noexcept nogil:
+        """By Newton's method. It leaves θ's means in `usual`, and its variances in `lever`."""
+        cdef Rows *r = &self.rows
+        cdef const double *weight = &self.weights[0]
+        cdef Total *total
+        cdef Py_ssize_t g, i
+        cdef double before
+        cdef bint settled
+        for _ in range(40):
+            for g in range(self.count):
+                for i in range(self.totals[g].first, self.totals[g].last):
+                    r.drawn[i] = r.centre[i] + self.totals[g].tilt * weight[i] * r.sd[i] * r.sd[i]
+            self.bounds.cut(r.drawn, r.sd, weight, r.usual, r.lever)
+            settled = True
+            for g in range(self.count):
+                total = &self.totals[g]
+                total.gap, total.variance, before = total.amount, 0, total.tilt
+                for i in range(total.first, total.last):
+                    total.gap -= weight[i] * r.usual[i]
+                    total.variance += weight[i] * weight[i] * r.lever[i]
+                total.gap += before * total.variance
+                self.aim(total, total.gap)
+                settled &= not fabs(total.tilt - before) * sqrt(total.variance) > 0.02
+            if settled:
+                return
 
-        Until it is called again, the move depends on nothing but the state.
-        """
+    cdef void fit(self, const State *s, const double *centre, const double *sd) noexcept nogil:
+        """Take these conditionals as typical. Between fits, a move depends on the state alone."""
         cdef Rows *r = &self.rows
         cdef Total *total
         cdef Py_ssize_t g, i
-        cdef double gap, before, below, above
-        cdef bint settled = False
+        cdef double below, above, mean, pull
         self.gather(s, centre, sd)
         self.tries = 0
         for g in range(self.count):
             self.totals[g].tilt = self.totals[g].taken = 0
-        for _ in range(40):
-            if settled:
-                break
-            for g in range(self.count):
-                for i in range(self.totals[g].first, self.totals[g].last):
-                    r.drawn[i] = r.centre[i] + self.totals[g].tilt * r.weight[i] * r.sd[i] * r.sd[i]
-            self.bounds.cut(r.drawn, r.sd, r.weight, r.usual, r.slope)
-            settled = True
-            for g in range(self.count):
-                total = &self.totals[g]
-                gap, total.variance, before = total.amount, 0, total.tilt
-                for i in range(total.first, total.last):
-                    r.lever[i] = r.weight[i] * r.slope[i]
-                    gap -= r.weight[i] * r.usual[i]
-                    total.variance += r.weight[i] * r.lever[i]
-                gap += before * total.variance
-                pyfh_pull(r, total.first, total.last, &total.gap)
-                total.gap += gap
-                self.aim(total, gap)
-                settled &= not fabs(total.tilt - before) * sqrt(total.variance) > 0.02
-        for i in range(self.size):
-            r.lower[i] = self.bounds.lower[i]
-            if min(r.usual[i] - r.lower[i], r.upper[i] - r.usual[i]) > FAR * r.sd[i]:
-                r.lower[i] = r.usual[i] - FAR * r.sd[i]
-            below, above = r.usual[i] - r.lower[i], r.upper[i] - r.usual[i]
-            r.anchor[i] = r.lower[i] if below < above else r.upper[i]
-            r.knee[i] = r.sd[i] * r.sd[i] / (below if below < above else -above)
-            # The speed knows one bound only, so an area that is near two stays where it is drawn.
-            r.cap[i] = r.weight[i] * r.sd[i] * r.sd[i] * (max(below, above) > 4 * sqrt(r.slope[i]))
+        self.find_tilts()
+        for g in range(self.count):
+            total = &self.totals[g]
+            total.span = total.amount
+            for i in range(total.first, total.last):
+                mean = r.usual[i]
+                below, above = mean - self.bounds.lower[i], self.bounds.upper[i] - mean
+                r.sign[i], r.usual[i] = 1 if below <= above else -1, min(below, above, FAR * r.sd[i])
+                r.anchor[i] = self.bounds.lower[i] if below <= above else -self.bounds.upper[i]
+                if r.usual[i] < min(below, above):
+                    r.anchor[i] = r.sign[i] * mean - r.usual[i]
+                r.width[i], r.weight[i] = r.usual[i] + max(below, above), r.sign[i] * self.weights[i]
+                r.knee[i], r.cap[i] = r.sd[i] * r.sd[i] / r.usual[i], r.sd[i] * r.sd[i] * r.weight[i]
+                r.lever[i] *= r.weight[i]
+                total.span -= r.weight[i] * r.anchor[i]
+                if not r.weight[i]:
+                    # No gathering renews the padding, so its x must not depend on what it held.
+                    r.sign[i] = 0
+            pyfh_pull(r, total.first, total.last, &pull)
+            total.gap += pull
 
     cdef void move(self, State *s, const double *centre, const double *sd) noexcept nogil:
         cdef Rows *r = &self.rows
         cdef Total *total
         cdef Py_ssize_t g, run
         cdef double pull, gap, room
+        cdef double *source
+        cdef double *target
         self.gather(s, centre, sd)
         for g in range(self.count):
             total = &self.totals[g]
@@ -133,7 +147,7 @@ cdef class Redraw:
             if not total.slack:
                 self.aim(total, gap)
                 pyfh_tilt(r, total.first, total.last, total.tilt)
-        fill_truncated(s.rng, r.centre, r.sd, r.lower, r.upper, r.drawn, self.size)
+        fill_tails(s.rng, r.depth, r.drawn, self.size)
         self.tries += 1
         for g in range(self.count):
             total, room = &self.totals[g], s.theta[s.n + g] if self.rooms else 0
@@ -142,7 +156,8 @@ cdef class Redraw:
                 if self.rooms:
                     s.theta[s.n + g] = room
                 for run in range(self.totals[g - 1].runs if g else 0, total.runs):
-                    copy(r.drawn + self.runs[run, 1], s.theta + self.runs[run, 0], self.runs[run, 2])
+                    source, target = r.centre + self.runs[run, 1], s.theta + self.runs[run, 0]
+                    copy(source, target, self.runs[run, 2])
 
     cdef bint meet(self, const State *s, const Total *total, double *room) noexcept nogil:
         """Draw until the areas leave some `room`; false if four tries fail."""
@@ -150,12 +165,9 @@ cdef class Redraw:
         cdef Py_ssize_t i = total.first, attempt
         for attempt in range(4):
             if attempt:
-                fill_truncated(
-                    s.rng, r.centre + i, r.sd + i, r.lower + i, r.upper + i, r.drawn + i,
-                    total.last - i,
-                )
-            pyfh_sum(r, i, total.last, room)
-            room[0] = total.amount - room[0]
+                fill_tails(s.rng, r.depth + i, r.drawn + i, total.last - i)
+            pyfh_place(r, i, total.last, room)
+            room[0] = total.span - room[0]
             if room[0] >= 0:
                 return True
         return False
@@ -167,13 +179,13 @@ cdef class Redraw:
             room[0] = truncated(s.rng, total.room_mean, total.room_sd, least, INFINITY)
         # The lead gives θ, once moved off, about the same sum as the draw.
         cdef double lead = (room[0] - before) / total.variance
-        pyfh_land(&self.rows, total.first, total.last, total.amount - room[0], lead, &log_ratio)
+        pyfh_land(&self.rows, total.first, total.last, total.span - room[0], lead, &log_ratio)
         # The tilt and the total's own error, over the room's proposal.
         cdef double middle = 0.5 * (room[0] + before), slope = total.tilt - total.firmness * middle
         slope += (middle - total.room_mean) / (total.room_sd * total.room_sd)
         return accept(s.rng, log_ratio + slope * (room[0] - before))
 
-    cdef void success(self, double *mean, double *least) noexcept:
+    cdef void success(self, double *mean, double *least) noexcept nogil:
         """The share of moves that succeeded since `fit`: over the areas, and in the worst total."""
         cdef double share
         cdef Py_ssize_t g
