@@ -61,13 +61,18 @@ PYFH_INLINE int pyfh_choose_level(void) {
     return pyfh_level = best < most ? best : most;
 }
 
+/* Tells the compiler, so that it drops the code for the other levels. */
+#define PYFH_AT_LEVEL(level) if (pyfh_level != level) __builtin_unreachable();
+
 /* Defines the void function `name`; the braces that follow are its body. */
 #define PYFH_VECTOR(name, params, args)                                                   \
     PYFH_INLINE void name##_body params;                                                  \
-    __attribute__((noinline)) static void name##_base params { name##_body args; }        \
-    __attribute__((target("avx2"))) static void name##_avx2 params { name##_body args; }  \
+    __attribute__((noinline))                                                             \
+    static void name##_base params { PYFH_AT_LEVEL(0) name##_body args; }                 \
+    __attribute__((target("avx2")))                                                       \
+    static void name##_avx2 params { PYFH_AT_LEVEL(1) name##_body args; }                 \
     __attribute__((target("avx512f,avx512dq,avx512vl")))                                  \
-    static void name##_avx512 params { name##_body args; }                                \
+    static void name##_avx512 params { PYFH_AT_LEVEL(2) name##_body args; }               \
     static inline void name params {                                                      \
         (pyfh_level == 2 ? name##_avx512 : pyfh_level ? name##_avx2 : name##_base) args;  \
     }                                                                                     \

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ class Conflicts:
     def __init__(self, spec: Spec) -> None:
         # A copy: the Spec keeps this object, and a cycle would delay freeing both.
         self.spec = replace(spec)
-        self._parts: list[dict[str, object]] = []
+        self._parts: list[dict[str, Any]] = []
         self._findings: list[str] = []
         region = spec.region
         one_sided = np.isfinite(spec.bounds).sum(axis=0) == 1
@@ -145,7 +146,7 @@ class Conflicts:
             z = (sign * (bound - mean))[where] / sd[where]
             found = z > -NormalDist().inv_cdf(FALSE_ALARMS / 2 / len(z))
             estimate = areas.to_user(mean[where], where)
-            self._add(kind, areas.labels[where], given[where], estimate, z, found)
+            self._add(kind, partial(areas.labels.take, where), given[where], estimate, z, found)
 
             # Many bounds may each be a little too tight. True bounds overshoot the estimates by
             # no more than the true values do, for which the draws stand.
@@ -168,6 +169,7 @@ class Conflicts:
         self, kind: str, where: object, value: object, estimate: object, z: Array, found: object,
         sides: int = 1,
     ) -> None:  # fmt: skip
+        """``where`` may be a function, since labels are slow to pick and seldom wanted."""
         self._parts.append(
             {"constraint": kind, "where": where, "value": value, "estimate": estimate, "z": z}
             | {"sides": sides, "conflict": found}
@@ -179,7 +181,8 @@ class Conflicts:
         if not self._parts:
             names = ["constraint", "where", "value", "estimate", "z", "p", "conflict"]
             return pd.DataFrame(columns=names).astype({"conflict": bool})
-        table = pd.concat([pd.DataFrame(part) for part in self._parts], ignore_index=True)
+        parts = (x | {"where": x["where"]()} if callable(x["where"]) else x for x in self._parts)
+        table = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
         table.insert(5, "p", table.pop("sides") * ndtr(-table["z"]))
         return table
 

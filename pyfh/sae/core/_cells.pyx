@@ -178,7 +178,8 @@ cdef class Cells:
         """Work out every mean and spread from the parameters."""
         cdef Py_ssize_t k
         cdef double *spread = s.spread
-        cdef double delta2 = s.delta2
+        cdef double *sd = &self.sd[0]
+        cdef double delta2 = s.delta2, delta = sqrt(delta2)
         for k in range(s.n):
             spread[k] = delta2
         memset(s.effect, 0, s.n * sizeof(double))
@@ -188,7 +189,11 @@ cdef class Cells:
         for k in range(self.anchored.shape[0]):
             s.mean[self.anchored[k]] = self.anchor_mean[k]
             spread[self.anchored[k]] = self.anchor_spread[k]
-        pyfh_roots(spread, s.n, &self.sd[0])
+        if self.count or self.anchored.shape[0]:
+            pyfh_roots(spread, s.n, sd)
+        else:
+            for k in range(s.n):
+                sd[k] = delta
 
     cdef void update_terms(self, State *s) noexcept nogil:
         cdef Py_ssize_t k

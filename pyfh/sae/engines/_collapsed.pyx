@@ -108,12 +108,14 @@ cdef class Collapsed(Step):
         self.tuning += 1
         # A redraw mixes the areas too, so it wins a near tie.
         self.redrawing = self.rate(True) > 0.8 * self.rate(False)
-        cdef double rate = self.rate(self.redrawing)
+        cdef double rate = self.rate(self.redrawing), stay
         self.alone = rate > 0.22
         # Where leaps are all that moves the parameters, a second costs less than an iteration.
         self.count = 1 + (self.alone and self.steady and rate < 0.65)
         if self.steps:
-            self.steps = <int> min(1 + 2.5 * self.proposals.steps / (self.proposals.moved + 1), 32)
+            # Enough that about one leap in forty stays where it is.
+            stay = 1 - (self.proposals.moved + 1) / (self.proposals.steps + 2)
+            self.steps = <int> min(1 - 3.6 / log(stay), 32)
             if self.tuning == 60 and rate < 0.3:
                 # The sieve may be what misleads them.
                 self.steps = 0

@@ -83,7 +83,7 @@ class Sampler:
     @property
     def most_thin(self) -> int:
         updates = len(self.spec.areas) * max(self.schedule.kept, PILOT)
-        return int(np.clip(MOST_UPDATES / updates, 10, 2000))
+        return int(min(max(MOST_UPDATES / updates, 10), 2000))
 
     def advance(self, iterations: int, label: str) -> None:
         if iterations:

@@ -110,16 +110,17 @@ class Limits:
 
     def enter(self, theta: Array, spread: Array) -> None:
         """Move θ into the region, each entry by about its share of the variance ``spread``²."""
-        np.clip(theta, self.lower, self.upper, out=theta)
+        theta.clip(self.lower, self.upper, out=theta)
         if not self.amounts.size:
             return
-        variance = (self.weight * spread) ** 2
+        variance, counted = (self.weight * spread) ** 2, self.total >= 0
         for share in (variance / self.sums(variance)[self.total], 1.0):
-            gap = (self.amounts - self.sums(self.weight * theta))[self.total] * (self.total >= 0)
+            gap = (self.amounts - self.sums(self.weight * theta))[self.total] * counted
+            size = np.abs(gap)
             room = self.weight * np.where(gap > 0, self.upper - theta, theta - self.lower)
-            room = np.clip(room, 0, np.abs(gap) * share)
-            offered = np.maximum(self.sums(room)[self.total], np.abs(gap))
-            theta += gap * room / np.where(offered > 0, offered, 1) / self.weight
+            room = np.minimum(np.maximum(room, 0), size * share)
+            offered = np.maximum(self.sums(room)[self.total], size)
+            theta += gap * room / (offered + (offered == 0)) / self.weight
 
     def enter_curved(self, theta: Array, values: Callable[[Array], Array]) -> None:
         """The same for totals of ``values(θ)``: each total's areas shift alike, by bisection."""
