@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -119,13 +118,12 @@ def run_chains(
     reaches the caller. ``progress=None`` shows a bar for long runs in a terminal or notebook.
     """
     workers = thread_count(threads, len(chains))
-    done = [0] * len(chains)
-    stop = threading.Event()
+    done, stopped = [0] * len(chains), False
     bar = Bar(label, steps * len(chains), progress)
 
     def run(index: int) -> None:
         chunk = max(1, first_chunk)
-        while done[index] < steps and not stop.is_set():
+        while done[index] < steps and not stopped:
             chunk = min(chunk, steps - done[index])
             began = perf_counter()
             chains[index](chunk)
@@ -148,6 +146,6 @@ def run_chains(
                         future.result()
                     bar.show(sum(done))
             finally:
-                stop.set()
+                stopped = True
     finally:
         bar.close()

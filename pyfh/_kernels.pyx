@@ -19,8 +19,8 @@ cdef extern from "areas.h" nogil:
 
 cdef extern from "screen.h" nogil:
     void accumulate "pyfh_accumulate"(
-        const double *row, Py_ssize_t rows, const double *before, const double *origin,
-        Py_ssize_t n, double *total, double *squares, double *jumps,
+        const double *row, Py_ssize_t rows, Py_ssize_t stride, const double *before,
+        const double *origin, Py_ssize_t n, double *total, double *squares, double *jumps,
     )
 
 cdef extern from "tails.h" nogil:
@@ -85,9 +85,9 @@ cdef class Workspace:
         cdef Py_ssize_t n = len(data.direct), p = len(data.design) // n
         self.data, self.stream = data, stream
         self.matrix, self.vector = np.zeros(p * p), np.zeros(p)
-        # One allocation, aligned for vector loads and clear of other threads' cache lines.
         partials = LANES * (p + 1) * (p + 2) // 2
         sizes = n, n, n, n, n, partials, n + spare, p + variables, p + 1
+        # One allocation, aligned for vector loads and clear of other threads' cache lines.
         self.storage = np.zeros(sum(sizes) + 3 * LANES)
         cdef double *base = address(self.storage)
         cdef Py_ssize_t start = 2 * LANES - (<size_t> base // sizeof(double)) % LANES
@@ -380,13 +380,14 @@ cdef class Chain:
         self.wait = self.thin
 
 
-def screen(const double[:, :, ::1] draws):
-    """Rough mixing figures for each quantity of (chain, draw, quantity), in one pass.
+def screen(const double[:, :, ::1] draws, Py_ssize_t thin=1):
+    """Rough mixing figures for each quantity of (chain, draw, quantity), from every `thin`-th draw.
 
     Returns the lag-1 autocorrelation, the share of variance that lies between half-chains, and
     how much less than the others the slowest chain moves. All are NaN for a constant.
     """
-    cdef Py_ssize_t chains = draws.shape[0], length = draws.shape[1] // 2, n = draws.shape[2]
+    cdef Py_ssize_t chains = draws.shape[0], n = draws.shape[2]
+    cdef Py_ssize_t length = draws.shape[1] // (2 * thin), stride = thin * n
     cdef double[:, ::1] sums = np.zeros((2 * chains, n)), moments = np.zeros((1 + chains, n))
     cdef const double *origin = &draws[0, 0, 0]
     cdef const double *row
@@ -398,8 +399,8 @@ def screen(const double[:, :, ::1] draws):
         for chain in range(chains):
             jumps = &moments[1 + chain, 0]
             for half in range(2):
-                row, total = &draws[chain, half * length, 0], &sums[2 * chain + half, 0]
-                accumulate(row, length, row - half * n, origin, n, total, squares, jumps)
+                row, total = &draws[chain, half * length * thin, 0], &sums[2 * chain + half, 0]
+                accumulate(row, length, stride, row - half * stride, origin, n, total, squares, jumps)
     with np.errstate(all="ignore"):
         means, jump_sizes = sums.base / length, moments.base[1:] / (2 * length)
         variance = moments.base[0] / (2 * length * chains) - means.mean(axis=0) ** 2

@@ -113,9 +113,9 @@ cdef class Collapsed(Step):
         # Where leaps are all that moves the parameters, a second costs less than an iteration.
         self.count = 1 + (self.alone and self.steady and rate < 0.65)
         if self.steps:
-            # Enough that about one leap in forty stays where it is.
+            # Enough that about one leap in twenty stays where it is.
             stay = 1 - (self.proposals.moved + 1) / (self.proposals.steps + 2)
-            self.steps = <int> min(1 - 3.6 / log(stay), 32)
+            self.steps = <int> min(1 - 3 / log(stay), 32)
             if self.tuning == 60 and rate < 0.3:
                 # The sieve may be what misleads them.
                 self.steps = 0

@@ -1,7 +1,5 @@
 from typing import final
 
-from typing_extensions import disjoint_base
-
 from pyfh._kernels import Step, Workspace
 from pyfh.posterior import Array
 
@@ -15,6 +13,6 @@ class Fits:
     def __init__(self, work: Workspace, nodes: Array) -> None: ...
     def at(self, log_delta2: float) -> Array: ...
 
-@disjoint_base
+@final
 class Exact(Step):
     def __init__(self, work: Workspace, table: Table, fits: Fits) -> None: ...

@@ -33,7 +33,7 @@ cdef class Table:
 
     cdef const double[::1] density
     cdef double[::1] cumulative
-    cdef double start, spacing
+    cdef double start, spacing, total
 
     def __init__(self, double start, double spacing, const double[::1] density):
         cdef Py_ssize_t n = density.shape[0], i
@@ -47,6 +47,7 @@ cdef class Table:
             cumulative[i] = total
         for i in range(n):
             cumulative[i] /= total
+        self.total = total
 
     cdef inline void invert(self, double *x, int count) noexcept nogil:
         """Overwrite up to a batch of probabilities with their quantiles."""
@@ -64,9 +65,9 @@ cdef class Table:
             span -= half
         for k in range(count):
             cell = cells[k]
-            part = (x[k] - cumulative[cell]) / (cumulative[cell + 1] - cumulative[cell])
             left, right = self.density[cell], self.density[cell + 1]
-            part *= (left + right) / (left + sqrt(left * left + part * (right**2 - left * left)))
+            part = (x[k] - cumulative[cell]) * self.total
+            part /= left + sqrt(max(left * left + part * (right - left), 0.0))
             x[k] = self.start + (cell + part) * self.spacing
 
     def quantile(self, double probability):
@@ -84,14 +85,14 @@ cdef class Fits:
 
     # At each node, the factor of the precision and then the mean as one more row.
     cdef double[:, ::1] rows
-    cdef double start, step
+    cdef double start, per_step
 
     def __init__(self, Workspace work, const double[::1] nodes):
         cdef State *s = &work.state
         cdef Py_ssize_t p = s.p, k
         cdef const double[::1] delta2 = np.exp(nodes)
         cdef double *row
-        self.start, self.step = nodes[0], nodes[1] - nodes[0]
+        self.start, self.per_step = nodes[0], 1 / (nodes[1] - nodes[0])
         self.rows = np.zeros((nodes.shape[0], p * (p + 1)))
         for k in range(nodes.shape[0]):
             s.delta2, row = delta2[k], &self.rows[k, 0]
@@ -101,10 +102,10 @@ cdef class Fits:
             back_substitute(row, row + p * p, p)
             PyErr_CheckSignals()
 
-    cdef inline void interpolate(self, double x, double *out) noexcept nogil:
-        """Lagrange's formula, through three nodes on each side."""
-        cdef Py_ssize_t size = self.rows.shape[1], j
-        x = (x - self.start) / self.step
+    cdef inline void interpolate(self, double x, double *out, Py_ssize_t size) noexcept nogil:
+        """Lagrange's formula, through three nodes on each side. `size` is that of a row."""
+        cdef Py_ssize_t j
+        x = (x - self.start) * self.per_step
         cdef Py_ssize_t first = max(0, min(<Py_ssize_t> x - 2, self.rows.shape[0] - 6))
         cdef const double *row = &self.rows[first, 0]
         x -= first
@@ -122,10 +123,11 @@ cdef class Fits:
 
     def at(self, double log_delta2):
         cdef double[::1] out = np.empty(self.rows.shape[1])
-        self.interpolate(log_delta2, &out[0])
+        self.interpolate(log_delta2, &out[0], out.shape[0])
         return out.base
 
 
+@cython.final
 cdef class Exact(Step):
     cdef Table table
     cdef Fits fits
@@ -150,15 +152,31 @@ cdef class Exact(Step):
         pyfh_draw_only(s)
 
     cdef void draw_parameters(self, const State *s) noexcept nogil:
-        cdef Py_ssize_t p = s.p, j, k
-        cdef double *fit = &self.fit[0]
+        cdef double small[20]
+        cdef Py_ssize_t k
         for k in range(BATCH):
             self.delta2[k] = uniform(s.rng)
         self.table.invert(self.delta2, BATCH)
-        fill_normal(s.rng, &self.beta[0, 0], BATCH * p)
-        for k in range(BATCH):
-            self.fits.interpolate(self.delta2[k], fit)
-            back_substitute(fit, &self.beta[k, 0], p)
-            for j in range(p):
-                self.beta[k, j] += fit[p * p + j]
+        fill_normal(s.rng, &self.beta[0, 0], BATCH * s.p)
+        # The loops unroll for a constant size.
+        if s.p == 1:
+            self.draw_betas(small, 1)
+        elif s.p == 2:
+            self.draw_betas(small, 2)
+        elif s.p == 3:
+            self.draw_betas(small, 3)
+        elif s.p == 4:
+            self.draw_betas(small, 4)
+        else:
+            self.draw_betas(&self.fit[0], s.p)
         pyfh_exponentiate(self.delta2, BATCH)
+
+    cdef inline void draw_betas(self, double *fit, Py_ssize_t p) noexcept nogil:
+        """From standard normals in `beta`, and the logs in `delta2`."""
+        cdef double *beta = &self.beta[0, 0]
+        cdef Py_ssize_t j, k
+        for k in range(BATCH):
+            self.fits.interpolate(self.delta2[k], fit, p * (p + 1))
+            back_substitute(fit, beta + k * p, p)
+            for j in range(p):
+                beta[k * p + j] += fit[p * p + j]

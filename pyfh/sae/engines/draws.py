@@ -13,6 +13,7 @@ from pyfh.sae.spec import Spec
 
 # R-hat and ESS are computed in full for the areas that look worst on each of three measures.
 _SUSPECTS = 4
+_SCREENED = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +38,12 @@ class Draws:
             return None
         theta, series = self.arrays["theta"], self.parameters
         if theta.shape[1] > 1:
+            # An area that passes on some of a long run's draws passes on all.
+            thin = max(1, min(theta[..., 0].size // _SCREENED, theta.shape[1] // 100))
             # Each limit is about half of what would fail: ESS 400, R-hat 1.01, or a stuck chain.
-            share = min(1, 2 * MIN_ESS / theta[..., 0].size)
+            share = min(1, 2 * MIN_ESS * thin / theta[..., 0].size)
             limits = (1 - share) / (1 + share), MAX_RHAT - 1, 0.3
-            for measure, limit in zip(screen(theta), limits, strict=True):
+            for measure, limit in zip(screen(theta, thin), limits, strict=True):
                 # NaN is an area that never moves, which the constraints or a transform can cause.
                 suspects = np.flatnonzero((measure > limit) & ~self.spec.region.fixed)
                 for i in suspects[np.argsort(measure[suspects])[-_SUSPECTS:]]:

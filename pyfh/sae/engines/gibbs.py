@@ -79,6 +79,8 @@ class Sampler:
         self.spec, self.schedule, self.chains = spec, schedule, chains
         self.method, self.work = method, work
         self.iterations = 0
+        # The pilot's draws, if they can open the sample.
+        self._opening: tuple[Array, Array] | None = None
 
     @property
     def most_thin(self) -> int:
@@ -115,9 +117,13 @@ class Sampler:
         shape = len(self.chains), draws
         theta = np.empty((*shape, len(self.spec.areas)))
         rows = np.empty((*shape, 1 + self.spec.width))
+        done = 0
+        if self._opening:
+            done = self._opening[0].shape[1]
+            (theta[:, :done], rows[:, :done]), self._opening = self._opening, None
         for k, chain in enumerate(self.chains):
-            chain.record(theta[k], rows[k], thin)
-        self.advance(draws * thin, label)
+            chain.record(theta[k, done:], rows[k, done:], thin)
+        self.advance((draws - done) * thin, label)
         if not np.isfinite(rows).all():
             raise SamplingError(
                 "A chain ran off to infinity or collapsed to δ² = 0. The data hardly determine "
@@ -143,12 +149,16 @@ class Sampler:
             each = np.clip(correlation, 0.01, 0.99) ** (1 / thin)
             needed = schedule.spacing((1 + each) / (1 - each), theta.shape[2])
             if schedule.thin or needed <= 6 * thin or thin == self.most_thin:
+                # A subclass that has no `chains` keeps its draws in its own way.
+                if self.chains and not schedule.thin and needed == thin == 1 and draws < schedule.draws:
+                    self._opening = theta, rows
                 return schedule.thin or min(needed, self.most_thin)
             thin = min(needed, 20 * thin, self.most_thin)
 
     def draws(self, thin: int) -> Draws:
         seed = self.schedule.seeds.entropy
-        info = {"method": self.method, "seed": seed, "burn": self.iterations, "thin": thin}
+        burn = self.iterations - (self._opening[0].shape[1] if self._opening else 0)
+        info = {"method": self.method, "seed": seed, "burn": burn, "thin": thin}
         return Draws(self.spec, self.arrays(self.schedule.draws, thin), info)
 
     def arrays(self, draws: int, thin: int) -> dict[str, Array]:
