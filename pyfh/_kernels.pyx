@@ -381,7 +381,7 @@ cdef class Chain:
 
 
 def screen(const double[:, :, ::1] draws, Py_ssize_t thin=1):
-    """Rough mixing figures for each quantity of (chain, draw, quantity), from every `thin`-th draw.
+    """Rough mixing figures by quantity for (chain, draw, quantity), from every `thin`-th draw.
 
     Returns the lag-1 autocorrelation, the share of variance that lies between half-chains, and
     how much less than the others the slowest chain moves. All are NaN for a constant.

@@ -13,6 +13,7 @@ import pytest
 
 import pyfh
 from pyfh import Constraints, _random
+from pyfh._kernels import screen
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
 from tests.sae.common import QUIET, TOTAL, case, illinois, read
@@ -74,6 +75,29 @@ def test_draws_depend_on_the_seed_alone(name):
 
 
 @pytest.mark.filterwarnings(QUIET)
+@pytest.mark.parametrize("restrict", ["bounds", "posterior"])
+def test_a_pilot_that_needs_no_thinning_opens_the_sample(restrict):
+    model = illinois(constraints=pyfh.Constraints(lower="lower", total=11_799, restrict=restrict))
+    fit = model.sample(seed=1)
+    assert (fit.info["burn"], fit.info["thin"]) == (100, 1)
+    again = model.sample(seed=1, burn=100, thin=1)
+    for name, draws in fit.arrays.items():
+        np.testing.assert_array_equal(draws, again.arrays[name])
+
+
+@pytest.mark.parametrize(("length", "thin"), [(21, 1), (90, 3), (100, 7)])
+def test_the_screen_of_areas(length, thin):
+    draws = np.random.default_rng(1).normal(size=(3, length, 11)).cumsum(axis=1)
+    some = draws[:, ::thin][:, : length // (2 * thin) * 2]
+    variance, jumps = some.var(axis=(0, 1)), (np.diff(some, axis=1) ** 2).sum(axis=1) / len(some[0])
+    expected = [
+        1 - jumps.mean(axis=0) / (2 * variance),
+        some.reshape(6, -1, 11).mean(axis=1).var(axis=0) / variance,
+        1 - jumps.min(axis=0) / jumps.mean(axis=0),
+    ]
+    np.testing.assert_allclose(screen(draws, thin), expected)
+
+
 def test_a_chain_runs_burn_plus_draws_times_thin():
     model = illinois()
     every = model.sample(60, 1, 1, method="gibbs", burn=0, thin=1).arrays["theta"]

@@ -1,4 +1,4 @@
-"""A rough posterior density of β and δ² under bounds and totals, at a twentieth of the exact cost."""
+"""A rough posterior density of β and δ² under bounds and totals, at a tenth of a leap's cost."""
 
 from pyfh._kernels cimport LANES, State, choose_level
 

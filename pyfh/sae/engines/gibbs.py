@@ -150,7 +150,12 @@ class Sampler:
             needed = schedule.spacing((1 + each) / (1 - each), theta.shape[2])
             if schedule.thin or needed <= 6 * thin or thin == self.most_thin:
                 # A subclass that has no `chains` keeps its draws in its own way.
-                if self.chains and not schedule.thin and needed == thin == 1 and draws < schedule.draws:
+                if (
+                    self.chains
+                    and not schedule.thin
+                    and needed == thin == 1
+                    and draws < schedule.draws
+                ):
                     self._opening = theta, rows
                 return schedule.thin or min(needed, self.most_thin)
             thin = min(needed, 20 * thin, self.most_thin)

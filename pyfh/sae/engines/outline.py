@@ -51,7 +51,7 @@ Heights = Callable[[Array, Array], Array]
 
 
 def find_outline(shape: Shape, heights: Heights, cheap: bool, rng: np.random.Generator) -> Outline:
-    """Refine a first shape by importance sampling, with many more draws if heights are ``cheap``."""
+    """Refine a first shape by importance sampling, with more draws if heights are ``cheap``."""
     rough, count = False, 100 + 30 * min(shape.centres.shape[1], 10)
     for _ in range(_ROUNDS):
         better, efficiency = _refined(shape, heights, rng, count * (1 + rough) * (1 + 2 * cheap))
@@ -154,7 +154,9 @@ def _refined(
     doubt = (p + 2) * (shares * shares) @ np.add.reduceat(weights * weights, firsts)
     doubt = (doubt / (1 + doubt))[:, None]
     shift, old = shape.centres - centres, shape.roots @ shape.roots.swapaxes(1, 2)
-    covariance += doubt[..., None] * (old + (1 - doubt[..., None]) * _outer(shift, shift) - covariance)
+    covariance += doubt[..., None] * (
+        old + (1 - doubt[..., None]) * _outer(shift, shift) - covariance
+    )
     try:
         roots = np.linalg.cholesky(covariance)
     except np.linalg.LinAlgError:

@@ -1,9 +1,10 @@
 """All the areas of a total afresh, given the parameters, in one Metropolis-Hastings move.
 
-Each area's conditional normal is cut to its nearer bound, and tilted so that the total holds on average.
-A draw from those is moved onto the total, and θ is moved off it by a like distance. Done twice
-that changes nothing, so the two may swap places with a probability that needs no normalising
-constant. Nearly all moves succeed. Under a slack maximum, plain draws soon meet it.
+Each area's conditional normal is cut at its nearer bound, and tilted so that the total holds on
+average. A draw from those is moved onto the total, and θ is moved off it by a like distance. Done
+twice that changes nothing, so the two may swap places with a probability that needs no normalising
+constant. Nearly all moves succeed, unless areas lie close to two bounds. Under a slack maximum,
+plain draws soon meet it.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
@@ -117,12 +118,15 @@ cdef class Redraw:
             for i in range(total.first, total.last):
                 mean = r.usual[i]
                 below, above = mean - self.bounds.lower[i], self.bounds.upper[i] - mean
-                r.sign[i], r.usual[i] = 1 if below <= above else -1, min(below, above, FAR * r.sd[i])
+                r.sign[i] = 1 if below <= above else -1
+                r.usual[i] = min(below, above, FAR * r.sd[i])
                 r.anchor[i] = self.bounds.lower[i] if below <= above else -self.bounds.upper[i]
                 if r.usual[i] < min(below, above):
                     r.anchor[i] = r.sign[i] * mean - r.usual[i]
-                r.width[i], r.weight[i] = r.usual[i] + max(below, above), r.sign[i] * self.weights[i]
-                r.knee[i], r.cap[i] = r.sd[i] * r.sd[i] / r.usual[i], r.sd[i] * r.sd[i] * r.weight[i]
+                r.width[i] = r.usual[i] + max(below, above)
+                r.weight[i] = r.sign[i] * self.weights[i]
+                r.knee[i] = r.sd[i] * r.sd[i] / r.usual[i]
+                r.cap[i] = r.sd[i] * r.sd[i] * r.weight[i]
                 r.lever[i] *= r.weight[i]
                 total.span -= r.weight[i] * r.anchor[i]
                 if not r.weight[i]:
