@@ -74,7 +74,6 @@ def test_draws_depend_on_the_seed_alone(name):
     assert not np.array_equal(model.sample(400, 3).arrays["theta"], first.arrays["theta"])
 
 
-@pytest.mark.filterwarnings(QUIET)
 @pytest.mark.parametrize("restrict", ["bounds", "posterior"])
 def test_a_pilot_that_needs_no_thinning_opens_the_sample(restrict):
     model = illinois(constraints=pyfh.Constraints(lower="lower", total=11_799, restrict=restrict))
@@ -98,6 +97,7 @@ def test_the_screen_of_areas(length, thin):
     np.testing.assert_allclose(screen(draws, thin), expected)
 
 
+@pytest.mark.filterwarnings(QUIET)
 def test_a_chain_runs_burn_plus_draws_times_thin():
     model = illinois()
     every = model.sample(60, 1, 1, method="gibbs", burn=0, thin=1).arrays["theta"]

@@ -85,6 +85,22 @@ def test_unthinned_draws_are_nearly_independent(floors, restrict, total):
     assert diagnostics.ess_bulk(stacked(fit)).min() > 0.4 * 8000
 
 
+@pytest.mark.parametrize("floors", ["lower", "lower_tight"])
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_a_maximum_keeps_the_draws_that_meet_it(floors, share):
+    # At some values of the parameters it has room to spare, and at others it binds.
+    free = illinois(constraints=Constraints(lower=floors)).sample(15_000, seed=1)
+    sums = free.arrays["theta"].sum(axis=-1, keepdims=True)
+    most = np.quantile(sums, share)
+    fit = illinois(constraints=Constraints(lower=floors, max_total=most)).sample(10_000, seed=2)
+    own = fit.arrays["theta"].sum(axis=-1, keepdims=True)
+    assert own.max() <= most * (1 + 1e-12)
+    theirs = np.concatenate([stacked(free), sums], axis=-1)[sums[..., 0] <= most][None]
+    mean, sd = theirs.mean(axis=(0, 1)), theirs.std(axis=(0, 1))
+    errors = diagnostics.mcse_mean(theirs), diagnostics.mcse_mean((theirs - mean) ** 2) / (2 * sd)
+    assert_moments(np.concatenate([stacked(fit), own], axis=-1), mean, sd, *errors)
+
+
 @pytest.mark.parametrize("kind", ["total", "max_total", "slack", "soft"])
 def test_redrawn_totals_against_rejection(kind):
     """With the parameters all but known, and totals that are large enough to be redrawn."""
