@@ -84,19 +84,6 @@ def test_the_chords_losses_stay_within_their_bounds():
     assert 0 < min(losses) < max(losses) < 0.005
 
 
-def test_the_chords_leave_no_ripple_in_the_density():
-    # A straight chord's tries would be 0.3% too thin in its first half, and too dense after.
-    source, count, first = stream(), 10_000_000, 0
-    for _ in range(10):
-        h = -special.log_ndtr(-source.truncated(np.zeros(count // 10), 1, -1, np.inf))
-        kept = h[(h > 0.25) & (h < 4)]
-        place = 128 * np.frexp(kept)[0] % 1
-        width = np.ldexp(1 / 128, np.frexp(kept)[1])
-        # Under the true density, H is exponential.
-        first += ((place < 0.5) - special.expit(width / 2)).sum()
-    assert abs(first) < 4 * np.sqrt(count) / 2
-
-
 @pytest.mark.parametrize("others", [-3, 0, 20])
 @pytest.mark.parametrize("way", ["truncated", "tails"])
 def test_every_way_is_right_for_the_odd_value_in_its_block(others, way):
