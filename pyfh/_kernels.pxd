@@ -54,6 +54,13 @@ cdef inline double log_prior(const VariancePrior *prior, double log_v) noexcept 
     return -prior.shape * log_v - (prior.rate * exp(-log_v) if prior.rate else 0)
 
 
+cdef inline double log_prior_at(const VariancePrior *prior, double v) noexcept nogil:
+    """The same from v itself, with one logarithm."""
+    if prior.scale:
+        return prior.shape * log(v / (prior.scale + v) / (prior.scale + v))
+    return -prior.shape * log(v) - prior.rate / v
+
+
 cdef inline double draw_rate(Rng *rng, const VariancePrior *prior, double current) noexcept nogil:
     """The rate of the inverse gamma prior, given the `current` variance."""
     if prior.scale:

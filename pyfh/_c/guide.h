@@ -51,6 +51,12 @@ PYFH_VECTOR(pyfh_times, (const double *a, const double *b, ptrdiff_t n, double *
         PYFH_EACH_LANE(k) out[row + k] = a[row + k] * b[row + k];
 }
 
+/* How far a unit of tilt moves each centre. */
+PYFH_VECTOR(pyfh_levers, (const double *slope, const double *sd, ptrdiff_t n, double *__restrict out),
+            (slope, sd, n, out)) {
+    for (ptrdiff_t i = 0; i < n; i++) out[i] = slope[i] * sd[i] * sd[i];
+}
+
 /* Each moving area's conditional normal, and the squared errors of the data about the prior. An
    area that does not move is its own datum, and has no precision. */
 PYFH_VECTOR(pyfh_condition,

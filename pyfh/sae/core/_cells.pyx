@@ -6,7 +6,7 @@ Everything is on the standardised scale, and arrays are padded like a `State`'s.
 from libc.math cimport erfc, log, sqrt
 from libc.string cimport memcpy, memset
 
-from pyfh._kernels cimport Workspace, choose_level, log_prior as log_density_of, predict
+from pyfh._kernels cimport Workspace, choose_level, log_prior_at, predict
 
 import numpy as np
 
@@ -161,7 +161,8 @@ cdef class Cells:
         self.spread, self.sd = np.ones((2, work.state.n))
         self.moments = np.zeros((3, work.state.n))
         self.anchored, self.anchor_mean, self.anchor_spread = anchors
-        self.active = np.where(np.isin(np.arange(work.state.n), anchors[0]), 0, work.data.active)
+        self.active = work.data.active.copy()
+        self.active.base[anchors[0]] = 0
         work.state.spread, work.state.active = &self.spread[0], &self.active[0]
         self.free[0], self.free_count = &work.state.delta2, 1
         for term in self.terms:
@@ -203,7 +204,7 @@ cdef class Cells:
 
     cdef double log_prior(self, const State *s) noexcept nogil:
         """Of β and the logs of the free parameters."""
-        cdef double total = log_density_of(&self.prior, log(s.delta2))
+        cdef double total = log_prior_at(&self.prior, s.delta2)
         cdef Py_ssize_t j, k
         for j in range(s.p if s.beta_precision != NULL else 0):
             total += s.beta[j] * s.beta_pull[j]

@@ -41,7 +41,7 @@ cdef class Guide:
     cdef Curve curve
     cdef bint linear
     cdef Py_ssize_t n, totals, rooms, first_unbounded
-    cdef const double[::1] moves, weight, amounts, firmness
+    cdef const double[::1] moves, weight, squared_weight, amounts, firmness
     cdef const double[:, ::1] shape
     # Each area's total, and where each run of areas with the same one starts.
     cdef const int[::1] total, runs

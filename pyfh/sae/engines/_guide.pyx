@@ -29,6 +29,7 @@ cdef extern from "guide.h" nogil:
         const int *starts, Py_ssize_t runs, double *out,
     )
     void pyfh_times(const double *a, const double *b, Py_ssize_t n, double *out)
+    void pyfh_levers(const double *slope, const double *sd, Py_ssize_t n, double *out)
     void pyfh_condition(
         const State *s, const double *moves, double *base, double *sd, double *precision,
         double *squares,
@@ -69,8 +70,8 @@ cdef class Guide:
         self.moves, self.weight, self.shape = plan.moves, plan.weight, plan.shape
         self.total, self.amounts, self.firmness = plan.total, plan.amounts, plan.firmness
         self.n, self.totals, self.rooms = len(plan.moves), len(plan.amounts), len(plan.firmness)
-        self.runs = np.flatnonzero(np.diff(plan.total, prepend=-1, append=-1)).astype(np.intc)
-        self.first_unbounded = np.append(plan.shape[1], 1).argmax()
+        self.runs, self.first_unbounded = plan.runs, plan.first_unbounded
+        self.squared_weight = np.square(plan.weight)
         self.first_tilt = np.zeros(self.totals + 1)
         self.scratch, self.sums = np.zeros((5, self.n)), np.zeros((2, self.totals + 1))
         self.storage = []
@@ -83,6 +84,8 @@ cdef class Guide:
     cdef Frame new_frame(self) except *:
         cdef Py_ssize_t n = self.n, g = self.totals + 1
         cdef double *x = self.allocate(9 * n + 4 * g)
+        # The slopes, which only a curve changes.
+        memcpy(x + 6 * n, &self.weight[0], n * sizeof(double))
         return Frame(
             x, x + n, x + 2 * n, x + 3 * n, x + 4 * n, x + 5 * n, x + 6 * n, x + 7 * n,
             x + 8 * n, x + 9 * n, x + 9 * n + g, x + 9 * n + 2 * g, x + 9 * n + 3 * g, 0, 0, 0,
@@ -116,19 +119,20 @@ cdef class Guide:
         cdef const double *weight = &self.weight[0]
         cdef Py_ssize_t i
         if self.linear:
-            high = f.m
-        else:
-            # From the curve's values one sd to each side.
-            for i in range(self.n):
-                spread[i] = sqrt(f.v[i])
-                at[i] = f.m[i] + spread[i]
-            self.curve.inverse(self.n, at, high, f.slope)
-            for i in range(self.n):
-                at[i] = f.m[i] - spread[i]
-            self.curve.inverse(self.n, at, low, f.slope)
-            for i in range(self.n):
-                f.slope[i] = weight[i] * (high[i] - low[i]) / (2 * spread[i])
-                high[i] = 0.5 * (high[i] + low[i])
+            self.add_up(weight, f.m, f.mean)
+            self.add_up(&self.squared_weight[0], f.v, f.variance)
+            return
+        # From the curve's values one sd to each side.
+        for i in range(self.n):
+            spread[i] = sqrt(f.v[i])
+            at[i] = f.m[i] + spread[i]
+        self.curve.inverse(self.n, at, high, f.slope)
+        for i in range(self.n):
+            at[i] = f.m[i] - spread[i]
+        self.curve.inverse(self.n, at, low, f.slope)
+        for i in range(self.n):
+            f.slope[i] = weight[i] * (high[i] - low[i]) / (2 * spread[i])
+            high[i] = 0.5 * (high[i] + low[i])
         self.add_up(weight, high, f.mean)
         pyfh_times(f.slope, f.v, self.n, at)
         self.add_up(f.slope, at, f.variance)
@@ -149,21 +153,18 @@ cdef class Guide:
         cdef bint settled = True
         pyfh_condition(s, &self.moves[0], f.base, f.sd, f.precision, &squares)
         memcpy(f.tilt, &self.first_tilt[0], self.totals * sizeof(double))
-        if self.linear:
-            memcpy(f.slope, &self.weight[0], self.n * sizeof(double))
-        else:
+        if not self.linear:
             self.bounds.cut(f.base, f.sd, &self.moves[0], f.m, f.v)
             self.measure(f)
-        # A tilt steepens a curve, which strengthens the tilt. A cap keeps that from running away.
-        for i in range(0 if self.linear else self.n):
-            steepest[i] = 1.5 * f.slope[i]
+            # A tilt steepens a curve, which strengthens it. A cap keeps that from running away.
+            for i in range(self.n):
+                steepest[i] = 1.5 * f.slope[i]
         for _ in range(25):
-            pyfh_times(f.sd, f.sd, self.n, lever)
             if self.linear:
-                pyfh_times(lever, f.slope, self.n, lever)
+                pyfh_levers(f.slope, f.sd, self.n, lever)
             else:
                 for i in range(self.n):
-                    lever[i] *= min(f.slope[i], steepest[i])
+                    lever[i] = min(f.slope[i], steepest[i]) * f.sd[i] * f.sd[i]
             self.step_by(f.base, f.tilt, lever, f.centre)
             mass = self.bounds.cut(f.centre, f.sd, &self.moves[0], f.m, f.v)
             if not self.totals:

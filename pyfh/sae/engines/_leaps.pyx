@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, exp, log, sqrt
 from libc.string cimport memcpy
 
 from pyfh._kernels cimport LANES, back_substitute, times_factor
-from pyfh._random cimport accept, gamma, normal, uniform
+from pyfh._random cimport accept, fill_gamma, fill_normal, uniform
 
 import numpy as np
 
@@ -104,12 +104,18 @@ cdef class Leaps:
 
     cdef void renew(self, const State *s) noexcept nogil:
         cdef double *z = &self.z[0]
+        cdef double[POINTS] shapes, gammas
         cdef double x, scale, df = self.outline.df
         cdef Py_ssize_t j, k
+        # Short loops, so that the processor can overlap the draws.
         for k in range(POINTS):
-            x, scale = self.outline.draw(s.rng), sqrt(df / (2 * gamma(s.rng, df / 2)))
+            self.delta2[k], shapes[k] = self.outline.draw(s.rng), df / 2
+        fill_gamma(s.rng, shapes, gammas, POINTS)
+        fill_normal(s.rng, &self.beta[0, 0], POINTS * s.p)
+        for k in range(POINTS):
+            x, scale = self.delta2[k], sqrt(df / (2 * gammas[k]))
             for j in range(s.p):
-                z[j] = scale * normal(s.rng)
+                z[j] = scale * self.beta[k, j]
             self.delta2[k], self.chances[k] = exp(x), self.outline.log_density(x, z)
             self.chances[k] -= self.outline.place(
                 x, self.delta2[k], z, &self.beta[k, 0], &self.scratch[0]

@@ -31,16 +31,18 @@ class GuidePlan:
         counted = limits.total[:n] >= 0
         self.weight = limits.weight[:n] * counted
         self.total = np.where(counted, limits.total[:n], len(limits.amounts)).astype(np.intc)
+        self.runs = np.flatnonzero(np.diff(self.total, prepend=-1, append=-1)).astype(np.intc)
         # The speed's numerator is a polynomial that is zero on each bound (see guide.h).
         below, above = np.isfinite(lower), np.isfinite(upper)
+        self.first_unbounded = np.append(~below & ~above, True).argmax()
         # Whether a redraw renews every area that is not fixed, in a model with nothing else.
         renewed = (moves & (below | above)) == limits.free[:n]
         self.complete = bool(renewed.all()) and not (spec.parts or spec.curve)
         self.shape = np.array(
             [
-                np.select([below, above], [lower, upper], 0),
+                np.where(below, lower, np.where(above, upper, 0)),
                 ~below & ~above,
-                np.select([below, above], [1, -1], 0),
+                np.where(below, 1, -1 * above),
                 -1 / (upper - lower),
             ]
         )

@@ -86,13 +86,9 @@ class Marginal:
             return np.array([density, *(density + k * nodes for k in powers)])
 
         low, high = search_range(scaled)
-        step = 1.0
         # On a small table, spare nodes cost less than another round.
-        if scaled.X.size < 200:
-            low, step = low - 60, 0.25
-        elif scaled.X.size < 2000:
-            low -= 30
-        grid = cover(evaluate, low, high, step=step)
+        spare = 60 if scaled.X.size < 200 else 30 if scaled.X.size < 2000 else 0
+        grid = cover(evaluate, low - spare, high, step=0.25 if scaled.X.size < 500 else 1.0)
         grid.require_cover()
         self.nodes, self.step = grid.nodes, grid.step
         self.log_density = grid.values[0] - grid.values[0].max()

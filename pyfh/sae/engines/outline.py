@@ -54,9 +54,10 @@ def find_outline(shape: Shape, heights: Heights, cheap: bool, rng: np.random.Gen
     """Refine a first shape by importance sampling, with more draws if heights are ``cheap``."""
     rough, count = False, 100 + 30 * min(shape.centres.shape[1], 10)
     for _ in range(_ROUNDS):
-        better, efficiency = _refined(shape, heights, rng, count * (1 + rough) * (1 + 2 * cheap))
         # The efficiency says little of the tails, which take several rounds to fill out.
-        if efficiency >= _EFFICIENCY and not (rough and cheap):
+        enough = np.inf if rough and cheap else _EFFICIENCY
+        better = _refined(shape, heights, rng, count * (1 + rough) * (1 + 2 * cheap), enough)
+        if better is None:
             break
         shape, rough = better, True
     shape = shape.extended()
@@ -107,9 +108,9 @@ def by_laplace(laplace: Laplace, areas: int, p: int) -> tuple[Shape, Array]:
 
 
 def _refined(
-    shape: Shape, heights: Heights, rng: np.random.Generator, count: int
-) -> tuple[Shape, float]:
-    """Match the moments of an importance sample, and give that sample's efficiency.
+    shape: Shape, heights: Heights, rng: np.random.Generator, count: int, enough: float
+) -> Shape | None:
+    """Match the moments of an importance sample, unless its efficiency is already ``enough``.
 
     Beside a close bound the density of β is a slope that ends in a cliff, and the curvature at its
     mode makes it look far too narrow.
@@ -124,10 +125,11 @@ def _refined(
     log_weights = heights(np.exp(shape.nodes)[node], beta) + (volumes - shape.heights)[node]
     log_weights += (df + p) / 2 * np.log1p(np.einsum("ki,ki->k", z, z) / df)
     if not np.isfinite(log_weights.max()):
-        return shape, np.nan
+        return None
     weights = np.exp(log_weights - log_weights.max())
     overall = weights * chances[node] ** 1.5
-    efficiency = overall.sum() ** 2 / (overall @ overall) / count
+    if overall.sum() ** 2 / (overall @ overall) / count >= enough:
+        return None
     # Truncation keeps one draw from deciding everything.
     weights = np.minimum(weights, np.sqrt(count) * weights.mean()) + 1e-100
 
@@ -161,13 +163,12 @@ def _refined(
         roots = np.linalg.cholesky(covariance)
     except np.linalg.LinAlgError:
         # Draws that lie very far apart leave nothing of the narrowest direction but rounding.
-        return shape, efficiency
+        return shape
     growth = np.linalg.slogdet(roots)[1] - volumes
     level = near @ (sums[:, 0, 0] * np.exp(-growth[drawn])) / (near @ counts)
-    better = Shape(
+    return Shape(
         shape.nodes, shape.heights + growth + np.log(level), centres + doubt * shift, roots
     )
-    return better, efficiency
 
 
 def _outer(a: Array, b: Array) -> Array:
