@@ -142,7 +142,7 @@ def test_against_brute_force(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_simulation_based_calibration(name):
     words, rng, ranks = set(name.split()), np.random.default_rng(1), []
-    for seed in range(240):
+    for seed in range(320):
         truth, y, amounts = simulate(words, rng)
         fit = build(words, y, amounts).sample(39, 1, seed, burn=100, thin=8)
         ranks.append((stacked(words, fit)[0] < truth).sum(axis=0))

@@ -70,6 +70,7 @@ def test_defaults_are_publishable_checked_and_reported(statistic, tmp_path):
         fit = model(statistic, table, constraints=constraints).sample(seed=1)
         assert fit.converged
         assert fit.check().table.ok["Level"]
+    assert fit.info["thin"] < 20
     np.testing.assert_allclose(fit.arrays["theta"] @ weights, weights @ truth, rtol=1e-9)
     assert (fit.arrays["theta"] >= 0.5 * truth).all()
     fit.report(tmp_path / "report.html")

@@ -440,6 +440,9 @@ cdef class Laplace:
         cdef Py_ssize_t g
         self.guide.cells.refresh(s)
         self.guide.prepare(s, f, tolerance)
+        if f.constant != f.constant:
+            # A curve's tilt may never settle that closely, and a rough height is better than none.
+            self.guide.prepare(s, f, 0.7)
         memcpy(self.point.theta, f.m, s.n * sizeof(double))
         memcpy(self.point.drawn, f.m, s.n * sizeof(double))
         cdef double left, total = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -16,7 +17,8 @@ _CELLS_PER_NODE = 4
 # Refine until importance sampling from the outline is this efficient, or for this many rounds.
 _EFFICIENCY, _ROUNDS = 0.4, 4
 _DF = 3
-# In log δ².
+_FAILED = -1e300
+# The length of an added tail, in log δ².
 _TAIL = 4.0
 
 
@@ -74,6 +76,7 @@ def by_laplace(laplace: Laplace, areas: int, p: int) -> tuple[Shape, Array]:
     """The shape from β's mode and curvature at each node, and the tilts at the highest."""
     modes: dict[float, Array] = {0.0: np.zeros(p)}
     factors: dict[float, Array] = {}
+    found: list[float] = []
 
     def climb(nodes: Sequence[float], start: Array) -> Array:
         beta, factor = np.tile(start, (len(nodes), 1)), np.empty((len(nodes), p, p))
@@ -82,16 +85,22 @@ def by_laplace(laplace: Laplace, areas: int, p: int) -> tuple[Shape, Array]:
         factor[~sound] = np.eye(p)
         modes.update(zip(nodes, beta, strict=True))
         factors.update(zip(nodes, factor, strict=True))
-        return np.where(sound, values, -1e300)
+        found.extend(compress(nodes, sound))
+        return np.where(sound, values, _FAILED)
+
+    def nearest(node: float) -> Array:
+        return modes[min(found, key=lambda x: abs(x - node), default=0.0)]
 
     def evaluate(nodes: Array) -> Array:
         # Outwards from δ² = 1, each node starting from its neighbour's mode.
         values = np.empty(len(nodes))
         for side in (np.flatnonzero(nodes < 0)[::-1], np.flatnonzero(nodes >= 0)):
             if side.size:
-                known = np.array(list(modes))
-                nearest = known[np.abs(known - nodes[side[0]]).argmin()]
-                values[side] = climb(nodes[side].tolist(), modes[nearest])
+                values[side] = climb(nodes[side].tolist(), nearest(nodes[side[0]]))
+        # The guide can fail at a start that is far from the mode, and cut the outline short.
+        for k in np.argsort(np.abs(nodes - nodes[values.argmax()])):
+            if values[k] == _FAILED:
+                (values[k],) = climb([nodes[k]], nearest(nodes[k]))
         return values[None]
 
     # No posterior of log δ² is narrower than its sd when θ is known.
