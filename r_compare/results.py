@@ -23,7 +23,9 @@ def machine() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     facts = {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
-    installed = {found.name.lower(): found.version for found in metadata.distributions()}
+    # Backwards, since it is the first on the path that gets imported.
+    on_path = reversed(list(metadata.distributions()))
+    installed = {found.name.lower(): found.version for found in on_path}
     return {
         "date": date.today().isoformat(),
         "processor": facts.get("model name", platform.processor()),
