@@ -391,6 +391,7 @@ def screen(const double[:, :, ::1] draws, Py_ssize_t thin=1):
     cdef double[:, ::1] sums = np.zeros((2 * chains, n)), moments = np.zeros((1 + chains, n))
     cdef const double *origin = &draws[0, 0, 0]
     cdef const double *row
+    cdef const double *before
     cdef double *total
     cdef double *squares = &moments[0, 0]
     cdef double *jumps
@@ -400,7 +401,8 @@ def screen(const double[:, :, ::1] draws, Py_ssize_t thin=1):
             jumps = &moments[1 + chain, 0]
             for half in range(2):
                 row, total = &draws[chain, half * length * thin, 0], &sums[2 * chain + half, 0]
-                accumulate(row, length, stride, row - half * stride, origin, n, total, squares, jumps)
+                before = row - half * stride
+                accumulate(row, length, stride, before, origin, n, total, squares, jumps)
     with np.errstate(all="ignore"):
         means, jump_sizes = sums.base / length, moments.base[1:] / (2 * length)
         variance = moments.base[0] / (2 * length * chains) - means.mean(axis=0) ** 2
