@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import getitem
 from statistics import NormalDist
 from typing import Any
 
@@ -146,7 +147,7 @@ class Conflicts:
             z = (sign * (bound - mean))[where] / sd[where]
             found = z > -NormalDist().inv_cdf(FALSE_ALARMS / 2 / len(z))
             estimate = areas.to_user(mean[where], where)
-            self._add(kind, partial(areas.labels.take, where), given[where], estimate, z, found)
+            self._add(kind, areas.labels, given[where], estimate, z, found, picked=where)
 
             # Many bounds may each be a little too tight. True bounds overshoot the estimates by
             # no more than the true values do, for which the draws stand.
@@ -166,13 +167,13 @@ class Conflicts:
                 self._findings.append(f"the {kind} bounds together cut off too many estimates")
 
     def _add(
-        self, kind: str, where: object, value: object, estimate: object, z: Array, found: object,
-        sides: int = 1,
+        self, kind: str, labels: object, value: object, estimate: object, z: Array, found: object,
+        sides: int = 1, picked: object = slice(None),
     ) -> None:  # fmt: skip
-        """``where`` may be a function, since labels are slow to pick and seldom wanted."""
+        """The rows are for ``labels[picked]``, which are slow to pick and seldom wanted."""
         self._parts.append(
-            {"constraint": kind, "where": where, "value": value, "estimate": estimate, "z": z}
-            | {"sides": sides, "conflict": found}
+            {"constraint": kind, "where": (labels, picked), "value": value, "estimate": estimate}
+            | {"z": z, "sides": sides, "conflict": found}
         )
 
     def table(self) -> pd.DataFrame:
@@ -181,7 +182,7 @@ class Conflicts:
         if not self._parts:
             names = ["constraint", "where", "value", "estimate", "z", "p", "conflict"]
             return pd.DataFrame(columns=names).astype({"conflict": bool})
-        parts = (x | {"where": x["where"]()} if callable(x["where"]) else x for x in self._parts)
+        parts = (part | {"where": getitem(*part["where"])} for part in self._parts)
         table = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
         table.insert(5, "p", table.pop("sides") * ndtr(-table["z"]))
         return table

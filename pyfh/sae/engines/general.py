@@ -79,9 +79,11 @@ class General:
         """Outline the posterior, given the first chain's parts as they now stand."""
         assert self._laplace is not None
         shape, tilts = by_laplace(self._laplace, *self.spec.scaled.X.shape)
-        rough = sites(self.spec, tilts)
-        sieves = [rough and Sieve(work, cells, *rough) for work, cells in self.cells.items()]
+        arrays = sites(self.spec, tilts)
+        sieves = [
+            Sieve(work, cells, *arrays) if arrays else None for work, cells in self.cells.items()
+        ]
         heights = (sieves[0] or self._laplace).heights
-        outline = find_outline(shape, heights, rough is not None, self._rng)
+        outline = find_outline(shape, heights, cheap=arrays is not None, rng=self._rng)
         for step, sieve in zip(self.steps, sieves, strict=True):
             step.follow(Leaps(outline, sieve), tilts, restart)
