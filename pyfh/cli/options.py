@@ -117,18 +117,16 @@ class NeighbourOptions:
     ] = False
 
     def effects_of(self, words: Several) -> list[Any] | None:
-        from pyfh.sae.inputs.neighbours import opened
-
         spatial = [word for word in names(words) if word.lower() in ("bym2", "sar")]
         if bool(spatial) != bool(self.neighbours):
             raise InputError("--effects bym2 or sar, and --neighbours, need each other")
+        return [self._spatial(w) if w in spatial else parse_value(w) for w in names(words)] or None
+
+    def _spatial(self, word: str) -> Any:
+        from pyfh.sae.inputs.neighbours import opened
+
         given: Any = {"key": self.neighbours_key, "subset": self.neighbours_subset}
-        return [
-            value_class(word.upper())(opened(self.neighbours), **given)
-            if word in spatial
-            else parse_value(word)
-            for word in names(words)
-        ] or None
+        return value_class(word.upper())(opened(self.neighbours), **given)
 
 
 @dataclass(kw_only=True)

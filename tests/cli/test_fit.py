@@ -258,7 +258,7 @@ def test_a_plain_fit_imports_nothing_slow():
         [sys.executable, "-c", code, "fit", *BASE, "--out", Path("out.csv").resolve()],
         capture_output=True, text=True, check=True, cwd=Path(pyfh.__file__).parents[1],
     )  # fmt: skip
-    slow = {"formulaic", "joblib", "matplotlib", "openpyxl", "rich", "scipy.stats", "xarray"}
+    slow = {"formulaic", "joblib", "matplotlib", "openpyxl", "rich", "scipy", "xarray"}
     assert not slow & set(done.stdout.split())
 
 
