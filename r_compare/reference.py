@@ -13,7 +13,7 @@ from pyfh._random import Stream
 from pyfh.diagnostics import ess_bulk
 from pyfh.errors import ConvergenceWarning, InputError
 from pyfh.sae.core.priors import HalfCauchy, Prior, Shrinkage, VariancePrior
-from pyfh.sae.engines import chains
+from pyfh.sae.engines import chains, exact
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.models import FayHerriot
 from pyfh.sae.region.constraints import normalising_bounds
@@ -72,7 +72,7 @@ def random_numbers(contender: Contender) -> Contender:
 
     counts = []
     for seed in (1, 2, 3):
-        with patch.object(chains, "Stream", recorded):
+        with patch.object(chains, "Stream", recorded), patch.object(exact, "Stream", recorded):
             contender.run(seed, False)
         counts.append(sum(stream.used for stream in streams))
         streams.clear()

@@ -161,10 +161,6 @@ PYFH_VECTOR(pyfh_overrelax, (const pyfh_state *s), (s)) {
     pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_OVERRELAX | PYFH_CROSS, NULL, NULL);
 }
 
-PYFH_VECTOR(pyfh_draw_only, (const pyfh_state *s), (s)) {
-    pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW, NULL, NULL);
-}
-
 /* For each column j, the sums are of its products with columns 0 ... j and then with the data. */
 PYFH_INLINE void pyfh_products_narrow(const pyfh_state *s, double *matrix, double *vector, const int p) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;

@@ -10,7 +10,7 @@ from pyfh._kernels import Workspace, log_prior_density
 from pyfh.sae.engines._exact import Fits
 from pyfh.sae.engines._sieve import Sieve
 from pyfh.sae.engines.chains import Markov
-from pyfh.sae.engines.marginal import marginal
+from pyfh.sae.engines.marginal import Marginal
 from pyfh.sae.engines.sieve import sites
 from tests.sae.common import QUIET, TOTAL, assert_moments, case, illinois, stacked
 
@@ -31,7 +31,7 @@ PLAIN = {
 @pytest.mark.parametrize("name", PLAIN)
 def test_interpolated_fits_are_the_weighted_least_squares_ones(name):
     spec = PLAIN[name]().spec
-    found, scaled = marginal(spec), spec.scaled
+    found, scaled = Marginal(spec), spec.scaled
     fits, p = Fits(Workspace(scaled.padded), found.nodes), scaled.X.shape[1]
     for chance in np.linspace(1e-6, 1 - 1e-6, 101):
         x = found.table.quantile(chance)

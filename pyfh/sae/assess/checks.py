@@ -15,7 +15,7 @@ from pyfh.posterior import Array, column_blocks
 from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.assess.predictive import Predictor
 from pyfh.sae.engines.draws import Draws
-from pyfh.sae.engines.gibbs import sample_exactly
+from pyfh.sae.engines.exact import sample_exactly
 from pyfh.sae.inputs.panel import areas_of, cell_name
 from pyfh.sae.spec import Spec
 

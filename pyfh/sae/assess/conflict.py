@@ -13,8 +13,9 @@ from pyfh._chains import run_chains
 from pyfh._schedule import Schedule
 from pyfh.errors import listing
 from pyfh.posterior import Array, column_blocks
-from pyfh.sae.engines.chains import Markov, exact_chains
+from pyfh.sae.engines.chains import Markov
 from pyfh.sae.engines.draws import named_parameters
+from pyfh.sae.engines.exact import independent_draws
 from pyfh.sae.spec import Spec, once
 
 # How often a model that is right may be flagged by its bounds, and again by its totals.
@@ -38,17 +39,16 @@ def unconstrained_draws(spec: Spec, most: int = DRAWS) -> tuple[Array, Array]:
         schedule = Schedule.checked(draws // 4, 4, 0, None, None, 1, False)
         theta, rows = sampler_of(spec, schedule).keep(schedule.draws, 2, "Checking")
         return np.concatenate(theta), np.concatenate(rows)
-    exact = not spec.features
-    seeds = [np.random.SeedSequence(0)]
-    if exact:
-        (chain,) = exact_chains(spec, seeds)
-    else:
-        markov = Markov(spec, seeds)
-        markov.interweave()
-        (chain,) = markov.chains
+    schedule = Schedule.checked(draws, 1, 0, None, None, 1, False)
+    if not spec.features:
+        theta, rows = independent_draws(spec, schedule)
+        return theta[0], rows[0]
+    markov = Markov(spec, [schedule.seeds])
+    markov.interweave()
+    (chain,) = markov.chains
     theta, chunk = np.empty((draws, len(spec.areas))), int(2e6 / spec.scaled.X.size)
     advance = partial(run_chains, [chain.advance], progress=False, first_chunk=chunk)
-    advance(0 if exact else BURN)
+    advance(BURN)
     chain.record(theta, rows := np.empty((draws, 1 + spec.width)), 1)
     advance(draws)
     return theta, rows

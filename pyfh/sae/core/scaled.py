@@ -66,12 +66,16 @@ class Scaled:
         padded[: len(values)], padded[len(values) :] = values, fill
         return padded
 
+    def in_lanes(self, columns: Array) -> Array:
+        """(area, column) as a kernel reads it: the first areas of each column, then the next."""
+        return self.pad(columns).reshape(-1, ROW, columns.shape[1]).swapaxes(1, 2).ravel()
+
     @cached_property
     def padded(self) -> SimpleNamespace:
         """The arrays of a kernel's state (see ``areas.h``)."""
         mean, precision = self.beta_mean, self.beta_precision
         return SimpleNamespace(
-            design=self.pad(self.X).reshape(-1, ROW, self.X.shape[1]).swapaxes(1, 2).ravel(),
+            design=self.in_lanes(self.X),
             direct=self.pad(self.y),
             variance=self.pad(self.variance, UNSAMPLED),
             active=self.pad(self.active),

@@ -1,6 +1,7 @@
 from typing import final
 
-from pyfh._kernels import Step, Workspace
+from pyfh._kernels import Workspace
+from pyfh._random import Stream
 from pyfh.posterior import Array
 
 @final
@@ -14,5 +15,10 @@ class Fits:
     def at(self, log_delta2: float) -> Array: ...
 
 @final
-class Exact(Step):
-    def __init__(self, work: Workspace, table: Table, fits: Fits) -> None: ...
+class Exact:
+    def __init__(self, table: Table, fits: Fits, areas: Array) -> None: ...
+
+@final
+class Run:
+    def __init__(self, exact: Exact, stream: Stream, theta: Array, rows: Array) -> None: ...
+    def advance(self, draws: int) -> None: ...

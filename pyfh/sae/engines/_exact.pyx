@@ -3,25 +3,39 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
+from libc.string cimport memcpy
 
 from pyfh._kernels cimport (
-    State, Step, Workspace, add_beta_prior, back_substitute, choose_level, factorise,
+    LANES, State, Workspace, add_beta_prior, back_substitute, choose_level, factorise,
     normal_equations,
 )
-from pyfh._random cimport fill_normal, uniform
+from pyfh._random cimport Rng, Stream, fill_normal, uniform
 
 import numpy as np
 
 
-cdef extern from "areas.h" nogil:
-    void pyfh_draw_only(const State *s)
+cdef extern from "exact.h" nogil:
+    enum:
+        PYFH_BLOCK
 
-cdef extern from "exp.h" nogil:
+    ctypedef struct pyfh_fits:
+        const double *rows
+        Py_ssize_t nodes, p
+        double start, per_step
+
     void pyfh_exponentiate(double *x, Py_ssize_t n)
+    void pyfh_fit_at(const pyfh_fits *fits, double x, double *out, Py_ssize_t p)
+    void pyfh_draw_betas(
+        const pyfh_fits *fits, const double *x, Py_ssize_t count, double *fit, double *rows
+    )
+    void pyfh_draw_thetas(
+        Rng *rng, double *normals, const double *areas, Py_ssize_t n, Py_ssize_t p,
+        const double *rows, Py_ssize_t count, double *theta,
+    )
 
-# The parameters are drawn this many at a time, which lets the processor overlap their steps.
+# Up to this many draws are made at a time, which lets the processor overlap their steps.
 cdef enum:
-    BATCH = 16
+    BATCH = 32
 
 
 choose_level()
@@ -83,17 +97,16 @@ cdef class Fits:
     draw of β needs no pass over the areas.
     """
 
-    # At each node, the factor of the precision and then the mean as one more row.
     cdef double[:, ::1] rows
-    cdef double start, per_step
+    cdef pyfh_fits fits
 
     def __init__(self, Workspace work, const double[::1] nodes):
         cdef State *s = &work.state
         cdef Py_ssize_t p = s.p, k
         cdef const double[::1] delta2 = np.exp(nodes)
         cdef double *row
-        self.start, self.per_step = nodes[0], 1 / (nodes[1] - nodes[0])
         self.rows = np.zeros((nodes.shape[0], p * (p + 1)))
+        self.fits = pyfh_fits(&self.rows[0, 0], len(nodes), p, nodes[0], 1 / (nodes[1] - nodes[0]))
         for k in range(nodes.shape[0]):
             s.delta2, row = delta2[k], &self.rows[k, 0]
             normal_equations(s, row, row + p * p)
@@ -102,81 +115,68 @@ cdef class Fits:
             back_substitute(row, row + p * p, p)
             PyErr_CheckSignals()
 
-    cdef inline void interpolate(self, double x, double *out, Py_ssize_t size) noexcept nogil:
-        """Lagrange's formula, through three nodes on each side. `size` is that of a row."""
-        cdef Py_ssize_t j
-        x = (x - self.start) * self.per_step
-        cdef Py_ssize_t first = max(0, min(<Py_ssize_t> x - 2, self.rows.shape[0] - 6))
-        cdef const double *row = &self.rows[first, 0]
-        x -= first
-        cdef double left = x * (x - 1), middle = (x - 2) * (x - 3), right = (x - 4) * (x - 5)
-        cdef double outer = left * right * (1.0 / 12)
-        cdef double a = (1 - x) * middle * right * (1.0 / 120), b = x * middle * right * (1.0 / 24)
-        cdef double c = (3 - x) * outer, d = (x - 2) * outer
-        cdef double e = (5 - x) * left * middle * (1.0 / 24)
-        cdef double f = (x - 4) * left * middle * (1.0 / 120)
-        for j in range(size):
-            out[j] = (
-                (a * row[j] + b * row[size + j]) + (c * row[2 * size + j] + d * row[3 * size + j])
-                + (e * row[4 * size + j] + f * row[5 * size + j])
-            )
-
     def at(self, double log_delta2):
         cdef double[::1] out = np.empty(self.rows.shape[1])
-        self.interpolate(log_delta2, &out[0], out.shape[0])
+        pyfh_fit_at(&self.fits, log_delta2, &out[0], self.fits.p)
         return out.base
 
 
 @cython.final
-cdef class Exact(Step):
+cdef class Exact:
+    """What the chains share. `areas` is a `pyfh_lanes` of `exact.h` for each row of lanes."""
+
     cdef Table table
     cdef Fits fits
-    cdef double[::1] fit
-    cdef double[:, ::1] beta
-    cdef double delta2[BATCH]
-    cdef int left
+    cdef const double[::1] areas
 
-    def __init__(self, Workspace work, Table table, Fits fits):
-        self.table, self.fits = table, fits
-        self.fit, self.beta = np.empty(fits.rows.shape[1]), np.empty((BATCH, work.state.p))
+    def __init__(self, Table table, Fits fits, const double[::1] areas):
+        self.table, self.fits, self.areas = table, fits, areas
 
-    cdef void apply(self, State *s) noexcept nogil:
-        cdef Py_ssize_t j
-        if not self.left:
-            self.draw_parameters(s)
-            self.left = BATCH
-        self.left -= 1
-        s.delta2 = self.delta2[self.left]
-        for j in range(s.p):
-            s.beta[j] = self.beta[self.left, j]
-        pyfh_draw_only(s)
 
-    cdef void draw_parameters(self, const State *s) noexcept nogil:
-        cdef double small[20]
-        cdef Py_ssize_t k
-        for k in range(BATCH):
-            self.delta2[k] = uniform(s.rng)
-        self.table.invert(self.delta2, BATCH)
-        fill_normal(s.rng, &self.beta[0, 0], BATCH * s.p)
-        # The loops unroll for a constant size.
-        if s.p == 1:
-            self.draw_betas(small, 1)
-        elif s.p == 2:
-            self.draw_betas(small, 2)
-        elif s.p == 3:
-            self.draw_betas(small, 3)
-        elif s.p == 4:
-            self.draw_betas(small, 4)
-        else:
-            self.draw_betas(&self.fit[0], s.p)
-        pyfh_exponentiate(self.delta2, BATCH)
+@cython.final
+cdef class Run:
+    """Fills one chain's `theta`, in the user's units, and its `rows` of δ² and β."""
 
-    cdef inline void draw_betas(self, double *fit, Py_ssize_t p) noexcept nogil:
-        """From standard normals in `beta`, and the logs in `delta2`."""
-        cdef double *beta = &self.beta[0, 0]
-        cdef Py_ssize_t j, k
-        for k in range(BATCH):
-            self.fits.interpolate(self.delta2[k], fit, p * (p + 1))
-            back_substitute(fit, beta + k * p, p)
-            for j in range(p):
-                beta[k * p + j] += fit[p * p + j]
+    cdef Exact exact
+    cdef Stream stream
+    cdef double[:, ::1] theta, rows
+    cdef double[::1] scratch
+    cdef double normals[PYFH_BLOCK]
+    cdef Py_ssize_t block, made, wanted
+
+    def __init__(self, Exact exact, Stream stream, double[:, ::1] theta, double[:, ::1] rows):
+        cdef Py_ssize_t n = theta.shape[1], size = exact.fits.rows.shape[1]
+        self.exact, self.stream, self.theta, self.rows = exact, stream, theta, rows
+        self.block = max(1, min(<Py_ssize_t> BATCH, 4096 // max(n, size)))
+        self.scratch = np.empty(self.block * max(n, size) + LANES)
+        fill_normal(&stream.rng, self.normals, PYFH_BLOCK)
+
+    def advance(self, Py_ssize_t draws):
+        """Whole blocks are made, so that the draws do not depend on how they are asked for."""
+        self.wanted = min(self.wanted + draws, self.theta.shape[0])
+        with nogil:
+            while self.made < self.wanted:
+                self.draw(min(self.block, self.theta.shape[0] - self.made))
+
+    cdef void draw(self, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t n = self.theta.shape[1], p = self.exact.fits.fits.p, k
+        cdef double *theta = &self.theta[self.made, 0]
+        cdef double *rows = &self.rows[self.made, 0]
+        cdef double x[BATCH]
+        for k in range(count):
+            x[k] = uniform(&self.stream.rng)
+        self.exact.table.invert(x, count)
+        fill_normal(&self.stream.rng, rows, count * (1 + p))
+        pyfh_draw_betas(&self.exact.fits.fits, x, count, &self.scratch[0], rows)
+        pyfh_exponentiate(x, count)
+        for k in range(count):
+            rows[k * (1 + p)] = x[k]
+        self.made += count
+        # Near the end, what the loop spoils would be another chain's.
+        cdef bint last = (self.theta.shape[0] - self.made) * n < LANES
+        pyfh_draw_thetas(
+            &self.stream.rng, self.normals, &self.exact.areas[0], n, p, rows, count,
+            &self.scratch[0] if last else theta,
+        )
+        if last:
+            memcpy(theta, &self.scratch[0], count * n * sizeof(double))

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from pyfh._chains import Advance, run_chains
 from pyfh._kernels import Areas, Chain, OverrelaxedAreas, Regression, Step, Workspace
 from pyfh._random import Stream
+from pyfh._schedule import Schedule
 from pyfh.posterior import Array
 from pyfh.sae.core._cells import Cells
 from pyfh.sae.core.part import Effect, Maker, Part
-from pyfh.sae.engines._exact import Exact, Fits
 from pyfh.sae.engines._interweaving import Interweaving
 from pyfh.sae.engines.general import General
 from pyfh.sae.engines.interweaving import Plan
-from pyfh.sae.engines.marginal import marginal
 from pyfh.sae.region._constrained import ConstrainedAreas
 from pyfh.sae.region._curved import CurvedAreas
 from pyfh.sae.region._redraw import Redraw
@@ -23,13 +23,6 @@ from pyfh.sae.spec import Spec
 Seeds = list[np.random.SeedSequence]
 # What is shared is prepared once; each chain then gets its own step.
 StepFor = Callable[[Workspace], Step]
-
-
-def exact_chains(spec: Spec, seeds: Seeds) -> list[Chain]:
-    """Chains of independent draws, for the plain model."""
-    found = marginal(spec)
-    fits = Fits(Workspace(spec.scaled.padded), found.nodes)
-    return _chains(spec, seeds, [lambda work: Exact(work, found.table, fits)])
 
 
 class Markov:
@@ -66,6 +59,15 @@ class Markov:
                     chain.insert(
                         1, Interweaving(plan, general.cells[chain.work] if general else None)
                     )
+
+
+def advance(schedule: Schedule, chains: list[Advance], steps: int, work: float, label: str) -> None:
+    """``work`` is roughly the operations in one step."""
+    # Starting threads costs more than they save on a millisecond's job.
+    threads = 1 if work * steps * len(chains) < 2e6 else schedule.threads
+    progress = None if schedule.progress and label != "Sampling" else schedule.progress
+    first = int(2e7 / work)
+    run_chains(chains, steps, threads=threads, progress=progress, label=label, first_chunk=first)
 
 
 def user_units(spec: Spec) -> Array:

@@ -8,6 +8,7 @@ from pyfh._schedule import Schedule
 from pyfh.errors import InputError, listing
 from pyfh.sae.engines import gibbs
 from pyfh.sae.engines.draws import Draws
+from pyfh.sae.engines.exact import sample_exactly
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import require_proper
 
@@ -76,7 +77,7 @@ def sample(spec: Spec, schedule: Schedule, method: str | None, sweeps: int | Non
         sampler = sampler_of(spec, schedule)
         draws = gibbs.until_converged(sampler, schedule.thin or sampler.pilot())
     elif method == "exact":
-        draws = gibbs.sample_exactly(spec, schedule)
+        draws = sample_exactly(spec, schedule)
     else:
         draws = gibbs.sample_by_gibbs(spec, schedule)
     draws.info["seconds"] = perf_counter() - began

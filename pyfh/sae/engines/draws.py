@@ -9,6 +9,7 @@ import numpy as np
 from pyfh._kernels import screen
 from pyfh._schedule import MAX_RHAT, MIN_ESS
 from pyfh.posterior import Array, convergence_problem
+from pyfh.sae.engines.unseen import draw_unseen
 from pyfh.sae.spec import Spec
 
 # R-hat and ESS are computed in full for the areas that look worst on each of three measures.
@@ -59,6 +60,16 @@ def in_user_units(spec: Spec, theta: Array, rows: Array) -> dict[str, Array]:
         # Only rounding in the transformation can have crossed a bound.
         np.clip(theta, spec.region.lower, spec.region.upper, out=theta)
     return {"theta": theta} | named_parameters(spec, rows)
+
+
+def finished(
+    spec: Spec, theta: Array, rows: Array, seeds: np.random.SeedSequence
+) -> dict[str, Array]:
+    """The same, with a draw of the unseen units if the population is finite."""
+    arrays = in_user_units(spec, theta, rows)
+    if spec.areas.finite:
+        draw_unseen(spec, theta, np.random.default_rng(seeds.spawn(1)[0]))
+    return arrays
 
 
 def named_parameters(spec: Spec, rows: Array) -> dict[str, Array]:

@@ -3,14 +3,13 @@
 import numpy as np
 
 from pyfh import diagnostics
-from pyfh._chains import Advance, run_chains
+from pyfh._chains import Advance
 from pyfh._kernels import Chain, screen
 from pyfh._schedule import Schedule
 from pyfh.errors import SamplingError
 from pyfh.posterior import Array
-from pyfh.sae.engines.chains import Markov, exact_chains
-from pyfh.sae.engines.draws import Draws, in_user_units
-from pyfh.sae.engines.unseen import draw_unseen
+from pyfh.sae.engines.chains import Markov, advance
+from pyfh.sae.engines.draws import Draws, finished
 from pyfh.sae.spec import Spec
 
 BURN = 100
@@ -20,14 +19,6 @@ WEAK = 0.5
 PILOT = 800
 # Left to itself, thinning stops where one more run would update this many areas.
 MOST_UPDATES = 2e9
-
-
-def sample_exactly(spec: Spec, schedule: Schedule) -> Draws:
-    n, p = spec.scaled.X.shape
-    chains = exact_chains(spec, schedule.seeds.spawn(schedule.chains))
-    sampler = Sampler(spec, schedule, chains, "exact", n * (p + 8) * (1 + p / 8))
-    sampler.advance(schedule.burn or 0, "Warming up")
-    return sampler.draws(schedule.thin or 1)
 
 
 def sample_by_gibbs(spec: Spec, schedule: Schedule) -> Draws:
@@ -61,15 +52,6 @@ def warmed_up(spec: Spec, schedule: Schedule) -> tuple["Sampler", int]:
     if schedule.thin is not None and schedule.burn is not None:
         return sampler, schedule.thin
     return sampler, sampler.pilot()
-
-
-def advance(schedule: Schedule, chains: list[Advance], steps: int, work: float, label: str) -> None:
-    """``work`` is roughly the operations in one step."""
-    # Starting threads costs more than they save on a millisecond's job.
-    threads = 1 if work * steps * len(chains) < 2e6 else schedule.threads
-    progress = None if schedule.progress and label != "Sampling" else schedule.progress
-    first = int(2e7 / work)
-    run_chains(chains, steps, threads=threads, progress=progress, label=label, first_chunk=first)
 
 
 class Sampler:
@@ -167,8 +149,4 @@ class Sampler:
         return Draws(self.spec, self.arrays(self.schedule.draws, thin), info)
 
     def arrays(self, draws: int, thin: int) -> dict[str, Array]:
-        arrays = in_user_units(self.spec, *self.keep(draws, thin, "Sampling"))
-        if self.spec.areas.finite:
-            rng = np.random.default_rng(self.schedule.seeds.spawn(1)[0])
-            draw_unseen(self.spec, arrays["theta"], rng)
-        return arrays
+        return finished(self.spec, *self.keep(draws, thin, "Sampling"), self.schedule.seeds)

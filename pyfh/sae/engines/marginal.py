@@ -12,7 +12,7 @@ from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.engines._exact import Table
 from pyfh.sae.engines._grid import interpolated
 from pyfh.sae.engines.grid import HIGHEST, NEGLIGIBLE, cover
-from pyfh.sae.spec import Spec, once
+from pyfh.sae.spec import Spec
 from pyfh.sae.tails import moment_orders
 
 _SUBDIVISIONS = 32
@@ -73,7 +73,7 @@ class Marginal:
     def __init__(self, spec: Spec, moments: bool = False) -> None:
         scaled, prior = spec.scaled, spec.prior.standardised(spec.scaled.scale)
         self.order = moment_orders(spec).variables["delta2"]
-        work = Workspace(scaled.padded)
+        self.work = work = Workspace(scaled.padded)
         powers = [k for k in (1, 2) if moments and k < self.order]
 
         def evaluate(nodes: Array) -> Array:
@@ -109,8 +109,3 @@ class Marginal:
         exponentiate(density)
         spacing = self.step / _SUBDIVISIONS
         return Table(self.nodes[2] + first * spacing, spacing, density)
-
-
-@once
-def marginal(spec: Spec) -> Marginal:
-    return Marginal(spec)

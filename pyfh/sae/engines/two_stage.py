@@ -10,10 +10,9 @@ from pyfh._schedule import Schedule
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.engines._two_stage import AreaStage, Region, Target
-from pyfh.sae.engines.chains import user_units
+from pyfh.sae.engines.chains import advance, user_units
 from pyfh.sae.engines.draws import Draws, in_user_units
-from pyfh.sae.engines.gibbs import advance
-from pyfh.sae.engines.marginal import marginal, regress
+from pyfh.sae.engines.marginal import Marginal, regress
 from pyfh.sae.spec import Spec
 
 # The posterior is skewed towards large δ². Under a lighter-tailed proposal, chains stick there.
@@ -61,7 +60,7 @@ class Stages:
 
     def starts(self) -> Array:
         """A draw from the unconstrained posterior for each chain."""
-        rng, table = np.random.default_rng(self.seeds[0]), marginal(self.spec).table
+        rng, table = np.random.default_rng(self.seeds[0]), Marginal(self.spec).table
         log_delta2 = np.array([table.quantile(q) for q in rng.uniform(0.2, 0.95, self.run.chains)])
         fits = regress(self.spec.scaled, np.exp(log_delta2))
         sd = np.sqrt(np.linalg.inv(fits.precision).diagonal(axis1=1, axis2=2))
