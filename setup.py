@@ -12,6 +12,7 @@ KERNELS = [
     "pyfh._random",
     # sae
     "pyfh._kernels",
+    "pyfh._screen",
     "pyfh.sae.core._cells",
     "pyfh.sae.core._dense",
     "pyfh.sae.core._scaled",
@@ -35,6 +36,7 @@ KERNELS = [
     "pyfh.sae.parts._variances",
     "pyfh.sae.region._constrained",
     "pyfh.sae.region._curved",
+    "pyfh.sae.region._limits",
     "pyfh.sae.region._redraw",
     # diagnostics
     "pyfh.diagnostics._loops",

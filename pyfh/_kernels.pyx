@@ -10,18 +10,13 @@ from libc.math cimport M_PI, cbrt, erfc, fabs
 from libc.string cimport memcpy
 
 from pyfh._random cimport Stream, accept, fill_gamma, fill_normal, normal
+from pyfh._screen cimport Tally
 
 import numpy as np
 
 
 cdef extern from "areas.h" nogil:
     void pyfh_overrelax(const State *s)
-
-cdef extern from "screen.h" nogil:
-    void accumulate "pyfh_accumulate"(
-        const double *row, Py_ssize_t rows, Py_ssize_t stride, const double *before,
-        const double *origin, Py_ssize_t n, double *total, double *squares, double *jumps,
-    )
 
 cdef extern from "tails.h" nogil:
     enum:
@@ -72,6 +67,13 @@ cdef void add_beta_prior(
 
 cdef double *address(const double[::1] values) except? NULL:
     return NULL if values is None else <double *> &values[0]
+
+
+def aligned(Py_ssize_t rows, Py_ssize_t n):
+    """Zeros that start on a cache line, so that no vector of them lies across two."""
+    cdef double[::1] storage = np.zeros(rows * n + LANES)
+    cdef Py_ssize_t start = LANES - (<size_t> &storage[0] // sizeof(double)) % LANES
+    return storage.base[start:start + rows * n].reshape(rows, n)
 
 
 cdef class Workspace:
@@ -315,7 +317,9 @@ cdef class Regression(Step):
             # One less the autocorrelation. For δ² it is about the square of what it is for β.
             variation = self.squares - self.total * self.total / self.seen
             fresh = self.jumps / (2 * variation)
-            if 0 < fresh < 1:
+            # The estimate is rough, and to lean too far costs less than to fall short.
+            fresh = 0.92 * min(fresh, 1.0)
+            if fresh > 0:
                 self.delta2_lean = max(1 - 1 / fresh, -0.8)
                 self.beta_lean = max(1 - 1 / sqrt(fresh), -0.5)
         self.watching = False
@@ -330,6 +334,7 @@ cdef class Chain:
     cdef void *pointers[16]
     cdef const double[:, ::1] units
     cdef double[:, ::1] theta_out, parameters_out
+    cdef Tally tally
     cdef Py_ssize_t thin, wait, kept, room
 
     def __init__(self, Workspace work, steps, const double[:, ::1] units):
@@ -350,14 +355,18 @@ cdef class Chain:
         for step in self.steps:
             step.settle()
 
-    def record(self, double[:, ::1] theta, double[:, ::1] parameters, Py_ssize_t thin):
-        """From now on keep every `thin`-th state, a row each, until the arrays are full.
+    def record(
+        self, double[:, ::1] theta, double[:, ::1] parameters, Py_ssize_t thin,
+        Py_ssize_t kept=0, Tally tally=None,
+    ):
+        """From now on keep every `thin`-th state in the rows after the `kept`, until all are full.
 
-        θ goes out in the user's units; a row of `parameters` is δ² and then `values`.
+        θ goes out in the user's units, and into any `tally` of it. A row of `parameters` is δ² and
+        then `values`.
         """
-        self.theta_out, self.parameters_out = theta, parameters
+        self.theta_out, self.parameters_out, self.tally = theta, parameters, tally
         self.thin = self.wait = thin
-        self.kept, self.room = 0, theta.shape[0]
+        self.kept, self.room = kept, theta.shape[0]
 
     def advance(self, Py_ssize_t iterations):
         cdef State *s = &self.work.state
@@ -378,37 +387,5 @@ cdef class Chain:
         memcpy(row + 1, s.beta, (self.parameters_out.shape[1] - 1) * sizeof(double))
         self.kept += 1
         self.wait = self.thin
-
-
-def screen(const double[:, :, ::1] draws, Py_ssize_t thin=1):
-    """Rough mixing figures by quantity for (chain, draw, quantity), from every `thin`-th draw.
-
-    Returns the lag-1 autocorrelation, the share of variance that lies between half-chains, and
-    how much less than the others the slowest chain moves. All are NaN for a constant.
-    """
-    cdef Py_ssize_t chains = draws.shape[0], n = draws.shape[2]
-    cdef Py_ssize_t length = draws.shape[1] // (2 * thin), stride = thin * n
-    cdef double[:, ::1] sums = np.zeros((2 * chains, n)), moments = np.zeros((1 + chains, n))
-    cdef const double *origin = &draws[0, 0, 0]
-    cdef const double *row
-    cdef const double *before
-    cdef double *total
-    cdef double *squares = &moments[0, 0]
-    cdef double *jumps
-    cdef Py_ssize_t chain, half
-    with nogil:
-        for chain in range(chains):
-            jumps = &moments[1 + chain, 0]
-            for half in range(2):
-                row, total = &draws[chain, half * length * thin, 0], &sums[2 * chain + half, 0]
-                before = row - half * stride
-                accumulate(row, length, stride, before, origin, n, total, squares, jumps)
-    with np.errstate(all="ignore"):
-        means, jump_sizes = sums.base / length, moments.base[1:] / (2 * length)
-        variance = moments.base[0] / (2 * length * chains) - means.mean(axis=0) ** 2
-        usual = jump_sizes.mean(axis=0)
-        return (
-            1 - usual / (2 * variance),
-            means.var(axis=0) / variance,
-            1 - jump_sizes.min(axis=0) / usual,
-        )
+        if self.tally is not None:
+            self.tally.catch_up(self.kept)

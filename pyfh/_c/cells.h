@@ -106,11 +106,11 @@ PYFH_INLINE void pyfh_cuts_loop(const double *mean, const double *sd, const doub
 
 /* With one bound a sds beyond the mean, let r = 1 / (PYFH_KNEE + max(a, 0)). Then log Z is
    g(a r) + log r - max(a, 0)^2 / 2, where g is smooth on each side of zero. On each 32nd from
-   -68 / 32, it is a quintic in the distance from the middle, in 32nds: three lines, which are
-   multiplied by 1, x^2 and x^4. _cells.pyx fills them in, to about 1e-11. */
+   -68 / 32, it is a quintic in the distance from the middle, in 32nds. _cells.pyx fills them in,
+   to about 1e-11. */
 #define PYFH_KNEE 4.0
 #define PYFH_BELOW_ZERO 68
-static double pyfh_quintics[3][128][2];
+static PYFH_ALIGNED double pyfh_pieces[128][8];
 
 /* pyfh_cuts_loop for one side, at half the cost. The moments come from the derivatives of log Z. */
 PYFH_INLINE void pyfh_one_sided_loop(const double *mean, const double *sd, const double *lower,
@@ -121,37 +121,34 @@ PYFH_INLINE void pyfh_one_sided_loop(const double *mean, const double *sd, const
     pyfh_product product = PYFH_ONE;
     for (ptrdiff_t start = 0; start < n; start += 128) {
         const int count = n - start < 128 ? n - start : 128;
-        PYFH_ALIGNED double beyond[128], r[128], x[128], height[3][128], slope[3][128];
+        PYFH_ALIGNED double beyond[128], r[128], x[128], height[128], slope[128], bend[128];
         PYFH_ALIGNED uint64_t piece[128];
         for (ptrdiff_t k = 0, i = start; k < count; k++, i++) {
-            double a = pyfh_max(pyfh_max(lower[i] - mean[i], mean[i] - upper[i]) / sd[i], -8.49);
-            beyond[k] = pyfh_max(a, 0.0), r[k] = 1.0 / (PYFH_KNEE + beyond[k]);
-            x[k] = 32.0 * a * r[k] + zero;
+            /* One division serves for a and for r. */
+            double gap = pyfh_max(pyfh_max(lower[i] - mean[i], mean[i] - upper[i]), -8.49 * sd[i]);
+            double cut = pyfh_max(gap, 0.0), span = PYFH_KNEE * sd[i] + cut, per = 1.0 / (span * sd[i]);
+            beyond[k] = cut * (span * per), per *= sd[i];
+            r[k] = sd[i] * per, x[k] = 32.0 * gap * per + zero;
         }
         for (int k = 0; k < count; k++) {
             double nearest = x[k] + rounder;
-            piece[k] = pyfh_bits(nearest) & 127, x[k] -= nearest - rounder;
+            piece[k] = 8 * (pyfh_bits(nearest) & 127), x[k] -= nearest - rounder;
         }
-        for (int j = 0; j < 3; j++)
-            pyfh_lines(pyfh_quintics[j], piece, x, height[j], m ? slope[j] : NULL, count);
-        for (int row = 0; row < count; row += PYFH_LANES) PYFH_EACH_LANE(lane) {
+        pyfh_quintics((double *)pyfh_pieces, piece, x, height, m ? slope : NULL, bend, count);
+        for (ptrdiff_t row = 0; row < count; row += PYFH_LANES) PYFH_EACH_LANE(lane) {
             const ptrdiff_t k = row + lane, i = start + k;
-            double square = x[k] * x[k], g = height[0][k] + square * (height[1][k] + square * height[2][k]);
             pyfh_mask counted = pyfh_less(0.0, counts[i]);
-            g = pyfh_choose(pyfh_less(beyond[k], PYFH_FARTHEST), g - 0.5 * beyond[k] * beyond[k], NAN);
-            sums[lane] += pyfh_choose(counted, g, 0.0);
+            double g = height[k] - 0.5 * beyond[k] * beyond[k];
+            sums[lane] += pyfh_choose(counted, pyfh_choose(pyfh_less(beyond[k], PYFH_FARTHEST), g, NAN), 0.0);
             pyfh_multiply(&product, lane, pyfh_choose(counted, sd[i] * r[k], 1.0));
         }
         for (ptrdiff_t k = 0, i = start; m && k < count; k++, i++) {
-            double y = x[k], speed = 32.0 * PYFH_KNEE * r[k] * r[k];
-            double first = slope[1][k] + y * (4.0 * height[2][k] + y * slope[2][k]);
-            double second = 4.0 * slope[1][k] + y * (12.0 * height[2][k] + 8.0 * y * slope[2][k]);
-            first = speed * (slope[0][k] + y * (2.0 * height[1][k] + y * first));
-            second = speed * speed * (2.0 * height[1][k] + y * second);
-            pyfh_mask inside = -(pyfh_mask)((int64_t)piece[k] < PYFH_BELOW_ZERO);
+            double speed = 32.0 * PYFH_KNEE * r[k] * r[k], first = speed * slope[k];
+            pyfh_mask inside = -(pyfh_mask)((int64_t)piece[k] < 8 * PYFH_BELOW_ZERO);
             double shift = sd[i] * (beyond[k] + pyfh_choose(inside, 0.0, r[k]) - first);
+            double rest = pyfh_choose(inside, 1.0, r[k] * (r[k] - 2.0 * first));
             m[i] = mean[i] + pyfh_choose(pyfh_less(lower[i] - mean[i], mean[i] - upper[i]), -shift, shift);
-            v[i] = sd[i] * sd[i] * (second + pyfh_choose(inside, 1.0, r[k] * (r[k] - 2.0 * first)));
+            v[i] = sd[i] * sd[i] * (speed * speed * bend[k] + rest);
         }
     }
     *total = pyfh_log(&product) + pyfh_total(sums);

@@ -13,14 +13,14 @@
 typedef struct {
     double *sign, *anchor, *width, *weight, *knee, *cap;
     double *usual, *lever; /* x's mean at some typical parameters, and weight times its variance */
-    double *x, *centre, *sd, *per_sd, *depth, *drawn, *speed, *slope;
+    const double *theta, *centre, *sd; /* the chain's areas, and their conditional normals */
+    double *x, *proposal, *per_sd, *depth, *drawn, *speed, *slope;
 } pyfh_rows;
 
 #define PYFH_EACH_AREA(row, k) \
     for (ptrdiff_t row = first; row < last; row += PYFH_LANES) PYFH_EACH_LANE(k)
 
-/* Turns `x` and `centre`, which hold values of theta. *out is about how far the sum's mean lies
-   above the usual one. */
+/* Writes `x`, `per_sd` and `depth`. *out is about how far the sum's mean lies above the usual one. */
 PYFH_VECTOR(pyfh_pull, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, double *out),
             (rows, first, last, out)) {
     const pyfh_rows r = *rows;
@@ -29,7 +29,7 @@ PYFH_VECTOR(pyfh_pull, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, 
         const ptrdiff_t i = row + k;
         const double centre = r.sign[i] * r.centre[i] - r.anchor[i], per_sd = 1.0 / r.sd[i];
         sum[k] += r.lever[i] * (centre - r.usual[i]) * per_sd * per_sd;
-        r.x[i] = r.sign[i] * r.x[i] - r.anchor[i];
+        r.x[i] = r.sign[i] * r.theta[i] - r.anchor[i];
         r.per_sd[i] = per_sd, r.depth[i] = -centre * per_sd;
     }
     *out = pyfh_total(sum);
@@ -41,7 +41,7 @@ PYFH_VECTOR(pyfh_tilt, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, 
     PYFH_EACH_AREA(row, k) r.depth[row + k] -= tilt * r.weight[row + k] * r.sd[row + k];
 }
 
-/* From the standard normals in `drawn`, writes theta to `centre`. *out is the sum of weight * x,
+/* From the standard normals in `drawn`, writes the `proposal`. *out is the sum of weight * x,
    or NaN if the draw is beyond a far bound, or the chain behind an anchor that is no bound. */
 PYFH_VECTOR(pyfh_place, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, double *out),
             (rows, first, last, out)) {
@@ -51,7 +51,7 @@ PYFH_VECTOR(pyfh_place, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last,
         const ptrdiff_t i = row + k;
         const double x = r.sd[i] * (r.drawn[i] - r.depth[i]);
         sum[k] += pyfh_choose(pyfh_less(pyfh_min(r.width[i] - x, r.x[i]), 0.0), NAN, r.weight[i] * x);
-        r.centre[i] = r.sign[i] * (x + r.anchor[i]);
+        r.proposal[i] = r.sign[i] * (x + r.anchor[i]);
     }
     *out = pyfh_total(sum);
 }
@@ -71,7 +71,7 @@ PYFH_VECTOR(pyfh_land,
         double x = r.sd[i] * (r.drawn[i] - r.depth[i]), per = 1.0 / (x + r.knee[i]);
         double ease = r.cap[i] * per, own = ease * x;
         sum[k] += r.weight[i] * x, speed[k] += r.weight[i] * own;
-        r.centre[i] = x, r.speed[i] = own, r.slope[i] = ease * r.knee[i] * per;
+        r.proposal[i] = x, r.speed[i] = own, r.slope[i] = ease * r.knee[i] * per;
     }
     const double new_speed = pyfh_total(speed), distance = (amount - pyfh_total(sum)) / new_speed;
     const double back = distance + lead;
@@ -80,12 +80,12 @@ PYFH_VECTOR(pyfh_land,
     /* Short loops, so that the processor can overlap their long chains of operations. */
     PYFH_EACH_AREA(row, k) {
         const ptrdiff_t i = row + k;
-        double step = distance * r.speed[i], to = r.centre[i] + step, sds = step * r.per_sd[i];
+        double step = distance * r.speed[i], to = r.proposal[i] + step, sds = step * r.per_sd[i];
         double x = r.x[i], b = x - r.knee[i] - back * r.cap[i];
         loss[k] += sds * (r.drawn[i] + 0.5 * sds);
         new_stretch[k] *= 1.0 + distance * r.slope[i];
         margin[k] = pyfh_min(margin[k], pyfh_min(pyfh_min(to, x), r.width[i] - to));
-        r.centre[i] = r.sign[i] * (to + r.anchor[i]);
+        r.proposal[i] = r.sign[i] * (to + r.anchor[i]);
         /* Where x came from solves a quadratic. */
         r.speed[i] = b, r.slope[i] = sqrt(b * b + 4.0 * r.knee[i] * x);
     }

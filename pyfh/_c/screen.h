@@ -9,9 +9,6 @@
 PYFH_INLINE void pyfh_add_rows(const double *row, ptrdiff_t stride, const double *before,
                                const double *origin, ptrdiff_t n, double *__restrict total,
                                double *__restrict squares, double *__restrict jumps, const int rows) {
-    /* The processor does not foresee short rows that are read side by side. */
-    for (int t = rows; n <= 512 && t < 2 * rows; t++)
-        for (ptrdiff_t i = 0; i < n; i += PYFH_LANES) PYFH_PREFETCH(row + t * stride + i, 0);
     for (ptrdiff_t i = 0; i < n; i++) {
         double sum = 0.0, square = 0.0, jump = 0.0, last = before[i] - origin[i];
         PYFH_UNROLLED for (int t = 0; t < rows; t++) {
@@ -27,9 +24,8 @@ PYFH_VECTOR(pyfh_accumulate,
             (const double *row, ptrdiff_t rows, ptrdiff_t stride, const double *before,
              const double *origin, ptrdiff_t n, double *total, double *squares, double *jumps),
             (row, rows, stride, before, origin, n, total, squares, jumps)) {
-    for (; rows >= 4; rows -= 4, row += 4 * stride, before = row - stride)
-        pyfh_add_rows(row, stride, before, origin, n, total, squares, jumps, 4);
-    for (; rows; rows--, before = row, row += stride)
+    if (rows == 4) pyfh_add_rows(row, stride, before, origin, n, total, squares, jumps, 4);
+    else for (; rows; rows--, before = row, row += stride)
         pyfh_add_rows(row, stride, before, origin, n, total, squares, jumps, 1);
 }
 

@@ -55,6 +55,7 @@ PYFH_INLINE void pyfh_by_exponential(pyfh_rng *rng, const double *mean, const do
     PYFH_ALIGNED pyfh_mask refused[PYFH_BLOCK];
     int places[PYFH_BLOCK];
     double *credit = rng->credit;
+    if (PYFH_RARELY(!credit[0])) pyfh_fill_exponential(rng, credit, PYFH_BLOCK);
     pyfh_fill_exponential(rng, e, PYFH_WHOLE_ROWS(n));
     for (int i = 0; i < n; i++)
         out[i] = pyfh_try_exponential(mean[i], sd[i], low[i], high[i], e[i], loss + i, closed);
@@ -66,41 +67,47 @@ PYFH_INLINE void pyfh_by_exponential(pyfh_rng *rng, const double *mean, const do
     }
 }
 
+/* The rare path of pyfh_tails_by_hazard: a try `z` at the hazard `h`, with the `credit` for it. */
+PYFH_COLD double pyfh_mend_tail(pyfh_rng *rng, double depth, double h, double z, double credit) {
+    const int below = h < PYFH_LEAST_HAZARD;
+    if (below) { /* the chords end there, and the try is from the normal itself */
+        double edge = pyfh_chords[0][0] + pyfh_chords[0][1] * PYFH_LEAST_HAZARD;
+        z = pyfh_truncated(rng, 0.0, 1.0, -INFINITY, edge);
+    }
+    if (z < depth || credit < (below ? 0.5 * PYFH_MOST_LOSS : pyfh_chord_loss(h)))
+        return pyfh_truncated(rng, 0.0, 1.0, depth, INFINITY);
+    return z;
+}
+
 /* For standard normals beyond `depth`, in whole rows of lanes. */
 PYFH_INLINE void pyfh_tails_by_hazard(pyfh_rng *rng, const double *depth, double *__restrict z, int n) {
     PYFH_ALIGNED double h[PYFH_BLOCK], x[PYFH_BLOCK];
     PYFH_ALIGNED uint64_t which[PYFH_BLOCK];
-    PYFH_ALIGNED pyfh_mask doubtful[PYFH_BLOCK];
-    int places[PYFH_BLOCK];
-    double *credit = rng->credit;
+    pyfh_mask doubtful = 0;
+    pyfh_fill_exponential(rng, h, n);
     for (int i = 0; i < n; i++) {
         x[i] = pyfh_min(pyfh_max(depth[i], PYFH_SHALLOWEST), PYFH_DEEPEST);
         which[i] = pyfh_tangent_at(x[i]);
     }
-    pyfh_fill_exponential(rng, h, n);
-    pyfh_lines(pyfh_tangents, which, x, x, NULL, n);
+    pyfh_lines(pyfh_tangents, which, x, x, n);
     for (int i = 0; i < n; i++) {
         double unused;
         h[i] += x[i], which[i] = pyfh_chord_at(h[i]), x[i] = pyfh_bent(h[i], &unused);
     }
-    pyfh_lines(pyfh_chords, which, x, z, NULL, n);
-    /* A credit that covers the greatest loss covers this one, and is charged the greatest. */
+    pyfh_lines(pyfh_chords, which, x, z, n);
+    for (int i = 0; i < n; i++) doubtful |= pyfh_less(z[i], depth[i]) | pyfh_less(h[i], PYFH_LEAST_HAZARD);
+    /* One credit passes along the tries. Each is charged the greatest loss, and only the one at
+       which it runs out needs its own loss worked out. */
+    double credit = pyfh_exponential(rng);
     for (int i = 0; i < n; i++) {
-        credit[i] -= PYFH_MOST_LOSS;
-        doubtful[i] = pyfh_less(z[i], depth[i]) | pyfh_less(credit[i], 0.0) |
-                      pyfh_less(h[i], PYFH_LEAST_HAZARD);
-    }
-    for (int k = 0, left = pyfh_where(doubtful, n, places); k < left; k++) {
-        const int i = places[k];
-        const int below = h[i] < PYFH_LEAST_HAZARD;
-        if (below) { /* the chords end there, and the try is from the normal itself */
-            double edge = pyfh_chords[0][0] + pyfh_chords[0][1] * PYFH_LEAST_HAZARD;
-            z[i] = pyfh_truncated(rng, 0.0, 1.0, -INFINITY, edge);
-        }
-        if (z[i] < depth[i] ||
-            credit[i] + PYFH_MOST_LOSS < (below ? 0.5 * PYFH_MOST_LOSS : pyfh_chord_loss(h[i])))
-            z[i] = pyfh_truncated(rng, 0.0, 1.0, depth[i], INFINITY);
-        credit[i] = pyfh_exponential(rng);
+        const int end = (int)pyfh_min(i + credit * (1.0 / PYFH_MOST_LOSS), n);
+        credit -= (end - i) * PYFH_MOST_LOSS;
+        for (; doubtful && i < end; i++)
+            if (z[i] < depth[i] || h[i] < PYFH_LEAST_HAZARD)
+                z[i] = pyfh_mend_tail(rng, depth[i], h[i], z[i], INFINITY);
+        if ((i = end) == n) break;
+        z[i] = pyfh_mend_tail(rng, depth[i], h[i], z[i], credit);
+        credit = pyfh_exponential(rng);
     }
 }
 
@@ -129,15 +136,10 @@ PYFH_INLINE void pyfh_by_normal(pyfh_rng *rng, const double *mean, const double 
     }
 }
 
-PYFH_INLINE void pyfh_open_credit(pyfh_rng *rng) {
-    if (PYFH_RARELY(!rng->credit[0])) pyfh_fill_exponential(rng, rng->credit, PYFH_BLOCK);
-}
-
 PYFH_VECTOR(pyfh_fill_truncated,
             (pyfh_rng *rng, const double *mean, const double *sd, const double *low,
              const double *high, double *out, ptrdiff_t n),
             (rng, mean, sd, low, high, out, n)) {
-    pyfh_open_credit(rng);
     for (ptrdiff_t first = 0; first < n; first += PYFH_BLOCK) {
         const int count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
         const double *m = mean + first, *s = sd + first, *lo = low + first, *hi = high + first;
@@ -162,7 +164,6 @@ PYFH_VECTOR(pyfh_fill_truncated,
 /* Standard normals beyond `depth`, which costs less. n is whole rows of lanes. */
 PYFH_VECTOR(pyfh_fill_tails, (pyfh_rng *rng, const double *depth, double *__restrict z, ptrdiff_t n),
             (rng, depth, z, n)) {
-    pyfh_open_credit(rng);
     for (; n > 0; n -= PYFH_BLOCK, depth += PYFH_BLOCK, z += PYFH_BLOCK) {
         const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
         int64_t mild = 0, deep = 0;

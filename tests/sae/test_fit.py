@@ -13,7 +13,7 @@ import pytest
 
 import pyfh
 from pyfh import Constraints, _random
-from pyfh._kernels import screen
+from pyfh._screen import screen
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
 from tests.sae.common import QUIET, TOTAL, case, illinois, read

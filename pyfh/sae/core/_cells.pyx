@@ -15,7 +15,7 @@ from pyfh._kernels import tail_terms
 
 cdef extern from "cells.h" nogil:
     double pyfh_tail_terms[]
-    double pyfh_quintics[3][128][2]
+    double pyfh_pieces[128][8]
     const double PYFH_KNEE
     const int PYFH_BELOW_ZERO
     double pyfh_upper_tail(double x)
@@ -47,7 +47,7 @@ cdef fill_quintics():
     values = np.linalg.solve(np.vander(points, increasing=True), values)
     for piece in range(values.shape[1]):
         for j in range(6):
-            pyfh_quintics[j // 2][piece][j % 2] = values[j, piece]
+            pyfh_pieces[piece][j] = values[j, piece]
 
 
 choose_level()

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from pyfh._kernels import ROW
+from pyfh._kernels import ROW, aligned
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.core._dense import axes
@@ -68,17 +68,23 @@ class Scaled:
 
     def in_lanes(self, columns: Array) -> Array:
         """(area, column) as a kernel reads it: the first areas of each column, then the next."""
-        return self.pad(columns).reshape(-1, ROW, columns.shape[1]).swapaxes(1, 2).ravel()
+        width = columns.shape[1]
+        lanes = aligned(self.size, width).reshape(-1, width, ROW)
+        lanes[:] = self.pad(columns).reshape(-1, ROW, width).swapaxes(1, 2)
+        return lanes.ravel()
 
     @cached_property
     def padded(self) -> SimpleNamespace:
         """The arrays of a kernel's state (see ``areas.h``)."""
         mean, precision = self.beta_mean, self.beta_precision
+        rows = aligned(3, self.size)
+        rows[1] = UNSAMPLED
+        rows[:, : len(self.y)] = self.y, self.variance, self.active
         return SimpleNamespace(
             design=self.in_lanes(self.X),
-            direct=self.pad(self.y),
-            variance=self.pad(self.variance, UNSAMPLED),
-            active=self.pad(self.active),
+            direct=rows[0],
+            variance=rows[1],
+            active=rows[2],
             beta_precision=None if precision is None else precision.ravel(),
             beta_pull=None if precision is None or mean is None else precision @ mean,
         )

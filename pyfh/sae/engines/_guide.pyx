@@ -17,6 +17,8 @@ from pyfh._random cimport fill_truncated, normal, truncated
 
 import numpy as np
 
+from pyfh._kernels import aligned
+
 
 cdef extern from "guide.h" nogil:
     void pyfh_dot(const double *a, const double *b, Py_ssize_t n, double *out)
@@ -73,11 +75,11 @@ cdef class Guide:
         self.runs, self.first_unbounded = plan.runs, plan.first_unbounded
         self.squared_weight = np.square(plan.weight)
         self.first_tilt = np.zeros(self.totals + 1)
-        self.scratch, self.sums = np.zeros((5, self.n)), np.zeros((2, self.totals + 1))
+        self.scratch, self.sums = aligned(5, self.n), np.zeros((2, self.totals + 1))
         self.storage = []
 
     cdef double *allocate(self, Py_ssize_t size) except NULL:
-        cdef double[::1] values = np.zeros(size)
+        cdef double[::1] values = aligned(1, size)[0]
         self.storage.append(values)
         return &values[0]
 

@@ -17,6 +17,7 @@ from pyfh.sae.engines.general import General
 from pyfh.sae.engines.interweaving import Plan
 from pyfh.sae.region._constrained import ConstrainedAreas
 from pyfh.sae.region._curved import CurvedAreas
+from pyfh.sae.region._limits import enter
 from pyfh.sae.region._redraw import Redraw
 from pyfh.sae.spec import Spec
 
@@ -100,7 +101,7 @@ def area_step(
         return lambda work: OverrelaxedAreas() if gibbs_only else Areas()
     limits = spec.limits
     spread, rows, singles = limits.spread(spec.scaled), limits.rows(), limits.singles()
-    matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
+    matchings = limits.matchings(spread, Stream(seed.spawn(1)[0]))
     # In totals of very few areas, pairs do as much as a redraw and cost less.
     counted = np.count_nonzero(limits.total[: limits.areas] >= 0)
     layout = limits.layout() if counted > 4 * len(limits.amounts) else None
@@ -111,7 +112,7 @@ def area_step(
         if spec.curve:
             limits.enter_curved(work.theta, spec.curve.values)
         else:
-            limits.enter(work.theta, spread)
+            enter(limits, work.theta, spread)
         if spec.likelihood or spec.curve:
             return CurvedAreas(cells[work], spec.curve, limits, matchings)
         redraw = Redraw(layout) if layout else None

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pyfh._kernels import screen
 from pyfh._schedule import MAX_RHAT, MIN_ESS
+from pyfh._screen import screen
 from pyfh.posterior import Array, convergence_problem
 from pyfh.sae.engines.unseen import draw_unseen
 from pyfh.sae.spec import Spec
@@ -17,13 +17,22 @@ _SUSPECTS = 4
 _SCREENED = 3000
 
 
+def screening_thin(chains: int, draws: int) -> int:
+    """An area that passes on some of a long run's draws passes on all."""
+    return max(1, min(chains * draws // _SCREENED, draws // 100))
+
+
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """``arrays`` are (chain, draw, ...), by name and in the user's units."""
+    """``arrays`` are (chain, draw, ...), by name and in the user's units.
+
+    ``screened`` is the `screen` of θ, if the chains made it as they ran.
+    """
 
     spec: Spec
     arrays: dict[str, Array]
     info: dict[str, Any]
+    screened: Array | None = None
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -39,15 +48,16 @@ class Draws:
             return None
         theta, series = self.arrays["theta"], self.parameters
         if theta.shape[1] > 1:
-            # An area that passes on some of a long run's draws passes on all.
-            thin = max(1, min(theta[..., 0].size // _SCREENED, theta.shape[1] // 100))
+            thin = screening_thin(*theta.shape[:2])
             # Each limit is about half of what would fail: ESS 400, R-hat 1.01, or a stuck chain.
             share = min(1, 2 * MIN_ESS * thin / theta[..., 0].size)
             limits = (1 - share) / (1 + share), MAX_RHAT - 1, 0.3
-            for measure, limit in zip(screen(theta, thin), limits, strict=True):
-                # NaN is an area that never moves, which the constraints or a transform can cause.
-                suspects = np.flatnonzero((measure > limit) & ~self.spec.region.fixed)
-                for i in suspects[np.argsort(measure[suspects])[-_SUSPECTS:]]:
+            measures = screen(theta, thin) if self.screened is None else self.screened
+            # NaN is an area that never moves, which the constraints or a transform can cause.
+            doubtful = (measures > np.array(limits)[:, None]) & ~self.spec.region.fixed
+            for measure, where in zip(measures, doubtful, strict=True):
+                suspects = where.nonzero()[0]
+                for i in suspects[measure[suspects].argsort()[-_SUSPECTS:]]:
                     if np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
                         series[self.spec.columns.named(np.array([i]))] = theta[..., i]
         return convergence_problem(series)

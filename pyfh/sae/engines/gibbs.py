@@ -4,12 +4,13 @@ import numpy as np
 
 from pyfh import diagnostics
 from pyfh._chains import Advance
-from pyfh._kernels import Chain, screen
+from pyfh._kernels import Chain
 from pyfh._schedule import Schedule
+from pyfh._screen import Tally, measures, screen
 from pyfh.errors import SamplingError
 from pyfh.posterior import Array
 from pyfh.sae.engines.chains import Markov, advance
-from pyfh.sae.engines.draws import Draws, finished
+from pyfh.sae.engines.draws import Draws, finished, screening_thin
 from pyfh.sae.spec import Spec
 
 BURN = 100
@@ -63,6 +64,8 @@ class Sampler:
         self.iterations = 0
         # The pilot's draws, if they can open the sample.
         self._opening: tuple[Array, Array] | None = None
+        # Of the θ that this class last kept.
+        self._tallies: list[Tally] = []
 
     @property
     def most_thin(self) -> int:
@@ -103,8 +106,9 @@ class Sampler:
         if self._opening:
             done = self._opening[0].shape[1]
             (theta[:, :done], rows[:, :done]), self._opening = self._opening, None
+        self._tallies = [Tally(chain, screening_thin(*shape)) for chain in theta]
         for k, chain in enumerate(self.chains):
-            chain.record(theta[k, done:], rows[k, done:], thin)
+            chain.record(theta[k], rows[k], thin, done, self._tallies[k])
         self.advance((draws - done) * thin, label)
         if not np.isfinite(rows).all():
             raise SamplingError(
@@ -123,12 +127,13 @@ class Sampler:
         watched = np.repeat([True, *shown], sizes)
         while True:
             theta, rows = self.keep(draws, thin, "Warming up")
-            share = np.nan_to_num(diagnostics.ess_bulk(rows[..., watched]), nan=1).min() / count
+            share = np.fmax(diagnostics.ess_bulk(rows[..., watched]), 1).min() / count
             # The largest of many noisy correlations overstates the largest true one.
             noise = np.sqrt(np.log(theta.shape[2]) / count)
-            slowest = np.fmax.reduce(screen(theta)[0][~spec.region.fixed], initial=0)
+            lagged = (measures(self._tallies) if self._tallies else screen(theta))[0]
+            slowest = np.fmax.reduce(lagged[~spec.region.fixed], initial=0)
             correlation = max(slowest - noise * (1 - slowest), (1 - share) / (1 + share))
-            each = np.clip(correlation, 0.01, 0.99) ** (1 / thin)
+            each = min(max(correlation, 0.01), 0.99) ** (1 / thin)
             needed = schedule.spacing((1 + each) / (1 - each), theta.shape[2])
             if schedule.thin or needed <= 6 * thin or thin == self.most_thin:
                 # A subclass that has no `chains` keeps its draws in its own way.
@@ -146,7 +151,9 @@ class Sampler:
         seed = self.schedule.seeds.entropy
         burn = self.iterations - (self._opening[0].shape[1] if self._opening else 0)
         info = {"method": self.method, "seed": seed, "burn": burn, "thin": thin}
-        return Draws(self.spec, self.arrays(self.schedule.draws, thin), info)
+        arrays, areas = self.arrays(self.schedule.draws, thin), self.spec.areas
+        as_tallied = self._tallies and areas.link.linear and not areas.finite
+        return Draws(self.spec, arrays, info, measures(self._tallies) if as_tallied else None)
 
     def arrays(self, draws: int, thin: int) -> dict[str, Array]:
         return finished(self.spec, *self.keep(draws, thin, "Sampling"), self.schedule.seeds)

@@ -1,6 +1,5 @@
 """A sampled Fay-Herriot posterior, and what can be worked out from its draws."""
 
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -116,7 +115,7 @@ class Fit(Summable, Posterior):
     def _adjusted(self, totals: Totals, method: str, info: dict[str, Any]) -> Self:
         rng = np.random.default_rng([info["seed"], len(info["benchmarks"])])
         theta = benchmarking.adjust(self.spec, self.arrays["theta"], totals, method, rng)
-        draws = replace(self._draws, arrays=self.arrays | {"theta": theta}, info=info)
+        draws = Draws(self.spec, self.arrays | {"theta": theta}, info)
         return type(self)(draws, self.model)
 
     def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:

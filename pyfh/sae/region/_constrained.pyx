@@ -11,6 +11,8 @@ from pyfh.sae.region._redraw cimport Redraw
 
 import numpy as np
 
+from pyfh._kernels import aligned
+
 
 cdef extern from "pairs.h" nogil:
     void pyfh_pair_terms(
@@ -55,7 +57,7 @@ cdef class ConstrainedAreas(Step):
         self.limits, self.singles, self.starts, self.matchings = limits, singles, starts, matchings
         self.single_limits = np.ascontiguousarray(limits[:3, singles])
         self.terms, self.batch = np.zeros((4, limits.shape[1])), np.zeros((5, limits.shape[1]))
-        self.normals = np.zeros((2, work.state.n))
+        self.normals = aligned(2, work.state.n)
         self.move_capped, self.move_pairs = len(starts) > 1, matchings.size > 0
         self.redrawing, self.tuning, self.interval = redraw is not None, True, 1
         cross(&work.state)

@@ -12,9 +12,11 @@ cdef extern from "redraw.h" nogil:
         double *cap
         double *usual
         double *lever
+        const double *theta
+        const double *centre
+        const double *sd
         double *x
-        double *centre
-        double *sd
+        double *proposal
         double *per_sd
         double *depth
         double *drawn
@@ -38,7 +40,8 @@ cdef class Redraw:
     cdef Rows rows
     cdef Total *totals
     cdef Py_ssize_t count, size, tries
-    cdef bint rooms
+    cdef bint rooms, in_order
+    cdef double[:, ::1] gathered
     cdef Bounds bounds
     cdef const double[::1] weights
     cdef const Py_ssize_t[:, ::1] runs

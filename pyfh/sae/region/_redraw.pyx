@@ -15,6 +15,8 @@ from pyfh._random cimport accept, fill_tails, truncated
 
 import numpy as np
 
+from pyfh._kernels import aligned
+
 
 cdef extern from "redraw.h" nogil:
     void pyfh_pull(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
@@ -43,12 +45,16 @@ cdef class Redraw:
         self.count, self.size = len(layout.amounts), len(layout.weight)
         self.rooms, self.runs = len(layout.firmness), layout.runs
         self.bounds, self.weights = Bounds(layout.lower, layout.upper), layout.weight
-        cdef double[:, ::1] x = np.ones((16, self.size))
+        self.in_order = layout.in_order
+        cdef double[:, ::1] x = aligned(18, self.size)
+        x[:, :] = 1
+        self.gathered = x[8:11]
         cdef unsigned char[::1] totals = np.zeros(self.count * sizeof(Total), np.uint8)
         self.storage, self.totals = (x, totals), <Total *> &totals[0]
         self.rows = Rows(
             &x[0, 0], &x[1, 0], &x[2, 0], &x[3, 0], &x[4, 0], &x[5, 0], &x[6, 0], &x[7, 0],
             &x[8, 0], &x[9, 0], &x[10, 0], &x[11, 0], &x[12, 0], &x[13, 0], &x[14, 0], &x[15, 0],
+            &x[16, 0], &x[17, 0],
         )
         cdef const Py_ssize_t[::1] starts = layout.starts, ends = layout.run_ends
         cdef const double[::1] amounts = layout.amounts, firmness = layout.firmness
@@ -59,11 +65,14 @@ cdef class Redraw:
 
     cdef void gather(self, const State *s, const double *centre, const double *sd) noexcept nogil:
         cdef Py_ssize_t run, source, target, size
+        if self.in_order:
+            self.rows.theta, self.rows.centre, self.rows.sd = s.theta, centre, sd
+            return
         for run in range(self.runs.shape[0]):
             source, target, size = self.runs[run, 0], self.runs[run, 1], self.runs[run, 2]
-            copy(s.theta + source, self.rows.x + target, size)
-            copy(centre + source, self.rows.centre + target, size)
-            copy(sd + source, self.rows.sd + target, size)
+            copy(s.theta + source, &self.gathered[0, target], size)
+            copy(centre + source, &self.gathered[1, target], size)
+            copy(sd + source, &self.gathered[2, target], size)
 
     cdef void aim(self, Total *total, double gap) noexcept nogil:
         """Choose the normal for the room, and the tilt that leaves about its mean."""
@@ -130,7 +139,7 @@ cdef class Redraw:
                 r.lever[i] *= r.weight[i]
                 total.span -= r.weight[i] * r.anchor[i]
                 if not r.weight[i]:
-                    # No gathering renews the padding, so its x must not depend on what it held.
+                    # The padding's x must not depend on its θ, which nothing renews.
                     r.sign[i] = 0
             pyfh_pull(r, total.first, total.last, &pull)
             total.gap += pull
@@ -160,7 +169,7 @@ cdef class Redraw:
                 if self.rooms:
                     s.theta[s.n + g] = room
                 for run in range(self.totals[g - 1].runs if g else 0, total.runs):
-                    source, target = r.centre + self.runs[run, 1], s.theta + self.runs[run, 0]
+                    source, target = r.proposal + self.runs[run, 1], s.theta + self.runs[run, 0]
                     copy(source, target, self.runs[run, 2])
 
     cdef bint meet(self, const State *s, const Total *total, double *room) noexcept nogil:

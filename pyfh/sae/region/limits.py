@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfh._kernels import ROW
+from pyfh._random import Stream
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Mask
+from pyfh.sae.region._limits import laid_out, paired
 from pyfh.sae.region.constraints import Region
 
 Indices = NDArray[np.intc]
@@ -37,6 +38,8 @@ class Layout(NamedTuple):
     starts: Codes
     runs: Codes
     run_ends: Codes
+    # Whether they lie just as in θ.
+    in_order: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +70,9 @@ class Limits:
         amounts = firmness = np.empty(0)
         totals, counted = region.totals, np.flatnonzero(region.counted)
         if totals and counted.size:
-            used, total[counted] = np.unique(totals.groups.codes[counted], return_inverse=True)
+            codes = totals.groups.codes[counted]
+            used = np.bincount(codes).nonzero()[0]
+            total[counted] = used.searchsorted(codes)
             offset, unit = (
                 (scaled.offset, scaled.unit) if areas.link.linear else (areas.seen, areas.unseen)
             )
@@ -108,22 +113,8 @@ class Limits:
     def sums(self, values: Array | Mask) -> Array:
         return np.bincount(self.total + 1, values, len(self.amounts) + 1)[1:].astype(float)
 
-    def enter(self, theta: Array, spread: Array) -> None:
-        """Move θ into the region, each entry by about its share of the variance ``spread``²."""
-        theta.clip(self.lower, self.upper, out=theta)
-        if not self.amounts.size:
-            return
-        variance, counted = (self.weight * spread) ** 2, self.total >= 0
-        for share in (variance / self.sums(variance)[self.total], 1.0):
-            gap = (self.amounts - self.sums(self.weight * theta))[self.total] * counted
-            size = np.abs(gap)
-            room = self.weight * np.where(gap > 0, self.upper - theta, theta - self.lower)
-            room = np.minimum(np.maximum(room, 0), size * share)
-            offered = np.maximum(self.sums(room)[self.total], size)
-            theta += gap * room / (offered + (offered == 0)) / self.weight
-
     def enter_curved(self, theta: Array, values: Callable[[Array], Array]) -> None:
-        """The same for totals of ``values(θ)``: each total's areas shift alike, by bisection."""
+        """Move θ onto totals of ``values(θ)``: each total's areas shift alike, by bisection."""
         n = len(theta) - self.rooms
         start, total = theta[:n].copy(), self.total[:n]
 
@@ -163,39 +154,20 @@ class Limits:
         return alone.astype(np.intc), starts.astype(np.intc)
 
     def layout(self) -> Layout:
-        areas = np.flatnonzero(self.total[: self.areas] >= 0)
-        areas = areas[np.argsort(self.total[areas], kind="stable")]
-        total = self.total[areas]
-        counts = np.bincount(total)
-        starts = np.append(0, np.cumsum(counts + -counts % ROW))
-        places = np.arange(len(areas)) + (starts[:-1] + counts - np.cumsum(counts))[total]
-        lower, upper, weight = np.repeat([[-np.inf], [np.inf], [0.0]], starts[-1], axis=1)
-        lower[places], upper[places], weight[places] = self.rows()[:3, areas]
-        breaks = np.flatnonzero((areas[1:] != areas[:-1] + 1) | (total[1:] != total[:-1])) + 1
-        first, last = np.append(0, breaks), np.append(breaks, len(areas))
-        runs = np.column_stack([areas[first], places[first], last - first])
-        run_ends = np.cumsum(np.bincount(total[first]))
-        return Layout(lower, upper, weight, self.amounts, self.firmness, starts, runs, run_ends)
+        total = self.total[: self.areas]
+        areas = total.argsort(kind="stable")[np.count_nonzero(total < 0) :]
+        (lower, upper, weight), starts, runs, run_ends = laid_out(self, areas)
+        in_order = runs.tolist() == [[0, 0, self.areas]]
+        return Layout(
+            lower, upper, weight, self.amounts, self.firmness, starts, runs, run_ends, in_order
+        )
 
-    def matchings(self, spread: Array, rng: np.random.Generator) -> Indices:
+    def matchings(self, spread: Array, stream: Stream) -> Indices:
         """Rounds of disjoint pairs within the totals, as (round, 2, pair)."""
-        entries = np.flatnonzero(self.total >= 0)
+        entries = (self.total >= 0).nonzero()[0]
         total = self.total[entries]
         size = np.log(self.weight * np.minimum(spread, self.upper - self.lower + 1e-300))[entries]
-        keys = size + _PAIR_NOISE[:, None] * rng.standard_normal((len(_PAIR_NOISE), len(entries)))
-        order = entries[np.argsort(total + keys / (4 * np.abs(keys).max(initial=1)), axis=1)]
-        counts = np.bincount(total)
-        start, count = np.repeat([np.cumsum(counts) - counts, counts], counts, axis=1)
-        place = np.arange(len(entries)) - start
-        # Each total's entries from some place on move up one, and that one goes last. In an odd
-        # number it sits the round out. The largest and the smallest are the slowest to mix, so it
-        # is seldom one of them, except where a noiseless round pairs each with its other neighbour.
-        cuts = np.where(count % 2, (rng.random((len(order), 1)) * count).astype(int), count)
-        cuts[0], cuts[len(order) // 2] = count, 0
-        source = np.where(place < cuts, place, np.where(place + 1 < count, place + 1, cuts))
-        order = np.take_along_axis(order, start + source, axis=1)
-        first = np.flatnonzero((place % 2 == 0) & (place + 1 < count))
-        # The padding pairs an area with itself, which changes nothing.
-        pairs = np.full((len(order), 2, -(-len(first) // ROW) * ROW), entries[:1].sum(), np.intc)
-        pairs[..., : len(first)] = np.stack([order[:, first], order[:, first + 1]], axis=1)
-        return pairs
+        noise = stream.normal(len(_PAIR_NOISE) * len(entries)).reshape(len(_PAIR_NOISE), -1)
+        keys = size + _PAIR_NOISE[:, None] * noise
+        orders = (total + keys / (4 * np.abs(keys).max(initial=1))).argsort(axis=1)
+        return paired(entries[orders], np.bincount(total), stream)
