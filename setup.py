@@ -25,6 +25,7 @@ KERNELS = [
     "pyfh.sae.engines._interweaving",
     "pyfh.sae.engines._leaps",
     "pyfh.sae.engines._sieve",
+    "pyfh.sae.engines._sweeps",
     "pyfh.sae.engines._two_stage",
     "pyfh.sae.engines.structured._walker",
     "pyfh.sae.parts._covariate_error",

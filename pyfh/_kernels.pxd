@@ -135,4 +135,5 @@ cdef class Workspace:
 
 cdef class Step:
     cdef void apply(self, State *s) noexcept nogil
+    cdef void repeat(self, State *s, Py_ssize_t times) noexcept nogil
     cdef void settle(self) noexcept

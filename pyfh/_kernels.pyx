@@ -198,6 +198,11 @@ cdef class Step:
     cdef void apply(self, State *s) noexcept nogil:
         pass
 
+    cdef void repeat(self, State *s, Py_ssize_t times) noexcept nogil:
+        """For a step that is a whole chain."""
+        for _ in range(times):
+            self.apply(s)
+
     cdef void settle(self) noexcept:
         """Fix any choices that the burn-in was to inform."""
 
@@ -370,13 +375,16 @@ cdef class Chain:
 
     def advance(self, Py_ssize_t iterations):
         cdef State *s = &self.work.state
-        cdef Py_ssize_t k, count = len(self.steps)
+        cdef Py_ssize_t k, count = len(self.steps), times = 1
         with nogil:
             while iterations > 0:
-                iterations -= 1
-                for k in range(count):
-                    (<Step> self.pointers[k]).apply(s)
-                self.wait -= 1
+                if count == 1:
+                    times = self.wait if 0 < self.wait < iterations else iterations
+                    (<Step> self.pointers[0]).repeat(s, times)
+                else:
+                    for k in range(count):
+                        (<Step> self.pointers[k]).apply(s)
+                iterations, self.wait = iterations - times, self.wait - times
                 if self.wait == 0 and self.kept < self.room:
                     self.keep(s)
 

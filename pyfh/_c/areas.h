@@ -74,7 +74,17 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
     PYFH_UNROLLED for (int j = 0; j <= p; j++) pyfh_clear(sums[j]);
     for (ptrdiff_t first = 0, n = s->n; first < n; first += PYFH_BLOCK) {
         const size_t count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
-        if (work & PYFH_DRAW) pyfh_begin_block(s->rng, &block, count);
+        PYFH_ALIGNED double shares[PYFH_BLOCK];
+        if (work & PYFH_DRAW) pyfh_begin_block(s->rng, &block, 0);
+        /* The generators step while the processor waits for these divisions. */
+        for (size_t at = 0; work & PYFH_DRAW && at < count; at += PYFH_LANES) {
+            PYFH_EACH_LANE(k) {
+                const ptrdiff_t i = first + at + k;
+                const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
+                shares[at + k] = delta2 / (variance[i] + delta2);
+            }
+            pyfh_words(s->rng, block.words + at, PYFH_LANES);
+        }
         for (size_t at = 0, row = first; at < count; at += PYFH_LANES, row += PYFH_LANES) {
             const double *x = design + row * p;
             PYFH_EACH_LANE(k) {
@@ -84,22 +94,21 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                     for (int j = 0; j < p; j++) m += beta[j] * x[j * PYFH_LANES + k];
                     mean[i] = m;
                 }
-                if (work & (PYFH_CONDITIONAL | PYFH_DRAW)) {
+                if (work & PYFH_CONDITIONAL) {
                     const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
                     /* In this form the root does not wait for the division. */
                     double total = variance[i] + delta2, weight = 1.0 / total;
-                    double root = sqrt(delta2 * variance[i] * total);
-                    e = delta2 * (direct[i] - m);
-                    if (work & PYFH_OVERRELAX) {
-                        /* The parameters were drawn with the inactive areas integrated out. */
-                        double lean = PYFH_LEAN * active[i], fresh = 1.0 - PYFH_STALE * active[i];
-                        e = ((1.0 - lean) * e + fresh * root * noise[i]) * weight;
-                        e += lean * (theta[i] - m), theta[i] = m + e;
-                    } else if (work & PYFH_DRAW) {
-                        e = (e + root * noise[i]) * weight, theta[i] = m + e;
-                    } else {
-                        centre[i] = m + e * weight, sd[i] = root * weight;
-                    }
+                    centre[i] = m + delta2 * (direct[i] - m) * weight;
+                    sd[i] = sqrt(delta2 * variance[i] * total) * weight;
+                }
+                if (work & PYFH_DRAW) {
+                    double pull = shares[at + k] * (direct[i] - m);
+                    double scatter = sqrt(shares[at + k] * variance[i]) * noise[i];
+                    /* The parameters were drawn with the inactive areas integrated out. */
+                    double lean = PYFH_LEAN * active[i], fresh = 1.0 - PYFH_STALE * active[i];
+                    e = work & PYFH_OVERRELAX ? (1.0 - lean) * pull + fresh * scatter + lean * (theta[i] - m)
+                                              : pull + scatter;
+                    theta[i] = m + e;
                 }
                 if (work & PYFH_CROSS) {
                     e *= active[i];

@@ -36,13 +36,17 @@
 #define PYFH_EACH_LANE(k) for (int k = 0; k < PYFH_LANES; k++)
 #endif
 
-/* A short loop that must unroll, for the loop over lanes around it to vectorise. */
+/* A short loop that must unroll, for the loop over lanes around it to vectorise; and one over four
+   lanes, which must not. */
 #if defined(__clang__)
 #define PYFH_UNROLLED _Pragma("clang loop unroll(full)")
+#define PYFH_ROLLED _Pragma("clang loop vectorize(assume_safety) vectorize_width(4)")
 #elif defined(__GNUC__)
 #define PYFH_UNROLLED _Pragma("GCC unroll 8")
+#define PYFH_ROLLED _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
 #else
 #define PYFH_UNROLLED
+#define PYFH_ROLLED
 #endif
 
 static int pyfh_level = 0; /* 0: baseline, 1: AVX2, 2: AVX-512 */
@@ -85,6 +89,18 @@ PYFH_INLINE int pyfh_choose_level(void) { return pyfh_level; }
 
 #endif
 
+PYFH_INLINE uint64_t pyfh_bits(double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+PYFH_INLINE double pyfh_from_bits(uint64_t bits) {
+    double x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
 /* Unlike fmin and fmax, these become single vector instructions. */
 PYFH_INLINE double pyfh_min(double a, double b) { return a < b ? a : b; }
 PYFH_INLINE double pyfh_max(double a, double b) { return a > b ? a : b; }
@@ -95,12 +111,7 @@ typedef int64_t pyfh_mask;
 PYFH_INLINE pyfh_mask pyfh_less(double a, double b) { return -(pyfh_mask)(a < b); }
 
 PYFH_INLINE double pyfh_choose(pyfh_mask mask, double yes, double no) {
-    pyfh_mask a, b;
-    memcpy(&a, &yes, sizeof a);
-    memcpy(&b, &no, sizeof b);
-    a = (a & mask) | (b & ~mask);
-    memcpy(&yes, &a, sizeof a);
-    return yes;
+    return pyfh_from_bits((pyfh_bits(yes) & mask) | (pyfh_bits(no) & ~mask));
 }
 
 #endif

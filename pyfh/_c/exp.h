@@ -25,11 +25,7 @@ PYFH_INLINE double pyfh_exp(double x) {
     double power = x * 1.4426950408889634 + rounder, halvings = power - rounder;
     /* log 2 in two parts, of which the first multiplies exactly */
     double rest = x - halvings * 0.693359375 + halvings * 2.1219444005469058e-4;
-    uint64_t bits;
-    memcpy(&bits, &power, sizeof bits);
-    bits = (bits + 1023) << 52;
-    memcpy(&power, &bits, sizeof bits);
-    return power * pyfh_polynomial(taylor, 12, rest);
+    return pyfh_from_bits((pyfh_bits(power) + 1023) << 52) * pyfh_polynomial(taylor, 12, rest);
 }
 
 /* log(x), to 1e-15; NaN unless x is positive */
@@ -37,15 +33,10 @@ PYFH_INLINE double pyfh_ln(double x) {
     static const double odd[12] = {2.0,      2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11,
                                    2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19, 2.0 / 21, 2.0 / 23};
     const uint64_t root_half = 0x3FE6A09E667F3BCDULL, one = 0x3FF0000000000000ULL;
-    uint64_t bits;
-    double power, rest;
-    memcpy(&bits, &x, sizeof bits);
     /* x = rest * 2^power, with rest within a factor of root two of 1 */
-    bits += one - root_half;
-    uint64_t high = (bits >> 52) | 0x4330000000000000ULL;
-    uint64_t low = (bits & 0x000FFFFFFFFFFFFFULL) + root_half;
-    memcpy(&power, &high, sizeof power);
-    memcpy(&rest, &low, sizeof rest);
+    const uint64_t bits = pyfh_bits(x) + (one - root_half);
+    const double power = pyfh_from_bits((bits >> 52) | 0x4330000000000000ULL);
+    const double rest = pyfh_from_bits((bits & 0x000FFFFFFFFFFFFFULL) + root_half);
     double s = (rest - 1.0) / (rest + 1.0);
     double found = (power - (4503599627370496.0 + 1023.0)) * 0.6931471805599453 +
                    s * pyfh_polynomial(odd, 12, s * s);

@@ -4,18 +4,6 @@
 
 #include "dispatch.h"
 
-PYFH_INLINE uint64_t pyfh_bits(double x) {
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return bits;
-}
-
-PYFH_INLINE double pyfh_from_bits(uint64_t bits) {
-    double x;
-    memcpy(&x, &bits, sizeof x);
-    return x;
-}
-
 /* Of a quintic, for one value or a vector of them. */
 #define PYFH_HEIGHT(c, x) (c[0] + c[1] * x + x * x * (c[2] + c[3] * x + x * x * (c[4] + c[5] * x)))
 #define PYFH_SLOPE(c, x) (c[1] + x * (2.0 * c[2] + 3.0 * (c[3] * x)) + x * x * x * (4.0 * c[4] + 5.0 * (c[5] * x)))

@@ -39,18 +39,12 @@ PYFH_INLINE uint64_t pyfh_word(pyfh_rng *rng) {
 
 /* A word's top 52 bits, in [0, 1). Its low 10 bits are left to choose a layer. */
 PYFH_INLINE double pyfh_fraction(uint64_t word) {
-    double value;
-    word = word >> 12 | 0x3FF0000000000000ULL;
-    memcpy(&value, &word, sizeof value);
-    return value - 1.0;
+    return pyfh_from_bits(word >> 12 | 0x3FF0000000000000ULL) - 1.0;
 }
 
 /* The same in (-1, 1). Setting the last bit makes it symmetric about zero. */
 PYFH_INLINE double pyfh_signed_fraction(uint64_t word) {
-    double value;
-    word = word >> 12 | 0x4000000000000001ULL;
-    memcpy(&value, &word, sizeof value);
-    return value - 3.0;
+    return pyfh_from_bits(word >> 12 | 0x4000000000000001ULL) - 3.0;
 }
 
 /* Uniform on the open interval (0, 1). */

@@ -12,7 +12,14 @@ PYFH_INLINE void pyfh_clear(double *lane) {
 }
 
 PYFH_INLINE double pyfh_total(const double *lane) {
+#if defined(__GNUC__) /* the same sum, which GCC would make one lane at a time */
+    typedef double two __attribute__((vector_size(16)));
+    two a = {lane[0], lane[1]}, b = {lane[2], lane[3]}, c = {lane[4], lane[5]}, d = {lane[6], lane[7]};
+    a = (a + c) + (b + d);
+    return a[0] + a[1];
+#else
     return ((lane[0] + lane[4]) + (lane[2] + lane[6])) + ((lane[1] + lane[5]) + (lane[3] + lane[7]));
+#endif
 }
 
 /* A product of positive numbers whose binary exponents are carried apart, so it cannot overflow. */
@@ -24,13 +31,9 @@ typedef struct {
 #define PYFH_ONE {{1, 1, 1, 1, 1, 1, 1, 1}, {0}}
 
 PYFH_INLINE void pyfh_multiply(pyfh_product *product, int lane, double factor) {
-    uint64_t bits;
-    factor *= product->mantissa[lane];
-    memcpy(&bits, &factor, sizeof bits);
+    const uint64_t bits = pyfh_bits(factor * product->mantissa[lane]);
     product->exponent[lane] += (int64_t)(bits >> 52) - 1023;
-    bits = (bits & 0x000FFFFFFFFFFFFFULL) | 0x3FF0000000000000ULL;
-    memcpy(&factor, &bits, sizeof bits);
-    product->mantissa[lane] = factor;
+    product->mantissa[lane] = pyfh_from_bits((bits & 0x000FFFFFFFFFFFFFULL) | 0x3FF0000000000000ULL);
 }
 
 PYFH_INLINE double pyfh_log(const pyfh_product *product) {

@@ -13,6 +13,7 @@ from pyfh.posterior import Array
 from pyfh.sae.core._cells import Cells
 from pyfh.sae.core.part import Effect, Maker, Part
 from pyfh.sae.engines._interweaving import Interweaving
+from pyfh.sae.engines._sweeps import MOST_COEFFICIENTS, Sweeps
 from pyfh.sae.engines.general import General
 from pyfh.sae.engines.interweaving import Plan
 from pyfh.sae.region._constrained import ConstrainedAreas
@@ -39,6 +40,10 @@ class Markov:
             first = _placed(spec, spec.effects[0], spec.effects[0].fused(scaled, spec.prior))
         else:
             prior, count = spec.prior.standardised(scaled.scale), float(scaled.active.sum())
+            simple = scaled.flat_beta and not (spec.features or prior["scale"])
+            if simple and scaled.X.shape[1] <= MOST_COEFFICIENTS:
+                self.chains = _chains(spec, seeds, [lambda _: Sweeps(prior, count)])
+                return
             first = partial(Regression, prior=prior, count=count, overrelax=bool(spec.features))
         on_data = [part for part in spec.parts if not part.in_prior and part is not spec.likelihood]
         others = [_placed(spec, part, part.step(scaled)) for part in on_data]
