@@ -6,7 +6,7 @@ Everything is on the standardised scale of `pyfh.sae.core.scaled`.
 """
 
 cimport cython
-from libc.math cimport M_PI, cbrt, erfc, fabs
+from libc.math cimport M_PI, erfc, fabs
 from libc.string cimport memcpy
 
 from pyfh._random cimport Stream, accept, fill_gamma, fill_normal, normal
@@ -224,12 +224,12 @@ cdef class OverrelaxedAreas(Step):
 cdef double overrelaxed_gamma(Rng *rng, double shape, double current, double lean) noexcept nogil:
     """A Metropolis-Hastings move of a gamma variable, with a correlation of about `lean`.
 
-    It is Adler's move on the variable's cube root, which is nearly normal (Wilson and Hilferty).
+    It is Adler's move on the variable's fourth root, which is nearly normal (Hawkins and Wixley).
     """
-    cdef double d = shape - 1.0 / 3, root = sqrt(9 * d), old = cbrt(current / d)
+    cdef double d = shape - 0.25, root = 4 * sqrt(d), old = sqrt(sqrt(current * (1 / d)))
     cdef double z = (old - 1) * root, to = lean * z + sqrt(1 - lean * lean) * normal(rng)
-    cdef double new = 1 + to / root, proposal = d * new * new * new
-    cdef double log_ratio = 0.5 * (to * to - z * z) + current - proposal + 3 * d * log(new / old)
+    cdef double new = 1 + to * (1 / root), proposal = d * (new * new) * (new * new)
+    cdef double log_ratio = 0.5 * (to * to - z * z) + current - proposal + 4 * d * log(new / old)
     return proposal if accept(rng, log_ratio) else current
 
 
@@ -264,7 +264,7 @@ cdef class Regression(Step):
         self.prior, self.normals = prior, np.empty((64, work.state.p))
         self.shapes, self.gammas = np.full((2, 64), prior.shape + 0.5 * count)
         self.matrix, self.change = &work.matrix[0], &work.vector[0]
-        # With few areas the cube root of δ²'s gamma variable is too far from normal.
+        # With few areas the fourth root of δ²'s gamma variable is too far from normal.
         self.watching, self.seen = overrelax and count >= 10, -10
 
     cdef void apply(self, State *s) noexcept nogil:

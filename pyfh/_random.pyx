@@ -22,7 +22,9 @@ cdef extern from "truncated.h" nogil:
     void pyfh_fill_gamma(
         Rng *rng, const double *shape, const double *step, double *out, Py_ssize_t n
     )
-    void pyfh_fill_tails(Rng *rng, const double *depth, double *out, Py_ssize_t n)
+    void pyfh_fill_tails(
+        Rng *rng, const double *depth, double *out, Py_ssize_t n, int ready, int *wanted
+    )
     void pyfh_build_hazards()
     double pyfh_chord_loss(double h)
     double pyfh_truncated(Rng *rng, double mean, double sd, double low, double high)
@@ -92,8 +94,13 @@ cdef void fill_truncated(
     pyfh_fill_truncated(rng, mean, sd, low, high, out, n)
 
 
-cdef void fill_tails(Rng *rng, const double *depth, double *out, Py_ssize_t n) noexcept nogil:
-    pyfh_fill_tails(rng, depth, out, n)
+cdef int fill_tails(
+    Rng *rng, const double *depth, double *out, Py_ssize_t n, int ready
+) noexcept nogil:
+    """Returns the kind of variates that were best `ready` in `out`."""
+    cdef int wanted = NO_VARIATES
+    pyfh_fill_tails(rng, depth, out, n, ready, &wanted)
+    return wanted
 
 
 cdef double truncated(Rng *rng, double mean, double sd, double low, double high) noexcept nogil:
@@ -167,7 +174,7 @@ cdef class Stream:
         if depth.shape[0] % PYFH_LANES:
             raise ValueError("The depths must fill whole rows of lanes.")
         cdef double[::1] out = np.empty(depth.shape[0])
-        fill_tails(&self.rng, &depth[0], &out[0], out.shape[0])
+        fill_tails(&self.rng, &depth[0], &out[0], out.shape[0], NO_VARIATES)
         return out.base
 
     def truncated(self, mean, sd, low, high):

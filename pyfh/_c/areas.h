@@ -52,10 +52,12 @@ PYFH_INLINE double pyfh_collect(double *lane) {
 enum {
     PYFH_PREDICT = 1,     /* update `mean` */
     PYFH_CONDITIONAL = 2, /* write the mean and sd of theta given the parameters and the data */
-    PYFH_DRAW = 4,        /* draw theta from that normal, and renew `normals` */
+    PYFH_DRAW = 4,        /* draw theta from that normal, with `normals` */
     PYFH_CROSS = 8,       /* update `cross` */
     PYFH_UNEQUAL = 16,    /* the prior variances are `spread`, not delta2 */
-    PYFH_OVERRELAX = 32   /* the draw has the correlation PYFH_LEAN with the last */
+    PYFH_OVERRELAX = 32,  /* the draw has the correlation PYFH_LEAN with the last */
+    PYFH_NORMALS = 64,    /* fill `normals` afresh, as a draw always does */
+    PYFH_EXPONENTIALS = 128 /* fill them with standard exponentials */
 };
 
 #define PYFH_LEAN (-0.28)
@@ -65,7 +67,9 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                                   const int p) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;
     const double *effect = s->effect, *active = s->active, *spread = s->spread;
-    const double common = s->delta2, *edge = work & PYFH_DRAW ? s->rng->tables->edge[PYFH_NORMAL] : NULL;
+    const int renew = work & (PYFH_DRAW | PYFH_NORMALS | PYFH_EXPONENTIALS);
+    const int kind = work & PYFH_EXPONENTIALS ? PYFH_EXPONENTIAL : PYFH_NORMAL;
+    const double common = s->delta2, *edge = renew ? s->rng->tables->edge[kind] : NULL;
     const int level = pyfh_level;
     double *theta = s->theta, *mean = s->mean, *noise = s->normals;
     double beta[PYFH_NARROW], sums[PYFH_NARROW + 1][PYFH_LANES];
@@ -75,15 +79,15 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
     for (ptrdiff_t first = 0, n = s->n; first < n; first += PYFH_BLOCK) {
         const size_t count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
         PYFH_ALIGNED double shares[PYFH_BLOCK];
-        if (work & PYFH_DRAW) pyfh_begin_block(s->rng, &block, 0);
+        if (renew) pyfh_begin_block(s->rng, &block, 0);
         /* The generators step while the processor waits for these divisions. */
-        for (size_t at = 0; work & PYFH_DRAW && at < count; at += PYFH_LANES) {
+        for (size_t at = 0; work & (PYFH_CONDITIONAL | PYFH_DRAW) && at < count; at += PYFH_LANES) {
             PYFH_EACH_LANE(k) {
                 const ptrdiff_t i = first + at + k;
                 const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
                 shares[at + k] = delta2 / (variance[i] + delta2);
             }
-            pyfh_words(s->rng, block.words + at, PYFH_LANES);
+            if (renew) pyfh_words(s->rng, block.words + at, PYFH_LANES);
         }
         for (size_t at = 0, row = first; at < count; at += PYFH_LANES, row += PYFH_LANES) {
             const double *x = design + row * p;
@@ -94,13 +98,8 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                     for (int j = 0; j < p; j++) m += beta[j] * x[j * PYFH_LANES + k];
                     mean[i] = m;
                 }
-                if (work & PYFH_CONDITIONAL) {
-                    const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
-                    /* In this form the root does not wait for the division. */
-                    double total = variance[i] + delta2, weight = 1.0 / total;
-                    centre[i] = m + delta2 * (direct[i] - m) * weight;
-                    sd[i] = sqrt(delta2 * variance[i] * total) * weight;
-                }
+                if (work & PYFH_CONDITIONAL)
+                    centre[i] = m + shares[at + k] * (direct[i] - m), sd[i] = sqrt(shares[at + k] * variance[i]);
                 if (work & PYFH_DRAW) {
                     double pull = shares[at + k] * (direct[i] - m);
                     double scatter = sqrt(shares[at + k] * variance[i]) * noise[i];
@@ -117,9 +116,9 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                 }
             }
             /* The next normals are made while the processor waits for these roots. */
-            if (work & PYFH_DRAW) pyfh_block_row(level, PYFH_NORMAL, edge, &block, at, noise + row);
+            if (renew) pyfh_block_row(level, kind, edge, &block, at, noise + row);
         }
-        if (work & PYFH_DRAW) pyfh_finish_block(s->rng, PYFH_NORMAL, &block, noise + first);
+        if (renew) pyfh_finish_block(s->rng, kind, &block, noise + first);
     }
     if (work & PYFH_CROSS)
         for (int j = 0; j <= p; j++) s->cross[j] = pyfh_total(sums[j]);

@@ -116,7 +116,7 @@ static PYFH_ALIGNED double pyfh_pieces[128][8];
 PYFH_INLINE void pyfh_one_sided_loop(const double *mean, const double *sd, const double *lower,
                                      const double *upper, const double *counts, ptrdiff_t n,
                                      double *__restrict m, double *__restrict v, double *total) {
-    const double rounder = 6755399441055744.0, zero = PYFH_BELOW_ZERO - 0.5;
+    const double rounder = 6755399441055744.0, zero = PYFH_BELOW_ZERO - 0.5, none = pyfh_hidden(0.0);
     double sums[PYFH_LANES] = {0};
     pyfh_product product = PYFH_ONE;
     for (ptrdiff_t start = 0; start < n; start += 128) {
@@ -126,7 +126,7 @@ PYFH_INLINE void pyfh_one_sided_loop(const double *mean, const double *sd, const
         for (ptrdiff_t k = 0, i = start; k < count; k++, i++) {
             /* One division serves for a and for r. */
             double gap = pyfh_max(pyfh_max(lower[i] - mean[i], mean[i] - upper[i]), -8.49 * sd[i]);
-            double cut = pyfh_max(gap, 0.0), span = PYFH_KNEE * sd[i] + cut, per = 1.0 / (span * sd[i]);
+            double cut = pyfh_max(gap, none), span = PYFH_KNEE * sd[i] + cut, per = 1.0 / (span * sd[i]);
             beyond[k] = cut * (span * per), per *= sd[i];
             r[k] = sd[i] * per, x[k] = 32.0 * gap * per + zero;
         }

@@ -105,6 +105,12 @@ PYFH_INLINE double pyfh_from_bits(uint64_t bits) {
 PYFH_INLINE double pyfh_min(double a, double b) { return a < b ? a : b; }
 PYFH_INLINE double pyfh_max(double a, double b) { return a > b ? a : b; }
 
+/* A constant that the compiler cannot see. Given one that it can, GCC turns those into three. */
+PYFH_INLINE double pyfh_hidden(double constant) {
+    volatile double hidden = constant;
+    return hidden;
+}
+
 /* Choices as bit masks: compilers turn nested conditionals into branches, which do not vectorise. */
 typedef int64_t pyfh_mask;
 

@@ -53,9 +53,9 @@ PYFH_INLINE uint64_t pyfh_tangent_at(double depth) {
     return pyfh_bits(depth + (281474976710656.0 - PYFH_SHALLOWEST)) & 255;
 }
 
-/* The exponent and six leading bits of h. */
+/* The exponent and six leading bits of h, which is at least PYFH_LEAST_HAZARD. */
 PYFH_INLINE uint64_t pyfh_chord_at(double h) {
-    return (pyfh_bits(pyfh_max(h, PYFH_LEAST_HAZARD)) >> 46) - (pyfh_bits(PYFH_LEAST_HAZARD) >> 46);
+    return (pyfh_bits(h) >> 46) - (pyfh_bits(PYFH_LEAST_HAZARD) >> 46);
 }
 
 /* Where to read h's chord, so that it curves about as H's inverse does; and that place's slope. */

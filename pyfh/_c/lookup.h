@@ -22,12 +22,12 @@ PYFH_AVX2 void pyfh_four_pairs(const double *a, const double *b, const double *c
     *first = _mm256_unpacklo_pd(even, odd), *second = _mm256_unpackhi_pd(even, odd);
 }
 
-PYFH_AVX2 void pyfh_lines_avx2(double (*table)[2], const uint64_t *which, const double *x,
+PYFH_AVX2 void pyfh_lines_avx2(const double *table, const uint64_t *start, const double *x,
                                double *height, int n) {
     for (int i = 0; i < n; i += 4) {
         __m256d a, b;
-        pyfh_four_pairs(table[which[i]], table[which[i + 1]], table[which[i + 2]], table[which[i + 3]],
-                        &a, &b);
+        pyfh_four_pairs(table + start[i], table + start[i + 1], table + start[i + 2],
+                        table + start[i + 3], &a, &b);
         _mm256_storeu_pd(height + i, a + b * _mm256_loadu_pd(x + i));
     }
 }
@@ -46,16 +46,16 @@ PYFH_AVX2 void pyfh_quintics_avx2(const double *table, const uint64_t *start, co
 }
 #endif
 
-/* Each entry is a straight line. Writes its height at x. */
-PYFH_INLINE void pyfh_lines(double (*table)[2], const uint64_t *which, const double *x, double *height,
+/* A straight line's coefficients lie from each `start`. Writes its height at x. */
+PYFH_INLINE void pyfh_lines(const double *table, const uint64_t *start, const double *x, double *height,
                             int n) {
 #ifdef PYFH_X86
     if (pyfh_level) {
-        pyfh_lines_avx2(table, which, x, height, n);
+        pyfh_lines_avx2(table, start, x, height, n);
         return;
     }
 #endif
-    for (int i = 0; i < n; i++) height[i] = table[which[i]][0] + table[which[i]][1] * x[i];
+    for (int i = 0; i < n; i++) height[i] = table[start[i]] + table[start[i] + 1] * x[i];
 }
 
 /* A quintic's coefficients lie from each `start`. Writes its height at x and, unless `slope` is NULL,

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#include "sums.h"
+#include "areas.h"
 
 /* A row of numbers for each of these. */
 typedef struct {
@@ -19,6 +19,17 @@ typedef struct {
 
 #define PYFH_EACH_AREA(row, k) \
     for (ptrdiff_t row = first; row < last; row += PYFH_LANES) PYFH_EACH_LANE(k)
+
+/* pyfh_conditionals for a state with no `spread`. While it waits for their roots it also fills
+   `out` with standard variates of this kind. */
+PYFH_VECTOR(pyfh_conditionals_and_variates,
+            (const pyfh_state *s, double *centre, double *sd, int kind, double *out),
+            (s, centre, sd, kind, out)) {
+    pyfh_state with = *s;
+    with.normals = out;
+    if (kind == PYFH_NORMAL) pyfh_pass(&with, PYFH_PREDICT | PYFH_CONDITIONAL | PYFH_NORMALS, centre, sd);
+    else pyfh_pass(&with, PYFH_PREDICT | PYFH_CONDITIONAL | PYFH_EXPONENTIALS, centre, sd);
+}
 
 /* Writes `x`, `per_sd` and `depth`. *out is about how far the sum's mean lies above the usual one. */
 PYFH_VECTOR(pyfh_pull, (const pyfh_rows *rows, ptrdiff_t first, ptrdiff_t last, double *out),

@@ -79,22 +79,23 @@ PYFH_COLD double pyfh_mend_tail(pyfh_rng *rng, double depth, double h, double z,
     return z;
 }
 
-/* For standard normals beyond `depth`, in whole rows of lanes. */
+/* Turns standard exponentials in `z` into standard normals beyond `depth`, in whole rows of lanes. */
 PYFH_INLINE void pyfh_tails_by_hazard(pyfh_rng *rng, const double *depth, double *__restrict z, int n) {
     PYFH_ALIGNED double h[PYFH_BLOCK], x[PYFH_BLOCK];
     PYFH_ALIGNED uint64_t which[PYFH_BLOCK];
+    const double shallowest = pyfh_hidden(PYFH_SHALLOWEST), deepest = pyfh_hidden(PYFH_DEEPEST);
+    const double least = pyfh_hidden(PYFH_LEAST_HAZARD);
     pyfh_mask doubtful = 0;
-    pyfh_fill_exponential(rng, h, n);
     for (int i = 0; i < n; i++) {
-        x[i] = pyfh_min(pyfh_max(depth[i], PYFH_SHALLOWEST), PYFH_DEEPEST);
-        which[i] = pyfh_tangent_at(x[i]);
+        x[i] = pyfh_min(pyfh_max(depth[i], shallowest), deepest);
+        which[i] = 2 * pyfh_tangent_at(x[i]);
     }
-    pyfh_lines(pyfh_tangents, which, x, x, n);
+    pyfh_lines((double *)pyfh_tangents, which, x, x, n);
     for (int i = 0; i < n; i++) {
         double unused;
-        h[i] += x[i], which[i] = pyfh_chord_at(h[i]), x[i] = pyfh_bent(h[i], &unused);
+        h[i] = z[i] + x[i], which[i] = 2 * pyfh_chord_at(pyfh_max(h[i], least)), x[i] = pyfh_bent(h[i], &unused);
     }
-    pyfh_lines(pyfh_chords, which, x, z, n);
+    pyfh_lines((double *)pyfh_chords, which, x, z, n);
     for (int i = 0; i < n; i++) doubtful |= pyfh_less(z[i], depth[i]) | pyfh_less(h[i], PYFH_LEAST_HAZARD);
     /* One credit passes along the tries. Each is charged the greatest loss, and only the one at
        which it runs out needs its own loss worked out. */
@@ -121,6 +122,7 @@ PYFH_INLINE void pyfh_by_normal(pyfh_rng *rng, const double *mean, const double 
         for (int i = 0; i < n; i++) /* any further is left to the retry, which keeps more digits */
             depth[i] = pyfh_min(pyfh_max(low[i] - mean[i], mean[i] - high[i]) / sd[i], PYFH_DEEPEST);
         for (int i = n; i % PYFH_LANES; i++) depth[i] = 0.0;
+        pyfh_fill_exponential(rng, z, PYFH_WHOLE_ROWS(n));
         pyfh_tails_by_hazard(rng, depth, z, PYFH_WHOLE_ROWS(n));
     } else {
         pyfh_fill_normal(rng, z, PYFH_WHOLE_ROWS(n));
@@ -161,9 +163,11 @@ PYFH_VECTOR(pyfh_fill_truncated,
     }
 }
 
-/* Standard normals beyond `depth`, which costs less. n is whole rows of lanes. */
-PYFH_VECTOR(pyfh_fill_tails, (pyfh_rng *rng, const double *depth, double *__restrict z, ptrdiff_t n),
-            (rng, depth, z, n)) {
+/* Standard normals beyond `depth`, which costs less. n is whole rows of lanes. `z` may already hold
+   standard variates of the kind `ready`, or else that is PYFH_KINDS. *wanted is the kind it last used. */
+PYFH_VECTOR(pyfh_fill_tails,
+            (pyfh_rng *rng, const double *depth, double *__restrict z, ptrdiff_t n, int ready, int *wanted),
+            (rng, depth, z, n, ready, wanted)) {
     for (; n > 0; n -= PYFH_BLOCK, depth += PYFH_BLOCK, z += PYFH_BLOCK) {
         const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
         int64_t mild = 0, deep = 0;
@@ -176,11 +180,12 @@ PYFH_VECTOR(pyfh_fill_tails, (pyfh_rng *rng, const double *depth, double *__rest
         } else if (8 * mild > 7 * count) {
             PYFH_ALIGNED pyfh_mask refused[PYFH_BLOCK];
             int places[PYFH_BLOCK];
-            pyfh_fill_normal(rng, z, count);
+            if (ready != (*wanted = PYFH_NORMAL)) pyfh_fill_normal(rng, z, count);
             for (int i = 0; i < count; i++) refused[i] = pyfh_less(z[i], depth[i]);
             for (int k = 0, left = pyfh_where(refused, count, places); k < left; k++)
                 z[places[k]] = pyfh_truncated(rng, 0.0, 1.0, depth[places[k]], INFINITY);
         } else {
+            if (ready != (*wanted = PYFH_EXPONENTIAL)) pyfh_fill_exponential(rng, z, count);
             pyfh_tails_by_hazard(rng, depth, z, count);
         }
     }

@@ -92,9 +92,10 @@ class Model:
         """
         spec = self.vetted()
         schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress)
+        method = choice.checked(spec, schedule, method, sweeps)
+        found = conflicts(spec) if spec.constrained and spec.arguments["constraints"] else None
         fit = Fit(choice.sample(spec, schedule, method, sweeps), self)
-        if spec.constrained and spec.arguments["constraints"]:
-            found = conflicts(spec)
+        if found:
             for message in filter(None, [found.message, found.drift(fit.arrays["theta"])]):
                 warn(message, ConflictWarning)
         fit.warn_unless_converged()

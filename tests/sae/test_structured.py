@@ -217,7 +217,8 @@ def test_simulation_based_calibration(name, count):
     for seed in range(count):
         truth, y, totals = simulate(world, rng)
         model = build(world, y, totals)
-        fit = choice.sample(model.spec, Schedule.checked(10, 4, seed, 0, 4, 1, False), None, None)
+        schedule = Schedule.checked(10, 4, seed, 0, 4, 1, False)
+        fit = choice.sample(model.spec, schedule, "structured", None)
         ranks.append((stacked(world, fit).reshape(40, -1)[1:] < truth).sum(axis=0))
     p = [stats.chisquare(np.bincount(r // 10, minlength=4)).pvalue for r in np.transpose(ranks)]
     assert min(p) > 0.002 / len(p)

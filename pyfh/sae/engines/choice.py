@@ -56,7 +56,8 @@ def sampler_for(spec: Spec, method: str | None) -> str:
     return method or methods[0]
 
 
-def sample(spec: Spec, schedule: Schedule, method: str | None, sweeps: int | None) -> Draws:
+def checked(spec: Spec, schedule: Schedule, method: str | None, sweeps: int | None) -> str:
+    """The sampler to use, once nothing stands in its way."""
     method = sampler_for(spec, method)
     require_proper(spec)
     if sweeps is not None and method != "metropolis":
@@ -65,6 +66,10 @@ def sample(spec: Spec, schedule: Schedule, method: str | None, sweeps: int | Non
         schedule.kept * (len(spec.areas) + 2 * (1 + spec.width)),
         "Ask for fewer draws or chains, or use integrate(), which keeps none.",
     )
+    return method
+
+
+def sample(spec: Spec, schedule: Schedule, method: str, sweeps: int | None) -> Draws:
     began = perf_counter()
     if method == "metropolis":
         from pyfh.sae.engines.two_stage import sample_two_stages

@@ -72,7 +72,7 @@ class Marginal:
 
     def __init__(self, spec: Spec, moments: bool = False) -> None:
         scaled, prior = spec.scaled, spec.prior.standardised(spec.scaled.scale)
-        self.order = moment_orders(spec).variables["delta2"]
+        self.order = moment_orders(spec).variables["delta2"] if moments else 0
         self.work = work = Workspace(scaled.padded)
         powers = [k for k in (1, 2) if moments and k < self.order]
 
@@ -94,7 +94,7 @@ class Marginal:
         self.log_density = grid.values[0] - grid.values[0].max()
 
     def weights(self, power: int = 0) -> Array:
-        """Weights for the mean of something that grows like δ² to this ``power``."""
+        """With ``moments``: weights for the mean of what grows like δ² to this ``power``."""
         weights = np.exp(self.log_density)
         weights /= weights.sum()
         if self.nodes[-1] == HIGHEST and power < self.order:

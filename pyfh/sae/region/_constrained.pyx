@@ -90,7 +90,9 @@ cdef class ConstrainedAreas(Step):
         cdef double *sd = &self.normals[1, 0]
         if s.areas_drawn:
             return
-        if count or self.redrawing:
+        if self.redrawing:
+            self.redraw.condition(s, centre, sd)
+        elif count:
             conditionals(s, centre, sd)
         elif s.spread == NULL:
             predict(s)
@@ -100,7 +102,7 @@ cdef class ConstrainedAreas(Step):
             if self.turn == 0 or self.tuning and (self.turn == 10 or self.turn == 40):
                 self.redraw.fit(s, centre, sd)
             self.redraw.move(s, centre, sd)
-            if self.tuning and self.turn == 30:
+            if self.tuning and self.turn == 25:
                 self.choose()
         for _ in range(self.sweeps if self.move_pairs and thorough else 0):
             self.pair_moves(s, False)

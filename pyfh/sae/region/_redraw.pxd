@@ -42,11 +42,14 @@ cdef class Redraw:
     cdef Py_ssize_t count, size, tries
     cdef bint rooms, in_order
     cdef double[:, ::1] gathered
+    # The kind of standard variates that `drawn` holds, and the kind that the last draw began with.
+    cdef int ready, wanted
     cdef Bounds bounds
     cdef const double[::1] weights
     cdef const Py_ssize_t[:, ::1] runs
     cdef object storage
 
+    cdef void condition(self, const State *s, double *centre, double *sd) noexcept nogil
     cdef void gather(self, const State *s, const double *centre, const double *sd) noexcept nogil
     cdef void aim(self, Total *total, double gap) noexcept nogil
     cdef void find_tilts(self) noexcept nogil

@@ -10,8 +10,8 @@ plain draws soon meet it.
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
-from pyfh._kernels cimport choose_level
-from pyfh._random cimport accept, fill_tails, truncated
+from pyfh._kernels cimport choose_level, conditionals
+from pyfh._random cimport NO_VARIATES, accept, fill_tails, truncated
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from pyfh._kernels import aligned
 
 
 cdef extern from "redraw.h" nogil:
+    void pyfh_conditionals_and_variates(
+        const State *s, double *centre, double *sd, int kind, double *out
+    )
     void pyfh_pull(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
     void pyfh_tilt(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double tilt)
     void pyfh_place(const Rows *rows, Py_ssize_t first, Py_ssize_t last, double *out)
@@ -45,7 +48,7 @@ cdef class Redraw:
         self.count, self.size = len(layout.amounts), len(layout.weight)
         self.rooms, self.runs = len(layout.firmness), layout.runs
         self.bounds, self.weights = Bounds(layout.lower, layout.upper), layout.weight
-        self.in_order = layout.in_order
+        self.in_order, self.ready, self.wanted = layout.in_order, NO_VARIATES, NO_VARIATES
         cdef double[:, ::1] x = aligned(18, self.size)
         x[:, :] = 1
         self.gathered = x[8:11]
@@ -62,6 +65,14 @@ cdef class Redraw:
             self.totals[g].first, self.totals[g].last = starts[g], starts[g + 1]
             self.totals[g].runs, self.totals[g].amount = ends[g], amounts[g]
             self.totals[g].firmness = firmness[g] if self.rooms else 0
+
+    cdef void condition(self, const State *s, double *centre, double *sd) noexcept nogil:
+        """Write the conditionals. The next move's random numbers cost little if made with them."""
+        self.ready = self.wanted if self.in_order and s.spread == NULL else NO_VARIATES
+        if self.ready == NO_VARIATES:
+            conditionals(s, centre, sd)
+        else:
+            pyfh_conditionals_and_variates(s, centre, sd, self.ready, self.rows.drawn)
 
     cdef void gather(self, const State *s, const double *centre, const double *sd) noexcept nogil:
         cdef Py_ssize_t run, source, target, size
@@ -117,7 +128,7 @@ cdef class Redraw:
         cdef Py_ssize_t g, i
         cdef double below, above, mean, pull
         self.gather(s, centre, sd)
-        self.tries = 0
+        self.tries, self.ready = 0, NO_VARIATES
         for g in range(self.count):
             self.totals[g].tilt = self.totals[g].taken = 0
         self.find_tilts()
@@ -160,7 +171,8 @@ cdef class Redraw:
             if not total.slack:
                 self.aim(total, gap)
                 pyfh_tilt(r, total.first, total.last, total.tilt)
-        fill_tails(s.rng, r.depth, r.drawn, self.size)
+        self.wanted = fill_tails(s.rng, r.depth, r.drawn, self.size, self.ready)
+        self.ready = NO_VARIATES
         self.tries += 1
         for g in range(self.count):
             total, room = &self.totals[g], s.theta[s.n + g] if self.rooms else 0
@@ -178,7 +190,7 @@ cdef class Redraw:
         cdef Py_ssize_t i = total.first, attempt
         for attempt in range(4):
             if attempt:
-                fill_tails(s.rng, r.depth + i, r.drawn + i, total.last - i)
+                fill_tails(s.rng, r.depth + i, r.drawn + i, total.last - i, NO_VARIATES)
             pyfh_place(r, i, total.last, room)
             room[0] = total.span - room[0]
             if room[0] >= 0:
