@@ -24,6 +24,8 @@ QUIET_SECONDS = 1.0
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
     """Check a count such as ``draws`` or ``thin``."""
+    if type(value) is int and value >= least:
+        return value
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # R has no integers unless asked.
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

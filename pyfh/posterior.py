@@ -87,7 +87,7 @@ def convergence_problem(series: Mapping[str, Array]) -> str | None:
     if not series:
         return None
     rhat, ess = diagnostics.rhat_ess(_stacked(series))
-    failing = np.flatnonzero(~((rhat <= MAX_RHAT) & (ess >= MIN_ESS)))
+    failing = (~((rhat <= MAX_RHAT) & (ess >= MIN_ESS))).nonzero()[0]
     if not failing.size:
         return None
     names = list(series)

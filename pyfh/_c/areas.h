@@ -50,13 +50,13 @@ PYFH_INLINE double pyfh_collect(double *lane) {
 
 /* What one pass over the areas does: any of these, in this order. */
 enum {
-    PYFH_PREDICT = 1,     /* update `mean` */
-    PYFH_CONDITIONAL = 2, /* write the mean and sd of theta given the parameters and the data */
-    PYFH_DRAW = 4,        /* draw theta from that normal, with `normals` */
-    PYFH_CROSS = 8,       /* update `cross` */
-    PYFH_UNEQUAL = 16,    /* the prior variances are `spread`, not delta2 */
-    PYFH_OVERRELAX = 32,  /* the draw has the correlation PYFH_LEAN with the last */
-    PYFH_NORMALS = 64,    /* fill `normals` afresh, as a draw always does */
+    PYFH_PREDICT = 1,       /* update `mean` */
+    PYFH_CONDITIONAL = 2,   /* write the mean and sd of theta given the parameters and the data */
+    PYFH_DRAW = 4,          /* draw theta from that normal, and renew `normals` */
+    PYFH_CROSS = 8,         /* update `cross` */
+    PYFH_UNEQUAL = 16,      /* the prior variances are `spread`, not delta2 */
+    PYFH_OVERRELAX = 32,    /* the draw has the correlation PYFH_LEAN with the last */
+    PYFH_NORMALS = 64,      /* renew `normals`, though there is no draw */
     PYFH_EXPONENTIALS = 128 /* fill them with standard exponentials */
 };
 
@@ -78,7 +78,7 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
     PYFH_UNROLLED for (int j = 0; j <= p; j++) pyfh_clear(sums[j]);
     for (ptrdiff_t first = 0, n = s->n; first < n; first += PYFH_BLOCK) {
         const size_t count = n - first < PYFH_BLOCK ? n - first : PYFH_BLOCK;
-        PYFH_ALIGNED double shares[PYFH_BLOCK];
+        PYFH_ALIGNED double shares[PYFH_BLOCK], variances[PYFH_BLOCK];
         if (renew) pyfh_begin_block(s->rng, &block, 0);
         /* The generators step while the processor waits for these divisions. */
         for (size_t at = 0; work & (PYFH_CONDITIONAL | PYFH_DRAW) && at < count; at += PYFH_LANES) {
@@ -86,6 +86,7 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                 const ptrdiff_t i = first + at + k;
                 const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
                 shares[at + k] = delta2 / (variance[i] + delta2);
+                variances[at + k] = shares[at + k] * variance[i];
             }
             if (renew) pyfh_words(s->rng, block.words + at, PYFH_LANES);
         }
@@ -99,10 +100,10 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                     mean[i] = m;
                 }
                 if (work & PYFH_CONDITIONAL)
-                    centre[i] = m + shares[at + k] * (direct[i] - m), sd[i] = sqrt(shares[at + k] * variance[i]);
+                    centre[i] = m + shares[at + k] * (direct[i] - m), sd[i] = sqrt(variances[at + k]);
                 if (work & PYFH_DRAW) {
                     double pull = shares[at + k] * (direct[i] - m);
-                    double scatter = sqrt(shares[at + k] * variance[i]) * noise[i];
+                    double scatter = sqrt(variances[at + k]) * noise[i];
                     /* The parameters were drawn with the inactive areas integrated out. */
                     double lean = PYFH_LEAN * active[i], fresh = 1.0 - PYFH_STALE * active[i];
                     e = work & PYFH_OVERRELAX ? (1.0 - lean) * pull + fresh * scatter + lean * (theta[i] - m)

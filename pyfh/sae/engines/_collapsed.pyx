@@ -136,18 +136,22 @@ cdef class Collapsed(Step):
         """Whether to keep the parameters that are now in the state; if so, θ follows them."""
         self.cells.refresh(s)
         self.guide.prepare(s, &self.other, self.tolerance, True)
-        if redraw or not self.guide.bounds.sides and not self.guide.rooms:
-            self.guide.redraw(s, &self.frame, &self.point, &self.other, &self.proposal)
-        else:
-            log_ratio += self.guide.transport(
-                s, &self.frame, &self.point, &self.other, &self.proposal
-            )
-        if not self.guide.land(&self.other, &self.proposal):
-            return False
-        cdef double weight = self.guide.log_weight(s, &self.other, &self.proposal)
-        if not (weight < INFINITY and accept(s.rng, weight - self.weight + log_ratio)):
+        if not self.carry(s, &self.other, log_ratio, redraw):
             return False
         self.frame, self.other = self.other, self.frame
+        return True
+
+    cdef bint carry(self, State *s, const Frame *to, double log_ratio, bint redraw) noexcept nogil:
+        """Propose a θ in this frame, and take it if the whole move is accepted."""
+        if redraw or not self.guide.bounds.sides and not self.guide.rooms:
+            self.guide.redraw(s, &self.frame, &self.point, to, &self.proposal)
+        else:
+            log_ratio += self.guide.transport(s, &self.frame, &self.point, to, &self.proposal)
+        if not self.guide.land(to, &self.proposal):
+            return False
+        cdef double weight = self.guide.log_weight(s, to, &self.proposal)
+        if not (weight < INFINITY and accept(s.rng, weight - self.weight + log_ratio)):
+            return False
         self.point, self.proposal = self.proposal, self.point
         self.weight = weight
         memcpy(s.theta, self.point.theta, (s.n + self.guide.rooms) * sizeof(double))
@@ -157,6 +161,9 @@ cdef class Collapsed(Step):
         cdef double delta2 = s.delta2, log_ratio
         memcpy(&self.before[0], s.beta, s.p * sizeof(double))
         if not self.proposals.propose(s, steps, &log_ratio):
+            if redraw:
+                # The proposal is the present parameters, and a new θ to go with them costs little.
+                self.carry(s, &self.frame, 0, True)
             return False
         # A start that the guide cannot give may be one that the outline cannot either.
         if self.attempt(s, log_ratio if self.weight > -INFINITY else 0, redraw):

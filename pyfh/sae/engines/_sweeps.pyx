@@ -2,7 +2,7 @@
 
 cimport cython
 
-from pyfh._kernels cimport State, Step, VariancePrior, choose_level
+from pyfh._kernels cimport State, Step, VariancePrior, Workspace, choose_level
 from pyfh._random cimport fill_gamma, fill_normal
 
 
@@ -25,7 +25,9 @@ MOST_COEFFICIENTS = PYFH_NARROW
 
 @cython.final
 cdef class Sweeps(Step):
-    """For up to `MOST_COEFFICIENTS` with a flat prior, and a `prior` on δ² that has no scale."""
+    """For areas that are all sampled, up to `MOST_COEFFICIENTS` with a flat prior, and a `prior`
+    on δ² that has no scale.
+    """
 
     cdef double normals[AHEAD * PYFH_NARROW]
     cdef double shapes[AHEAD]
@@ -33,8 +35,12 @@ cdef class Sweeps(Step):
     cdef double rate
     cdef Py_ssize_t used
 
-    def __init__(self, VariancePrior prior, double count):
-        cdef int k
+    def __init__(self, Workspace work, VariancePrior prior):
+        cdef Py_ssize_t k
+        cdef double count = 0
+        for k in range(work.state.n):
+            count += work.state.active[k]
+            work.state.variance[k] *= work.state.active[k]
         self.rate, self.used = prior.rate, AHEAD
         for k in range(AHEAD):
             self.shapes[k] = prior.shape + 0.5 * count

@@ -33,17 +33,18 @@ class Markov:
     def __init__(self, spec: Spec, seeds: Seeds) -> None:
         self.spec, scaled = spec, spec.scaled
         self.general = None if spec.conjugate else General(spec, seeds[0].spawn(1)[0])
+        prior = spec.prior.standardised(scaled.scale)
+        simple = spec.conjugate and scaled.flat_beta and not (spec.features or prior["scale"])
+        if simple and scaled.X.shape[1] <= MOST_COEFFICIENTS and scaled.sampled.all():
+            self.chains = _chains(spec, seeds, [partial(Sweeps, prior=prior)])
+            return
         first: StepFor
         if self.general:
             first = self.general.step
         elif spec.effects:
             first = _placed(spec, spec.effects[0], spec.effects[0].fused(scaled, spec.prior))
         else:
-            prior, count = spec.prior.standardised(scaled.scale), float(scaled.active.sum())
-            simple = scaled.flat_beta and not (spec.features or prior["scale"])
-            if simple and scaled.X.shape[1] <= MOST_COEFFICIENTS:
-                self.chains = _chains(spec, seeds, [lambda _: Sweeps(prior, count)])
-                return
+            count = float(scaled.active.sum())
             first = partial(Regression, prior=prior, count=count, overrelax=bool(spec.features))
         on_data = [part for part in spec.parts if not part.in_prior and part is not spec.likelihood]
         others = [_placed(spec, part, part.step(scaled)) for part in on_data]

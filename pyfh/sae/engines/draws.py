@@ -59,7 +59,7 @@ class Draws:
                 suspects = where.nonzero()[0]
                 for i in suspects[measure[suspects].argsort()[-_SUSPECTS:]]:
                     if np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
-                        series[self.spec.columns.named(np.array([i]))] = theta[..., i]
+                        series[self.spec.columns.name(i)] = theta[..., i]
         return convergence_problem(series)
 
 

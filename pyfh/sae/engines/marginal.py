@@ -38,23 +38,27 @@ class Regressions:
         return -0.5 * (self.log_variances + self.log_determinant + self.squares)
 
 
-def _terms(scaled: Scaled, work: Workspace, delta2: Array, fits: Array | None) -> Array:
-    terms = np.empty((len(delta2), 3))
+def _regressions(
+    scaled: Scaled, work: Workspace, delta2: Array, fitted: bool
+) -> tuple[Array, Array]:
+    """The terms of `Workspace.regressions`, and its fits if they are wanted."""
+    p = scaled.X.shape[1]
+    fitted |= not scaled.flat_beta
+    terms, fits = np.empty((len(delta2), 3)), np.empty((len(delta2) * fitted, p + 1, p))
     # In batches, between which Python sees Ctrl-C.
-    size = max(1, 10**8 // (scaled.X.size * (scaled.X.shape[1] + 8)))
+    size = max(1, 10**8 // (scaled.X.size * (p + 8)))
     for k in (slice(i, i + size) for i in range(0, len(delta2), size)):
-        work.regressions(delta2[k], terms[k], None if fits is None else fits[k])
-    return terms
+        work.regressions(delta2[k], terms[k], fits[k] if fitted else None)
+    if scaled.beta_precision is not None:
+        gap = fits[:, p] - scaled.beta_mean
+        terms[:, 2] += (gap @ scaled.beta_precision * gap).sum(axis=1)
+    return terms, fits
 
 
 def regress(scaled: Scaled, delta2: Array, work: Workspace | None = None) -> Regressions:
     p = scaled.X.shape[1]
-    fits = np.empty((len(delta2), p + 1, p))
-    terms = _terms(scaled, work or Workspace(scaled.padded), delta2, fits)
+    terms, fits = _regressions(scaled, work or Workspace(scaled.padded), delta2, True)
     beta, lower = fits[:, p], fits[:, :p]
-    if scaled.beta_precision is not None:
-        gap = beta - scaled.beta_mean
-        terms[:, 2] += np.einsum("ki,ij,kj->k", gap, scaled.beta_precision, gap)
     precision = np.where(np.tri(p, dtype=bool), lower, lower.swapaxes(1, 2))
     return Regressions(beta, precision, *terms.T)
 
@@ -77,11 +81,7 @@ class Marginal:
         powers = [k for k in (1, 2) if moments and k < self.order]
 
         def evaluate(nodes: Array) -> Array:
-            if scaled.flat_beta:
-                terms = _terms(scaled, work, np.exp(nodes), None).T
-                likelihood = -0.5 * (terms[0] + terms[1] + terms[2])
-            else:
-                likelihood = regress(scaled, np.exp(nodes), work).log_likelihood
+            likelihood = -0.5 * _regressions(scaled, work, np.exp(nodes), False)[0].sum(axis=1)
             density = np.fmax(likelihood + log_prior_density(prior, nodes), -1e300)
             return np.array([density, *(density + k * nodes for k in powers)])
 

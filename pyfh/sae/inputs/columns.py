@@ -155,6 +155,10 @@ class Columns:
             raise InputError(f"There is no table to find {name!r} in: pass its values as an array.")
         return self.sheet
 
+    def name(self, position: int) -> str:
+        """One area, for a message."""
+        return f"{self.noun} {self.labels[position]}"
+
     def named(self, where: Mask | Codes) -> str:
         """The areas picked out by ``where``, for a message."""
         labels = self.labels[where]

@@ -52,6 +52,9 @@ class Panel(Columns):
         steps = times.steps(slots.labels, title(time, "time"))
         return cls(labels, data.rows, data.sheet, data.read, area=areas, slot=slots, steps=steps)
 
+    def name(self, position: int) -> str:
+        return f"area {cell_name(self.labels[position])}"
+
     def named(self, where: Mask | Codes) -> str:
         labels = self.labels[where]
         return f"area{'s' * (len(labels) > 1)} {listing(map(cell_name, labels))}"

@@ -79,7 +79,7 @@ cdef class ConstrainedAreas(Step):
         cdef double mean, least
         self.redraw.success(&mean, &least)
         # The other moves still guard against parameters at which a redraw fails.
-        self.interval = 64 if least > 0.8 else 8 if least > 0.5 else 1
+        self.interval = 256 if least > 0.9 else 64 if least > 0.8 else 8 if least > 0.5 else 1
         return mean
 
     cdef void apply(self, State *s) noexcept nogil:
