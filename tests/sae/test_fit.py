@@ -14,13 +14,14 @@ import pytest
 import pyfh
 from pyfh import Constraints, _random
 from pyfh._screen import screen
-from pyfh.sae.engines.draws import Draws
+from pyfh.sae.engines.draws import Draws, screening_thin
 from pyfh.sae.fit.sampled import Fit
 from tests.sae.common import QUIET, TOTAL, case, illinois, read
 
 MODELS = {
     "exact": {},
     "constrained": {"constraints": Constraints(lower="lower", max_total=TOTAL)},
+    "posterior": {"constraints": Constraints(lower="lower", max_total=TOTAL, restrict="posterior")},
     "production": {"nested_in": "district", "df": 6},
     "prior": {"constraints": Constraints(lower="lower_loose", max_total=TOTAL, restrict="prior")},
 }
@@ -97,6 +98,13 @@ def test_the_screen_of_areas(length, thin):
     np.testing.assert_allclose(screen(draws, thin), expected)
 
 
+@pytest.mark.parametrize("draws", [1000, 2507])
+def test_the_chains_screen_their_areas_as_they_run(draws):
+    found = illinois(**MODELS["posterior"]).sample(draws, seed=1)._draws
+    expected = screen(found.arrays["theta"], screening_thin(4, draws))
+    np.testing.assert_array_equal(found.screened, expected)
+
+
 @pytest.mark.filterwarnings(QUIET)
 def test_a_chain_runs_burn_plus_draws_times_thin():
     model = illinois()
@@ -111,6 +119,7 @@ from tests.sae.test_fit import MODELS, illinois
 digest = hashlib.sha256()
 for options in MODELS.values():
     digest.update(illinois(**options).sample(100, 2, 1, burn=300, thin=2).arrays["theta"])
+digest.update(illinois().sample(100, 2, 1, method="gibbs").arrays["theta"])
 print(pyfh._random.INSTRUCTION_SET, digest.hexdigest())
 """
 

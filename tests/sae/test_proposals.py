@@ -85,14 +85,23 @@ def test_unthinned_draws_are_nearly_independent(floors, restrict, total):
     assert diagnostics.ess_bulk(stacked(fit)).min() > 0.4 * 8000
 
 
-@pytest.mark.parametrize("floors", ["lower", "lower_tight"])
+@pytest.mark.parametrize(
+    ("floors", "restrict"),
+    [
+        ("lower", "bounds"),
+        ("lower_tight", "bounds"),
+        ("lower_loose", "posterior"),
+        ("lower", "posterior"),
+    ],
+)
 @pytest.mark.parametrize("share", [0.5, 0.9])
-def test_a_maximum_keeps_the_draws_that_meet_it(floors, share):
+def test_a_maximum_keeps_the_draws_that_meet_it(floors, restrict, share):
     # At some values of the parameters it has room to spare, and at others it binds.
-    free = illinois(constraints=Constraints(lower=floors)).sample(15_000, seed=1)
+    given = {"lower": floors, "restrict": restrict}
+    free = illinois(constraints=Constraints(**given)).sample(15_000, seed=1)
     sums = free.arrays["theta"].sum(axis=-1, keepdims=True)
     most = np.quantile(sums, share)
-    fit = illinois(constraints=Constraints(lower=floors, max_total=most)).sample(10_000, seed=2)
+    fit = illinois(constraints=Constraints(**given, max_total=most)).sample(10_000, seed=2)
     own = fit.arrays["theta"].sum(axis=-1, keepdims=True)
     assert own.max() <= most * (1 + 1e-12)
     theirs = np.concatenate([stacked(free), sums], axis=-1)[sums[..., 0] <= most][None]
