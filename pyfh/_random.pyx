@@ -169,12 +169,16 @@ cdef class Stream:
         fill_gamma(&self.rng, &shapes[0], &out[0], out.shape[0])
         return out.base
 
-    def tails(self, const double[::1] depth):
-        """Standard normals beyond these depths, whose number is a multiple of eight."""
+    def tails(self, const double[::1] depth, str ready=None):
+        """Standard normals beyond these depths, whose number is a multiple of eight.
+
+        `ready` is "normal" or "exponential", to start with such variates as a redraw may.
+        """
         if depth.shape[0] % PYFH_LANES:
             raise ValueError("The depths must fill whole rows of lanes.")
-        cdef double[::1] out = np.empty(depth.shape[0])
-        fill_tails(&self.rng, &depth[0], &out[0], out.shape[0], NO_VARIATES)
+        cdef double[::1] out = (getattr(self, ready) if ready else np.empty)(depth.shape[0])
+        kind = {"normal": PYFH_NORMAL, "exponential": PYFH_EXPONENTIAL, None: NO_VARIATES}[ready]
+        fill_tails(&self.rng, &depth[0], &out[0], out.shape[0], kind)
         return out.base
 
     def truncated(self, mean, sd, low, high):

@@ -95,11 +95,18 @@ def test_every_way_is_right_for_the_odd_value_in_its_block(others, way):
     z = getattr(stream(), way)(*given).reshape(low.shape)[:, : len(a)]
     u = shares(z, a, b)
     assert stats.kstest(u, "uniform").pvalue.min() > 1e-3 / len(a)
-    # Below the tables. Each value also inherits a random number from the block before.
+    # Below the tables. A value may also inherit a random number from the block before.
     assert stats.binomtest((z[:, :2] < -3.1).sum(), 2 * len(z), special.ndtr(-3.1)).pvalue > 1e-3
     for power in (1, 2):
         centred = stats.zscore((u - 0.5) ** power)
         assert np.abs((centred[1:] * centred[:-1]).mean(axis=0)).max() < 4.5 / np.sqrt(len(u))
+
+
+@pytest.mark.parametrize("ready", ["normal", "exponential"])
+@pytest.mark.parametrize("depth", [-3, 0, 20])
+def test_tails_use_only_the_variates_that_suit_them(ready, depth):
+    z = stream().tails(np.full(80_000, float(depth)), ready)
+    assert stats.kstest(shares(z, depth), "uniform").pvalue > 1e-3
 
 
 def test_truncated_normal_at_the_extremes():

@@ -42,7 +42,11 @@ def test_every_area_gets_a_normal_of_its_own(n, p, method):
         (fit.arrays["theta"] - mean - share * (areas.y - mean)) / np.sqrt(share) / areas.se
     ).ravel()
     assert stats.kstest(z, "norm").pvalue > 1e-4
-    assert np.abs(z).max() < 6
+    # The generator finishes the tails of each block of 128 apart from the rest.
+    for block in np.split(np.abs(z).reshape(-1, n), range(128, n, 128), axis=1):
+        assert (
+            stats.binomtest((block > 4.3).sum(), block.size, 2 * stats.norm.sf(4.3)).pvalue > 1e-4
+        )
     # A normal that served twice would be correlated with one a little later.
     lagged = np.fft.irfft(np.abs(np.fft.rfft(z, 2 * len(z))) ** 2)[1:1000] / np.sqrt(len(z))
     assert np.abs(lagged).max() < 5
