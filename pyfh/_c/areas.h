@@ -106,8 +106,9 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                     double scatter = sqrt(variances[at + k]) * noise[i];
                     /* The parameters were drawn with the inactive areas integrated out. */
                     double lean = PYFH_LEAN * active[i], fresh = 1.0 - PYFH_STALE * active[i];
-                    e = work & PYFH_OVERRELAX ? (1.0 - lean) * pull + fresh * scatter + lean * (theta[i] - m)
-                                              : pull + scatter;
+                    if (work & PYFH_OVERRELAX)
+                        e = (1.0 - lean) * pull + fresh * scatter + lean * (theta[i] - m);
+                    else e = pull + scatter;
                     theta[i] = m + e;
                 }
                 if (work & PYFH_CROSS) {

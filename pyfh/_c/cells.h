@@ -139,7 +139,8 @@ PYFH_INLINE void pyfh_one_sided_loop(const double *mean, const double *sd, const
             const ptrdiff_t k = row + lane, i = start + k;
             pyfh_mask counted = pyfh_less(0.0, counts[i]);
             double g = height[k] - 0.5 * beyond[k] * beyond[k];
-            sums[lane] += pyfh_choose(counted, pyfh_choose(pyfh_less(beyond[k], PYFH_FARTHEST), g, NAN), 0.0);
+            g = pyfh_choose(pyfh_less(beyond[k], PYFH_FARTHEST), g, NAN);
+            sums[lane] += pyfh_choose(counted, g, 0.0);
             pyfh_multiply(&product, lane, pyfh_choose(counted, sd[i] * r[k], 1.0));
         }
         for (ptrdiff_t k = 0, i = start; m && k < count; k++, i++) {

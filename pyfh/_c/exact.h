@@ -14,7 +14,8 @@ typedef struct {
 } pyfh_fits;
 
 /* Lagrange's formula, through three nodes on each side. */
-PYFH_INLINE void pyfh_fit_at(const pyfh_fits *fits, double x, double *__restrict out, const ptrdiff_t p) {
+PYFH_INLINE void pyfh_fit_at(const pyfh_fits *fits, double x, double *__restrict out,
+                             const ptrdiff_t p) {
     const ptrdiff_t size = p * (p + 1);
     x = (x - fits->start) * fits->per_step;
     const ptrdiff_t first = (ptrdiff_t)pyfh_max(0.0, pyfh_min(x - 2.0, fits->nodes - 6.0));
@@ -53,7 +54,7 @@ PYFH_VECTOR(pyfh_draw_betas,
     pyfh_betas_narrow(fits, x, count, fit, rows, fits->p);
 }
 
-/* A row of lanes of each of these, and then of each column of the design. */
+/* Some areas' data, the units of pyfh_report, and the columns of the design. */
 typedef struct {
     double direct[PYFH_LANES], variance[PYFH_LANES], sd[PYFH_LANES];
     double offset[PYFH_LANES], unit[PYFH_LANES], lower[PYFH_LANES], upper[PYFH_LANES];
@@ -90,7 +91,8 @@ PYFH_INLINE void pyfh_thetas_narrow(pyfh_rng *rng, double *normals, const double
                     if (j < p) m += beta[j] * a->design[j][k];
                 if (p > PYFH_NARROW) m += rest[k];
                 m += root * (root * (a->direct[k] - m) + a->sd[k] * normals[at + k]);
-                theta[row + k] = pyfh_min(a->upper[k], pyfh_max(a->lower[k], a->offset[k] + a->unit[k] * m));
+                m = a->offset[k] + a->unit[k] * m;
+                theta[row + k] = pyfh_min(a->upper[k], pyfh_max(a->lower[k], m));
             }
             /* The next normals are made while the processor waits for these roots. */
             pyfh_block_row(level, PYFH_NORMAL, edge, &block, at, normals + at);

@@ -6,7 +6,8 @@
 
 /* Of a quintic, for one value or a vector of them. */
 #define PYFH_HEIGHT(c, x) (c[0] + c[1] * x + x * x * (c[2] + c[3] * x + x * x * (c[4] + c[5] * x)))
-#define PYFH_SLOPE(c, x) (c[1] + x * (2.0 * c[2] + 3.0 * (c[3] * x)) + x * x * x * (4.0 * c[4] + 5.0 * (c[5] * x)))
+#define PYFH_SLOPE(c, x) \
+    (c[1] + x * (2.0 * c[2] + 3.0 * (c[3] * x)) + x * x * x * (4.0 * c[4] + 5.0 * (c[5] * x)))
 #define PYFH_BEND(c, x) (2.0 * c[2] + 6.0 * (c[3] * x) + x * x * (12.0 * c[4] + 20.0 * (c[5] * x)))
 
 #ifdef PYFH_X86
@@ -41,7 +42,9 @@ PYFH_AVX2 void pyfh_quintics_avx2(const double *table, const uint64_t *start, co
         PYFH_UNROLLED for (int j = 0; j < 6; j += 2)
             pyfh_four_pairs(p + j, q + j, r + j, s + j, c + j, c + j + 1);
         _mm256_storeu_pd(height + i, PYFH_HEIGHT(c, y));
-        if (slope) _mm256_storeu_pd(slope + i, PYFH_SLOPE(c, y)), _mm256_storeu_pd(bend + i, PYFH_BEND(c, y));
+        if (!slope) continue;
+        _mm256_storeu_pd(slope + i, PYFH_SLOPE(c, y));
+        _mm256_storeu_pd(bend + i, PYFH_BEND(c, y));
     }
 }
 #endif

@@ -25,10 +25,11 @@ typedef struct {
 PYFH_VECTOR(pyfh_conditionals_and_variates,
             (const pyfh_state *s, double *centre, double *sd, int kind, double *out),
             (s, centre, sd, kind, out)) {
+    const int work = PYFH_PREDICT | PYFH_CONDITIONAL;
     pyfh_state with = *s;
     with.normals = out;
-    if (kind == PYFH_NORMAL) pyfh_pass(&with, PYFH_PREDICT | PYFH_CONDITIONAL | PYFH_NORMALS, centre, sd);
-    else pyfh_pass(&with, PYFH_PREDICT | PYFH_CONDITIONAL | PYFH_EXPONENTIALS, centre, sd);
+    if (kind == PYFH_NORMAL) pyfh_pass(&with, work | PYFH_NORMALS, centre, sd);
+    else pyfh_pass(&with, work | PYFH_EXPONENTIALS, centre, sd);
 }
 
 /* Writes `x`, `per_sd` and `depth`. *out is about how far the sum's mean lies above the usual one. */

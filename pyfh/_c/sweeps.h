@@ -22,7 +22,8 @@ PYFH_INLINE void pyfh_sweeps_narrow(pyfh_state *s, const double *z, const double
     for (int j = 0; j <= p; j++) cross[j] = s->cross[j];
     for (; sweeps; sweeps--, z += p, gammas++) {
         double squares = cross[p], delta = sqrt(delta2), sums[PYFH_NARROW + 1][PYFH_HALF];
-        PYFH_UNROLLED for (int j = 0; j <= p; j++) sums[j][0] = sums[j][1] = sums[j][2] = sums[j][3] = 0.0;
+        PYFH_UNROLLED for (int j = 0; j <= p; j++)
+            sums[j][0] = sums[j][1] = sums[j][2] = sums[j][3] = 0.0;
         PYFH_UNROLLED for (int j = 0; j < p; j++) {
             const double change = cross[j] + delta * z[j];
             beta[j] += change, squares += change * (change - 2.0 * cross[j]);

@@ -42,8 +42,8 @@ static double pyfh_truncated(pyfh_rng *rng, double mean, double sd, double low, 
     }
 }
 
-/* Each function below makes a first try for up to a block of values, and then gives those that
-   it refused to pyfh_truncated.
+/* The functions below make a first try for up to a block of values, and then give those that
+   they refused to pyfh_truncated.
 
    A try is kept if a standard exponential `credit` covers its loss. What is left of the credit is
    again a standard exponential, independent of all else, so it serves the next try. */
@@ -93,10 +93,12 @@ PYFH_INLINE void pyfh_tails_by_hazard(pyfh_rng *rng, const double *depth, double
     pyfh_lines((double *)pyfh_tangents, which, x, x, n);
     for (int i = 0; i < n; i++) {
         double unused;
-        h[i] = z[i] + x[i], which[i] = 2 * pyfh_chord_at(pyfh_max(h[i], least)), x[i] = pyfh_bent(h[i], &unused);
+        h[i] = z[i] + x[i];
+        which[i] = 2 * pyfh_chord_at(pyfh_max(h[i], least)), x[i] = pyfh_bent(h[i], &unused);
     }
     pyfh_lines((double *)pyfh_chords, which, x, z, n);
-    for (int i = 0; i < n; i++) doubtful |= pyfh_less(z[i], depth[i]) | pyfh_less(h[i], PYFH_LEAST_HAZARD);
+    for (int i = 0; i < n; i++)
+        doubtful |= pyfh_less(z[i], depth[i]) | pyfh_less(h[i], PYFH_LEAST_HAZARD);
     /* One credit passes along the tries. Each is charged the greatest loss, and only the one at
        which it runs out needs its own loss worked out. */
     double credit = pyfh_exponential(rng);
@@ -163,10 +165,11 @@ PYFH_VECTOR(pyfh_fill_truncated,
     }
 }
 
-/* Standard normals beyond `depth`, which costs less. n is whole rows of lanes. `z` may already hold
-   standard variates of the kind `ready`, or else that is PYFH_KINDS. *wanted is the kind it last used. */
+/* Standard normals beyond `depth`, which costs less. n is whole rows of lanes. `ready` is the
+   kind of standard variates that `z` already holds, or PYFH_KINDS. *wanted is the kind last used. */
 PYFH_VECTOR(pyfh_fill_tails,
-            (pyfh_rng *rng, const double *depth, double *__restrict z, ptrdiff_t n, int ready, int *wanted),
+            (pyfh_rng *rng, const double *depth, double *__restrict z, ptrdiff_t n, int ready,
+             int *wanted),
             (rng, depth, z, n, ready, wanted)) {
     for (; n > 0; n -= PYFH_BLOCK, depth += PYFH_BLOCK, z += PYFH_BLOCK) {
         const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
