@@ -181,8 +181,9 @@ def test_floors_a_total_saving_and_the_report(statistic, tmp_path):
     pd.testing.assert_frame_equal(loaded.estimates(), fit.estimates())
     np.testing.assert_array_equal(loaded.model.sample(300, seed=1).arrays["theta"], theta)
     loaded.report(tmp_path / "report.html")
-    free = model(statistic).sample(300, seed=1).benchmark(1.01 * truth.sum())
-    assert free.estimates().estimate.sum() == pytest.approx(1.01 * truth.sum())
+    # Well below the fit, so that no draw of a proportion is scaled past 1.
+    free = model(statistic).sample(300, seed=1).benchmark(0.8 * truth.sum())
+    assert free.estimates().estimate.sum() == pytest.approx(0.8 * truth.sum())
 
 
 def test_a_poverty_map_is_saved_without_its_records(tmp_path):
