@@ -21,8 +21,6 @@ T = TypeVar("T")
 
 # A run this long gains nothing from a warm-up, so the first one is the only one.
 LONG_SECONDS = 10
-# After this long a contender stops, even short of its least repeats.
-SLOW_SECONDS = 3
 # A smaller ESS is too rough an estimate to divide by.
 LEAST_ESS = 200
 # The ESS is the median over this many runs; it often takes longer to compute than a run.
@@ -128,7 +126,8 @@ class Target:
 class Race:
     """Contenders doing the same job; ratios are relative to the first, which is pyfh.
 
-    Races of one benchmark that give a ``size`` are drawn together as a scaling curve.
+    Races of one benchmark that give a ``size`` are drawn together as a scaling curve. Each
+    contender repeats for ``seconds``, or for up to twice that to make its least repeats.
     """
 
     title: str
@@ -136,6 +135,7 @@ class Race:
     targets: Sequence[Target] = ()
     note: str = ""
     size: int | None = None
+    seconds: float = 1.5
 
 
 @dataclass
@@ -186,7 +186,7 @@ class _Record:
 
 def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
     """Time a race. A contender drops out once it has had its least repeats and its time."""
-    least, most, allowance = (1, 5, 0.5) if quick else (3, 20, 1.5)
+    least, most, allowance = (1, 5, 0.5) if quick else (3, 20, race.seconds)
     records = [_Record(contender) for contender in race.contenders]
     for record in records:
         record.warm_up(cpu)
@@ -196,7 +196,7 @@ def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
                 start = time.perf_counter()
                 record.add(*record.contender.run(repeat, cpu))
                 record.spent += time.perf_counter() - start
-                record.finished = record.spent >= (allowance if repeat >= least else SLOW_SECONDS)
+                record.finished = record.spent >= allowance * (1 if repeat >= least else 2)
     rows = [record.row() for record in records]
     for row in rows:
         row["time_ratio"] = row["median"] / rows[0]["median"]

@@ -66,6 +66,7 @@ def one_table(quick: bool) -> Iterator[Race]:
             [Target(pandas.name, 0.77)],
             note="The same job, with start-up. The R script is vectorised and loads no package. "
             "The target is to take at most 1.3 times as long as Python takes to import pandas.",
+            seconds=15,
         )
 
 
