@@ -1,6 +1,7 @@
 """The stand-ins that make the samplers fast: how close they are, and how well the chains mix."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -83,6 +84,26 @@ def test_unthinned_draws_are_nearly_independent(floors, restrict, total):
     constraints = Constraints(lower=floors, restrict=restrict, **total)
     fit = illinois(constraints=constraints).sample(2000, seed=1, thin=1)
     assert diagnostics.ess_bulk(stacked(fit)).min() > 0.4 * 8000
+
+
+@pytest.mark.parametrize("table", [1, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_chains_do_not_stick_where_the_regression_lies_under_the_floors(table, seed):
+    rng, n = np.random.default_rng(table), 50
+    x = rng.normal(size=n)
+    p = special.expit(-1 + 0.5 * x + 0.4 * rng.normal(size=n))
+    size = rng.integers(10, 80, n)
+    y = rng.binomial(size, p) / size
+    data = pd.DataFrame({"y": y, "x": x, "n": size, "floor": p * rng.uniform(0.88, 0.995, n)})
+    data["se"] = np.sqrt(y * (1 - y) / size)
+    constraints = Constraints(lower="floor", total=p.sum())
+    model = pyfh.FayHerriot(
+        "y ~ x", data, se="se", size="n", statistic="proportion", constraints=constraints
+    )
+    draws = stacked(model.sample(10_000, seed=seed, thin=1))
+    # Long batches show the rare sticking that a sum of autocorrelations cuts off.
+    means = draws.reshape(80, 500, -1).mean(axis=1)
+    assert (80 * draws.var(axis=(0, 1)) / means.var(axis=0)).min() > 8000
 
 
 @pytest.mark.parametrize(

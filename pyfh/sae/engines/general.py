@@ -9,7 +9,7 @@ from pyfh.sae.engines._collapsed import Collapsed
 from pyfh.sae.engines._guide import Guide, Laplace
 from pyfh.sae.engines._leaps import Leaps
 from pyfh.sae.engines._sieve import Sieve
-from pyfh.sae.engines.outline import by_laplace, find_outline
+from pyfh.sae.engines.outline import Shape, by_laplace, find_outline
 from pyfh.sae.engines.sieve import sites
 from pyfh.sae.spec import Spec
 
@@ -84,6 +84,14 @@ class General:
             Sieve(work, cells, *arrays) if arrays else None for work, cells in self.cells.items()
         ]
         heights = (sieves[0] or self._laplace).heights
-        outline = find_outline(shape, heights, cheap=arrays is not None, rng=self._rng)
+        outline = find_outline(shape, heights, arrays is not None, self._bent(shape), self._rng)
         for step, sieve in zip(self.steps, sieves, strict=True):
             step.follow(Leaps(outline, sieve), tilts, restart)
+
+    def _bent(self, shape: Shape) -> bool:
+        """Whether the regression lies beyond most areas' bounds. It can then tilt until it meets
+        one bound or another, so the posterior of β is a boomerang.
+        """
+        line = self.spec.scaled.X @ shape.centres[shape.heights.argmax()]
+        lower, upper = self.spec.prior_bounds[:, : len(line)]
+        return bool(((line < lower) | (upper < line)).mean() > 0.5)

@@ -14,7 +14,8 @@ from pyfh.sae.engines.grid import cover
 # A proposal need not reach far, but it must be wider than the posterior.
 _NEGLIGIBLE, _FLATTENING, _LIMITS = 9.0, 0.8, (-24.0, 16.0)
 _CELLS_PER_NODE = 4
-# Refine until importance sampling from the outline is this efficient, or for this many rounds.
+# Laplace's shape can stand if importance sampling from it is this efficient. Any other is refined
+# for several rounds, since the efficiency says little of the tails.
 _EFFICIENCY, _ROUNDS = 0.4, 4
 _DF = 3
 _FAILED = -1e300
@@ -52,12 +53,16 @@ class Shape:
 Heights = Callable[[Array, Array], Array]
 
 
-def find_outline(shape: Shape, heights: Heights, cheap: bool, rng: np.random.Generator) -> Outline:
-    """Refine a first shape by importance sampling, with more draws if heights are ``cheap``."""
+def find_outline(
+    shape: Shape, heights: Heights, cheap: bool, bent: bool, rng: np.random.Generator
+) -> Outline:
+    """Refine a first shape by importance sampling, with more draws if heights are ``cheap``.
+
+    A ``bent`` posterior is always refined: a sample that misses its arms looks efficient.
+    """
     rough, count = False, 100 + 30 * min(shape.centres.shape[1], 10)
     for _ in range(_ROUNDS):
-        # The efficiency says little of the tails, which take several rounds to fill out.
-        enough = np.inf if rough and cheap else _EFFICIENCY
+        enough = np.inf if rough or bent else _EFFICIENCY
         better = _refined(shape, heights, rng, count * (1 + rough) * (1 + 2 * cheap), enough)
         if better is None:
             break
