@@ -156,3 +156,13 @@ def test_no_chain_starts_where_a_curved_total_ran_away():
         fit = build(words, *simulate(words, rng)[1:]).sample(40, 1, seed, burn=100, thin=8)
         # The prior puts 1e-4 above this.
         assert np.median(fit.arrays["delta2"]) < 12
+
+
+@pytest.mark.parametrize(
+    "name", ["log total", "binomial bounds nested total", "poisson bounds total halves"]
+)
+def test_curved_totals_mix_on_every_survey(name):
+    words, rng = set(name.split()), np.random.default_rng(78)
+    for seed in range(60):
+        fit = build(words, *simulate(words, rng)[1:]).sample(1000, 4, seed, burn=200, thin=1)
+        assert pyfh.diagnostics.ess_bulk(stacked(words, fit)[..., :3]).min() > 150

@@ -63,11 +63,23 @@ cdef class Collapsed(Step):
         self.leaping, self.alone, self.prepared = True, False, False
         self.leaps, self.landed, self.tuning = [0, 0], [0, 0], 1
         self.guide.first_tilt = tilts
-        for _ in range(20 if restart else 0):
+        if restart:
+            self.start(s)
+
+    cdef void start(self, State *s) noexcept:
+        """Jump to a fair θ. An area that began far along the flat of a curve would stay there."""
+        cdef Py_ssize_t i
+        for _ in range(20):
             self.begin(s)
+            # A redraw keeps some residuals, and the dispersed start's may be huge.
+            for i in range(s.n):
+                self.point.drawn[i] = self.frame.centre[i] + self.frame.sd[i] * normal(s.rng)
             self.weight = -INFINITY
             if self.leap(s, 0, True):
                 break
+        # That leap was taken however poor it was.
+        for _ in range(3 if self.weight > -INFINITY else 0):
+            self.leap(s, 0, True)
 
     cdef void settle(self) noexcept:
         self.leaping = self.leaps[0] < 10 or self.rate(self.redrawing) > 0.02

@@ -45,13 +45,14 @@ cdef class Guide:
     cdef const double[:, ::1] shape
     # Each area's total, and where each run of areas with the same one starts.
     cdef const int[::1] total, runs
-    cdef double[::1] first_tilt
+    cdef double[::1] first_tilt, leverage
     cdef double[:, ::1] scratch, sums
     cdef list storage
 
     cdef double *allocate(self, Py_ssize_t size) except NULL
     cdef Frame new_frame(self) except *
     cdef Point new_point(self) except *
+    cdef void measure_leverage(self, const Frame *f, const double *lever) noexcept nogil
     cdef void prepare(
         self, const State *s, Frame *f, double tolerance, bint sparing=*
     ) noexcept nogil

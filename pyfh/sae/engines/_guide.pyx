@@ -74,7 +74,7 @@ cdef class Guide:
         self.n, self.totals, self.rooms = len(plan.moves), len(plan.amounts), len(plan.firmness)
         self.runs, self.first_unbounded = plan.runs, plan.first_unbounded
         self.squared_weight = np.square(plan.weight)
-        self.first_tilt = np.zeros(self.totals + 1)
+        self.first_tilt, self.leverage = np.zeros(self.totals + 1), np.ones(self.totals + 1)
         self.scratch, self.sums = aligned(5, self.n), np.zeros((2, self.totals + 1))
         self.storage = []
 
@@ -139,6 +139,16 @@ cdef class Guide:
         pyfh_times(f.slope, f.v, self.n, at)
         self.add_up(f.slope, at, f.variance)
 
+    cdef void measure_leverage(self, const Frame *f, const double *lever) noexcept nogil:
+        """How fast each sum's mean rises with its tilt, over its variance: 1 without a curve."""
+        cdef double *reach = &self.scratch[0, 0]
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            reach[i] = lever[i] * f.v[i] * f.precision[i]
+        self.add_up(f.slope, reach, &self.leverage[0])
+        for i in range(self.totals):
+            self.leverage[i] /= f.variance[i]
+
     cdef void prepare(
         self, const State *s, Frame *f, double tolerance, bint sparing=False
     ) noexcept nogil:
@@ -148,39 +158,37 @@ cdef class Guide:
         With `sparing`, a maximum that nine draws in ten would meet is marked as `spare`, and the
         cells' `moments` are not worked out.
         """
-        cdef Py_ssize_t i, g
+        cdef Py_ssize_t g, turn
         cdef double squares, mass = 0, gap, slack, step
-        cdef double *steepest = &self.scratch[4, 0]
-        cdef double *lever = &self.scratch[0, 0]
+        cdef double *lever = &self.scratch[4, 0]
         cdef bint settled = True
         pyfh_condition(s, &self.moves[0], f.base, f.sd, f.precision, &squares)
         memcpy(f.tilt, &self.first_tilt[0], self.totals * sizeof(double))
         if not self.linear:
             self.bounds.cut(f.base, f.sd, &self.moves[0], f.m, f.v)
             self.measure(f)
-            # A tilt steepens a curve, which strengthens it. A cap keeps that from running away.
-            for i in range(self.n):
-                steepest[i] = 1.5 * f.slope[i]
-        for _ in range(25):
-            if self.linear:
-                pyfh_levers(f.slope, f.sd, self.n, lever)
-            else:
-                for i in range(self.n):
-                    lever[i] = min(f.slope[i], steepest[i]) * f.sd[i] * f.sd[i]
+        # From the slopes before any tilt. Levers that followed a curve would swing or run away.
+        pyfh_levers(f.slope, f.sd, self.n, lever)
+        for turn in range(25 if self.linear else 50):
+            if turn == 25:
+                # Far from the mode, the first tilts can be worse than none.
+                memset(f.tilt, 0, self.totals * sizeof(double))
             self.step_by(f.base, f.tilt, lever, f.centre)
             mass = self.bounds.cut(f.centre, f.sd, &self.moves[0], f.m, f.v)
             if not self.totals:
                 break
             self.measure(f)
+            if not self.linear:
+                self.measure_leverage(f, lever)
             settled = True
             for g in range(self.totals):
                 slack = 1 / self.firmness[g] if self.rooms and self.firmness[g] else 0
                 gap = self.amounts[g] - f.mean[g] - f.tilt[g] * slack
                 # Not as a difference of tilts, in which the step of a runaway curve rounds to 0.
-                step = gap / (f.variance[g] + slack)
+                step = gap / (f.variance[g] * self.leverage[g] + slack)
                 if self.rooms and not slack:
                     step = min(step, -f.tilt[g])
-                gap = step * sqrt(f.variance[g])
+                gap = step * self.leverage[g] * sqrt(f.variance[g])
                 if not fabs(gap) <= tolerance:
                     # A curve can run away from a long step.
                     f.tilt[g] += step / (1 if self.linear else max(1.0, gap / 8))
@@ -453,7 +461,7 @@ cdef class Laplace:
             if self.guide.rooms:
                 self.point.theta[s.n + g] = max(left, self.guide.room_bounds.lower[g])
                 left -= self.point.theta[s.n + g]
-            total -= f.tilt[g] * left
+            total -= f.tilt[g] * self.guide.leverage[g] * left
         total += self.guide.log_weight(s, f, &self.point)
         return total if total < INFINITY else -INFINITY
 
