@@ -84,7 +84,9 @@ class General:
             Sieve(work, cells, *arrays) if arrays else None for work, cells in self.cells.items()
         ]
         heights = (sieves[0] or self._laplace).heights
-        outline = find_outline(shape, heights, arrays is not None, self._bent(shape), self._rng)
+        outline = find_outline(
+            shape, heights, self._rng, cheap=arrays is not None, bent=self._bent(shape)
+        )
         for step, sieve in zip(self.steps, sieves, strict=True):
             step.follow(Leaps(outline, sieve), tilts, restart)
 

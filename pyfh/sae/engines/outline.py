@@ -54,7 +54,7 @@ Heights = Callable[[Array, Array], Array]
 
 
 def find_outline(
-    shape: Shape, heights: Heights, cheap: bool, bent: bool, rng: np.random.Generator
+    shape: Shape, heights: Heights, rng: np.random.Generator, *, cheap: bool, bent: bool
 ) -> Outline:
     """Refine a first shape by importance sampling, with more draws if heights are ``cheap``.
 
