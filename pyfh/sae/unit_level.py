@@ -196,7 +196,7 @@ class UnitLevel(Model):
         if self._mapping is None:
             return fit
         rng = np.random.default_rng([fit.info["seed"], 0])
-        theta = self._mapping.draws(fit.arrays["theta"], fit.arrays["beta"], rng)
+        theta = self._mapping.draws(fit.arrays["theta"], rng)
         info = fit.info | {"shift": self._mapping.shift}
         return Fit(Draws(self.spec, fit.arrays | {"theta": theta}, info), self)
 

@@ -74,6 +74,27 @@ def test_indicators_are_calibrated(given, truth):
     honest(errors)
 
 
+@pytest.mark.parametrize(
+    ("given", "of_units"),
+    [
+        ({"indicator": "mean"}, lambda y: y),
+        ({"indicator": "headcount", "line": 6000}, lambda y: y < 6000),
+    ],
+)
+def test_a_covariate_with_one_mean_in_all_areas_keeps_its_slope(given, of_units):
+    """Between such areas any slope fits, and it must not be applied to their units."""
+    rng = np.random.default_rng(3)
+    town, school = rng.integers(20, size=20_000), rng.integers(6, 17, 20_000)
+    logs = 8 + 0.1 * school + rng.normal(0, 0.2, 20)[town] + rng.normal(0, 0.5, 20_000)
+    census = pd.DataFrame({"town": town, "school": school, "income": np.exp(logs)})
+    survey = census.sample(1000, random_state=1)
+    mapped = pyfh.UnitLevel("income ~ school", survey, area="town", census=census, **given)
+    table = mapped.sample(seed=1).estimates().sort_index()
+    truth = of_units(census.income).groupby(town).mean()
+    assert table.estimate.mean() == pytest.approx(truth.mean(), rel=0.06)
+    assert 0.6 < ((table.estimate - truth) / table.sd).std() < 1.4
+
+
 def test_a_repeated_record_in_a_cluster_adds_nothing():
     units, frame, drawn = population(1)
     once = units[drawn].assign(home=np.arange(drawn.sum()))

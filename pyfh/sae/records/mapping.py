@@ -9,6 +9,7 @@ from pyfh.sae.records import clusters
 from pyfh.sae.records.census import Census
 from pyfh.sae.records.continuous import reduce
 from pyfh.sae.records.indicators import Indicator
+from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.records.sample import Sample
 
@@ -35,6 +36,13 @@ def learn_shift(sample: Sample) -> float:
     return float(spread * np.exp((low + high) / 2) - least)
 
 
+def _slopes_covariance(sample: Sample, logs: Array, beta: Array) -> Array:
+    """That of the records' own estimate of β, over the units' variance."""
+    rho = clusters.correlation(sample, logs - sample.X @ beta)
+    precisions = sample.effective_weight / clusters.design_effects(sample, rho)
+    return Nested.of(sample, logs, precisions, np.ones(len(logs))).fitted().covariance
+
+
 class Mapping:
     """``reduced`` is for every area of ``labels``; the first ``wanted`` are in the census."""
 
@@ -55,7 +63,9 @@ class Mapping:
                 "Give a larger shift, or leave it out to have it learned."
             )
         self._indicator, self._sample = indicator, sample
-        reduced = reduce(sample, np.log(sample.y + self.shift), means, None, total=False)
+        logs = np.log(sample.y + self.shift)
+        reduced = reduce(sample, logs, means, None, total=False)
+        self._slopes_root = np.linalg.cholesky(_slopes_covariance(sample, logs, reduced.beta))
         assert reduced.noise is not None
         self._sd, self.reduced = reduced.noise[0, 0], reduced._replace(noise=None)
         self._degrees = len(sample.y) - len(sample.names) - np.count_nonzero(sample.size) / 2
@@ -83,10 +93,16 @@ class Mapping:
             se = clusters.direct_errors(sample, terms, clusters.correlation(sample, terms))
         return self.reduced._replace(direct=direct, direct_se=se).of_areas(slice(len(self._cells)))
 
-    def draws(self, theta: Array, beta: Array, rng: np.random.Generator) -> Array:
-        """The indicator, from draws of β and of each area's mean log income."""
-        shape, beta = theta.shape[:2], beta.reshape(-1, beta.shape[-1])
-        sd = self._sd * np.sqrt(self._degrees / rng.chisquare(self._degrees, len(beta)))
+    def draws(self, theta: Array, rng: np.random.Generator) -> Array:
+        """The indicator, from draws of each area's mean log income.
+
+        The units lie about that mean by the records' slopes. The area model's β will not do: it
+        is a slope between areas, of which areas with like means say next to nothing.
+        """
+        shape, count = theta.shape[:2], theta[..., 0].size
+        sd = self._sd * np.sqrt(self._degrees / rng.chisquare(self._degrees, count))
+        errors = rng.standard_normal((count, len(self.reduced.beta))) @ self._slopes_root.T
+        beta = self.reduced.beta + sd[:, None] * errors
         found = np.empty((len(beta), len(self._cells)))
         for i, sums in enumerate(self._cells):
             counts, design = sums[0, sums[0] > 0], sums[1:, sums[0] > 0]
