@@ -7,10 +7,10 @@ import numpy as np
 
 from pyfh.errors import InputError, listing
 from pyfh.mcmc._density import Density
-from pyfh.mcmc._mixture import Mixture
 from pyfh.mcmc._proposals import Proposal, Student
 from pyfh.mcmc._steps import Metropolis, Step, Update
 from pyfh.mcmc._tuning import Tuner
+from pyfh.mcmc.mixture import Mixture
 
 
 class Leaf(NamedTuple):

@@ -6,7 +6,7 @@ from typing_extensions import disjoint_base
 
 from pyfh._random import Stream
 from pyfh.mcmc._frame import Frame
-from pyfh.mcmc._mixture import Mixture
+from pyfh.mcmc.mixture import Mixture
 
 __pyx_capi__: dict[str, Any]
 

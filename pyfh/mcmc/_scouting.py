@@ -10,7 +10,7 @@ import numpy as np
 
 from pyfh._random import Stream
 from pyfh.mcmc._density import Density
-from pyfh.mcmc._mixture import Mixture
+from pyfh.mcmc.mixture import Mixture
 
 _FIRST_COMPONENTS = 8
 _MOST_ADDED = 3  # at a time
@@ -44,10 +44,7 @@ def standard(points: np.ndarray, single: Mixture) -> np.ndarray:
 def first_fit(draws: np.ndarray, single: Mixture) -> Mixture:
     z = standard(draws, single)
     z = z[:: -(-len(z) // (500 * z.shape[1]))]
-    parts = _seeds(z, single.df)
-    for _ in range(5):
-        parts, _ = _improved(parts, z, np.ones(len(z)))
-    return parts
+    return Mixture.fit(z, np.ones(len(z)), single.df, _FIRST_COMPONENTS)
 
 
 def grown(parts: Mixture, z: np.ndarray, mass: np.ndarray, excess: np.ndarray) -> Mixture:
@@ -56,7 +53,7 @@ def grown(parts: Mixture, z: np.ndarray, mass: np.ndarray, excess: np.ndarray) -
         parts = _extended(parts, z[excess > 0], excess[excess > 0])
     # The shapes attend more to the tails than their mass would have it, but not the weights.
     for power in (0.3, 0.3, 1):
-        parts, _ = _improved(parts, z, mass**power)
+        parts, _ = parts.em_step(z, mass**power)
     return parts
 
 
@@ -80,7 +77,7 @@ def scouted(parts: Mixture, density: Density, single: Mixture, stream: Stream) -
         z, log_mass = z[inside], log_mass[inside] - np.logaddexp.reduce(log_mass[inside])
         mass = np.exp(log_mass)
         log_p = log_mass + log_scout[inside] + np.log(_SCOUTS * size)
-        excess = log_p - parts.compiled().evaluate(z)
+        excess = log_p - parts.log_density(z)
         finds = (excess > np.log(_FIND_RATIO)) & (mass > _FIND_MASS)
         quiet, count = quiet + 1 if mass[finds].sum() < _QUIET_MASS else 0, len(interest)
         if quiet == _QUIET_ROUNDS or count >= _MOST_GROWN:
@@ -90,10 +87,10 @@ def scouted(parts: Mixture, density: Density, single: Mixture, stream: Stream) -
             interest = np.append(interest / 2, np.ones(len(parts.weights) - count))
         # Stray heavy points and one round's luck must not undo what earlier rounds mapped.
         before = parts.weights
-        parts, overlap = _improved(parts, z, np.minimum(mass, np.sort(mass)[-_CAPPED]))
+        parts, overlap = parts.em_step(z, np.minimum(mass, np.sort(mass)[-_CAPPED]))
         keep = _needed(overlap, count) | (not finds.any())
         weights, interest = (parts.weights + before)[keep], interest[keep]
-        parts = Mixture.of(weights / weights.sum(), parts.means[keep], parts.roots[keep], parts.df)
+        parts = Mixture.of(weights, parts.means[keep], parts.roots[keep], parts.df)
     return parts
 
 
@@ -134,19 +131,6 @@ def proposal(parts: Mixture, single: Mixture) -> Mixture:
     )
 
 
-def _seeds(z: np.ndarray, df: float) -> Mixture:
-    """Small round components at points spread out as by k-means++."""
-    chosen, nearest = [], np.ones(len(z))
-    for u in np.random.default_rng(0).random(_FIRST_COMPONENTS):
-        running = nearest.cumsum()
-        chosen.append(running.searchsorted(u * running[-1]))
-        squares = np.square(z - z[chosen[-1]]).sum(axis=1)
-        nearest = np.minimum(nearest, squares) if len(chosen) > 1 else squares
-    count, size = len(chosen), z.shape[1]
-    root = np.eye(size) * np.sqrt(max(nearest.mean() / size, 1e-6))
-    return Mixture.of(np.full(count, 1 / count), z[chosen], np.tile(root, (count, 1, 1)), df)
-
-
 def _extended(parts: Mixture, z: np.ndarray, excess: np.ndarray) -> Mixture:
     """Copy a few components, each to the heaviest of the points `z` that lie nearest to it."""
     if not len(z):
@@ -156,41 +140,8 @@ def _extended(parts: Mixture, z: np.ndarray, excess: np.ndarray) -> Mixture:
     heaviest = np.sort(np.unique(nearest, return_index=True)[1])[:_MOST_ADDED]
     weights = np.append(parts.weights, parts.weights[nearest[heaviest]] / 4)
     return Mixture.of(
-        weights / weights.sum(),
+        weights,
         np.vstack([parts.means, z[heaviest]]),
         np.vstack([parts.roots, parts.roots[nearest[heaviest]]]),
         parts.df,
     )
-
-
-def _improved(parts: Mixture, z: np.ndarray, mass: np.ndarray) -> tuple[Mixture, np.ndarray]:
-    """One EM step on points of the given masses, and who explains each component's points.
-
-    A component's present shape counts as a few effective points, which keeps it from collapsing.
-    """
-    size, df = z.shape[1], parts.df
-    own = parts.inverses.mT @ (np.ascontiguousarray(z.T) - parts.means[:, :, None])
-    closeness = df / (df + np.einsum("kin,kin->kn", own, own))
-    shares = parts.log_peaks[:, None] + (df + size) / 2 * np.log(closeness)
-    shares = np.exp(np.maximum(shares - shares.max(axis=0), -100))
-    shares /= shares.sum(axis=0)
-    weights = shares @ mass
-    overlap = (shares * mass) @ shares.T / weights[:, None]
-    shares *= mass
-    pulls = shares * closeness
-    pulls /= pulls.sum(axis=1, keepdims=True)
-    ess = 1 / np.einsum("kn,kn->k", pulls, pulls)
-    pulls *= (ess / (ess + 2 * size))[:, None]
-    shift = own @ pulls[:, :, None]
-    scatter = (own * pulls[:, None]) @ own.mT
-    # Far points make the scatter so large that rounding would leave it indefinite.
-    ridge = 2 * size / (ess + 2 * size) + 1e-12 * np.einsum("kii->k", scatter)
-    scatter += ridge[:, None, None] * np.eye(size) - shift * shift.mT
-    weights = np.maximum(weights / weights.sum(), 1e-9)
-    improved = Mixture.of(
-        weights / weights.sum(),
-        parts.means + (shift.mT @ parts.roots)[:, 0],
-        np.linalg.cholesky(scatter).mT @ parts.roots,
-        df,
-    )
-    return improved, overlap

@@ -287,3 +287,16 @@ cdef class Chain:
         self.ends[0] = COLD
         if self.ends[self.rungs - 1] == COLD:
             self.ends[self.rungs - 1] = HOT
+
+
+def scan(const double[::1] log_weights, const double[::1] log_uniforms, double current):
+    """The loop of `mixture.independence_scan`."""
+    cdef Py_ssize_t[::1] path = np.empty(log_weights.shape[0], dtype=np.intp)
+    cdef Py_ssize_t i, held = -1
+    if log_uniforms.shape[0] != path.shape[0]:
+        raise ValueError("Each proposal needs one uniform.")
+    for i in range(path.shape[0]):
+        if log_uniforms[i] <= log_weights[i] - current:
+            held, current = i, log_weights[i]
+        path[i] = held
+    return path.base

@@ -5,9 +5,9 @@ import numpy as np
 from pyfh.errors import TooLargeError
 from pyfh.mcmc._density import Density
 from pyfh.mcmc._frame import Frame, shrunken_root
-from pyfh.mcmc._mixture import Mixture, fit_single
 from pyfh.mcmc._proposals import Axes, Student, Walk
 from pyfh.mcmc._steps import Metropolis
+from pyfh.mcmc.mixture import Mixture
 
 MOST_TUNED = 200
 
@@ -102,3 +102,12 @@ class Tuner:
         traces = np.einsum("kii->k", each) + 1e-100
         most = 4 * np.sort(traces)[len(traces) // 2]
         return np.einsum("k,kij->ij", np.minimum(1, most / traces) / len(each), each)
+
+
+def fit_single(draws: np.ndarray, frame: Frame, ess: float, df: float) -> Mixture:
+    """One t for (chain, draw, size) draws that are worth `ess`, with its shape's noise shrunk."""
+    origin = draws[0, -1]
+    z = (draws.reshape(-1, len(origin)) - origin) @ frame.inverse
+    t = Mixture.fit(z, np.ones(len(z)), df)
+    fitted = frame.transformed(shrunken_root(t.roots[0].T @ t.roots[0], ess))
+    return Mixture.single(origin + t.means[0] @ frame.root, fitted.root, df)

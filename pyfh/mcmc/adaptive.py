@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pyfh.mcmc._mixture import Mixture
 from pyfh.mcmc._plan import Default, Site
 from pyfh.mcmc._proposals import Local
 from pyfh.mcmc._scouting import MOST_COMPONENTS
 from pyfh.mcmc._steps import Series, Step
+from pyfh.mcmc.mixture import Mixture
 from pyfh.mcmc.proposals import Kernel
 
 # Name, acceptance rate and share. The long walk keeps the scale that suits a Gaussian: on a curved

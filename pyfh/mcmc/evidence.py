@@ -12,9 +12,10 @@ from pyfh._chains import Seed, seed_sequence
 from pyfh._random import Stream
 from pyfh.errors import ConvergenceWarning, InputError, SamplingError, listing, warn
 from pyfh.mcmc._frame import Frame
-from pyfh.mcmc._mixture import Mixture, fit_single
 from pyfh.mcmc._scouting import enough_draws, first_fit, proposal, scouted
 from pyfh.mcmc._target import numbers
+from pyfh.mcmc._tuning import fit_single
+from pyfh.mcmc.mixture import Mixture
 from pyfh.mcmc.results import Draws
 
 _LEAST_DRAWS = 20

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from pyfh.errors import InputError
 from pyfh.mcmc import _proposals
 from pyfh.mcmc._frame import Spread
-from pyfh.mcmc._mixture import Mixture
 from pyfh.mcmc._plan import Site
 from pyfh.mcmc._steps import Step
 from pyfh.mcmc._target import numbers
+from pyfh.mcmc.mixture import Mixture
 
 
 class Kernel:

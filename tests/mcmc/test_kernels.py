@@ -20,7 +20,7 @@ from pyfh.mcmc import (
     SingleVariable,
     Tempering,
 )
-from pyfh.mcmc._mixture import Mixture
+from pyfh.mcmc.mixture import Mixture
 from tests.mcmc.targets import (
     assert_mean,
     assert_standard_normal,

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from pyfh import ConvergenceWarning, mcmc
-from pyfh.mcmc._mixture import Mixture
 from pyfh.mcmc._proposals import Local
 from pyfh.mcmc._target import bounded_density
+from pyfh.mcmc.mixture import Mixture
 from pyfh.mcmc.tails import mapping
 from pyfh.mcmc.tails.probing import Probe
 from pyfh.mcmc.tails.sticking import Sticking

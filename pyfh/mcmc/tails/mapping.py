@@ -5,10 +5,10 @@ from math import ceil
 import numpy as np
 
 from pyfh._random import Stream
-from pyfh.mcmc._mixture import Mixture
 from pyfh.mcmc._plan import Default
 from pyfh.mcmc._run import Run, Stretch
 from pyfh.mcmc._scouting import enough_draws, first_fit, grown, proposal, scouted, standard
+from pyfh.mcmc.mixture import Mixture
 from pyfh.mcmc.tails.probing import Probe
 from pyfh.mcmc.tails.sticking import Sticking, log_heavy
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from pyfh._random import Stream
 from pyfh.errors import listing
-from pyfh.mcmc._mixture import Mixture
 from pyfh.mcmc._plan import Leaf
 from pyfh.mcmc._proposals import Blend, Proposal, Student
 from pyfh.mcmc._run import Run
+from pyfh.mcmc.mixture import Mixture
 
 Parts = list[tuple[float, Student]]
 

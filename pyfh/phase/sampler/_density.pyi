@@ -1,7 +1,7 @@
 from typing import Any, final
 
 from pyfh._random import Stream
-from pyfh.phase._arrays import Floats, Indices
+from pyfh.phase._arrays import Floats
 from pyfh.phase._noise import Noise
 
 @final
@@ -18,5 +18,3 @@ class Density:
         prior: Floats,
     ) -> None: ...
     def evaluate(self, shared: Floats, scales: Floats, bands: Floats, out: Floats) -> None: ...
-
-def walk(log_weights: Floats, thresholds: Floats, current: float) -> Indices: ...

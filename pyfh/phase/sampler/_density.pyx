@@ -267,15 +267,3 @@ cdef class Density:
                             lane, deviance[lane], &shared[j, 0], scales[j, 2], &bands[j, 0, 0]
                         )
                     used = 0
-
-
-def walk(const double[::1] log_weights, const double[::1] thresholds, double current):
-    """The proposal at which an independence chain stands after each; −1 until it first moves."""
-    result = np.empty(log_weights.shape[0], dtype=np.intp)
-    cdef Py_ssize_t[::1] path = result
-    cdef Py_ssize_t i, at = -1
-    for i in range(log_weights.shape[0]):
-        if current - log_weights[i] < thresholds[i]:
-            at, current = i, log_weights[i]
-        path[i] = at
-    return result

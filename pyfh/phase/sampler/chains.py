@@ -12,12 +12,12 @@ import numpy as np
 
 from pyfh._chains import Bar, require_memory, thread_count
 from pyfh._schedule import MIN_ESS, Schedule
-from pyfh.mcmc import Evidence
+from pyfh.mcmc.evidence import Evidence
+from pyfh.mcmc.mixture import Mixture, independence_scan
 from pyfh.phase._arrays import WIDTH, Floats
 from pyfh.phase.noise import Survey
 from pyfh.phase.priors import Priors
-from pyfh.phase.sampler import _density
-from pyfh.phase.sampler.proposal import Mixture, adapt, first_guess
+from pyfh.phase.sampler.proposal import adapt, first_guess, guarded
 from pyfh.phase.sampler.target import PARTS, Target
 from pyfh.posterior import convergence_problem
 
@@ -55,10 +55,10 @@ class _Proposals:
     def take(self, wanted: int) -> tuple[Floats, Floats]:
         """The log weights and records of at most this many."""
         share = 0.98 * (self.admitted + 1) / (self.tried + 1)
-        points = self.mixture.sample(min(ceil(wanted / share) + 16, self.batch), self.rng)
+        points, log_q = self.mixture.draw(min(ceil(wanted / share) + 16, self.batch), self.rng)
         heights, records = self.evaluate(points)
         inside = np.flatnonzero(np.isfinite(heights))
-        log_weights = heights[inside] - self.mixture.log_density(points[inside])
+        log_weights = heights[inside] - log_q[inside]
         self.tried, self.admitted = self.tried + len(points), self.admitted + len(inside)
         if len(inside):
             top = log_weights.max()
@@ -102,8 +102,8 @@ class _Chains:
         return np.stack([np.concatenate(own) for own in kept])
 
     def _walk(self, chain: int, log_weights: Floats, records: Floats, keep: np.ndarray) -> Floats:
-        thresholds = self.proposals.rng.exponential(size=len(records))
-        path = _density.walk(log_weights, thresholds, self.heights[chain])
+        uniforms = self.proposals.rng.random(len(records))
+        path = independence_scan(log_weights, uniforms, self.heights[chain])
         kept = records.take(path[keep], axis=0)
         kept[path[keep] < 0] = self.states[chain]
         if len(path) and path[-1] >= 0:
@@ -147,7 +147,7 @@ def _attempts(target: Target, evaluate: Evaluate, schedule: Schedule) -> Iterato
         wanted = (2 / efficiency - 1) * min(max(3 * MIN_ESS / schedule.kept, 0.3), 2)
         thin = schedule.thin or min(max(ceil(wanted), effort // 2, thin), _MOST_THIN)
         burn = _BURN * thin if schedule.burn is None else schedule.burn
-        proposals = _Proposals(evaluate, mixture.guarded(target.outer), batch, rng)
+        proposals = _Proposals(evaluate, guarded(mixture, target.outer), batch, rng)
         chains = _Chains(proposals, schedule)
         records = chains.advance(schedule.draws, burn, thin)
         yield result()
