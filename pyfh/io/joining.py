@@ -8,6 +8,7 @@ import pandas as pd
 
 from pyfh.errors import InputError, listing, warn
 from pyfh.io.cells import as_text
+from pyfh.io.codes import match_codes
 from pyfh.io.columns import match_column, respell
 
 _PLACE = re.compile(r"(?i)state|province|region|country|district|county|fips|geo_?id")
@@ -63,7 +64,7 @@ def join_by_area(
         found: name
         for name, found in alike.items()
         if name not in keys
-        and _comparable(table[name][~lacking]).equals(_comparable(matched[found][~lacking]))
+        and np.array_equal(*_numbered(table[name][~lacking], matched[found][~lacking]))
     }
     # Cash and cash, with different values, stay two columns under their own names.
     differing = [name for name in other.columns if name in table and name not in (*keys, *same)]
@@ -103,19 +104,15 @@ def _require_one_place(table: pd.DataFrame, keys: list[str], path: Path) -> None
         )
 
 
-def _comparable(column: pd.Series) -> pd.Series:
-    """Without the case and the leading zeros that one program keeps and another does not."""
-    return as_text(column).str.lower().str.replace(r"^0+(\d+)$", r"\1", regex=True)
+def _numbered(ours: pd.Series, theirs: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Both columns as numbers, which are equal where the codes match."""
+    (numbers, known), theirs = pd.factorize(as_text(ours)), as_text(theirs)
+    places, own = match_codes(theirs, known), pd.factorize(theirs)[0]
+    return numbers, np.where(places < 0, len(known) + own, places)
 
 
 def _keys(table: pd.DataFrame, other: pd.DataFrame, keys: list[str]) -> list[pd.MultiIndex]:
-    sides: list[list[pd.Series]] = [[], []]
-    for key in keys:
-        exact = [as_text(table[key]), as_text(other[key])]
-        loose = [_comparable(column) for column in exact]
-        distinct = all(a.nunique() == b.nunique() for a, b in zip(exact, loose, strict=True))
-        for side, column in zip(sides, loose if distinct else exact, strict=True):
-            side.append(column)
+    sides = zip(*(_numbered(table[key], other[key]) for key in keys), strict=True)
     return [pd.MultiIndex.from_arrays(side) for side in sides]
 
 

@@ -12,9 +12,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pyfh.errors import InputError, listing
+from pyfh.io.codes import match_codes
 from pyfh.io.columns import find_column, match_column, require_one_spelling
 from pyfh.posterior import Array
 from pyfh.sae.inputs.arithmetic import compute
+from pyfh.sae.inputs.missing import refuse_codes
 from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
 
@@ -22,6 +24,10 @@ Column = str | float | ArrayLike
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.intp]
 T = TypeVar("T")
+
+
+class NamedVector(dict[str, Any]):
+    """A vector from R, whose names may be areas, groups or row numbers, or may mean nothing."""
 
 
 def find(data: pd.DataFrame, name: str, table: str = "the table") -> pd.Series:
@@ -98,6 +104,8 @@ class Columns:
     read: set[Any] = field(default_factory=set)
     # What a row is called in messages.
     noun: str = "area"
+    # How the inputs were read, where there was a choice: sentences for the printed fit.
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -155,6 +163,10 @@ class Columns:
             raise InputError(f"There is no table to find {name!r} in: pass its values as an array.")
         return self.sheet
 
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
     def name(self, position: int) -> str:
         """One area, for a message."""
         return f"{self.noun} {self.labels[position]}"
@@ -180,11 +192,12 @@ class Columns:
         if index.is_(keys[0]) or (index.equals(keys[0]) and not self.labels.isin(index).all()):
             return slice(None)
         if index.is_unique:
-            found = [index.get_indexer(key) for key in keys if key.is_unique]
+            found = [index.get_indexer(key) for key in keys[:-1] if key.is_unique]
+            found.append(self._among(index))
             found = [where for where in found if (where >= 0).all()]
             if found and np.array_equal(found[0], found[-1]):
                 return found[0]
-        absent = ~self.labels.isin(index)
+        absent = self._among(index.unique()) < 0
         raise InputError(
             f"The index of {argument} does not tell which value is whose"
             + (f": it lacks {self.named(absent)}" if absent.any() else "")
@@ -192,8 +205,35 @@ class Columns:
             "table's order."
         )
 
+    def _among(self, index: pd.Index) -> Codes:
+        if self.labels.nlevels > 1 or index.nlevels > 1:
+            return index.get_indexer(self.labels)
+        return match_codes(self.labels, index, "the table")
+
+    def by_row(self, value: Any, argument: str) -> Any:
+        """R names what predict() gives by row number, and what quantile() gives as it likes."""
+        if not isinstance(value, NamedVector):
+            return value
+        names, values, areas = list(value), list(value.values()), self.labels.get_level_values(0)
+        by_area = match_codes(areas, names)
+        if len(names) == 1 and (by_area < 0).all() and not isinstance(values[0], str):
+            return values[0]
+        if self.rows is None or len(names) != len(self.rows):
+            return value
+        by_row = match_codes(self.rows, names)
+        if (by_row < 0).any() or np.array_equal(by_area, np.arange(len(names))):
+            return value
+        if (by_area >= 0).all() and areas.is_unique and not np.array_equal(by_area, by_row):
+            raise InputError(
+                f"The names of {argument} could be the table's row numbers or its areas, which "
+                "are in another order. Make it a column of the table; or if it is in the table's "
+                "order, as from predict(), give it through unname()."
+            )
+        return np.array(values)[by_row]
+
     def values(self, value: Any, argument: str) -> NDArray[Any]:
         """One value of any kind for each area."""
+        value = self.by_row(value, argument)
         if isinstance(value, str):
             return self._noted(*self._sheet_with(value).values(value))
         if isinstance(value, dict):
@@ -211,7 +251,11 @@ class Columns:
         return np.broadcast_to(values, len(self.labels))
 
     def numbers(self, value: Any, argument: str, infinite: bool = False) -> Array:
-        """A new array of one number for each area, NaN where it is missing."""
+        """A new array of one number for each area, NaN where it is missing.
+
+        Every column of numbers comes through here. Arrays are taken as given, since a saved fit
+        holds them and must always open.
+        """
         name = title(value, argument)
         if isinstance(value, str) and is_computed(value, self.headers):
             value = compute(value, lambda column: self.numbers(column, argument))
@@ -233,6 +277,10 @@ class Columns:
         numbers = values.astype(float)
         if not infinite:
             self.refuse(np.isinf(numbers), f"{name} is infinite", "Correct the value.")
+        if isinstance(value, str | pd.Series):
+            # Any negative error is refused, with the advice to blank its estimate too.
+            checked = numbers.clip(0) if argument in ("se", "moe") else numbers
+            refuse_codes(value if isinstance(value, str) else argument, checked, self.named)
         return numbers
 
     def positive(self, value: Any, argument: str, needed: Mask | bool = True) -> Array:
@@ -270,6 +318,8 @@ class Columns:
 
     def totals(self, value: Any, groups: Groups, argument: str) -> Array:
         """One amount for each group: from a mapping, from a column that repeats it, or as given."""
+        if isinstance(value, NamedVector) and len(value) == 1 and groups.labels.tolist() == ["all"]:
+            [value] = value.values()
         if isinstance(value, pd.Series) and len(value) == len(self.labels) != len(groups):
             value = self.values(value, argument)
         if isinstance(value, dict | pd.Series):
@@ -303,10 +353,15 @@ class Columns:
 
 
 def _by_group(amounts: pd.Series, groups: Groups, argument: str) -> Array:
-    unknown = amounts.index[~amounts.index.isin(groups.labels)]
-    if len(unknown) or not amounts.index.is_unique:
+    if groups.labels.nlevels == amounts.index.nlevels == 1:
+        places = match_codes(amounts.index, groups.labels)
+    else:
+        places = groups.labels.get_indexer(amounts.index)
+    if (places < 0).any() or len(set(places)) < len(places):
+        unknown = listing(map(repr, amounts.index[places < 0]))
         raise InputError(
-            f"{argument} must name each group once, and no others ({listing(map(repr, unknown))}). "
+            f"{argument} must name each group once, and no others ({unknown}). "
             f"The groups (by=) are {listing(map(repr, groups.labels))}."
         )
-    return Columns(groups.labels).numbers(amounts.reindex(groups.labels).to_numpy(), argument)
+    ordered = amounts.set_axis(places).reindex(range(len(groups)))
+    return Columns(groups.labels).numbers(ordered.to_numpy(), argument)

@@ -13,7 +13,6 @@ from pyfh.errors import InputError, listing, warn
 from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Columns, Mask
-from pyfh.sae.inputs.rows import require_measurements
 from pyfh.sae.inputs.spelling import FUNCTIONS, NAME, translate, variables
 
 _TERM = rf"(?:{NAME}|0|1)"
@@ -92,9 +91,7 @@ def response(formula: str, columns: Columns, relative_errors: bool = False) -> A
     """The left-hand side's values, NaN for an unsampled area. As in R, it is arithmetic."""
     side = split(formula)[0]
     if name := side if side in columns.headers else response_name(formula):
-        values = columns.numbers(name, "y")
-        require_measurements(name, values, columns)
-        return values
+        return columns.numbers(name, "y")
     nowhere = np.zeros(len(columns.labels), bool)
     design, complete = _evaluate(side, columns, nowhere, True) if side else (None, nowhere)
     if design is None or len(design.names) != 1:
@@ -108,7 +105,8 @@ def response(formula: str, columns: Columns, relative_errors: bool = False) -> A
     if re.search(r"\b(log\w*|exp\w*|sqrt|a(rc)?sin|qlogis)\(", side):
         if relative_errors:
             raise InputError(f"cv= does not carry over to {side}. Instead, {remedy}")
-        warn(f"The standard errors are taken to be those of {side}. If they are not: {remedy}")
+        if columns.noun != "record":  # Records have no standard errors.
+            warn(f"The standard errors are taken to be those of {side}. If they are not: {remedy}")
     return columns.numbers(values, side)
 
 
@@ -147,19 +145,12 @@ def _plain(side: str, columns: Columns) -> Design | None:
     if any(_labelled(name, columns) for name in found):
         return None
     constants = [term for term in terms if term in ("0", "1")]
-    values = {name: _floats(column) for name, column in found.items()}
-    for name, numbers in values.items():
-        require_measurements(name, numbers, columns)
+    values = {name: columns.numbers(name, name, infinite=True) for name in found}
     if not match[1] and constants[-1:] != ["0"]:
         if "Intercept" in values:
             return None
         values = {"Intercept": np.ones(len(columns.labels))} | values
     return Design(np.array(list(values.values())).reshape(-1, len(columns.labels)).T, list(values))
-
-
-def _floats(column: Any) -> Array:
-    plain = isinstance(column, np.ndarray)
-    return np.asarray(column, float) if plain else column.to_numpy(float, na_value=np.nan)
 
 
 def _evaluate(
@@ -246,9 +237,7 @@ def _variable(name: str, side: str, columns: Columns, needed: Mask, response: bo
                 f"The values of {name!r} have labels, so they may be categories. Write C({name}) "
                 f"if they are, and I({name}) if they are numbers."
             )
-        values = column.to_numpy(float, na_value=np.nan)
-        require_measurements(name, values, columns)
-        return values
+        return columns.numbers(name, name, infinite=True)
     if pd.to_numeric(column.dropna(), errors="coerce").notna().mean() < 0.5:
         return column.astype(object)
     # Left to formulaic, numbers stored as text would become one dummy variable each.

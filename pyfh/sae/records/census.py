@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import InputError, listing
+from pyfh.errors import InputError, listing, warn
+from pyfh.io.codes import match_codes
 from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
@@ -15,6 +16,8 @@ from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.records.sample import locate
 
 _PIECE = 250_000
+# Just under the factors of usual slips: months for years, or tens for units.
+_OTHER_SCALE = 8
 
 
 class Census:
@@ -24,7 +27,7 @@ class Census:
         self, rows: Columns, records: Columns, formula: str, area: str, count: str | None
     ) -> None:
         assert rows.data is not None and records.data is not None
-        self._rows, self._area, self._count = rows, area, count
+        self._rows, self._records, self._area, self._count = rows, records, area, count
         self._side = formulas.split(formula)[1]
         self._names = [
             n for n in formulas.variables(self._side) if match_column(records.data.columns, n)
@@ -36,12 +39,51 @@ class Census:
             if ours[name].dtype.kind not in "biuf" or formulas.is_categorical(name, self._side):
                 _require_same_levels(name, ours[name], theirs)
                 examples.append(np.flatnonzero(~ours[name].duplicated()))
+            else:
+                self._require_same_scale(name)
         # Evaluated with every piece, these records give it all the categories, in the same order.
         self._examples = np.unique(np.concatenate(examples))
         self._known = pd.DataFrame(
             {n: records.find(n).iloc[self._examples].reset_index(drop=True) for n in self._names}
         )
         self._expected = formulas.covariates(self._side, records).matrix[self._examples]
+
+    def _require_same_scale(self, name: str) -> None:
+        """Under a long tail the means cannot tell that the census is in smaller units."""
+        ours, theirs = (table.numbers(name, name, True) for table in (self._records, self._rows))
+        counts = self._rows.numbers(self._count or 1.0, "count")
+        # Other areas may differ from the sampled ones as they like. Zero is zero on any scale.
+        sampled = self._records.find(self._area).dropna().unique()
+        counts[match_codes(self._rows.find(self._area), sampled) < 0] = 0
+        used, ours = (theirs > 0) & (counts > 0), ours[ours > 0]
+        if not (used.any() and ours.size):
+            return
+        median = np.quantile(theirs[used], 0.5, weights=counts[used], method="inverted_cdf")
+        if median > max(_OTHER_SCALE * np.median(ours), np.quantile(ours, 0.75)):
+            raise InputError(
+                f"The median of {name!r} is {median:,.4g} in the census, but {np.median(ours):,.4g}"
+                " in the records. Give each unit's own value, on the same scale in both."
+            )
+
+    def note_unmatched(self, wanted: Columns) -> None:
+        """Say which areas of the census, and of the records, have no counterpart."""
+        areas = wanted.labels.get_level_values(0).unique()
+        counted, surveyed = (
+            pd.Index(table.find(self._area).unique().tolist())
+            for table in (self._rows, self._records)
+        )
+        if len(left := counted[match_codes(counted, areas) < 0]):
+            wanted.note(f"The census also has {listing(left)}, which areas= leaves out.")
+        if len(uncounted := surveyed[match_codes(surveyed, counted) < 0]):
+            wanted.note(
+                f"The records of {listing(uncounted)} are of no area in the census. They only "
+                "inform the model."
+            )
+            if len(unsampled := areas[match_codes(areas, surveyed) < 0]):
+                warn(
+                    f"The census lacks the records' {listing(uncounted)}, and no record is of "
+                    f"{listing(unsampled)}. If those are the same areas, spell them alike."
+                )
 
     def pieces(self, labels: pd.Index) -> Iterator[tuple[Codes, Array, Array]]:
         """Each piece's areas, design and counts."""

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, listing
-from pyfh.io.columns import match_column
+from pyfh.io.codes import match_codes
+from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
@@ -23,12 +24,25 @@ def rows_of(table: object, name: str, noun: str) -> Columns:
 
 def locate(rows: Columns, area: str, labels: pd.Index) -> Codes:
     """Each row's place among the areas, or among a panel's cells; or else -1."""
-    if isinstance(labels, pd.MultiIndex):
-        keys = [rows.groups(name, "area").by_area() for name in (area, labels.names[1])]
-        return labels.get_indexer(pd.MultiIndex.from_arrays(keys))
-    codes, found = pd.factorize(rows.find(area))
-    rows.refuse(codes < 0, f"Column {area!r} is missing", "Give every row its area.")
-    return labels.get_indexer(pd.Index(np.asarray(found)))[codes]
+    if not isinstance(labels, pd.MultiIndex):
+        return _places(rows, area, labels)
+    names = area, str(labels.names[1])
+    keys = [_places(rows, name, level) for name, level in zip(names, labels.levels, strict=True)]
+    return pd.MultiIndex.from_arrays(labels.codes).get_indexer(pd.MultiIndex.from_arrays(keys))
+
+
+def _places(rows: Columns, name: str, known: pd.Index) -> Codes:
+    column = rows.find(name)
+    rows.refuse(column.isna().to_numpy(), f"Column {name!r} is missing", "Fill it in.")
+    return match_codes(column, known, f"column {name!r} of the {rows.noun}s")
+
+
+def with_other_areas(rows: Columns, area: str, wanted: Columns) -> pd.Index:
+    """The ``wanted`` areas, and then the records' other areas, which still inform the model."""
+    places = locate(rows, area, wanted.labels)
+    others = pd.Index(rows.find(area)[places < 0].unique().tolist())
+    require_one_spelling(others, area)
+    return wanted.labels.append(others) if len(others) else wanted.labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +75,7 @@ class Sample:
             raise InputError(
                 f"The records have {area!r} {listing(map(repr, absent))}, but the frame lists "
                 f"{listing(map(repr, labels.tolist()), 3)}. Add the missing areas, or spell them "
-                "alike, both as text or both as numbers. To map an indicator for only some areas, "
-                "list them in areas=."
+                "alike. To map an indicator for only some areas, list them in areas=."
             )
         y = formulas.response(formula, rows)
         rows.refuse(np.isnan(y), "The response is missing", "Fill it in, or remove the record.")
@@ -92,7 +105,7 @@ class Sample:
                 "more areas, with an intercept or a covariate and a response that varies."
             )
         products = self.X.T @ self.X
-        norms = np.sqrt(products.diagonal()) + 1e-300
+        norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
         values, vectors = np.linalg.eigh(products / np.outer(norms, norms))
         if (null := vectors[:, values < 1e-13]).size:
             names = np.array(self.names)[np.abs(null).max(axis=1) > 1e-4]
@@ -143,7 +156,9 @@ def area_means(sample: Sample, areas: Columns) -> Array:
     return means
 
 
-def require_plausible(sample: Sample, areas: Columns, means: Array, population: Array) -> None:
+def require_plausible(
+    sample: Sample, areas: Columns, means: Array, population: Array, census: bool = False
+) -> None:
     areas.refuse(
         sample.size > population,
         "There are more records than the population has units",
@@ -158,8 +173,14 @@ def require_plausible(sample: Sample, areas: Columns, means: Array, population: 
     for j in np.flatnonzero(sd > 1e-12 * np.abs(ours)):
         gap = abs(theirs[j] - ours[j]) / sd[j]
         scaled = ours[j] > 0 and sample.X[:, j].min() >= 0 and theirs[j] < ours[j] / 20
-        if scaled or gap > 1 + 8 * np.sqrt(shares @ shares):
+        far = gap > 1 + 8 * np.sqrt(shares @ shares)
+        if far and census:
+            # A sample misses the end of a long tail. `Census` compares the medians instead.
+            skewness = shares @ ((sample.X[:, j] - ours[j]) / sd[j]) ** 3
+            far = skewness * np.sign(theirs[j] - ours[j]) < 1 or len(np.unique(sample.X[:, j])) == 2
+        if scaled or far:
+            what = "each unit's own value" if census else "means per unit, not totals"
             raise InputError(
                 f"Areas' means of {sample.names[j]!r} average {theirs[j]:,.4g}, but the records' "
-                f"average {ours[j]:,.4g}. Give means per unit, not totals, in the records' units."
+                f"average {ours[j]:,.4g}. Give {what}, in the records' units."
             )
