@@ -4,12 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import pyfh
 from pyfh import FayHerriot, InputError
 from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.formulas import response
 from pyfh.sae.inputs.rows import require_areas
+from pyfh.sae.inputs.sheet import Sheet
 
 FILES = Path(__file__).parents[1] / "io" / "files"
 DATA = pd.read_csv(FILES / "p19_unlisted_level.csv")
@@ -146,3 +149,70 @@ def test_a_damaged_saved_fit_is_one_message(tmp_path):
         except InputError:
             refused += 1
     assert refused > 20
+
+
+LOGIC = pd.DataFrame(
+    {
+        "a": [1, 1, 0, 0, 1, np.nan, np.nan],
+        "b": [1, 0, 1, 0, np.nan, 1, 0],
+        "k": pd.Categorical(["2", "1", "3", "2", None, "1", "2"]),
+        "grade": pd.Categorical([*"cabbcab"], [*"cba"], ordered=True),
+        "state": ["17", "18", "17", "19", "17", "18", None],
+    }
+)
+NA = np.nan
+
+
+@pytest.mark.parametrize(
+    "side, expected",  # What R gives.
+    [
+        ("I((a == 1) + (b == 1))", [2, 1, 1, 0, NA, NA, NA]),
+        ("(a == 1) - (b == 1)", [0, 1, -1, 0, NA, NA, NA]),
+        ("I(-(grade > 'c') - (grade > 'b'))", [0, -2, -1, -1, 0, -2, -1]),
+        ("I(a < 1)", [0, 0, 1, 1, 0, NA, NA]),
+        ("a > 0 & b < 1", [0, 1, 0, 0, NA, 0, NA]),
+        ("a > 0 | b > 0", [1, 1, 1, 0, 1, 1, NA]),
+        ("(a > 0) & (b < 1)", [0, 1, 0, 0, NA, 0, NA]),
+        ("!a == 1", [0, 0, 1, 1, 0, NA, NA]),
+        ("k == 2", [1, 0, 0, 1, NA, 0, 1]),
+        ("state != 17", [0, 1, 0, 1, 0, 1, NA]),
+        ("a == '1'", [1, 1, 0, 0, 1, NA, NA]),
+        ("k.isin(['1', '3'])", [0, 1, 1, 0, NA, 1, 0]),
+        ("ifelse(a > 0, b, 5)", [1, 0, 5, 5, NA, NA, NA]),
+        ("ifelse(is.na(a), 7, a)", [1, 1, 0, 0, 1, 7, 7]),
+        ("a - mean(a, na.rm=TRUE)", [0.4, 0.4, -0.6, -0.6, 0.4, NA, NA]),
+    ],
+)
+def test_logic_is_that_of_r(side, expected):
+    columns = Columns.of(len(LOGIC), LOGIC.index, Sheet(LOGIC), None)
+    np.testing.assert_allclose(response(f"{side} ~ 1", columns), expected)
+
+
+@pytest.mark.parametrize(
+    "side, names, values",
+    [
+        ("x > 10 & n < 908", ["I(x > 10 & n < 908)"], [(WIDE.x > 10) & (WIDE.n < 908)]),
+        ("(g == 'a') + (g == 'b')", ["I(g == 'a')", "I(g == 'b')"], [WIDE.g == c for c in "ab"]),
+        ("((g == 'a') | (g == 'b'))", ["I(g == 'a' | g == 'b')"], [WIDE.g != "c"]),
+        ("x + !late", ["x", "I(!late)"], [WIDE.x, WIDE.n <= 905]),
+        ("x:(n > 905)", ["x:I(n > 905)"], [WIDE.x * (WIDE.n > 905)]),
+        ("factor(n > 905)", ["C(n > 905)[T.True]"], [WIDE.n > 905]),
+        ("I(x / sd(x))", ["I(x / sd(x))"], [WIDE.x / WIDE.x.std()]),
+        ("arrow", ["arrow[T.b]", "arrow[T.c]"], [WIDE.g == c for c in "bc"]),
+    ],
+)
+def test_conditions_are_terms(side, names, values):
+    table = WIDE.assign(late=WIDE.n > 905, arrow=WIDE.g.astype(pd.ArrowDtype(pa.string())))
+    areas = model(f"y ~ {side}", table).areas
+    assert list(areas.coefficients[1:]) == names
+    np.testing.assert_allclose(areas.X[:, 1:].T, np.array(values, float))
+
+
+def test_a_condition_among_terms_needs_brackets():
+    with pytest.raises(InputError, match="in brackets"):
+        model("y ~ x + n > 905")
+
+
+def test_a_natural_spline_goes_with_an_intercept():
+    X = model("y ~ cr(x, df=3)").areas.X
+    assert np.linalg.matrix_rank(X) == np.linalg.matrix_rank(np.column_stack([X, WIDE.x])) == 4

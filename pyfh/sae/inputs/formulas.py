@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from pyfh.errors import InputError, listing, warn
 from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Columns, Mask
-from pyfh.sae.inputs.spelling import FUNCTIONS, NAME, translate, variables
+from pyfh.sae.inputs.logic import LOGIC
+from pyfh.sae.inputs.spelling import FUNCTIONS, NAME, SUMMARIES, translate, variables
 
 _TERM = rf"(?:{NAME}|0|1)"
 _PLAIN = re.compile(rf"\s*{_TERM}(?:\s*\+\s*{_TERM})*\s*(-\s*1\s*)?")
@@ -24,6 +26,8 @@ _DOT = re.compile(r"(?:^|(?<=[\s+(]))\.(?=$|[\s+)^-])(?=(?:[^`]*`[^`]*`)*[^`]*$)
 class Design:
     matrix: Array
     names: list[str]
+    #: What scale(), poly() and the like learned from the table.
+    learned: dict[str, Any] = field(default_factory=dict)
 
 
 def split(formula: str) -> tuple[str, str]:
@@ -101,6 +105,9 @@ def response(formula: str, columns: Columns, relative_errors: bool = False) -> A
         )
     remedy = "transform= converts the standard errors too, and reports on the original scale."
     values = design.matrix[:, 0]
+    if re.search(r"\.(?!(na|numeric|fillna)\()\w+\(", side):
+        # Python's own methods, such as isin(), answer False for what is missing.
+        values = np.where(complete, values, np.nan)
     columns.refuse(complete & ~np.isfinite(values), f"{side} is undefined", "Correct the value.")
     if re.search(r"\b(log\w*|exp\w*|sqrt|a(rc)?sin|qlogis)\(", side):
         if relative_errors:
@@ -110,10 +117,15 @@ def response(formula: str, columns: Columns, relative_errors: bool = False) -> A
     return columns.numbers(values, side)
 
 
-def covariates(side: str, columns: Columns, needed: Mask | None = None) -> Design:
-    """The right-hand side's matrix, complete for the areas where it is ``needed`` (or all)."""
+def covariates(
+    side: str, columns: Columns, needed: Mask | None = None, like: Design | None = None
+) -> Design:
+    """The right-hand side's matrix, complete for the areas where it is ``needed`` (or all).
+
+    As in R's predict(), scale() and splines keep the centres and knots of ``like``.
+    """
     needed = np.ones(len(columns.labels), bool) if needed is None else needed
-    design = _plain(side, columns) or _evaluate(side, columns, needed)[0]
+    design = _plain(side, columns) or _evaluate(side, columns, needed, like=like)[0]
     require_complete(design, columns, needed)
     return design
 
@@ -154,7 +166,7 @@ def _plain(side: str, columns: Columns) -> Design | None:
 
 
 def _evaluate(
-    side: str, columns: Columns, needed: Mask, arithmetic: bool = False
+    side: str, columns: Columns, needed: Mask, arithmetic: bool = False, like: Design | None = None
 ) -> tuple[Design, Mask]:
     """formulaic's matrix, and the areas that have every column that it reads."""
     import formulaic
@@ -170,19 +182,18 @@ def _evaluate(
         },
         index=range(len(columns.labels)),
     )
-    functions = FUNCTIONS | {
-        "C": _categories,
-        "c": lambda *values: list(values),
-        "ifelse": lambda test, yes, no: pd.Series(np.where(test, yes, no)),
-        "as_numeric": lambda values: pd.Series(np.asarray(values, float)),
-    }
     try:
         # What is undefined, such as log(0), is reported by area afterwards.
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             formula: Any = formulaic.Formula(translation.text)
-            matrix = formula.get_model_matrix(table, na_action="ignore", context=functions)
+            matrix = formula.get_model_matrix(
+                table,
+                na_action="ignore",
+                context=_functions(intercept="1" in map(str, formula)),
+                transform_state=dict(like.learned) if like else {},
+            )
         names = [translation.restore(str(name)) for name in matrix.columns]
-        design = Design(matrix.to_numpy(float), names)
+        design = Design(matrix.to_numpy(float), names, matrix.model_spec.transform_state)
     except Exception as error:
         # A formula is Python, so anything can go wrong in it.
         cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
@@ -191,6 +202,29 @@ def _evaluate(
         hint = " Put a name with spaces, signs or a leading digit in `backticks`." if odd else ""
         raise InputError(f"Cannot evaluate {side!r} in the formula: {reason}{hint}") from None
     return design, table.notna().all(axis=1).to_numpy()
+
+
+def _functions(intercept: bool) -> dict[str, Callable[..., Any]]:
+    """R's functions, where formulaic lacks them or means something else."""
+    from formulaic.transforms import TRANSFORMS, stateful_transform
+
+    def remembered(summary: Callable[..., Any]) -> Any:
+        def once(x: Any, *, na_rm: bool = False, _state: Any = None) -> Any:
+            return _state.setdefault("value", summary(x, na_rm=na_rm))
+
+        return stateful_transform(once)
+
+    functions = FUNCTIONS | LOGIC | {name: remembered(f) for name, f in SUMMARIES.items()}
+    functions |= {
+        "C": _categories,
+        "c": lambda *values: list(values),
+        "as_numeric": lambda values: pd.Series(np.asarray(values, float)),
+    }
+    # These splines' columns add up to 1, so beside an intercept they are centred, as in mgcv.
+    for name in ("cr", "cs", "cc") if intercept else ():
+        spline: Any = TRANSFORMS[name]
+        functions[name] = wraps(spline)(partial(spline, constraints="center"))
+    return functions
 
 
 def _categories(values: Any, *contrasts: Any, levels: Any = None, **options: Any) -> Any:
@@ -209,6 +243,12 @@ def is_categorical(name: str, side: str) -> bool:
     return _wraps("C|factor", name, side)
 
 
+def _only_compared(name: str, side: str) -> bool:
+    """Whether the formula asks only what this column equals, as in ``state == 17``."""
+    word = rf"(?<![\w.])`?{re.escape(name)}`?(?![\w.])"
+    return name not in variables(re.sub(rf"{word}\s*[=!]=|[=!]=\s*{word}", " ", side))
+
+
 def _wraps(functions: str, name: str, side: str) -> bool:
     return bool(re.search(rf"\b({functions})\(\s*`?{re.escape(name)}`?\s*[,)]", side))
 
@@ -225,6 +265,10 @@ def _labelled(name: str, columns: Columns) -> bool:
 def _variable(name: str, side: str, columns: Columns, needed: Mask, response: bool) -> Any:
     column = columns.find(name).reset_index(drop=True)
     _require(needed & column.isna().to_numpy(), name, columns)
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "OU":
+        column = column.astype(object).where(column.notna())
+    if pd.api.types.infer_dtype(column) == "boolean" and not is_categorical(name, side):
+        return columns.numbers(name, name)
     if column.dtype.kind == "O":
         require_one_spelling(column.unique(), name)
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -232,13 +276,15 @@ def _variable(name: str, side: str, columns: Columns, needed: Mask, response: bo
     if is_categorical(name, side):
         return column
     if column.dtype.kind in "biuf":
-        if not response and _labelled(name, columns) and not _wraps(r"\w+", name, side):
+        told = response or _wraps(r"\w+", name, side) or _only_compared(name, side)
+        if _labelled(name, columns) and not told:
             raise InputError(
                 f"The values of {name!r} have labels, so they may be categories. Write C({name}) "
                 f"if they are, and I({name}) if they are numbers."
             )
         return columns.numbers(name, name, infinite=True)
-    if pd.to_numeric(column.dropna(), errors="coerce").notna().mean() < 0.5:
+    numeric = pd.to_numeric(column.dropna(), errors="coerce").notna().mean() >= 0.5
+    if not numeric or _only_compared(name, side):
         return column.astype(object)
     # Left to formulaic, numbers stored as text would become one dummy variable each.
     try:

@@ -1,5 +1,6 @@
 """Read a formula as R users write it, and give it to formulaic as Python."""
 
+import ast
 import keyword
 import re
 from collections.abc import Callable, Iterator
@@ -9,8 +10,25 @@ from typing import Any
 import numpy as np
 
 from pyfh.errors import InputError
+from pyfh.sae.inputs import logic
 
 NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
+
+
+def _summary(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    def summary(x: Any, *, na_rm: bool = False) -> Any:
+        values = np.asarray(x, float)
+        return function(values[~np.isnan(values)] if na_rm else values, **options)
+
+    return summary
+
+
+#: The functions that give one number for a whole column.
+SUMMARIES = {
+    **{name: _summary(getattr(np, name)) for name in ("mean", "median", "min", "max", "sum")},
+    "sd": _summary(np.std, ddof=1),
+    "var": _summary(np.var, ddof=1),
+}
 #: The functions that a formula or an argument may apply to columns of numbers.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("abs", "exp", "expm1", "floor", "sin", "cos", "sqrt")},
@@ -22,13 +40,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pmax": lambda x, y: np.maximum(x, y),
     "qlogis": lambda p: np.log(p / (1 - p)),
     "I": lambda x: x,
+    **SUMMARIES,
 }
 
 _TOKEN = re.compile(
     rf"""Q\(['"](?P<queried>[^'"]+)['"]\)|`(?P<quoted>[^`]+)`|'[^']*'|"[^"]*"|"""
-    rf"""\.?\d[\w.]*|(?P<name>{NAME})(?P<after>\s*(?:\(|=(?!=)))?|\*\*|."""
+    rf"""\.?\d[\w.]*|(?P<name>{NAME})(?P<after>\s*(?:\(|=(?!=)))?|\*\*|[<>=!]=|&&|\|\||."""
 )
-_RENAMED = {"factor": "C", "as.factor": "C", "as.numeric": "as_numeric"}
+_RENAMED = {"factor": "C", "as.factor": "C", "as.numeric": "as_numeric", "is.na": "is_na"}
+_CONDITIONS = {"<", "<=", ">", ">=", "==", "!=", "&", "&&", "!"}
 _CONSTANTS = {"TRUE": "True", "FALSE": "False", "T": "True", "F": "False", "pi": "np.pi"}
 _OWN = re.compile(r"(np|contr|as|is)\..*|Treatment|Sum|Helmert|Poly|Diff")
 _INSTEAD = {
@@ -71,24 +91,83 @@ class Translation:
     #: Each stand-in's column, and how the names of coefficients show it.
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)
 
+    #: The calls whose logic was rewritten, and how those names show them.
+    calls: dict[str, str] = field(default_factory=dict)
+
     def stand_in(self, name: str, shown: str) -> str:
         known = {value: key for key, value in self.columns.items()}
         key = known.get((name, shown), f"_column{len(known)}_")
         self.columns[key] = name, shown
         return key
 
+    def finish_call(self, start: int) -> None:
+        """Give R's logic to the call, or the braces, with which the text now ends."""
+        braces = self.text[start] == "{"
+        code = self.text[start + braces : len(self.text) - braces].strip()
+        try:
+            shown, new = ast.unparse(ast.parse(code)), logic.rewritten(code)
+        except SyntaxError:
+            return  # formulaic explains it.
+        signs = {" and ": " & ", " or ": " | ", "not ": "!"}
+        self.calls[new] = re.sub(
+            r"""'[^']*'|"[^"]*"| and | or |\bnot """,
+            lambda word: signs.get(word[0], word[0]),
+            shown,
+        )
+        self.text = self.text[:start] + (f"{{{new}}}" if braces else new)
+
     def restore(self, text: str) -> str:
+        for new in sorted(self.calls, key=len, reverse=True):
+            text = text.replace(new, self.calls[new])
         for key, (_, shown) in self.columns.items():
             text = text.replace(key, shown)
         return text
+
+
+def _conditions_as_terms(side: str) -> str:
+    """``x + (z > 2)`` as ``x + I(z > 2)``: to R, a condition is one term."""
+    # The tokens of each open bracket. A closed bracket becomes one token of the one around it.
+    levels: list[list[str]] = [[""]]
+    for text, _, _ in _tokens(side):
+        if text.endswith(("(", "{")):
+            levels.append([text])
+        elif text in ")}" and levels[1:]:
+            in_formula = all(level[0] in ("", "(") for level in levels)
+            inside = levels.pop()
+            if in_formula and _is_condition(inside):
+                inside = ["I", *map(_unwrapped, inside)]
+            levels[-1].append("".join(inside) + text)
+        else:
+            levels[-1].append(text)
+    if levels[1:] or not _is_condition(tokens := levels[0]):
+        return "".join(token for level in levels for token in level)
+    last = max((i + 1 for i, token in enumerate(tokens) if token == "+"), default=0)
+    before, term = tokens[:last], "".join(map(_unwrapped, tokens[last:])).strip()
+    if before and (_is_condition(before) or not term.startswith("!")):
+        raise InputError(
+            f"To R, all that follows or surrounds a condition in {side!r} is part of it. Put each "
+            "condition in brackets, as in x + (z > 2)."
+        )
+    return f"{''.join(before)} I({term})"
+
+
+def _unwrapped(token: str) -> str:
+    return token[1:] if token.startswith("I(") else token
+
+
+def _is_condition(tokens: list[str]) -> bool:
+    either = "|" in tokens and any(token.startswith("I(") for token in tokens)
+    return either or not _CONDITIONS.isdisjoint(tokens)
 
 
 def translate(side: str, is_column: Callable[[str], bool]) -> Translation:
     """``is_column`` settles the words that could also be constants or Python's own."""
     result = Translation()
     calls: list[bool] = []  # For each open bracket, whether Python's rules hold inside it.
-    for text, name, rest in _tokens(side):
+    start = 0  # Of the outermost call.
+    for text, name, rest in _tokens(_conditions_as_terms(side)):
         computing = any(calls)
+        start = start if computing else len(result.text)
         if name:
             own = keyword.iskeyword(name) or name in _CONSTANTS or _OWN.fullmatch(name)
             if text == name and own and computing and not is_column(name):
@@ -98,6 +177,10 @@ def translate(side: str, is_column: Callable[[str], bool]) -> Translation:
                 text = result.stand_in(name, shown) + rest
         elif (called := text.removesuffix("(").strip()) in _RENAMED:
             text = f"{_RENAMED[called]}("
+        elif text in logic.WORDS and computing:
+            text = logic.WORDS[text]
+        elif text.startswith("na.rm"):
+            text = "na_rm="
         elif text in ("^", "**") and computing:
             text = "**"
         elif text in ("^", "**") and (base := re.search(r"_column\d+_(?=\s*$)", result.text)):
@@ -115,6 +198,9 @@ def translate(side: str, is_column: Callable[[str], bool]) -> Translation:
         elif text in ")}" and calls:
             calls.pop()
         result.text += text
+        if computing and not any(calls):
+            _explain(result)
+            result.finish_call(start)
     _explain(result)
     return result
 

@@ -46,7 +46,9 @@ class Census:
         self._known = pd.DataFrame(
             {n: records.find(n).iloc[self._examples].reset_index(drop=True) for n in self._names}
         )
-        self._expected = formulas.covariates(self._side, records).matrix[self._examples]
+        design = formulas.covariates(self._side, records)
+        self._design = replace(design, matrix=design.matrix[self._examples])
+        self._expected = self._design.matrix
 
     def _require_same_scale(self, name: str) -> None:
         """Under a long tail the means cannot tell that the census is in smaller units."""
@@ -104,14 +106,14 @@ class Census:
             numbers = pd.RangeIndex(start + 1 - known, start + 1 + len(counts))
             joined = Sheet(pd.DataFrame(both, range(len(numbers))))
             table = replace(piece, labels=numbers, sheet=joined)
-            design = formulas.covariates(self._side, table).matrix
+            design = formulas.covariates(self._side, table, like=self._design).matrix
             if design[:known].shape != self._expected.shape or not np.allclose(
                 design[:known], self._expected
             ):
                 raise InputError(
-                    f"A term of {self._side!r} depends on the whole table, as center() and scale() "
-                    "do, so it would differ between the records and the census. Compute it as a "
-                    "column of both."
+                    f"A term of {self._side!r} depends on the whole table, as x.rank() does, so it "
+                    "would differ between the records and the census. Compute it as a column of "
+                    "both."
                 )
             kept = codes >= 0
             yield codes[kept], design[known:][kept], counts[kept]
