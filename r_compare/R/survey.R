@@ -41,11 +41,12 @@ by_county <- function(records, counties, strata, cluster, fpc, subset, single_un
   )
 }
 
-by_replicates <- function(records, type, rho) {
+by_replicates <- function(records, type, rho, scale = NULL, rscales = NULL) {
+  if (type == "JK1") scale <- 1 - 1 / sum(startsWith(names(records), "rep"))
   weights <- records[startsWith(names(records), "rep")]
   design <- svrepdesign(
     data = records, repweights = weights, weights = ~w, type = type, rho = rho,
-    scale = if (type == "JK1") 1 - 1 / ncol(weights), mse = type == "successive-difference"
+    scale = scale, rscales = rscales, mse = type == "successive-difference"
   )
   lapply(list(mean = svymean, total = svytotal), function(statistic) {
     table <- svyby(~ y + z, ~area, design, statistic)

@@ -177,3 +177,55 @@ def test_the_table_feeds_the_model(records, options):
     assert table.sample_size[25:].tolist() == [1, 0]
     fit = FayHerriot("direct ~ 1", table, se="se", area="area", **options).sample(seed=1)
     assert (fit.estimates().sd > 0).sum() == 27
+
+
+def jackknife(seed=1):
+    """Twenty areas of six clusters of 15, each cluster left out in turn."""
+    rng, psu = np.random.default_rng(seed), np.repeat(np.arange(120), 15)
+    table = pd.DataFrame({"area": psu // 6, "psu": psu, "w": 10.0})
+    table["y"] = rng.normal(0, 0.5, 120)[psu] + rng.normal(size=len(psu))
+    weights = {f"r{k}": table.w * (psu != k) * 120 / 119 for k in range(120)}
+    return table.join(pd.DataFrame(weights)), list(weights)
+
+
+@pytest.mark.parametrize("calibration", [0, 0.002])
+def test_replicates_show_the_clusters_that_they_stand_for(calibration):
+    table, names = jackknife()
+    table[names] *= np.random.default_rng(1).normal(1, calibration, (len(table), len(names)))
+    given = {"area": "area", "weight": "w"}
+    design = direct_estimates(table, "y", cluster="psu", **given)
+    found = direct_estimates(table, "y", replicates=names, replicate_method="jk1", **given)
+    assert found.df.tolist() == design.df.tolist() == [5] * 20
+    np.testing.assert_allclose(found.effective_size, design.effective_size, rtol=0.02)
+    assert design.effective_size.max() < 30
+
+
+def test_a_stratified_jackknife_of_a_total_equals_the_design(records):
+    names, same = [f"r{k}" for k in range(30)], records.index // 40
+    for k, name in enumerate(names):
+        factor = np.where(same == k // 10, (records.psu != k % 10) * 10 / 9, 1)
+        records[name] = records.w * factor
+    given = {"area": "area", "weight": "w", "statistic": "total"}
+    expected = direct_estimates(records, "y", strata="stratum", cluster="psu", **given).se
+    given |= {"replicates": names, "replicate_method": "jkn"}
+    for scales in ({"scale": 0.9}, {"rscales": [0.9] * 30}, {"scale": 2, "rscales": 0.45}):
+        np.testing.assert_allclose(direct_estimates(records, "y", **given, **scales).se, expected)
+    for scales in ({}, {"rscales": [0.9] * 29}, {"scale": -1}):
+        with pytest.raises(InputError, match="rscales"):
+            direct_estimates(records, "y", **given, **scales)
+
+
+def test_a_calibrated_weight_may_be_negative(records):
+    records.loc[0, "w"] = -4.2
+    found = direct_estimates(records, "y", **DESIGN).set_index("area").direct
+    sums = (records.w * records.y).groupby(records.area).sum()
+    np.testing.assert_allclose(found, sums / records.w.groupby(records.area).sum())
+    records.loc[0, "w"] = -4200
+    with pytest.raises(InputError, match=f"outweigh the others in {records.area[0]}"):
+        direct_estimates(records, "y", **DESIGN)
+
+
+def test_a_code_among_the_values_is_refused(records):
+    records.loc[5, "y"] = 999999999
+    with pytest.raises(InputError, match=r"999999999.*index 5"):
+        direct_estimates(records, "y", **DESIGN)

@@ -8,8 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyfh.errors import InputError, listing
+from pyfh.io.codes import match_codes
 from pyfh.io.columns import find_column, require_one_spelling, respell
 from pyfh.sae.inputs import replicates as replication
+from pyfh.sae.inputs.missing import refuse_codes
 from pyfh.sae.inputs.survey_design import Codes, Design, Floats, sum_by
 
 Columns = str | Sequence[str] | None
@@ -19,6 +21,8 @@ _RESULTS = ("direct", "se", "sample_size", "df", "effective_size")
 ATTRIBUTE = "pyfh"
 # A standard error this far below the size of its terms is rounding error.
 _ROUNDING = 1e-13
+# What surveys write for a record that has no weight.
+_NO_WEIGHT = (*range(-9, 0), -77, -88, -97, -98, -99, -999, -9999, -99999)
 
 
 def direct_estimates(
@@ -41,6 +45,8 @@ def direct_estimates(
     replicate_method: str | None = None,
     fay_rho: float | None = None,
     replicate_centre: Literal["estimate", "mean"] | None = None,
+    scale: float | None = None,
+    rscales: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """Estimate each area's mean, total or ratio of `value`, with standard errors.
 
@@ -73,7 +79,11 @@ def direct_estimates(
         unit's whole contribution as its variance, which errs on the large side.
     replicates, replicate_method, fay_rho
         In place of the design: columns of whole replicate weights, and how they were made:
-        ``"sdr"``, ``"brr"``, ``"fay"`` with its coefficient, ``"jk1"`` or ``"bootstrap"``.
+        ``"sdr"``, ``"brr"``, ``"fay"`` with its coefficient, ``"jk1"``, ``"jk2"``, ``"jkn"``,
+        ``"bootstrap"`` or ``"other"``.
+    scale, rscales
+        As in R's ``svrepdesign``: the multiplier of the replicates' sum of squares, in place of the
+        method's, and one for each replicate. ``"jkn"`` and ``"other"`` need one or both.
     replicate_centre
         What the replicates' squares are taken about: by default the full ``"estimate"`` for
         ``"sdr"``, as the Census Bureau does, and otherwise their ``"mean"``, as R does.
@@ -83,7 +93,7 @@ def direct_estimates(
     The areas' table with ``direct``, ``se``, ``sample_size``, ``df`` and ``effective_size``. An
     unsampled area has no ``direct``, ``se`` or ``df``. ``df`` is the area's first-stage units less
     its strata, and at least 1 where ``se`` is positive. ``effective_size`` is Kish's (Σw)²/Σw²,
-    divided by the design effect of clustering.
+    divided by the design effect of clustering. Replicate weights give both by approximation.
     """
     if isinstance(value, list | tuple):
         arguments = dict(locals())
@@ -92,8 +102,10 @@ def direct_estimates(
             raise InputError("name each value once, and leave the column name 'variable' free")
         return pd.concat(tables, names=["variable"]).reset_index("variable").reset_index(drop=True)
     replicates = _names(replicates)
-    if replicates or replicate_method:
-        scale = replication.variance_scale(replicate_method, len(replicates), fay_rho)
+    if replicates or replicate_method or scale is not None or rscales is not None:
+        multipliers = replication.multipliers(
+            replicate_method, len(replicates), fay_rho, scale, rscales
+        )
         if strata or cluster or fpc:
             raise InputError(
                 "replicates= stand for the design: leave out strata=, cluster= and fpc="
@@ -119,7 +131,10 @@ def direct_estimates(
     known = table[sampled].set_index(area, drop=False)
     index = (np.cumsum(sampled) - 1)[index]
 
-    y = _numbers(used, cast(str, value))
+    if (weights < 0).any():
+        _require_usable_negatives(weights, index, known.index, bool(auxiliary))
+
+    y = _measured(used, cast(str, value))
     magnitude = np.abs(y)
     synthetic: Floats | float = 0.0
     if auxiliary:
@@ -128,7 +143,7 @@ def direct_estimates(
     if statistic == "total" and population is None:
         direct, scores, divisor = sums, weights * y, np.ones(len(known))
     else:
-        x = np.ones(len(y)) if denominator is None else _numbers(used, denominator)
+        x = np.ones(len(y)) if denominator is None else _measured(used, denominator)
         divisor = sum_by(index, weights * x)
         if (divisor == 0).any():
             raise InputError(
@@ -139,30 +154,34 @@ def direct_estimates(
         scores = weights * (y - (sums / divisor)[index] * x)
     if replicates:
         plain = statistic == "total" and population is None
-        again = np.empty((len(replicates), len(known)))
-        for row, name in zip(again, replicates, strict=True):
-            other = _numbers(used, name)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                row[:] = sum_by(index, other * y) / (1 if plain else sum_by(index, other * x))
-        _require_whole_weights(_numbers(used, replicates[0]), weights)
+        repeated = replication.Replicates(_factors(used, replicates, weights), multipliers, index)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            again = repeated.sums(weights * y) / (1 if plain else repeated.sums(weights * x))
         about_full = replicate_centre == "estimate" or (
             not replicate_centre and replicate_method == "sdr"
         )
-        spread = replication.standard_errors(again, sums / divisor, scale, about_full) * np.abs(
-            divisor
-        )
+        spread = repeated.standard_errors(again, sums / divisor, about_full) * np.abs(divisor)
+        df = repeated.degrees_of_freedom
     else:
         spread = np.sqrt(design.variance(scores, rows, index, len(known)))
-    spread[spread <= _ROUNDING * sum_by(index, weights * magnitude)] = 0.0
+        df = design.degrees_of_freedom(rows, index, len(known)).astype(float)
+    spread[spread <= _ROUNDING * sum_by(index, np.abs(weights) * magnitude)] = 0.0
     se = spread / np.abs(divisor)
     if population is not None:
         units = _population(known, population, sizes[sampled])
         direct, se = units * direct, units * se
-    df = np.maximum(design.degrees_of_freedom(rows, index, len(known)), se > 0)
+    df = np.maximum(df, se > 0)
 
     effective = sum_by(index, weights) ** 2 / sum_by(index, weights**2)
+    centred = weights * (y - np.average(y, weights=weights))
     if cluster:
-        effective = _allow_for_clusters(effective, design, y, weights, rows, index)
+        whole = design.variance(centred, rows, 0 * index, 1)[0]
+        clusters = design.clusters(rows, index, len(known))
+        effective = _allow_for_clusters(effective, sizes[sampled], clusters, whole, centred)
+    elif replicates:
+        whole = repeated.variance_of_sum(centred)
+        clusters = np.minimum(repeated.degrees_of_freedom + 1, sizes[sampled])
+        effective = _allow_for_clusters(effective, sizes[sampled], clusters, whole, centred)
 
     results = {"direct": direct, "se": se, "df": df, "effective_size": effective}
     found = pd.DataFrame(results, index=table.index[sampled]).reindex(table.index)
@@ -176,23 +195,42 @@ def direct_estimates(
     return table
 
 
-def _require_whole_weights(replicate: Floats, weights: Floats) -> None:
-    if not 0.2 < replicate.sum() / weights.sum() < 5:
+def _factors(used: pd.DataFrame, replicates: list[str], weights: Floats) -> Floats:
+    """Each replicate's weights over the full ones, less 1."""
+    factors = np.empty((len(replicates), len(weights)))
+    for row, name in zip(factors, replicates, strict=True):
+        row[:] = _numbers(used, name) / weights - 1
+    if not 0.2 < 1 + np.mean(factors @ weights) / weights.sum() < 5:
         raise InputError(
             "the replicate weights are not on the scale of weight=. If they are factors, multiply "
             "each by the weight"
         )
+    return factors
+
+
+def _require_usable_negatives(
+    weights: Floats, index: Codes, areas: pd.Index, regression: bool
+) -> None:
+    """Linear calibration can leave a few weights below zero."""
+    if (outweighed := sum_by(index, weights) <= 0).any():
+        raise InputError(
+            f"negative weights outweigh the others in {listing(areas[outweighed])}, so there is no "
+            "estimate. Calibrate with bounds, or leave those records out with subset="
+        )
+    if regression:
+        raise InputError("auxiliary_means= needs weights that are zero or more: some are negative")
 
 
 def _allow_for_clusters(
-    effective: Floats, design: Design, y: Floats, weights: Floats, rows: Codes, index: Codes
+    effective: Floats, sizes: Codes, clusters: Codes | Floats, variance: float, scores: Floats
 ) -> Floats:
-    """Divide by 1 + ρ(b - 1), for an area's units per cluster b and the whole sample's ρ."""
-    sizes, clusters = np.bincount(index), design.clusters(rows, index, len(effective))
-    scores = weights * (y - np.average(y, weights=weights))
+    """Divide by 1 + ρ(b - 1), for an area's units per cluster b and the whole sample's ρ.
+
+    ``variance`` is that of the sum of all the ``scores``, under the design.
+    """
     if not scores.any() or (sizes == clusters).all():
         return effective
-    effect = design.variance(scores, rows, 0 * index, 1)[0] / (scores @ scores)
+    effect = variance / (scores @ scores)
     correlation = np.clip((effect - 1) / (sizes.sum() / clusters.sum() - 1), 0, 1)
     return np.maximum(effective / (1 + correlation * (sizes / clusters - 1)), 1)
 
@@ -251,6 +289,13 @@ def _numbers(frame: pd.DataFrame, name: str, table: str = "records") -> Floats:
     return values
 
 
+def _measured(frame: pd.DataFrame, name: str, table: str = "records") -> Floats:
+    """Numbers among which a code for a missing value may hide."""
+    values = _numbers(frame, name, table)
+    refuse_codes(name, values, lambda where: f"index {listing(frame.index[where])}")
+    return values
+
+
 def _design(
     records: pd.DataFrame, strata: str | None, cluster: list[str], fpc: list[str], single_unit: str
 ) -> Design:
@@ -283,14 +328,14 @@ def _rows_in_use(
             raise InputError(f"subset must be true or false for each of the {len(rows):,} records")
         rows = rows[flags.to_numpy(bool)]
     weights = _numbers(records.iloc[rows], weight)
-    if (weights < 0).any():
+    if (coded := np.isin(weights, _NO_WEIGHT)).any():
         raise InputError(
-            f"weight column {weight!r} is negative at index "
-            f"{listing(records.index[rows[weights < 0]])}: weights must be zero or more"
+            f"weight column {weight!r} is negative at index {listing(records.index[rows[coded]])}, "
+            f"where {weights[coded][0]:g} looks like a code for no weight: make it 0"
         )
-    if not weights.any():
+    if not (weights > 0).any():
         raise InputError("no record with a positive weight is left to estimate from")
-    return rows[weights > 0], weights[weights > 0]
+    return rows[weights != 0], weights[weights != 0]
 
 
 def _area_table(
@@ -313,12 +358,12 @@ def _area_table(
 
 
 def _locate(labels: pd.Series, areas: pd.Series) -> Codes:
-    index = pd.Index(areas.to_numpy()).get_indexer(pd.Index(labels.to_numpy()))
+    index = match_codes(labels, areas, "the records")
     if (index < 0).any():
         raise InputError(
             f"records has {labels.name!r} {listing(map(repr, labels[index < 0].unique().tolist()))}"
             f", but areas lists {listing(map(repr, areas.tolist()), 3)}. Add the missing areas, "
-            "or spell them alike, both as text or both as numbers"
+            "or spell them alike"
         )
     return index
 
@@ -327,8 +372,8 @@ def _regress(
     y: Floats, weights: Floats, used: pd.DataFrame, known: pd.DataFrame, auxiliary: dict[str, str]
 ) -> tuple[Floats, Floats]:
     """The residuals of the weighted regression, and its prediction of each area's mean."""
-    x = np.column_stack([_numbers(used, name) for name in auxiliary])
-    means = np.column_stack([_numbers(known, name, "areas") for name in auxiliary.values()])
+    x = np.column_stack([_measured(used, name) for name in auxiliary])
+    means = np.column_stack([_measured(known, name, "areas") for name in auxiliary.values()])
     centre, width = np.average(x, axis=0, weights=weights), np.ptp(x, axis=0)
     width[width == 0] = 1.0
     x, means = (x - centre) / width, (means - centre) / width
@@ -350,7 +395,7 @@ def _regress(
 
 
 def _population(known: pd.DataFrame, name: str, sizes: Codes) -> Floats:
-    units = _numbers(known, name, "areas")
+    units = _measured(known, name, "areas")
     if (units < sizes).any():
         raise InputError(
             f"population column {name!r} is below the number of records in "
