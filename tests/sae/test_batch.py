@@ -128,9 +128,9 @@ def test_reordered_levels_are_fitted_again(tmp_path):
 
 
 def test_each_group_of_records_gets_its_own_rows_of_the_frame():
-    areas = pd.DataFrame({"Year": [2.0, 1.0, 2.0], "n": [5, 6, 7]})
-    for_group = _splitter(Recipe("y ~ 1", {}, frames={"areas": areas}), ["crop", "year"])
+    areas = pd.DataFrame({"Year": ["02", "01", "02", "04"], "n": [5, 6, 7, 8]})
     groups = [Group(("oats", year), (), np.arange(1)) for year in (1, 2, 3)]
+    for_group = _splitter(Recipe("y ~ 1", {}, frames={"areas": areas}), ["crop", "year"], groups)
     assert [for_group(g).frames["areas"].n.tolist() for g in groups] == [[6], [5, 7], []]
 
 
@@ -248,3 +248,20 @@ def test_an_unexpected_error_stops_one_group_only(monkeypatch):
 def test_mistakes_are_refused_before_any_fit(options, message):
     with pytest.raises(pyfh.InputError, match=message):
         run(**options)
+
+
+def test_a_shapefile_whose_names_changed_is_fitted_again(tmp_path):
+    from tests.io.test_shapes import write
+    from tests.sae.panels import NAMES, TABLE
+
+    def fitted():
+        given = {"se": "se", "area": "area", "method": "reml", "folder": tmp_path / "run"}
+        effects = [pyfh.SAR(tmp_path / "map.shp")]
+        return pyfh.fit_many("y ~ x", TABLE, "n", effects=effects, **given).status.resumed.all()
+
+    squares = [(k % 5, k // 5, k % 5 + 1, k // 5 + 1) for k in range(25)]
+    write(tmp_path / "map.shp", dict(zip(NAMES, squares, strict=True)))
+    assert [fitted(), fitted()] == [False, True]
+    write(tmp_path / "other.shp", dict(zip([*NAMES[1:], NAMES[0]], squares, strict=True)))
+    (tmp_path / "other.dbf").replace(tmp_path / "map.dbf")
+    assert not fitted()

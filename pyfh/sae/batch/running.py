@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 import joblib
 import numpy as np
@@ -16,6 +17,7 @@ from pyfh import __version__
 from pyfh._batches import run_each
 from pyfh._chains import whole_number
 from pyfh.errors import InputError, listing, warn
+from pyfh.io.codes import match_codes
 from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.io.writing import PathLike
 from pyfh.sae.batch.folder import Folder, Scratch, digest
@@ -148,13 +150,20 @@ def run_batch(
     hashes = _row_hashes(data, by_index=recipe.model.get("area") is None)
     places = {kind: str(path.resolve()) for kind, path in extras.items()}
     if isinstance(shapes := recipe.report.get("geojson"), str | Path):
-        places["geojson"] = joblib.hash(Path(shapes).read_bytes())
+        places["geojson"] = _file_hash(shapes)
     for effect in _effects(recipe):
         if isinstance(source := getattr(effect, "neighbours", None), str | Path):
-            places["neighbours"] = joblib.hash(Path(source).expanduser().read_bytes())
-    shared = joblib.hash((__version__, recipe, list(data), places))
-    # The order of a factor's levels decides which is the baseline, and is in no row's hash.
-    factors = [column.cat.codes.to_numpy() for _, column in data.select_dtypes("category").items()]
+            places["neighbours"] = _file_hash(source)
+    # The order of a factor's levels decides which is the baseline, and is in no row's hash. If it
+    # is ordered, as times may be, so do the levels that no row has.
+    categorical = [column.cat for _, column in data.select_dtypes("category").items()]
+    factors = [column.codes.to_numpy() for column in categorical]
+    ordered = [column.ordered and column.categories.tolist() for column in categorical]
+    if any(map(callable, recipe.model.values())):
+        # What a function gives may depend on anything, so no earlier result can be vouched for.
+        shared = uuid4().hex
+    else:
+        shared = joblib.hash((__version__, recipe, list(data), data.attrs, ordered, places))
     waiting = []
     for group in groups:
         # Short enough to survive a spreadsheet, like any seed that pyfh chooses.
@@ -168,7 +177,7 @@ def run_batch(
         else:
             waiting.append(group)
 
-    for_group = _splitter(recipe, each)
+    for_group = _splitter(recipe, each, groups)
     largest = max(len(group.rows) for group in groups)
     # Each model of unit records may hold a census, however few its own rows.
     together = 1 if recipe.frames else max(1, _ROWS_TOGETHER // largest)
@@ -204,6 +213,19 @@ def run_batch(
         if group.status == "failed" and (earlier := store.earlier_files(group.key)):
             group.reason += f" An earlier run's files are still there: {listing(earlier)}."
     return Batch(each, groups, store, seed, rows_are_areas=not recipe.frames)
+
+
+def _file_hash(source: str | Path) -> str:
+    """A shapefile keeps its areas' names, and their encoding, in files beside it."""
+    path = Path(source).expanduser()
+    files = [path]
+    if path.suffix.lower() == ".shp":
+        files += sorted(
+            other
+            for other in path.parent.iterdir()
+            if other.stem == path.stem and other.suffix.lower() in (".dbf", ".shx", ".cpg", ".prj")
+        )
+    return joblib.hash([file.read_bytes() for file in files])
 
 
 def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
@@ -310,13 +332,16 @@ def _tables(data: pd.DataFrame, groups: list[Group], together: int) -> Iterator[
         yield from cut(gathered, [len(group.rows) for group in some])
 
 
-def _splitter(recipe: Recipe, each: list[str]) -> Callable[[Group], Recipe]:
+def _splitter(recipe: Recipe, each: list[str], groups: list[Group]) -> Callable[[Group], Recipe]:
     """A function that gives a group its own rows of any table that has ``each`` columns."""
     places: dict[str, tuple[list[int], dict[Any, Any]]] = {}
     for name, table in recipe.frames.items():
         found = {i: c for i, key in enumerate(each) if (c := match_column(table.columns, key))}
         if found:
-            rows = table.groupby(list(found.values()), observed=True, sort=False).indices
+            spelt = [
+                _as_in_groups(table[c], [g.values[i] for g in groups]) for i, c in found.items()
+            ]
+            rows = table.groupby(spelt, sort=False).indices
             keyed = {key if isinstance(key, tuple) else (key,): at for key, at in rows.items()}
             places[name] = list(found), keyed
 
@@ -328,6 +353,12 @@ def _splitter(recipe: Recipe, each: list[str]) -> Callable[[Group], Recipe]:
         return replace(recipe, frames={**recipe.frames, **own}) if own else recipe
 
     return for_group
+
+
+def _as_in_groups(column: pd.Series, values: list[Any]) -> np.ndarray:
+    """A column's keys as the groups spell them, and None for any other."""
+    known = list(dict.fromkeys(values))
+    return np.array([*known, None], object)[match_codes(column, known, f"column {column.name!r}")]
 
 
 def _row_hashes(data: pd.DataFrame, by_index: bool) -> np.ndarray:
