@@ -90,12 +90,12 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     check(model, [*filter(None, inputs)], how, output, batch)
     records = model.read(model.file, [*filter(None, [model.strata, model.cluster])])
     frames = {}
+    groups = [*filter(None, [model.by, model.nested_in, output.aggregate, output.report_by])]
     if model.areas:
-        groups = [*filter(None, [model.by, model.nested_in, output.aggregate, output.report_by])]
         frames["areas"] = model.read(model.areas, groups, by_area=not names(batch.each))
     if model.census:
-        frames["census"] = model.read(model.census, [])
-    table = frames.get("areas", records.iloc[:0, :0])
+        frames["census"] = model.read(model.census, [] if model.areas else groups)
+    table = frames["areas" if model.areas else "census"]
     same = ("area", "count", "statistic", "weight", "strata", "indicator", "line", "quantile")
     arguments = {name: getattr(model, name) for name in (*same, "shift", "nested_in", "time")}
     arguments |= {

@@ -71,6 +71,15 @@ def _import_pandas() -> None:
         gc.enable()
 
 
+def _only_one(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    if len(set(values)) > 1:
+        raise click.UsageError(
+            f"{option.opts[0]} takes one value, and was given {' and '.join(map(str, values))}: "
+            "run the command once for each"
+        )
+    return values[0] if values else None
+
+
 def _parameter(parameter: inspect.Parameter) -> click.Parameter:
     assert get_origin(parameter.annotation) is Annotated
     kind, about = get_args(parameter.annotation)
@@ -89,11 +98,17 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
     flags = about.flags or [f"--{dashed}/--no-{dashed}" if kind is bool else f"--{dashed}"]
     if kind is bool:
         settings["is_flag"] = True
+    elif not repeated:
+        # click would keep the last of several values, in silence.
+        default = settings.get("default")
+        settings |= {"callback": _only_one, "default": None if default is None else [default]}
+        if settings["required"]:
+            del settings["default"]
     return click.Option(
         [*flags, parameter.name],
         help=about.help,
         metavar=about.metavar,
-        multiple=repeated,
+        multiple=repeated or kind is not bool,
         show_default=kind is not bool,
         **settings,
     )

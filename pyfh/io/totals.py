@@ -20,16 +20,24 @@ TOTAL = (
 #: What a total may be called where an area's name should be.
 NAMED = (
     rf"(?i:{TOTAL}|(sub-?)?totals?[ ,:].*|.* \(?(sub-?)?total\)?"
-    "|sum|mean|average|overall|statewide|all( (areas|counties|districts|regions|states))?)"
+    r"|sum|mean|average|overall|statewide|all( (areas|counties|districts|regions|states))?|\w+_TOT)"
 )
+# A whole is at least this many times its largest part. Below that, chance makes too many sums.
+_STANDS_OUT = 2.5
 _KEEP = "(keep_totals keeps them)"
 
 
 def parent_codes(codes: Iterable[object]) -> list[object]:
-    """The FIPS codes of the nation and of states, such as 17000, among those of their counties."""
-    counties, wholes = defaultdict(list), {}
+    """The codes of the nation and of states among the FIPS codes of their counties.
+
+    They are such as 17000, or too short for a county, as 17, US and the 59 of CDC's PLACES are.
+    """
+    counties, wholes, short = defaultdict(list), {}, []
     for code in codes:
-        if not re.fullmatch(r"0|[0-9]{4,5}", str(code)):
+        if re.fullmatch(r"0*[0-9]{1,2}|USA?", str(code)):
+            short.append(code)
+            continue
+        if not re.fullmatch(r"[0-9]{4,5}", str(code)):
             return []
         state, county = divmod(int(str(code)), 1000)
         if county:
@@ -40,7 +48,9 @@ def parent_codes(codes: Iterable[object]) -> list[object]:
     odd = [number for numbers in counties.values() for number in numbers]
     if 0 in counties or len(odd) < 3 or sum(odd) < 0.85 * len(odd):
         return []
-    return [code for state, code in wholes.items() if state == 0 or state in counties]
+    if len(short) > len(counties) + 1:  # More than the states and the nation.
+        return []
+    return short + [code for state, code in wholes.items() if state in counties]
 
 
 def sums(
@@ -59,11 +69,36 @@ def sums(
         # Chance makes such sums of a doubling series, of two large areas, and of small counts.
         largest = np.zeros(tables.max() + 1)
         np.maximum.at(largest, tables[~found], np.abs(values[~found]))
-        found &= values > 2.5 * largest[tables]
+        found &= values > _STANDS_OUT * largest[tables]
         found &= np.bincount(tables, found)[tables] == 1
         found &= np.bincount(tables, values > 0)[tables] > 5
         found &= (values >= 100) | (np.bincount(tables, values % 1)[tables] > 0)
     return np.flatnonzero(found)
+
+
+def is_whole(values: NDArray[np.float64], sizes: NDArray[np.float64]) -> bool:
+    """Whether the largest value may be the sum of the others and of some that are withheld.
+
+    Those are blank, or else one is absent, and none is above the largest part. A column of
+    ``sizes`` in which the row is far the largest, and yet no sum, shows it to be a large area.
+    """
+    top, withheld = np.nanargmax(values), int(np.isnan(values).sum())
+    parts = np.delete(values, top)
+    parts = parts[~np.isnan(parts)]
+    if np.count_nonzero(parts) < 5 or parts.min() < 0:
+        return False
+    rest, largest = parts.sum(), parts.max()
+    # With no blank to explain the excess, the row must stand further out.
+    if not values[top] > (_STANDS_OUT if withheld else 2 * _STANDS_OUT) * largest:
+        return False
+    if not 0.999 * rest < values[top] < rest + min(max(withheld, 1) * largest, rest):
+        return False
+    own, others = sizes[top], np.delete(sizes, top, axis=0)
+    large = (others.min(axis=0) >= 0) & (own > _STANDS_OUT * others.max(axis=0))
+    most = 1.01 * others.sum(axis=0) + (0 if withheld else others.max(axis=0))
+    summed = (own > 0.99 * others.sum(axis=0)) & (own < most)
+    large &= others.any(axis=0)
+    return bool((large & summed).any() or not large.any())
 
 
 def drop_named(cells: Cells, area: str | None, codes: Collection[str]) -> None:

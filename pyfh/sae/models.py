@@ -11,6 +11,7 @@ from pyfh._chains import Seed
 from pyfh._schedule import Schedule
 from pyfh.errors import ConflictWarning, InputError, warn
 from pyfh.posterior import Array
+from pyfh.sae.assembly import totals
 from pyfh.sae.assembly.responses import options_of_each, require_unitless
 from pyfh.sae.assembly.spec import assemble, assemble_responses
 from pyfh.sae.assembly.table import with_controlled_zeros
@@ -23,8 +24,9 @@ from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.overlap import overlap_notes
 from pyfh.sae.inputs.panel import Stacked, read_columns
-from pyfh.sae.inputs.rows import require_areas
+from pyfh.sae.inputs.rows import require_areas, require_no_whole
 from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.region.constraints import Constraints
 from pyfh.sae.registry import Options, with_defaults
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from pyfh.sae.fit.computed import EblupFit, IntegratedFit
 
 Result = TypeVar("Result", bound=AreaResult)
+# The options that span all the responses, and play no part in vetting one of them.
+_JOINT = ("error_correlation", "error_covariance", "nested_in", "tau_prior", "beta_prior")
 
 
 class Model:
@@ -52,6 +56,12 @@ class Model:
     def _recorded(self, fit: Result) -> Result:
         if self._repaired:
             fit.info["repaired"] = self._repaired
+        return self._with_assumptions(fit)
+
+    def _with_assumptions(self, fit: Result) -> Result:
+        spec = fit.spec
+        if assumed := totals.assumed(spec.arguments) + overlap_notes(spec.columns, spec.arguments):
+            fit.info["assumed"] = assumed
         return fit
 
     @property
@@ -184,6 +194,8 @@ class FayHerriot(Model):
         for direct in directs:
             require_areas(columns, direct, keep_totals)
         design = formulas.covariates(formulas.split(formula)[1], columns)
+        for direct in [] if keep_totals else directs:
+            require_no_whole(columns, direct, design.matrix, options)
         names = [formulas.response_name(one) for one in alone.values()]
         if len(alone) == 1:
             settled = with_controlled_zeros(options, columns, names[0])
@@ -262,9 +274,7 @@ class FayHerriot(Model):
         self.spec = assemble_responses(formula, cells, directs, design, constraints, each, options)
         self.written = self.spec
         for name, direct, own in zip(cells.slot.labels, directs, each, strict=True):
-            if options["statistic"] or options["likelihood"]:
-                break
-            alone = {**own, "error_correlation": None, "error_covariance": None}
+            alone = {**own, **dict.fromkeys(_JOINT)}
             found = vet(_builder(None, cells.wide, direct, None), alone, cells.wide, design)
             if found.refusal or found.repaired:
                 advice = "Say what is estimated, with statistic=: the standard errors are noisy."
@@ -288,4 +298,4 @@ class FayHerriot(Model):
         if isinstance(self.written, InputError):
             raise self.written
         choice.require("eblup", self.written)
-        return EblupFit(self.written, self, predictor(self.written, method))
+        return self._with_assumptions(EblupFit(self.written, self, predictor(self.written, method)))

@@ -49,6 +49,9 @@ OPTIONS = {
     "size": Option(Kind.NUMBERS, "Sample sizes."),
     "population": Option(Kind.NUMBERS, "The number of units in each area."),
     "exposure": Option(Kind.NUMBERS, "A known size to which a total or a count is proportional."),
+    "total_from": Option(
+        Kind.TEXT, "Whether a total is a weighted sum, or N times a mean.", "sum|mean"
+    ),
     "likelihood": Option(
         Kind.TEXT, "The sampling model, exactly as written.", "normal|binomial|poisson"
     ),

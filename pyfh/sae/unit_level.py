@@ -18,12 +18,19 @@ from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.models import Model
 from pyfh.sae.records import binary, continuous
 from pyfh.sae.records.census import Census
+from pyfh.sae.records.frame import areas_of_census
 from pyfh.sae.records.indicators import Indicator
 from pyfh.sae.records.mapping import Mapping
 from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.records.responses import error_correlations
-from pyfh.sae.records.sample import Sample, area_means, require_plausible, rows_of
+from pyfh.sae.records.sample import (
+    Sample,
+    area_means,
+    require_plausible,
+    rows_of,
+    with_other_areas,
+)
 from pyfh.sae.records.spec import assemble, assemble_responses
 from pyfh.sae.region.constraints import Constraints
 from pyfh.sae.registry import FOR_RECORDS
@@ -98,17 +105,15 @@ class UnitLevel(Model):
         rows = rows_of(records, "records", "record")
         counted = None if census is None else rows_of(census, "census", "census row")
         time, alone = options.get("time"), formulas.by_response(formula)
+        listed = areas is not None
         if areas is None:
             assert counted is not None
-            keys = {name: counted.find(name, "the census") for name in filter(None, [area, time])}
-            areas = pd.DataFrame(keys).dropna().drop_duplicates(ignore_index=True)
+            areas = areas_of_census(counted, [*filter(None, [area, time])])
         count_of_areas = len(rows_of(areas, "areas", "area").labels)
         columns = read_columns(count_of_areas, areas.index, areas.copy(), area, time)
         labels = columns.labels
-        if indicator is not None and time is None and not options.get("effects"):
-            # The other areas' records still inform the model.
-            others = pd.Index(rows.find(area).dropna().unique())
-            labels = labels.append(others[~others.isin(labels)])
+        if listed and indicator is not None and time is None and not options.get("effects"):
+            labels = with_other_areas(rows, area, columns)
         samples = [
             Sample.read(one, rows, area, labels, weight, strata, cluster) for one in alone.values()
         ]
@@ -122,6 +127,7 @@ class UnitLevel(Model):
         else:
             frame = Census(counted, rows, formula, area, count)
             sizes, means = frame.means(labels)
+            frame.note_unmatched(columns)
             columns.refuse(
                 sizes[: len(areas)] == 0,
                 "The census has no units",
@@ -131,9 +137,9 @@ class UnitLevel(Model):
             means[absent] = np.column_stack([sample.means(x) for x in sample.X.T])[absent]
             sizes[absent] = sample.size[absent]
         everywhere = replace(columns, labels=labels, rows=None, sheet=None)
-        require_plausible(sample, everywhere, means, sizes)
+        require_plausible(sample, everywhere, means, sizes, census=counted is not None)
 
-        total = statistic == "total"
+        total, stored["population"] = statistic == "total", sizes[: len(areas)]
 
         def reduce(sample: Sample) -> Reduced:
             if statistic == "proportion":
@@ -173,7 +179,7 @@ class UnitLevel(Model):
         options = {name: arguments.get(name) for name in FOR_RECORDS}
         rows = None if data is None else data.index
         columns = read_columns(len(labels), rows, data, labels, options["time"])
-        own = ("formula", "statistic", "plain", "indicator", "shift")
+        own = ("formula", "statistic", "population", "plain", "indicator", "shift")
         stored = {name: arguments[name] for name in own if name in arguments}
         reduced, constraints = arguments["reduced"], arguments["constraints"]
         if all(isinstance(value, dict) for value in reduced.values()):

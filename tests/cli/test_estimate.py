@@ -55,3 +55,20 @@ def test_a_missing_area_writes_nothing(capsys, tmp_path):
     assert status(*FRAME) != 0
     assert "Hardin" in capsys.readouterr().err
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_averages_by_a_column_of_the_census():
+    census = pd.concat([RECORDS] * 9).assign(half=lambda d: np.where(d.county < "I", "01", "02"))
+    census.to_csv("census.csv", index=False)
+    sums = ["--aggregate", "half", "--average", "--aggregate-out", "halves.csv"]
+    assert status("--census", "census.csv", *sums) == 0
+    by_unit = census.county.map(pd.read_csv("out.csv", index_col="county").estimate)
+    halves = pd.read_csv("halves.csv", dtype={"half": str}, index_col="half").estimate
+    assert halves.to_dict() == pytest.approx(by_unit.groupby(census.half.values).mean().to_dict())
+
+
+def test_an_option_given_twice_is_never_only_the_last(capsys, tmp_path):
+    RECORDS.to_csv("census.csv", index=False)
+    assert status("--census", "census.csv", "--indicator", "gini", "--indicator", "mean") == 2
+    assert "--indicator takes one value, and was given gini and mean" in capsys.readouterr().err
+    assert not (tmp_path / "out.csv").exists()

@@ -299,3 +299,68 @@ def test_poverty_agrees_with_sae(shared, indicator, column):
     expected = pd.read_csv(shared / "reference/structured/sae_ebp_income.csv", index_col="prov")
     assert len(table) == 5
     assert (abs(table.estimate - expected[f"{column}_exact"]) < table.sd / 2).all()
+
+
+def mapped(formula="income ~ x", **given):
+    units, _, drawn = population(1)
+    census = units.assign(region=units.area % 3)
+    return pyfh.UnitLevel(formula, units[drawn], area="area", census=census, **given)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"indicator": lambda y: np.sum(y < 20)}, "changes with the number of units"),
+        ({"indicator": lambda y: np.sum(y > 400)}, "changes with the number of units"),
+        ({"indicator": lambda y, threshold: 0}, "one argument.*threshold"),
+        ({"indicator": lambda y: y < 20}, "gives one number"),
+        ({"formula": "log(income) ~ x", "indicator": "headcount", "line": 20}, "line=20 is far"),
+        ({"indicator": "gap", "line": 0.02}, "line=0.02 is far"),
+    ],
+)
+def test_an_unsuited_indicator_is_refused(given, message):
+    with pytest.raises(pyfh.InputError, match=message):
+        mapped(**given)
+
+
+@pytest.mark.parametrize("given", [{}, {"indicator": "headcount", "line": 20}])
+def test_averages_over_a_column_of_the_census_count_its_units(given, tmp_path):
+    fit, frame = mapped(**given).sample(200, seed=1), population(1)[1]
+    fit.save(tmp_path / "fit.pyfh", data="region")
+    region, sums = frame.area % 3, fit.estimates().estimate * frame.N
+    expected = sums.groupby(region).sum() / frame.N.groupby(region).sum()
+    for found in (fit, pyfh.load(tmp_path / "fit.pyfh")):
+        np.testing.assert_allclose(found.aggregate("region", average=True).estimate, expected)
+    assert list(fit.model.data) == ["area", "region"]
+
+
+def test_gini_coefficients_do_not_average():
+    with pytest.raises(pyfh.InputError, match=r"gini need not be.*weights="):
+        mapped(indicator="gini").sample(20, seed=1).aggregate(average=True)
+
+
+def test_the_fit_names_the_areas_that_it_leaves_out():
+    fit = mapped(indicator="mean", areas=pd.DataFrame({"area": range(29)})).sample(200, seed=1)
+    assert "The census also has 29" in repr(fit)
+
+
+def test_a_dummy_that_no_record_has_is_named():
+    with pytest.raises(pyfh.InputError, match=r"area < 2.* constant"):
+        mapped("income ~ x + I(1 * (area < 2))")
+
+
+def test_a_batch_never_resumes_a_function(tmp_path):
+    units, _, drawn = population(1)
+    line = {}
+
+    def share(y):
+        return np.mean(y < line["amount"])
+
+    def run(**given):
+        given |= {"census": units, "seed": 1, "draws": 100}
+        batch = pyfh.fit_many("income ~ x", units[drawn], "kind", area="area", **given)
+        return batch.estimates().estimate.mean()
+
+    for line["amount"], jobs in ((20, 2), (40, 1)):
+        expected = run(indicator="headcount", line=line["amount"], jobs=1)
+        assert run(indicator=share, folder=tmp_path, jobs=jobs) == pytest.approx(expected, abs=0.01)

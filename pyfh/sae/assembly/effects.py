@@ -57,8 +57,9 @@ def require_compatible(parts: tuple[Part, ...], constraints: Constraints | None)
     counts = any(isinstance(part, Likelihood) for part in parts)
     if counts and not all(part.in_prior for part in structures):
         raise InputError(
-            "Correlated sampling errors need a Gaussian likelihood: counts are independent given "
-            "θ. Give standard errors, with transform='logit' or 'log'."
+            "Correlated sampling errors, such as those of periods that overlap, need a Gaussian "
+            "likelihood: counts are independent given θ. Give standard errors, with "
+            "transform='logit' or 'log'."
         )
     for part in parts:
         if not (part.gaussian or isinstance(part, Likelihood)):

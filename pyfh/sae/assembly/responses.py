@@ -43,7 +43,11 @@ def options_of_each(cells: Stacked, options: Options) -> list[Options]:
     names = list(cells.slot.labels)
     each: list[Any] = [dict(options) for _ in names]
     for name, value in options.items():
-        divisible = OPTIONS[name].kind is Kind.NUMBERS or name in ("smooth", "zero_se")
+        divisible = OPTIONS[name].kind is Kind.NUMBERS or name in (
+            "smooth",
+            "zero_se",
+            "total_from",
+        )
         values = cells.each(value, name) if divisible else None
         if values is None and name in MEASURES and value is not None:
             raise InputError(

@@ -19,6 +19,7 @@ from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Part, Structure
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.overlap import lag_correlations
 from pyfh.sae.inputs.panel import Stacked, naming
 from pyfh.sae.region.constraints import Constraints, read_region
 from pyfh.sae.registry import OPTIONS, OWN, Options, with_defaults
@@ -76,6 +77,11 @@ def complete(
 ) -> Spec:
     """Add the parts, the constraints and the priors to a sampling model."""
     areas, names = setup.areas, setup.areas.coefficients
+    lags = lag_correlations(columns, options["error_correlation"])
+    if options["time"] is not None and np.ravel(np.array(lags, object)).tolist() == [0]:
+        # Independence needs no part, but a saved fit must know that it was stated.
+        setup.resolved["error_correlation"], lags = [0.0], None
+    options = {**options, "error_correlation": lags}
     parts = bind_effects(options, columns, areas) + setup.parts
     parts += _bind_parts(options, columns, areas)
     require_compatible(parts, constraints)

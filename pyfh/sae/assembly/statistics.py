@@ -11,7 +11,7 @@ _MODELS = {
     "statistic": {
         "mean": ("means", {"size", "population"}),
         "proportion": ("counts", {"size", "population"}),
-        "total": ("totals", {"size", "population", "exposure"}),
+        "total": ("totals", {"size", "population", "exposure", "total_from"}),
     },
     "likelihood": {
         "normal": ("as_written", {"size", "smooth", "transform", "df"}),

@@ -8,13 +8,27 @@ from pyfh.sae.assembly import smoothing
 from pyfh.sae.assembly.moderation import fitted_values, moderated, sampled_share
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.link import Link
+from pyfh.sae.inputs.columns import Mask
 from pyfh.sae.parts.units import FewUnits
 from pyfh.sae.registry import Options
+
+_READINGS = {
+    "sum": "weighted sums, and corrected for the number of units that fell in each area",
+    "mean": "they stand, like N times a mean",
+}
+# Totals are corrected only if the table favours sums by these odds.
+_LOG_ODDS = np.log(20)
+# In doubt they stand, as their standard errors hold either way. But weighting sums by their sample
+# sizes raises the level by the squared CV of those sizes, and above this much the user is asked.
+_MOST_BIAS = 0.04
 
 
 def total(table: Table, options: Options) -> Setup:
     table.require_standard_errors()
     size, population = table.sizes(options)
+    reading = options["total_from"]
+    if reading not in (None, *_READINGS):
+        raise InputError(f"total_from must be 'sum' or 'mean', not {reading!r}.")
     if options["exposure"] is not None:
         exposure = table.columns.positive(options["exposure"], "exposure")
     elif population is not None:
@@ -30,13 +44,47 @@ def total(table: Table, options: Options) -> Setup:
     parts: tuple[FewUnits, ...] = ()
     y, variance = table.direct, np.zeros(len(exposure))
     if size is not None and population is not None and (table.se[size > 1] > 0).any():
-        y, variance, unit_variance = _from_sizes(table, exposure, size, population)
+        reading = reading or _reading(table, exposure, size, population)
+        sums = reading != "mean"
+        y, variance, unit_variance = _from_sizes(table, exposure, size, population, sums)
         parts = (FewUnits(unit_variance / population),)
-    elif table.noisy.any():
-        variance = _from_curve(table, exposure, size)
+    elif reading == "sum":
+        raise InputError(
+            "total_from='sum' needs size= and population=, and an area with a standard error from "
+            "two or more units. Without them, leave it out."
+        )
+    else:
+        reading = None if size is None or population is None else "mean"
+        if table.noisy.any():
+            variance = _from_curve(table, exposure, size)
     se, least = np.sqrt(variance), -np.inf if (table.direct < 0).any() else 0.0
     areas = table.areas(y, se, Link(), se, gain=exposure, least=least, survey=y)
-    return Setup(areas, parts, {"size": size, "population": population, "exposure": exposure})
+    resolved = {"size": size, "population": population, "exposure": exposure}
+    return Setup(areas, parts, resolved | {"total_from": reading})
+
+
+def doubt(arguments: Options) -> str | None:
+    """The question to put, if a model's table does not tell how its totals were made."""
+    sized = arguments["size"] is not None and arguments["population"] is not None
+    if arguments["statistic"] != "total" or not sized or arguments["total_from"]:
+        return None
+    return (
+        "The table does not show how its totals were made, and the estimates depend on it. Give "
+        "total_from='sum' for weighted sums over however many units fell in each area, or "
+        "total_from='mean' for N times a mean, as when each area's sample size was planned."
+    )
+
+
+def assumed(arguments: Options) -> list[str]:
+    """How a model's totals were read, in a sentence for each response."""
+    given = arguments["total_from"]
+    readings = given.items() if isinstance(given, dict) else [("", given)]
+    return [
+        f"The totals{f' of {name}' * bool(name)} were taken as {_READINGS[reading]} "
+        f"(total_from={reading!r})."
+        for name, reading in readings
+        if reading
+    ]
 
 
 def _expected(table: Table, y: Array, exposure: Array, weights: Array) -> tuple[Array, Array]:
@@ -66,17 +114,14 @@ def _from_curve(table: Table, exposure: Array, size: Array | None) -> Array:
 
 
 def _from_sizes(
-    table: Table, exposure: Array, size: Array, population: Array
+    table: Table, exposure: Array, size: Array, population: Array, sums: bool
 ) -> tuple[Array, Array, Array]:
     """The estimates, their variances, and the variance of N times one unit's value."""
     y, n, share = table.direct, np.maximum(size, 1e-300), sampled_share(size, population)
     squares, per_unit = table.se**2 / (1 - share), table.per_unit(size, population)
     doubt = np.zeros(len(y))
-    if _are_sums(table, size, population):
-        # Such a sum is its area's total times the ratio of its sample size to the expected one.
-        chance = table.noisy & ((per_unit > 0) | (table.se > 0))
-        expected, doubt = _expected_sizes(size, population, chance | ~table.sampled)
-        factor, doubt = np.where(chance, expected / n, 1), doubt * chance
+    if sums:
+        factor, doubt = _correction(table, size, population)
         squares = np.maximum(squares - y**2 / n * (1 - size / size.sum()), 0) * factor**2
         y = y * factor
     fitted, magnitude = _expected(
@@ -90,16 +135,60 @@ def _from_sizes(
     return y, magnitude**2 * (relative * per_unit + doubt), magnitude**2 * relative
 
 
-def _are_sums(table: Table, size: Array, population: Array) -> bool:
-    """Whether the estimates are weighted sums over however many units the sample happened to find.
+def _correction(table: Table, size: Array, population: Array) -> tuple[Array, Array]:
+    """What multiplies each weighted sum, and the squared CV of that factor.
 
-    The squared CV of such a sum is at least about 1/n, even with one unit. That of N times a mean,
-    or of a sum whose sample size was planned, has no such floor.
+    Such a sum is its area's total times the ratio of its sample size to the expected one.
+    """
+    chance = table.noisy & ((table.per_unit(size, population) > 0) | (table.se > 0))
+    expected, cv2 = _expected_sizes(size, population, chance | ~table.sampled)
+    return np.where(chance, expected / np.maximum(size, 1e-300), 1), cv2 * chance
+
+
+def _reading(table: Table, exposure: Array, size: Array, population: Array) -> str | None:
+    """How the table shows that its totals were made: "sum", "mean", or None if it does not.
+
+    The squared CV of a weighted sum is at least about 1/n, so smaller ones rule it out. Larger
+    ones prove nothing, as skewed units give a mean the same, unless n is 1: a mean then has none.
     """
     tested = table.noisy & (table.direct != 0) & (size < population) & ~np.isnan(table.se)
-    floor = (1 - sampled_share(size, population))[tested] / size[tested]
-    above = (table.se[tested] / table.direct[tested]) ** 2 > floor / 2
-    return bool(tested.any() and above.mean() >= 0.9)
+    unseen, n = 1 - sampled_share(size, population)[tested], size[tested]
+    of_floor = (table.se[tested] / table.direct[tested]) ** 2 * n / unseen
+    if not tested.any() or np.mean(of_floor > 0.5) < 0.9:
+        return "mean"
+    alone = np.abs(table.se[tested] / table.direct[tested])[n == 1]
+    if len(alone) > 1 and ((alone > 0.7) & (alone < 1.01)).all():
+        return "sum"
+    luck = 1 / _correction(table, size, population)[0][tested] - 1
+    sampling = np.median(of_floor) * unseen / n
+    log_odds = _log_odds_of_sums(table, exposure, tested, luck, sampling)
+    if log_odds > _LOG_ODDS:
+        return "sum"
+    bias = np.average(luck**2, weights=n / (1 + luck))
+    return "mean" if log_odds < -_LOG_ODDS or bias < _MOST_BIAS else None
+
+
+def _log_odds_of_sums(
+    table: Table, exposure: Array, tested: Mask, luck: Array, sampling: Array
+) -> float:
+    """The estimates' relative residuals have a slope on ``luck`` of 1 for sums, and 0 for means.
+
+    ``luck`` is n/E(n) - 1, and ``sampling`` the squared CVs that the sample sizes give.
+    """
+    weights = np.zeros(len(tested))
+    weights[tested] = 1 / (sampling + np.median(sampling))
+    fitted, magnitude = (x[tested] for x in _expected(table, table.direct, exposure, weights))
+    root, X = np.sqrt(weights[tested]), table.design.matrix[tested]
+    X = X * (exposure[tested] / magnitude)[:, None]
+    y, z = (
+        root * (x - fitted_values(X, x, root**2))
+        for x in (table.direct[tested] / magnitude, luck * fitted / magnitude)
+    )
+    spare = len(y) - X.shape[1] - 1
+    if spare < 3 or not z.any():
+        return 0.0
+    # With the residual variance unknown, the odds are a power of the ratio of the sums of squares.
+    return float(spare / 2 * np.log((y @ y + 1e-300) / ((y - z) @ (y - z) + 1e-300)))
 
 
 def _expected_sizes(size: Array, population: Array, chance: np.ndarray) -> tuple[Array, Array]:

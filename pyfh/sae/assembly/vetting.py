@@ -12,6 +12,8 @@ import numpy as np
 
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
+from pyfh.sae.assembly import totals
+from pyfh.sae.assembly.table import MEASURES
 from pyfh.sae.core._dense import centred_ranks, residuals
 from pyfh.sae.inputs.columns import Columns, is_computed
 from pyfh.sae.inputs.formulas import Design, response_name, split
@@ -25,6 +27,12 @@ from pyfh.sae.spec import Spec
 # coverage of a 95% interval to 92%. Chance passes Fisher's z in one table of two thousand.
 _CORRELATION, _FISHER_Z, _PRODUCT = 0.4, 3.5, 0.4
 _CLOSE = 0.7
+# Skewed means show in the sizes of a few large errors, which ranks hide. So in a table of positive
+# estimates the logarithms may give the first sign. Chance passes both in one small table of 200.
+_LOG_FISHER_Z, _LOG_PRODUCT = 3.0, 0.3
+# No estimate of a share has an error above 1. Errors in percent multiply a design effect by 10,000,
+# and so leave most areas far less than one unit's information.
+_MOST_DESIGN_EFFECT, _LEAST_EFFECTIVE_SIZE = 500, 0.5
 # Dropping this share of the estimates because they are zero raises the level by as much.
 _DROPPED = 0.05
 _MOST_AREAS = 5000
@@ -84,8 +92,13 @@ def _judge(build: Build, options: Options, design: Design) -> Vetted:
     spec = build(options, design)
     given, areas = spec.arguments, spec.areas
     _require_one_scale(spec, options)
+    if refusal := _errors_in_percent(spec):
+        # A saved fit has arrays, and must always open.
+        if any(isinstance(options[kind], str) for kind in MEASURES):
+            raise InputError(refusal)
+        return Vetted(spec, spec, refusal=refusal)
     if given["statistic"] or given["likelihood"]:
-        return Vetted(spec, spec)
+        return Vetted(spec, spec, refusal=totals.doubt(given))
     dropped = (areas.direct == 0) & ~areas.sampled
     if np.count_nonzero(dropped) > _DROPPED * np.count_nonzero(dropped | areas.sampled):
         return Vetted(
@@ -121,6 +134,26 @@ def _require_one_scale(spec: Spec, options: Options) -> None:
         warn(f"{options[kind]!r} is taken to be the error of {side}. If it is not: {remedy}")
 
 
+def _errors_in_percent(spec: Spec) -> str | None:
+    """Whether a table of proportions has standard errors that no proportion can have."""
+    areas, size = spec.areas, spec.arguments["size"]
+    if areas.link.name not in ("logit", "arcsine"):
+        return None
+    share, se = areas.direct, areas.direct_se
+    known = (se > 0) & (share > 0) & (share < 1)
+    if not known.any():
+        return None
+    effective = (share * (1 - share))[known] / se[known] ** 2
+    wrong = np.median(effective) < _LEAST_EFFECTIVE_SIZE or se[known].max() > 1
+    if not wrong and (size is None or np.median(size[known] / effective) < _MOST_DESIGN_EFFECT):
+        return None
+    worst = np.flatnonzero(known)[effective.argmin()]
+    return (
+        f"The standard errors are too large for proportions: {spec.columns.name(worst)} has "
+        f"{se[worst]:.4g} for {share[worst]:.4g}. If they are in percent, divide them by 100."
+    )
+
+
 def _fault(spec: Spec) -> str | None:
     areas, scaled = spec.areas, spec.scaled
     noisy = (areas.se > 0).nonzero()[0]
@@ -130,13 +163,20 @@ def _fault(spec: Spec) -> str | None:
         return None
     table = (np.concatenate([[areas.y, areas.se], areas.X.T]) / areas.effect_scale).T[noisy]
     correlation = _partial_rank_correlation(table)
-    if not abs(correlation) > max(_CORRELATION, tanh(_FISHER_Z / sqrt(spare - 1))):
+    if not abs(correlation) > _CORRELATION:
+        return None
+    by_ranks = abs(correlation) > tanh(_FISHER_Z / sqrt(spare - 1))
+    by_logs = correlation > 0 and (table[:, 0] > 0).all()
+    if by_logs:
+        on_logs = _partial_correlation(np.log(table[:, :2]), table[:, 2:])
+        by_logs = on_logs > max(_CLOSE, tanh(_LOG_FISHER_Z / sqrt(spare - 1)))
+    if not (by_ranks or by_logs):
         return None
     shift = _shift(scaled.X[noisy], scaled.y[noisy], scaled.variance[noisy])
     # An estimate that rests on one or two units is hardly more than its own standard error.
     wild = areas.link.linear and correlation > _CLOSE and np.median(table[:, 0] / table[:, 1]) < 2
-    wild = wild and (table[:, 0] >= 0).all()
-    if not (shift * correlation < -_PRODUCT or wild):
+    wild = wild and by_ranks and (table[:, 0] >= 0).all()
+    if not (shift * correlation < -(_LOG_PRODUCT if by_logs else _PRODUCT) or wild):
         return None
     moves, side = ("rise", "low") if correlation > 0 else ("fall", "high")
     return (
@@ -150,7 +190,17 @@ def _partial_rank_correlation(table: Array) -> float:
     """Of the first two columns, given the others."""
     # Values that differ only by rounding are ties, and ties share a rank.
     ranks = centred_ranks(table.astype(np.float32))
-    left = residuals(ranks[:, 2:], ranks[:, :2])
+    return _correlation(residuals(ranks[:, 2:], ranks[:, :2]))
+
+
+def _partial_correlation(pair: Array, others: Array) -> float:
+    """Of two columns, given the others and a constant."""
+    others = (others - others.mean(axis=0)) / (np.abs(others).max(axis=0) + 1e-300)
+    pair = pair - pair.mean(axis=0)
+    return _correlation(pair - others @ np.linalg.lstsq(others, pair, rcond=1e-10)[0])
+
+
+def _correlation(left: Array) -> float:
     (first, both), (_, second) = (left.T @ left).tolist()
     return both / sqrt(first * second + 1e-6)
 

@@ -38,7 +38,12 @@ def read(path: Path) -> dict[str, Any]:
             raise InputError(
                 f"{path} was saved by pyfh {document['pyfh']} in a newer format: upgrade pyfh."
             )
-        return {name: _decode(value, archive) for name, value in document.items()}
+        contents = {name: _decode(value, archive) for name, value in document.items()}
+    model = contents["model"]
+    # Up to 0.3.2, which had no total_from, periods that overlap were independent by default.
+    if "total_from" not in model and model.get("time") is not None:
+        model["error_correlation"] = model.get("error_correlation") or [0.0]
+    return contents
 
 
 def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
@@ -67,6 +72,8 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
             with archive.open(name, "w", force_zip64=True) as file:
                 np.save(file, value, allow_pickle=False)
             return {"array": name}
+        case pd.CategoricalIndex(ordered=True):
+            return {"ordered": each(values=value.astype(object), levels=value.categories)}
         case pd.Index():
             levels = [value.get_level_values(i).to_numpy() for i in range(value.nlevels)]
             return {"index": each(names=list(value.names), levels=levels)}
@@ -100,6 +107,8 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
         if len(parts["levels"]) > 1:
             return pd.MultiIndex.from_arrays(parts["levels"], names=parts["names"])
         return pd.Index(parts["levels"][0], name=parts["names"][0])
+    if kind == "ordered":
+        return pd.CategoricalIndex(parts["values"], parts["levels"], ordered=True)
     if kind == "series":
         return pd.Series(parts["values"], parts["index"])
     if kind == "table":

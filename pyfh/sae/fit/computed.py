@@ -64,7 +64,7 @@ class IntegratedFit(AreaResult):
         return "Posterior by quadrature"
 
     def _notes(self) -> list[str]:
-        return self._repairs() + self._moment_notes()
+        return self._readings() + self._moment_notes()
 
 
 def predictor(spec: Spec, method: str | None) -> Predictor:
@@ -125,7 +125,7 @@ class EblupFit(Summable):
         )
 
     def _notes(self) -> list[str]:
-        return self._eblup.notes
+        return self._readings() + self._eblup.notes
 
 
 def _differences(spec: Spec, first: Codes, second: Codes) -> Any:

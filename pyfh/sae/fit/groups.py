@@ -36,6 +36,16 @@ def report_groups(spec: Spec, by: Column | None, names: pd.Series | None) -> Gro
     return None
 
 
+def populations(spec: Spec) -> Column | None:
+    """The areas' numbers of units, if the model has them and estimates a mean over those units."""
+    given = spec.arguments
+    kind = given.get("statistic") or given.get("indicator") or given.get("likelihood")
+    if kind not in ("mean", "proportion", "binomial", "headcount", "gap") or "derived" in given:
+        return None
+    # A model of unit records keeps them with its sums too, and older saved ones only there.
+    return given.get("plain", given).get("population")
+
+
 def group_weights(
     spec: Spec, totals: Totals | None, weights: Column | None
 ) -> tuple[Array, str] | None:
@@ -45,9 +55,7 @@ def group_weights(
     if "response" in spec.areas.labels.names[1:]:
         totals = None  # That of one response says nothing of how another adds up.
     statistic = spec.arguments.get("statistic")
-    # A model of unit records keeps its populations with its sums.
-    population = spec.arguments.get("plain", spec.arguments).get("population")
-    if statistic in ("mean", "proportion") and population is not None:
+    if (population := populations(spec)) is not None:
         return spec.columns.weights(population), "average"
     if statistic == "total" or (not statistic and totals and (totals.given_weights == 1).all()):
         return np.ones(len(spec.areas)), "total"

@@ -78,8 +78,10 @@ class AreaResult(Displayed):
     def _method(self) -> str:
         raise NotImplementedError
 
-    def _repairs(self) -> list[str]:
-        return [self.info["repaired"]] if "repaired" in self.info else []
+    def _readings(self) -> list[str]:
+        """What was repaired or assumed, and how the inputs were read."""
+        repaired = [self.info["repaired"]] if "repaired" in self.info else []
+        return repaired + self.info.get("assumed", []) + self.spec.columns.notes
 
     def _heading(self) -> str:
         return f"{self.spec}\n{self._method()}"

@@ -156,7 +156,7 @@ class Fit(Summable, Posterior):
         return ", ".join(parts) + self._benchmark_words()
 
     def _notes(self) -> list[str]:
-        return Posterior._notes(self) + self._repairs() + self._moment_notes()
+        return Posterior._notes(self) + self._readings() + self._moment_notes()
 
 
 def _least(values: Array, groups: Groups, weights: Array) -> Array:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pyfh.errors import InputError
 from pyfh.posterior import Array
+from pyfh.sae.fit.groups import populations
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.inputs.columns import Column, Groups
 from pyfh.sae.inputs.panel import cell_name
@@ -91,11 +92,19 @@ class Summable(AreaResult):
     ) -> pd.DataFrame:
         """Σ weights·θ over each group, or over all areas, with its sd, cv and interval.
 
-        The ``weights`` are by default those of the fit's total, or else 1. With ``average`` it is
-        divided by Σ weights, as a yield or a rate needs. Times and responses are kept apart.
+        With ``average`` it is divided by Σ weights, as a yield or a rate needs. The ``weights``
+        are by default those of the fit's total; or for an average of means, the areas' populations
+        if the model has them; or else 1. Times and responses are kept apart.
         """
         columns, totals = self.spec.columns, self._latest_totals()
         groups = columns.groups(by, "by")
+        if average and weights is None and not totals:
+            weights = populations(self.spec)
+            if weights is None and "indicator" in self.spec.arguments:
+                raise InputError(
+                    f"A group's {self.spec.arguments['indicator']} need not be the average of its "
+                    "areas'. To average them all the same, give weights=, such as populations."
+                )
         shares = totals.given_weights if weights is None and totals else columns.weights(weights)
         if average:
             mass = groups.sums(shares)[groups.codes]

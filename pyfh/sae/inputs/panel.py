@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyfh.errors import InputError, listing
+from pyfh.io.codes import match_codes
 from pyfh.posterior import Array
 from pyfh.sae.inputs import times
 from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask, title
@@ -43,13 +44,17 @@ class Panel(Columns):
         if area is None:
             raise InputError("With time=, give area= too: the column that names each row's area.")
         areas, slots = data.groups(area, "area"), data.groups(time, "time")
+        kind = getattr(data.array(time) if isinstance(time, str) else time, "dtype", None)
+        if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
+            slots = Groups(slots.codes, slots.labels.astype(kind))
         labels = _pairs(areas, slots, "area", "time")
         if not labels.is_unique:
             raise InputError(
                 f"Area {listing(map(cell_name, labels[labels.duplicated()].unique()))} appears "
                 "more than once. Give each area one row for each time."
             )
-        steps = times.steps(slots.labels, title(time, "time"))
+        # A saved fit has an Index, and must always open.
+        steps = times.steps(slots.labels, title(time, "time"), not isinstance(time, pd.Index))
         return cls(labels, data.rows, data.sheet, data.read, area=areas, slot=slots, steps=steps)
 
     def name(self, position: int) -> str:
@@ -61,7 +66,7 @@ class Panel(Columns):
 
     def values(self, value: Any, argument: str) -> NDArray[Any]:
         """A mapping or a Series by area gives all of an area's cells its value."""
-        name = self.labels.names[0]
+        value, name = self.by_row(value, argument), self.labels.names[0]
         by_area = isinstance(value, dict) and not isinstance(next(iter(value), None), tuple)
         if by_area or (isinstance(value, pd.Series) and value.index.names == [name]):
             if by_area or value.index.is_unique:
@@ -88,7 +93,14 @@ class Panel(Columns):
             value = self.values(value, argument)
         if isinstance(value, dict | pd.Series):
             # On a command line, the year 2024 is text.
-            given = pd.Series(value).rename({str(label): label for label in groups.labels})
+            given = pd.Series(value)
+            if given.index.nlevels == groups.labels.nlevels == 1:
+                places = match_codes(given.index, groups.labels, argument)
+                given.index = pd.Index(
+                    np.where(
+                        places < 0, given.index.astype(object), groups.labels.astype(object)[places]
+                    )
+                )
             # Checked as usual, with the groups that it leaves out filled in.
             absent = groups.labels[~groups.labels.isin(given.index)]
             filled = dict.fromkeys(absent, 0) | given.fillna(0).to_dict()

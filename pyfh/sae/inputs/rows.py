@@ -1,4 +1,4 @@
-"""Refuse the rows that are no areas, and the values that are no measurements."""
+"""Refuse the rows that are no areas."""
 
 import re
 from typing import Any
@@ -9,14 +9,13 @@ import pandas as pd
 from pyfh.errors import InputError, listing
 from pyfh.io import totals
 from pyfh.io.columns import require_one_spelling
-from pyfh.io.numbers import SENTINELS
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.panel import Panel
+from pyfh.sae.registry import Options
 
+_SIZES = ("exposure", "effect_scale", "population")
 _NAMED = re.compile(totals.NAMED)
-# -2³¹ is what R's missing integer becomes on its way to Python.
-_ALWAYS = {*SENTINELS, -(2.0**31)}
-_CODE = re.compile(r"-[89]|-([5-9])\1+(\.9+)?|-1111+|-?9{2,}[78]|999+(\.9+)?|99\.9+")
 
 
 def require_areas(columns: Columns, direct: Array, keep_totals: bool) -> None:
@@ -36,35 +35,36 @@ def require_areas(columns: Columns, direct: Array, keep_totals: bool) -> None:
         "the sum of the others' estimates": [labels[i] for i in totals.sums(direct, tables, 1e-3)],
     }
     for sign, found in signs.items():
-        if found := list(dict.fromkeys(found)):
-            raise InputError(
-                f"{listing(found)} {'have' if found[1:] else 'has'} {sign}, and a total is not an "
-                "area. Remove the row, as read_table does with leave_out= (--leave-out). If it is "
-                "an area, give keep_totals=True (--keep-totals)."
-            )
+        _refuse_totals(list(dict.fromkeys(found)), sign)
 
 
-def require_measurements(name: str, values: Array, columns: Columns) -> None:
-    """Refuse a value such as -999 or 9999 that stands far from all the others."""
-    for extreme in (float(np.fmin.reduce(values)), float(np.fmax.reduce(values))):
-        if extreme not in _ALWAYS and not _CODE.fullmatch(f"{extreme:.12g}"):
-            continue
-        rest = values[np.isfinite(values)]
-        alike = [v for v in np.unique(rest[rest * extreme > extreme**2 / 200]) if _is_code(v)]
-        rest = rest[~np.isin(rest, [extreme, *alike])]
-        if extreme not in _ALWAYS:
-            if rest.size < (3 if abs(extreme) >= 99 else 8):
-                continue
-            gap = max(rest.min() - extreme, extreme - rest.max())
-            if gap <= 3 * np.ptp(rest) and not extreme <= -99 < 0 <= rest.min():
-                continue
-        columns.fail(
-            values == extreme,
-            f"Column {name!r} has {extreme:.12g}, which looks like a code and not a value,",
-            f"If it means a missing value, blank it, or read the file with missing='{extreme:.12g}'"
-            f" (--missing). If it is a true value, write it as {extreme + 0.001:.14g}.",
+def require_no_whole(columns: Columns, direct: Array, design: Array, options: Options) -> None:
+    """Refuse a row that is the sum of the others and of withheld ones, at most of its times."""
+    labels, tables = columns.labels, [np.arange(len(direct))]
+    if isinstance(columns, Panel):
+        labels, tables = labels.get_level_values(0), columns.slot.members()
+    known = np.where(direct > 0, direct, 0)
+    tables = [rows for rows in tables if 2.01 * known[rows].max() > known[rows].sum() > 0]
+    if not tables:
+        return
+    named = [name for name in _SIZES if isinstance(options[name], str)]
+    sizes = np.column_stack([design, *(columns.numbers(options[name], name) for name in named)])
+    found = [
+        labels[rows[known[rows].argmax()]]
+        for rows in tables
+        if totals.is_whole(direct[rows], sizes[rows])
+    ]
+    times = {name: np.count_nonzero(known[labels == name]) for name in found}
+    _refuse_totals(
+        [name for name in times if 2 * found.count(name) >= times[name]],
+        "about the sum of the others' estimates, if some are withheld",
+    )
+
+
+def _refuse_totals(found: list[Any], sign: str) -> None:
+    if found:
+        raise InputError(
+            f"{listing(found)} {'have' if found[1:] else 'has'} {sign}, and a total is not an "
+            "area. Remove the row, as read_table does with leave_out= (--leave-out). If it is "
+            "an area, give keep_totals=True (--keep-totals)."
         )
-
-
-def _is_code(value: float) -> bool:
-    return abs(value) >= 99 and _CODE.fullmatch(f"{value:.12g}") is not None

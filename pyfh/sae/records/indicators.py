@@ -14,6 +14,10 @@ from pyfh.posterior import Array
 KINDS = ("headcount", "gap", "mean", "quantile", "gini")
 # A larger area is stood for by this many units.
 _UNITS = 1000
+# A line this many times below the poorest record is in other units, such as thousands.
+_FAR_BELOW = 20
+# With every unit counted twice a sum doubles, and a quantile or a variance hardly moves.
+_GROWTH = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,33 @@ class Indicator:
         return (
             self.kind if isinstance(self.kind, str) else getattr(self.kind, "__name__", "function")
         )
+
+    def require_suited(self, incomes: Array) -> None:
+        """Refuse a line on another scale than these incomes, and a function that will not do."""
+        low, high = incomes.min(), incomes.max()
+        if self.line is not None and not low / _FAR_BELOW < self.line <= high:
+            raise InputError(
+                f"line={self.line:g} is far from the responses, which run from {low:,.6g} to "
+                f"{high:,.6g}. Give both in the same units, and the income itself as the "
+                "response: the model takes its logarithm."
+            )
+        if not callable(self.kind):
+            return
+        # The others put some units on each side of any threshold.
+        some = np.concatenate([np.resize(incomes, _UNITS), [low / 2, 2 * high] * 10])
+        try:
+            once, twice = float(self.kind(some.copy())), float(self.kind(np.tile(some, 2)))
+        except TypeError as error:
+            raise InputError(
+                "indicator= must be a function of one argument, an array of incomes, that gives "
+                f"one number, as lambda y: np.mean(y < 6000) does. This one fails: {error}"
+            ) from error
+        if abs(twice - once) > _GROWTH * abs(once):
+            raise InputError(
+                "The indicator changes with the number of units, as a sum or a count does, and an "
+                "area is simulated with fewer units than it has. Give a mean or a share, and "
+                "multiply the estimates by the areas' populations."
+            )
 
     def of_units(self, y: Array) -> Array | None:
         """What each unit adds, if the indicator is a mean over them."""

@@ -56,6 +56,7 @@ class Mapping:
         indicator: Indicator,
         shift: float | None,
     ) -> None:
+        indicator.require_suited(sample.y)
         self.shift = learn_shift(sample) if shift is None else float(shift)
         if not sample.y.min() + self.shift > 0:
             raise InputError(
