@@ -3,12 +3,16 @@ import runpy
 import shlex
 import shutil
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
 from matplotlib import pyplot as plt
+from scipy.stats import binom
 
 import pyfh
 from pyfh.cli import main
+from pyfh.sae.models import Model
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,18 +41,109 @@ def write_the_readers_files():
     return pyfh.FayHerriot("acres ~ corn", data, se="se").sample(seed=1)
 
 
+def assert_near(table, truth):
+    """The intervals cover, the level is right, and the model is closer than the survey alone."""
+    truth = np.asarray(truth)
+    misses = np.count_nonzero((truth < table.ci_low) | (truth > table.ci_high))
+    assert misses <= binom.ppf(0.995, len(truth), 0.05)
+    errors, direct = table.estimate - truth, table.direct - truth
+    assert abs(errors.mean()) < 3 * np.sqrt(np.nanmean(direct**2) / len(truth))
+    assert np.mean(errors**2) < np.nanmean(direct**2)
+
+
+def illinois(names, fits):
+    for fit in fits or [names["model"].sample(seed=1)]:
+        data = fit.model.data
+        assert_near(fit.estimates(), data["truth"] / data.get("farms", 1))
+
+
+def batches(names, fits):
+    assert_near(names["batch"].estimates(), names["data"]["truth"])
+
+
+def poverty(names, fits):
+    poor = (np.exp(names["logs"]) < 6000).groupby(names["census"]["town"], sort=False).mean()
+    assert_near(fits[-1].estimates(), poor)
+
+
+def farms(names, fits):
+    assert_near(fits[-1].estimates(), 0.5 * names["counties"]["mean_land"] + names["effects"])
+
+
+def true_crops():
+    """Each county's acres, share harvested and yield in 2024, the last year that is simulated."""
+    with mock.patch("pandas.DataFrame.to_csv"):
+        simulated = runpy.run_path(str(ROOT / "scripts/simulate_crops.py"))
+    return [simulated[name] for name in ("planted", "share", "crop")]
+
+
+def derived(names, fits):
+    acres, share, crop = truths = true_crops()
+    for fit, truth in zip(fits, truths, strict=True):
+        assert_near(fit.estimates(), truth)
+    production = names["production"].estimates()
+    assert_near(
+        production.assign(direct=np.prod([f.spec.areas.direct for f in fits], 0)),
+        acres * share * crop,
+    )
+
+
+def crops(names, fits):
+    acres, _, crop = true_crops()
+    assert_near(fits[0].estimates().xs(2024, level="year"), crop)
+    both = fits[1].estimates()
+    assert_near(both.xs("crop_yield", level="response"), crop)
+    assert_near(both.xs("acres", level="response"), acres / names["latest"]["cropland"])
+
+
+# How each page that simulates its data is held to the truth, from its variables and its fits.
+TRUTHS = {
+    "area-effects.md": illinois,
+    "batches.md": batches,
+    "checks.md": illinois,
+    "constraints.md": illinois,
+    "derived.md": derived,
+    "formulas.md": illinois,
+    "model.md": illinois,
+    "records.md": poverty,
+    "report.md": illinois,
+    "space-and-time.md": crops,
+    "survey.md": farms,
+    "variances-and-transforms.md": illinois,
+}
+
+
+def test_every_page_of_simulated_areas_has_a_truth():
+    simulated = {
+        page.name
+        for page in PAGES
+        for _, code in blocks(page)
+        if re.search("(?i)simulated|default_rng", code) and re.search("FayH|UnitL|fit_many", code)
+    }
+    assert simulated <= set(TRUTHS)
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": __name__, "fit": write_the_readers_files()}
+    names, fits = {"__name__": __name__, "fit": write_the_readers_files()}, []
+
+    def kept(model, *arguments, sample=Model.sample, **options):
+        fits.append(sample(model, *arguments, **options))
+        return fits[-1]
+
     for language, code in blocks(page):
         if language == "python":
-            exec(code, names)
+            with monkeypatch.context() as patched:
+                patched.setattr(Model, "sample", kept)
+                exec(code, names)
         for command in re.findall(r"^pyfh (.*)", code.replace("\\\n", ""), re.MULTILINE):
             with pytest.raises(SystemExit) as stopped:
                 main(shlex.split(command))
             assert stopped.value.code == 0, command
     plt.close("all")
+    if page.name in TRUTHS:
+        TRUTHS[page.name](names, fits)
 
 
 def test_the_reference_is_current():
