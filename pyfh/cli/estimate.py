@@ -74,6 +74,24 @@ class RecordOptions(NeighbourOptions, ConstraintOptions):
             keep_totals=not by_area,
         )
 
+    def read_census(self, groups: list[str], each: list[str]) -> "pd.DataFrame":
+        """``groups`` are its columns that group the areas. A covariate among them stays one."""
+        from pyfh.io.columns import find_column, match_column
+        from pyfh.sae.inputs.formulas import variables
+
+        assert self.census is not None
+        covariates = variables(self.formula)
+        census = self.read(self.census, [g for g in groups if not match_column(covariates, g)])
+        wanted = filter(None, [self.area, self.time, *each])
+        keys = [key for name in wanted if (key := match_column(census.columns, name))]
+        for name in groups if keys else ():
+            if census.groupby(keys)[find_column(census, name)].nunique().max() > 1:
+                raise InputError(
+                    f"{name!r} varies within areas of the census, so it cannot group them. Give a "
+                    "column that has one value in each area, such as its region"
+                )
+        return census
+
 
 @dataclass(kw_only=True)
 class Batches(BatchOptions):
@@ -94,7 +112,7 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     if model.areas:
         frames["areas"] = model.read(model.areas, groups, by_area=not names(batch.each))
     if model.census:
-        frames["census"] = model.read(model.census, [] if model.areas else groups)
+        frames["census"] = model.read_census([] if model.areas else groups, names(batch.each))
     table = frames["areas" if model.areas else "census"]
     same = ("area", "count", "statistic", "weight", "strata", "indicator", "line", "quantile")
     arguments = {name: getattr(model, name) for name in (*same, "shift", "nested_in", "time")}

@@ -72,3 +72,9 @@ def test_an_option_given_twice_is_never_only_the_last(capsys, tmp_path):
     assert status("--census", "census.csv", "--indicator", "gini", "--indicator", "mean") == 2
     assert "--indicator takes one value, and was given gini and mean" in capsys.readouterr().err
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_a_column_that_varies_within_areas_cannot_group_them(capsys):
+    RECORDS.to_csv("census.csv", index=False)
+    assert status("--census", "census.csv", "--aggregate", "corn_pixels") == 1
+    assert "'corn_pixels' varies within areas" in capsys.readouterr().err

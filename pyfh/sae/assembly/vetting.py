@@ -166,18 +166,16 @@ def _fault(spec: Spec) -> str | None:
     if not abs(correlation) > _CORRELATION:
         return None
     by_ranks = abs(correlation) > tanh(_FISHER_Z / sqrt(spare - 1))
-    by_logs = correlation > 0 and (table[:, 0] > 0).all()
-    if by_logs:
-        on_logs = _partial_correlation(np.log(table[:, :2]), table[:, 2:])
-        by_logs = on_logs > max(_CLOSE, tanh(_LOG_FISHER_Z / sqrt(spare - 1)))
-    if not (by_ranks or by_logs):
-        return None
-    shift = _shift(scaled.X[noisy], scaled.y[noisy], scaled.variance[noisy])
+    harm = -correlation * _shift(scaled.X[noisy], scaled.y[noisy], scaled.variance[noisy])
     # An estimate that rests on one or two units is hardly more than its own standard error.
     wild = areas.link.linear and correlation > _CLOSE and np.median(table[:, 0] / table[:, 1]) < 2
-    wild = wild and by_ranks and (table[:, 0] >= 0).all()
-    if not (shift * correlation < -(_LOG_PRODUCT if by_logs else _PRODUCT) or wild):
-        return None
+    wild = wild and (table[:, 0] >= 0).all()
+    if not (by_ranks and (harm > _PRODUCT or wild)):
+        if not (harm > _LOG_PRODUCT and correlation > 0 and (table[:, 0] > 0).all()):
+            return None
+        on_logs = _partial_correlation(np.log(table[:, :2]), table[:, 2:])
+        if not on_logs > max(_CLOSE, tanh(_LOG_FISHER_Z / sqrt(spare - 1))):
+            return None
     moves, side = ("rise", "low") if correlation > 0 else ("fall", "high")
     return (
         f"The standard errors {moves} with their own estimates (rank correlation "

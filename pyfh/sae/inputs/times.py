@@ -148,7 +148,7 @@ def _from_dates(dates: pd.DatetimeIndex) -> Array:
 def _wraps(numbers: Array) -> bool:
     """Whether these look like years of two digits, on both sides of 2000."""
     in_century = ((numbers >= 0) & (numbers < 100) & (numbers % 1 == 0)).all()
-    return bool(in_century and np.diff(np.sort(numbers)).max() > 50)
+    return bool(in_century and numbers.max() >= 80 and np.diff(np.sort(numbers)).max() > 50)
 
 
 def _refuse_codes(digits: pd.Index, numbers: Array, name: str) -> None:
