@@ -20,7 +20,8 @@ TOTAL = (
 #: What a total may be called where an area's name should be.
 NAMED = (
     rf"(?i:{TOTAL}|(sub-?)?totals?[ ,:].*|.* \(?(sub-?)?total\)?"
-    r"|sum|mean|average|overall|statewide|all( (areas|counties|districts|regions|states))?|[A-Z]{2}_TOT)"
+    "|[A-Z]{2}_TOT"
+    "|sum|mean|average|overall|statewide|all( (areas|counties|districts|regions|states))?)"
 )
 # A whole is at least this many times its largest part. Below that, chance makes too many sums.
 _STANDS_OUT = 2.5
