@@ -7,38 +7,75 @@ pyfh <- reticulate::import("pyfh", convert = FALSE)
 pyfh_call <- local({
   bridge <- reticulate::import("pyfh.r", convert = FALSE)
 
-  column_to_python <- function(name, column) {
-    if (is.list(column) || NCOL(column) > 1) {
-      stop("Column '", name, "' holds a list or a matrix: make it plain columns.", call. = FALSE)
-    }
-    plain <- is.numeric(column) || is.logical(column)
+  as_bytes <- function(x) writeBin(as.double(unclass(x)), raw())
+  as_texts <- function(x) if (!is.null(x)) as.list(enc2utf8(as.character(x)))
+
+  vector_to_python <- function(x) {
+    if (inherits(x, "POSIXlt")) x <- as.POSIXct(x)
+    kept <- intersect(c("class", "levels", "tzone", "na_values", "na_range"), names(attributes(x)))
+    text <- is.character(x)
     list(
-      name = enc2utf8(name),
-      values = as.list(if (plain) as.vector(unclass(column)) else enc2utf8(as.character(column))),
-      missing = as.list(as.vector(is.na(column))),
-      levels = if (is.factor(column)) as.list(enc2utf8(levels(column)))
+      type = typeof(x),
+      attributes = lapply(attributes(x)[kept], function(value) {
+        if (is.character(value)) as_texts(value) else as.list(unname(value))
+      }),
+      numbers = as_bytes(if (text) is.na(x) else x),
+      text = if (text) as_texts(unclass(x))
     )
   }
 
-  to_python <- function(x) {
-    if (inherits(x, "formula")) return(paste(trimws(deparse(x, 500L)), collapse = " "))
-    if (is.data.frame(x)) {
-      rows <- if (is.character(attr(x, "row.names"))) as.list(enc2utf8(row.names(x)))
-      return(bridge$to_frame(unname(Map(column_to_python, names(x), x)), rows))
+  frame_to_python <- function(x) {
+    shapes <- if (inherits(x, "sf")) unname(unclass(sf::st_as_binary(sf::st_zm(sf::st_geometry(x)))))
+    columns <- Filter(function(column) !inherits(column, "sfc"), as.list(x))
+    for (name in names(columns)) {
+      column <- columns[[name]]
+      if ((is.list(column) && !inherits(column, "POSIXlt")) || NCOL(column) > 1) {
+        stop("Column '", name, "' holds a list or a matrix: make it plain columns.", call. = FALSE)
+      }
     }
-    if (!is.atomic(x) || is.null(x)) return(x)
-    values <- as.list(if (is.factor(x)) as.character(x) else as.vector(x))
-    values[is.na(x)] <- NaN
-    # Amounts by group have names, and become a mapping.
-    names(values) <- names(x)
-    if (length(x) == 1 && is.null(names(x))) values[[1]] else values
+    rows <- attr(x, "row.names")
+    rows <- if (identical(rows, seq_len(nrow(x)))) nrow(x) else vector_to_python(rows)
+    bridge$to_frame(as_texts(names(columns)), unname(lapply(columns, vector_to_python)), rows, shapes)
+  }
+
+  to_python <- function(x) {
+    if (inherits(x, "python.builtin.object") || is.null(x)) return(x)
+    if (inherits(x, "formula")) return(paste(trimws(deparse(x, 500L)), collapse = " "))
+    if (is.data.frame(x)) return(frame_to_python(x))
+    if (is.function(x)) {
+      return(bridge$to_function(reticulate::r_to_py(function(bytes) {
+        as.double(x(readBin(bytes, "double", length(bytes) / 8)))
+      }, convert = TRUE)))
+    }
+    if (inherits(x, "listw")) {
+      weights <- list(as.list(unlist(x$weights, use.names = FALSE)))
+      return(bridge$weighted_list(list(neighbours = to_python(x$neighbours), weights = weights)))
+    }
+    if (inherits(x, c("nb", "sgbp"))) {
+      lists <- unname(lapply(unclass(x), function(others) as.list(unname(others))))
+      return(bridge$neighbour_list(lists, list(region.id = as_texts(attr(x, "region.id")))))
+    }
+    if (inherits(x, "Matrix")) {
+      entries <- Matrix::which(x != 0, arr.ind = TRUE)
+      entries <- data.frame(i = entries[, 1], j = entries[, 2], x = as.double(x[entries]), row.names = NULL)
+      return(bridge$to_sparse(frame_to_python(entries), as.list(dim(x)), as_texts(rownames(x))))
+    }
+    if (is.matrix(x)) {
+      names <- lapply(list(rownames(x), colnames(x)), as_texts)
+      return(bridge$to_matrix(vector_to_python(x), as.list(dim(x)), names[[1]], names[[2]]))
+    }
+    if (inherits(x, "POSIXlt")) x <- as.POSIXct(x)
+    if (is.list(x)) return(lapply(x, to_python))
+    if (!is.atomic(x)) return(x)
+    bridge$to_values(vector_to_python(x), as_texts(names(x)), is.array(x))
   }
 
   to_data_frame <- function(columns) {
     values <- lapply(columns, function(column) {
       x <- unlist(column$values)
       x[unlist(column$missing)] <- NA
-      if (is.null(column$levels)) x else factor(x, unlist(column$levels))
+      if (!is.null(column$time)) return(if (column$time == "Date") as.Date(x) else as.POSIXct(x))
+      if (is.null(column$levels)) x else factor(x, unlist(column$levels), ordered = column$ordered)
     })
     names(values) <- vapply(columns, `[[`, "", "name")
     data.frame(values, check.names = FALSE, stringsAsFactors = FALSE)

@@ -20,6 +20,14 @@ from pyfh.cli.parsing import Commands
 from pyfh.cli.phase import phase
 from pyfh.errors import PyfhError, PyfhWarning
 
+_NO_MEMORY = (
+    "failed to map segment",
+    "Cannot allocate memory",
+    "can't start new thread",
+    "bad_alloc",
+    "excessive memory usage",
+)
+
 app = Commands("Fast Bayesian small area estimation.")
 click.version_option(__version__, message="pyfh %(version)s")(app)
 app.add(derive)
@@ -30,6 +38,14 @@ app.add(phase)
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
+
+
+def _out_of_memory(error: BaseException | None) -> bool:
+    """Loading a library, starting a thread and running a worker each fail in their own way."""
+    if error is None or isinstance(error, MemoryError):
+        return error is not None
+    said = not isinstance(error, PyfhError) and any(sign in str(error) for sign in _NO_MEMORY)
+    return said or _out_of_memory(error.__cause__)
 
 
 def run(command: Commands, arguments: Sequence[str] | None, name: str) -> None:
@@ -44,12 +60,14 @@ def run(command: Commands, arguments: Sequence[str] | None, name: str) -> None:
         warnings.showwarning = _print_warning
         try:
             command(args=arguments, prog_name=name)
-        except (PyfhError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            sys.exit(1)
-        except MemoryError:
-            advice = "use fewer --draws, --chains or --jobs, or a smaller file"
-            print(f"error: there is not enough memory: {advice}", file=sys.stderr)
+        except Exception as error:
+            if _out_of_memory(error):
+                advice = "use fewer --draws, --chains or --jobs, or a smaller file"
+                print(f"error: there is not enough memory: {advice}", file=sys.stderr)
+            elif isinstance(error, PyfhError | OSError):
+                print(f"error: {error}", file=sys.stderr)
+            else:
+                raise
             sys.exit(1)
         finally:
             signal.signal(signal.SIGTERM, before)

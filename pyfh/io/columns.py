@@ -37,7 +37,7 @@ def find_column(frame: pd.DataFrame, name: str, table: str = "the table") -> str
     """The one header that `name` means, ignoring case, spaces and punctuation."""
     found = name if name in frame.columns else match_column(frame.columns, name)
     if found is None:
-        if repeats := [c for c in frame.columns if plain(_REPEAT.sub("", str(c))) == plain(name)]:
+        if repeats := [c for c in frame.columns if plain(unnumbered(str(c))) == plain(name)]:
             raise InputError(
                 f"{len(repeats)} columns are named {name!r}: choose one of "
                 f"{listing(map(repr, repeats))}."
@@ -57,6 +57,11 @@ def distinct(names: list[str]) -> list[str]:
         f"column_{i}" if not name else name if counts[name] == 1 else f"{name} (column {i})"
         for i, name in enumerate(names, 1)
     ]
+
+
+def unnumbered(header: str) -> str:
+    """A repeated header without the number that `distinct` gave it."""
+    return _REPEAT.sub("", header)
 
 
 def respell(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

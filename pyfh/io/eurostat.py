@@ -36,7 +36,9 @@ def decode(cells: Cells, numbers: NumberReader) -> None:
     if name := match_column(columns, "geo"):
         # A region's code starts with that of each region, and the country, that it lies in.
         geo = columns[name]
-        above = {code[:end] for code in geo.unique() for end in range(2, len(code))}
-        wider = geo.isin(above) | geo.str.fullmatch(r"(EU|EA|EEA)(\d\d.*)?|EFTA")
+        # Sums such as DE_TOT, Germany with the former GDR, and EU_V lie in nothing.
+        sums = geo.str.fullmatch(r"((EU|EA|EEA)(\d\d.*|_.*)?|EFTA|.*_TOT)")
+        above = {code[:end] for code in geo[~sums].unique() for end in range(2, len(code))}
+        wider = geo.isin(above) | sums
         if not wider.all():
             cells.leave_out(geo.index[wider], "of a wider geography", dimensions[::-1])

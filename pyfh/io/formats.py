@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyfh.errors import InputError, PyfhError, listing
 from pyfh.io.cells import Cells, check_size
@@ -55,6 +55,16 @@ def load_cells(path: Path, request: Request) -> Cells:
         else:
             grid = read_delimited(path, request.separator, request.encoding)
     return take_header(grid, request.wanted, request.missing)
+
+
+def load_r(path: Path) -> Any:
+    """The object in an .rds file, which need not be a data frame."""
+    from tempfile import TemporaryDirectory
+
+    from pyfh.io.typed import read_r
+
+    with _parsing(path), TemporaryDirectory(prefix="pyfh-") as folder:
+        return read_r(_unpacked(path, Path(folder), Request((), (), None, None, None))[0], None)
 
 
 @contextmanager

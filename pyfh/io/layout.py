@@ -22,7 +22,10 @@ _RULE = "[-–—_=]*"
 _COMMENT = "(?is:(#|(notes?|sources?):).*)"
 #: The first bytes of those two.
 _MARKS = np.isin(np.arange(256), list("\0-–_=#NnSs".encode()))
-_NOTE = re.compile(r"(?i)(notes?|sources?|footnotes?)( ?\d*[:.]| [-–])|[*†]+ |[`©]|\(\w+\) |\d+/ ")
+_SOURCE = "sources?|fontes?|fuentes?|quellen?|bron"
+_NOTE = re.compile(
+    rf"(?i)(not[ea]s?|{_SOURCE}|footnotes?)( ?\d*[:.]| [-–])|[*†]+ |[`©]|\(\w+\) |\d+/ "
+)
 
 Row = list[str]
 Positions = NDArray[np.intp]
@@ -62,7 +65,7 @@ def take_header(grid: Grid, wanted: Collection[str], missing: Collection[str]) -
     below = [rows[i] for i in np.flatnonzero(kept[top])[:20]]
     if below and "Geographic Area Name" in below[0]:
         kept[kept.argmax()] = False  # Every Census download has this row: nothing to report.
-    elif _are_units(below, missing):
+    elif _are_units(below, missing) or _are_labels(below, missing):
         leave_out(np.flatnonzero(kept)[:1], "as units or labels")
 
     body = np.flatnonzero(kept)
@@ -160,7 +163,13 @@ def _notes(grid: Grid, tail: Positions) -> Positions:
     rows, lines = [[*filter(None, row)] for row in grid.rows(tail)], grid.lines[tail]
     coded = all(is_number(row[0]) for row in rows if len(row) > 1 and any(map(is_number, row)))
     start = len(rows)
+    # Below the source there may be a legend, in columns of its own, but no more data.
     for i in reversed(range(1, len(rows))):
+        if any(map(is_number, rows[i][1:])):
+            break
+        if len(rows[i]) == 1 and re.match(f"(?i)({_SOURCE}) ?:", rows[i][0]):
+            start = i
+    for i in reversed(range(1, start)):
         text = rows[i][0]
         if len(rows[i]) > 1 and (any(map(is_number, rows[i])) or not _NOTE.match(text)):
             break
@@ -198,6 +207,19 @@ def _are_units(rows: list[Row], missing: Collection[str]) -> bool:
         elif not re.fullmatch(r"[(\[].*[)\]]", word):
             return False
     return units > 0
+
+
+def _are_labels(rows: list[Row], missing: Collection[str]) -> bool:
+    """Whether the first row is a second header: different words over codes and over all numbers."""
+    marks = MISSING | {mark.lower() for mark in missing}
+    over_numbers, over_codes = [], False
+    for word, *rest in zip(*rows, strict=True):
+        worded = bool(re.search(r"[^\W\d]{3}", word)) and word.lower() not in marks
+        if 2 * sum(map(is_number, rest)) > sum(map(bool, rest)):
+            over_numbers.append(word if worded and word not in rest else "")
+        if len(rest) > 2 and all(re.fullmatch(r"\w*\d\w*", cell) for cell in rest):
+            over_codes |= worded and not re.search(r"\d", word) and word == rows[0][0]
+    return over_codes and all(over_numbers) and len(set(over_numbers)) == len(over_numbers) > 1
 
 
 def _check_fields(grid: Grid, body: Positions, header: int, names: Row, cells: Cells) -> None:

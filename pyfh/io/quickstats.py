@@ -27,6 +27,8 @@ _HEADERS = {
 }
 _TABLE = ("program", "year", "period", "week", "item", "domain", "category")
 _CV_LIMITS = {"(H)": (99.95, "CV at least 99.95%"), "(L)": (0.05, "CV under 0.05%")}
+# As in "YIELD, MEASURED IN BU / ACRE". A slash before "MEASURED IN" is part of a name.
+_RATE = r"MEASURED IN.*(?:/|PCT|INDEX)|\b(?:YIELD|AVG|MEDIAN|PCT)\b"
 _WITHOUT_VALUE = {"(D)": "withheld", "(S)": "too few reports"}
 
 
@@ -59,8 +61,8 @@ def decode(cells: Cells, numbers: NumberReader) -> None:
     )
     table = tables.assign(parent=parent).groupby([*_TABLE, "parent"], sort=False).ngroup()
     whole = value.where(is_whole).groupby(table).transform("max")
-    # A rate's remainder cannot be taken off, nor can one that is withheld.
-    parts = value.mask(text["item"].str.contains(" / |PCT")).where(is_remainder, 0.0)
+    # Rates do not add up, and a remainder that is withheld cannot be taken off.
+    parts = value.where(is_remainder, 0.0).mask(text["item"].str.contains(_RATE))
     rest = parts.groupby(table).transform("sum").mask(parts.isna().groupby(table).transform("any"))
 
     name = headers["value"]

@@ -205,8 +205,19 @@ def _typed(cells: Cells, column: pd.Series, parser: NumberReader, numeric: bool)
     elif (values := parser.plain(column)) is not None:
         return _numbers(cells, values, whole=True)
     elif not numeric and not _holds_numbers(cells, column, parser):
-        return _labels(column)
+        truths = _truths(column, parser)
+        return _labels(column) if truths is None else truths
     return _numbers(cells, parser.read(column), whole=column.dtype.kind != "f")
+
+
+def _truths(column: pd.Series, parser: NumberReader) -> np.ndarray | None:
+    """A column of TRUE and FALSE as booleans; with gaps, as 1, 0 and NaN."""
+    for cells in (column.head(SAMPLE), column):  # The top settles most columns at little cost.
+        words = parser.present(cells).str.lower()
+        if not words.isin(["true", "false"]).all():
+            return None
+    truths = (words == "true").astype(bool if len(words) == len(column) else float)
+    return truths.reindex(column.index).to_numpy()
 
 
 def _is_label(column: pd.Series) -> bool:

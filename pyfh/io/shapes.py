@@ -1,19 +1,21 @@
 """Read a map, name its shapes as the areas are named, and find the shapes that touch."""
 
 import os
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, TooLargeError, listing
+from pyfh.io.codes import code_text, match_codes
+from pyfh.io.columns import plain
 from pyfh.io.documents import read_json
 
 
@@ -27,8 +29,12 @@ MapSource = str | os.PathLike[str] | Mapping[str, Any] | Geographic
 MOST_MB = 500
 _THROUGH_GDAL = (".shp", ".gpkg", ".zip")
 _OWN_ID = "id"
-# Real maps have under ten.
-_MOST_OVERLAPS_EACH = 200
+# What GIS programs call the row numbers that they add.
+_ROW_NUMBER = re.compile(r"(?i)(objectid|oid|fid|gid|ogc_fid|cartodb_id|poly_id|index)(_?\d*)")
+# The properties that say which place a feature is, or where it lies.
+_PLACE = re.compile(
+    r"(?i).*(geo_?id|fips|code|fp|nuts_id|iso).*|(gid|name)_\d|(state|province|region|country).*"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class Shapes:
     points: np.ndarray
     rings: np.ndarray
     polygons: np.ndarray
+    #: The property that gave the names.
+    key: str = ""
 
     def boxes(self) -> np.ndarray:
         """For each polygon: its least x and y, then its greatest."""
@@ -52,32 +60,25 @@ class Shapes:
 
     def touching(self) -> list[tuple[str, str]]:
         """Each pair of names whose shapes share a point, or would but for rounding, once."""
+        return [(self.names[a], self.names[b]) for a, b in self._contiguity[0].tolist()]
+
+    @property
+    def gap(self) -> float:
+        """The widest gap that `touching` puts down to shapes that were simplified one by one."""
+        return self._contiguity[1]
+
+    @cached_property
+    def _contiguity(self) -> tuple[np.ndarray, float]:
         shapely = _library("shapely", "Finding neighbours on a map")
+        from pyfh.io.contiguity import touching_pairs
+
         polygons = shapely.from_ragged_array(
             shapely.GeometryType.POLYGON, self.points, (self.rings, self.polygons)
         )
         # A map joined to a panel repeats each shape for every year.
         repeated = pd.MultiIndex.from_arrays([self.owners, shapely.to_wkb(polygons)]).duplicated()
         kept = (self.owners >= 0) & ~repeated
-        polygons, owners = polygons[kept], self.owners[kept]
-        size = np.sqrt(np.bincount(owners, shapely.area(polygons)))[owners]
-        # Rounding moves a corner off its neighbour's edge by up to √2 steps.
-        reach = np.clip(1.5 * _rounding_step(self.points), 1e-4 * size, 0.02 * size)
-        near = shapely.box(*(self.boxes()[kept] + reach[:, None] * [-1, -1, 1, 1]).T)
-        tree, found, tried = shapely.STRtree(polygons), [], 0
-        for start in range(0, len(polygons), 256):
-            a, b = tree.query(near[start : start + 256])
-            tried += len(a)
-            if tried > _MOST_OVERLAPS_EACH * (start + 5000):
-                raise TooLargeError("The map's shapes lie on top of each other: keep one layer.")
-            a += start
-            a, b = np.compress(owners[a] < owners[b], [a, b], axis=1)
-            shapely.prepare(polygons[a])
-            close = shapely.dwithin(polygons[a], polygons[b], np.minimum(reach[a], reach[b]))
-            shapely.destroy_prepared(polygons[a])
-            found.append(np.column_stack([owners[a[close]], owners[b[close]]]))
-        pairs = np.unique(np.concatenate(found), axis=0)
-        return [(self.names[a], self.names[b]) for a, b in pairs.tolist()]
+        return touching_pairs(polygons[kept], self.owners[kept], _rounding_step(self.points))
 
 
 class _Layer(NamedTuple):
@@ -96,7 +97,7 @@ def read_shapes(source: MapSource, key: str | None = None, *, wanted: Iterable[o
     Shapes that match none are kept.
     """
     areas = list(dict.fromkeys(wanted))
-    layer, labels = _match(_layers(source), areas, key)
+    layer, key, labels = _match(_layers(source), areas, key, getattr(wanted, "name", None))
     geometries = layer.geometries
     unpack = _from_binary if isinstance(geometries, np.ndarray) else _from_geojson
     features, points, rings, polygons = unpack(geometries)
@@ -105,8 +106,8 @@ def read_shapes(source: MapSource, key: str | None = None, *, wanted: Iterable[o
     owners, names = pd.factorize(np.array(labels, object)[features])
     if not len(names):
         raise InputError("The map has no Polygon or MultiPolygon for the areas.")
-    shapes = Shapes(names.tolist(), owners, points, rings, polygons)
-    _refuse_namesakes(shapes, features, set(map(str, areas)))
+    shapes = Shapes(names.tolist(), owners, points, rings, polygons, key)
+    _refuse_namesakes(shapes, features, layer, set(map(str, areas)))
     return shapes
 
 
@@ -147,7 +148,9 @@ def _layers(source: MapSource) -> list[_Layer]:
     own = f"feature.{_OWN_ID}" if _OWN_ID in names else _OWN_ID
     properties = {own: [feature.get("id") for feature in features]}
     properties |= {str(name): [row.get(name) for row in given] for name in names}
-    return [_Layer("", properties, [feature.get("geometry") for feature in features])]
+    geometries = [feature.get("geometry") for feature in features]
+    binary = any(isinstance(geometry, bytes) for geometry in geometries)  # As from R's sf.
+    return [_Layer("", properties, np.array(geometries, object) if binary else geometries)]
 
 
 def _datasets(path: Path) -> list[str]:
@@ -188,28 +191,11 @@ def _gdal_layers(path: Path) -> list[_Layer]:
     return layers
 
 
-def _text(label: object) -> str | None:
-    if label is None or label is pd.NA or (isinstance(label, float) and np.isnan(label)):
-        return None
-    whole = isinstance(label, float) and label.is_integer()
-    return normalize("NFKC", f"{label:.0f}" if whole else str(label)).strip("\0").strip() or None
-
-
-def _numbers(labels: list[Any]) -> bool:
-    return all(label is None or isinstance(label, Real) for label in labels)
-
-
-def _unpadded(texts: list[str | None]) -> list[str | None]:
-    """Without leading zeros, unless that would make two codes one."""
-    short = [(text.lstrip("0") or "0") if text and text.isdigit() else text for text in texts]
-    return short if len(set(short)) == len(set(texts)) else texts
-
-
 def _match(
-    layers: list[_Layer], areas: list[object], key: str | None
-) -> tuple[_Layer, list[str | None]]:
-    """The layer that holds the areas, and the name of each of its features."""
-    spelt = [_text(area) for area in areas]
+    layers: list[_Layer], areas: list[object], key: str | None, column: object
+) -> tuple[_Layer, str, list[str | None]]:
+    """The layer that holds the areas, the property that names them, and each feature's name."""
+    spelt = [code_text(area) for area in areas]
     if (twice := pd.Index(spelt).duplicated()).any():
         raise InputError(f"Two areas read as {listing(pd.Index(spelt)[twice])}: rename one.")
     offered = {
@@ -223,31 +209,43 @@ def _match(
         raise InputError(
             f"The map's features have no property {key!r}; they have {listing(offered, 20)}."
         )
-    # A code stored as a number has lost its leading zeros, so the other side drops its own.
-    exact, loose = (dict(zip(s, map(str, areas), strict=True)) for s in (spelt, _unpadded(spelt)))
-    texts, matched = {}, {}
-    for full in tried:
-        layer, name = offered[full]
-        values = layer.properties[name]
-        texts[full] = [_text(value) for value in values]
-        lookup = loose if _numbers(values) else exact
-        codes = _unpadded(texts[full]) if _numbers(areas) else texts[full]
-        matched[full] = [code and lookup.get(code) for code in codes]
-    counts = {full: len(set(found) - {None}) for full, found in matched.items()}
+    texts = {x: [*map(code_text, offered[x][0].properties[offered[x][1]])] for x in tried}
+    matched = {full: match_codes(texts[full], spelt) for full in tried}
+    counts = {full: len(set(found) - {-1}) for full, found in matched.items()}
     if not any(counts.values()):
         first = listing(f"{full}={column[0]!r}" for full, column in texts.items())
         raise InputError(
             f"The map has no feature named like the areas ({listing(map(repr, spelt), 3)}); the "
-            f"first has {first or 'no properties'}. Codes must agree as text, leading zeros "
-            "included."
+            f"first has {first or 'no properties'}. Spell the names alike in both."
         )
-    best = [full for full, count in counts.items() if count == max(counts.values())]
-    layer, found = offered[best[0]][0], matched[best[0]]
-    if any(offered[full][0] is not layer or matched[full] != found for full in best):
+    best = max(tried, key=lambda full: (counts[full], not _counts_rows(texts[full])))
+    (layer, name), found = offered[best], matched[best]
+    # Row numbers match small codes by chance, and match them all even if a true code is misspelt.
+    chance = key is None and _counts_rows(texts[best]) and plain(name) != plain(column)
+    rivals = [
+        full
+        for full in tried
+        if counts[full] >= counts[best] / (2 if chance else 1)
+        and (offered[full][0] is not layer or (matched[full] != found)[matched[full] >= 0].any())
+    ]
+    if rivals:
         raise InputError(
-            f"The map's properties {listing(best)} all match the areas: choose one with key=."
+            f"The map's properties {listing([best, *rivals])} all match the areas: choose one with "
+            "key=."
         )
-    return layer, [area or text for area, text in zip(found, texts[best[0]], strict=True)]
+    one_to_one = counts[best] == len(areas) == len(found)
+    if chance and (_ROW_NUMBER.fullmatch(name) or (name.endswith(_OWN_ID) and not one_to_one)):
+        raise InputError(
+            f"Only the map's {best!r} matches the areas, and it just numbers the features. If the "
+            f"areas are those numbers, give key={best!r}; the map also has {listing(offered, 20)}."
+        )
+    match_codes(texts[best], spelt, f"the map's {best!r}")
+    named = zip(found, texts[best], strict=True)
+    return layer, best, [str(areas[place]) if place >= 0 else text for place, text in named]
+
+
+def _counts_rows(texts: list[str | None]) -> bool:
+    return any(all(x == str(i) for i, x in enumerate(texts, start)) for start in (0, 1))
 
 
 def _from_geojson(geometries: Any) -> tuple[np.ndarray, ...]:
@@ -300,8 +298,24 @@ def _from_binary(geometries: Any) -> tuple[np.ndarray, ...]:
     return features[kept], points, rings, polygons
 
 
-def _refuse_namesakes(shapes: Shapes, features: np.ndarray, areas: set[str]) -> None:
+def _refuse_namesakes(shapes: Shapes, features: np.ndarray, layer: _Layer, areas: set[str]) -> None:
     """A national map matched by name would give Adams County, Illinois every other Adams."""
+    names = np.array([*shapes.names, None], object)[shapes.owners]
+    ours = pd.Index(names).isin(areas)
+    vouched = all(name.isdigit() for name in areas)
+    for name in filter(_PLACE.fullmatch, layer.properties):
+        texts = [code_text(value) for value in layer.properties[name]]
+        if _counts_rows(texts):
+            continue
+        vouched |= len(set(texts)) >= len(shapes.names)
+        # An area's islands share its code. If most areas have several codes, they are its parts'.
+        codes = pd.Series(np.array(texts, object)[features[ours]]).groupby(names[ours]).nunique()
+        if 0 < (codes > 1).sum() < len(codes) / 2:
+            raise InputError(
+                f"The map has several features named {listing(codes.index[codes > 1])}, which "
+                f"differ in {name!r}. Match on a code, or keep only your own region's features; "
+                "if they are one area, dissolve them."
+            )
     if areas.issuperset(shapes.names):
         return
     corners = {"west": "min", "south": "min", "east": "max", "north": "max"}
@@ -309,9 +323,11 @@ def _refuse_namesakes(shapes: Shapes, features: np.ndarray, areas: set[str]) -> 
     each = boxes.groupby([shapes.owners, features]).agg(corners).drop(index=-1, errors="ignore")
     whole = each.groupby(level=0).agg(corners)
     one, all_ = (b["east"] - b["west"] + b["north"] - b["south"] for b in (each, whole))
-    apart = whole.index[all_ > 5 * one.groupby(level=0).max()]
+    # Features that one code holds together are islands, unless many are very far apart.
+    sizes = one.groupby(level=0)
+    apart = whole.index[all_ > (5 * sizes.max() if vouched else 1.01 * sizes.sum())]
     scattered = [shapes.names[i] for i in apart if shapes.names[i] in areas]
-    if len(scattered) >= max(3, len(areas) / 10):
+    if len(scattered) >= (max(3, len(areas) / 10) if vouched else 1):
         raise InputError(
             f"The map has features far apart that share a name: {listing(scattered)}. Match on "
             "a code, or keep only your own region's features."

@@ -42,7 +42,8 @@ def read_sheet(path: Path, wanted: Collection[str], name: str | None) -> Grid:
         from openpyxl import load_workbook
 
         book = load_workbook(path, read_only=True, data_only=True)
-        sheets = {s.title: partial(_excel_rows, s, path.name) for s in book.worksheets}
+        stale = _awaits_calculation(path)
+        sheets = {s.title: partial(_excel_rows, s, path.name, stale) for s in book.worksheets}
     with closing(book):
         title = _choose(sheets, wanted, name, path.name)
         return _grid(sheets[title](), f"{path.name} (sheet {title!r})")
@@ -64,6 +65,16 @@ def _check_workbook(path: Path) -> None:
                             f"{MAX_WORKBOOK_CELLS:,} cells, the most that pyfh reads: save it "
                             "as CSV"
                         )
+
+
+def _awaits_calculation(path: Path) -> bool:
+    """Whether a program that cannot compute formulas wrote the workbook, as XlsxWriter says it did.
+
+    openpyxl answers yes for every workbook that does not say.
+    """
+    with ZipFile(path) as archive:
+        about = b"".join(archive.read(n) for n in archive.namelist() if n.endswith("workbook.xml"))
+    return re.search(rb'fullCalcOnLoad="(1|true)"', about) is not None
 
 
 def _grid(rows: Iterable[Row], source: str) -> Grid:
@@ -114,20 +125,29 @@ def _choose(sheets: Sheets, wanted: Collection[str], name: str | None, source: s
     return best[0]
 
 
-def _excel_rows(sheet: Any, source: str) -> Iterator[Row]:
+def _excel_rows(sheet: Any, source: str, stale: bool) -> Iterator[Row]:
     """openpyxl's public rows are padded to their last formatted cell, which may be the 16,384th."""
     from openpyxl.cell.read_only import ReadOnlyCell
     from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+
+    def no_result(place: str) -> InputError:
+        return InputError(
+            f"{source}, cell {place}: the formula has no saved result. Open the file in a "
+            "spreadsheet program, recalculate and save it"
+        )
+
+    # By column: its first formula, while all of them have XlsxWriter's stand-in of 0.
+    zeros: dict[int, str | None] = {}
 
     class Parser(WorkSheetParser):
         def parse_cell(self, element: Any) -> Any:
             cell = super().parse_cell(element)
             empty = cell["value"] is None and cell["data_type"] == "n"
-            if empty and element.find(FORMULA_TAG) is not None:
-                raise InputError(
-                    f"{source}, cell {element.get('r')}: the formula has no saved result. Open "
-                    "the file in a spreadsheet program and save it"
-                )
+            if (empty or stale) and element.find(FORMULA_TAG) is not None:
+                if empty:
+                    raise no_result(element.get("r"))
+                first = zeros.get(cell["column"], element.get("r"))
+                zeros[cell["column"]] = first if cell["value"] == 0 else None
             return cell
 
     @cache
@@ -144,6 +164,8 @@ def _excel_rows(sheet: Any, source: str) -> Iterator[Row]:
             filled = (cell for cell in row if cell["value"] not in (None, ""))
             if cells := {c["column"]: _shown(c["value"], style(c["style_id"])) for c in filled}:
                 yield line, cells
+    if place := next(filter(None, zeros.values()), None):
+        raise no_result(place)
 
 
 def _shown(value: Any, style: str = "") -> tuple[str, bool]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyfh.errors import InputError, TooLargeError, listing
+from pyfh.io import rvalues
 from pyfh.io.cells import TEXT, Cells, arrow, check_size, clean, tidy
 from pyfh.io.columns import distinct
 
@@ -48,7 +49,9 @@ def _column(column: pd.Series) -> Any:
     kind = pd.api.types.infer_dtype(column)
     if kind == "integer" and not column.hasnans:
         return column.astype(np.int64)
-    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+    if kind == "boolean" and not column.hasnans:
+        return column.astype(bool)
+    if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal"):
         values = column.to_numpy(float, na_value=np.nan)
         return np.where(np.isnan(values), np.nan, values)  # R's NA is a NaN that signals.
     if column.dtype.kind == "O":
@@ -94,14 +97,45 @@ def _parquet(path: Path) -> pd.DataFrame:
     return pd.read_parquet(path)
 
 
-def _r(path: Path, name: str | None, encoding: str | None) -> pd.DataFrame:
+def read_r(path: Path, encoding: str | None) -> Any:
+    """What an unpacked R file holds."""
     import rdata
 
     if path.stat().st_size > MAX_R_BYTES:
         raise TooLargeError(f"{path.name}, unpacked, is over {MAX_R_BYTES:,} bytes: save it as CSV")
+    classes: Any = dict(rdata.conversion.DEFAULT_CLASS_MAP)
+    plain_frame = classes["data.frame"]
+    classes |= dict.fromkeys(rvalues.CLASSES, rvalues.vector) | {
+        "nb": rvalues.neighbour_list,
+        "listw": rvalues.weighted_list,
+        "data.frame": lambda columns, attributes: plain_frame(_flat(columns), attributes),
+    }
     # It warns of each class that it reads as the plain value beneath, such as a tibble.
     with warnings.catch_warnings(action="ignore"):
-        found = rdata.read_rds(path, default_encoding=encoding or "utf-8")
+        found = rdata.read_rds(path, default_encoding=encoding or "utf-8", constructor_dict=classes)
+    if hasattr(found, "dims") and found.ndim == 2:  # A matrix with names is xarray's.
+        names = [
+            found[side].values.tolist() if side in found.coords else None for side in found.dims
+        ]
+        return rvalues.matrix(found.values, *names)
+    return found
+
+
+def _flat(columns: dict[str, Any]) -> dict[str, Any]:
+    """With a column for each column of a matrix, as scale() and poly() make, and without shapes."""
+    flat = {}
+    for name, values in columns.items():
+        if isinstance(values, list):
+            continue
+        if np.ndim(values) == 1 or values.shape[1] == 1:
+            flat[name] = np.ravel(values) if hasattr(values, "dims") or values.ndim > 1 else values
+        else:
+            flat |= {f"{name}.{j}": x for j, x in enumerate(np.asanyarray(values).T, 1)}
+    return flat
+
+
+def _r(path: Path, name: str | None, encoding: str | None) -> pd.DataFrame:
+    found = read_r(path, encoding)
     objects = found if isinstance(found, dict) else {path.stem: found}
     frames = {str(key): value for key, value in objects.items() if isinstance(value, pd.DataFrame)}
     if name is None and len(frames) == 1:

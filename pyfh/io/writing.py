@@ -128,12 +128,29 @@ def _write_parquet(parts: Iterable[pd.DataFrame], path: Path) -> None:
     write_table(whole.replace_schema_metadata(), path)
 
 
-def _write_excel(parts: Iterable[pd.DataFrame], path: Path) -> None:
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    """XlsxWriter hides a full disk in an exception of its own, and leaves its scraps behind."""
+    from tempfile import TemporaryDirectory
+
     from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
     options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-    packed = BytesIO()  # XlsxWriter would hide a full disk in an exception of its own.
-    with Workbook(packed, options) as book:
+    packed = BytesIO()
+    try:
+        with (
+            TemporaryDirectory(prefix=".pyfh-", dir=path.parent) as scraps,
+            Workbook(packed, options | {"tmpdir": scraps}) as book,
+        ):
+            yield book
+    except FileCreateError as error:
+        raise OSError(error.args[0].errno, error.args[0].strerror) from error
+    path.write_bytes(packed.getbuffer())
+
+
+def _write_excel(parts: Iterable[pd.DataFrame], path: Path) -> None:
+    with _workbook(path) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         row = 0
@@ -158,4 +175,3 @@ def _write_excel(parts: Iterable[pd.DataFrame], path: Path) -> None:
                         # write() would take "{=1+1}" for an array formula, whatever the options.
                         sheet.write_string(row, column, str(value))
                 row += 1
-    path.write_bytes(packed.getbuffer())

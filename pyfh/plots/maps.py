@@ -92,6 +92,8 @@ class Map:
         row = np.append(areas.index.get_indexer(pd.Index(shapes.names)), -1)[shapes.owners]
         if (row < 0).all():
             raise InputError("The map has no Polygon or MultiPolygon for the areas.")
+        #: The property by which the shapes were matched.
+        self.key = shapes.key
         self.left_out: list[str] = areas["label"][~areas.index.isin(shapes.names)].tolist()
         if self.left_out:
             warn(f"The map leaves out {listing(self.left_out)}: it has no polygon for them.")

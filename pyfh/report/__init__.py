@@ -43,6 +43,7 @@ def write_report(
         title=contents.title or _title(contents, parts, len(areas)),
         scope=_title(contents, parts, len(areas)) if contents.title else "",
         date=date.today().isoformat(),
+        map_key=shapes.key if shapes else None,
         unmapped=shapes.left_out if shapes else [],
         to_look_at=[finding.check for finding in contents.findings if finding.verdict == "look"],
         sections=[_section(name, part, shapes, contents) for name, part in parts.items()],

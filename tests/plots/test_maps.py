@@ -161,7 +161,7 @@ def test_two_properties_that_match_differently_are_not_guessed_between():
 @pytest.mark.parametrize(
     ("geojson", "key", "message"),
     [
-        (collection(_1=[square(0)]), "code", "leading zeros"),
+        (collection(_7=[square(0)]), "code", "no feature named like"),
         (collection(_01=[square(0)]), "fips", "no property 'fips'; they have state and code"),
         (collection(_01=[[1, 2]]), None, "malformed"),
         (collection(_01=[]), None, "no Polygon"),

@@ -196,6 +196,8 @@ def _evaluate(
         design = Design(matrix.to_numpy(float), names, matrix.model_spec.transform_state)
     except Exception as error:
         # A formula is Python, so anything can go wrong in it.
+        if isinstance(lack := error.__cause__ or error, MemoryError):
+            raise lack from None
         cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
         reason = translation.restore(str(cause).partition("\n")[0])
         odd = "iteral" in reason or "Missing operator" in reason

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -18,7 +17,7 @@ from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.core.sparse import Form, compute, embedded
 from pyfh.sae.inputs.columns import Columns
-from pyfh.sae.inputs.neighbours import adjacency, as_table
+from pyfh.sae.inputs.neighbours import as_table, mutual, read_weights
 from pyfh.sae.inputs.panel import areas_of
 from pyfh.sae.registry import Options
 
@@ -33,29 +32,39 @@ class _OnNeighbours:
     key: str | None = None
     subset: bool = False
 
-    def _graph(self, columns: Columns) -> Any:
-        return adjacency(self.neighbours, areas_of(columns).labels, self.key, self.subset)
+    def _weights(self, columns: Columns, unequal: bool = False) -> Any:
+        return read_weights(self.neighbours, columns, self.key, self.subset, unequal)
 
 
 class BYM2(_OnNeighbours):
     """Each area's effect is δ(√(1 - φ) v + √φ u): v is independent, and u a scaled intrinsic CAR.
 
-    ``neighbours`` is a table of pairs, a mapping, a matrix or a map, whose property ``key`` names
-    the areas. With ``subset``, pairs that name an area outside the table are left out.
+    ``neighbours`` is a table of pairs, a mapping, a matrix, a map, or a file or object of spdep,
+    GeoDa, INLA or libpysal. ``key`` is the map's property that names the areas, or the table's
+    column that has the numbers by which the neighbours go. With ``subset``, pairs that name an
+    area outside the table are left out.
     """
 
     def bind(self, options: Options, columns: Columns, areas: Areas) -> Part:
-        return Convolution(areas_of(columns), self._graph(columns))
+        return Convolution(areas_of(columns), mutual(self._weights(columns)))
 
 
 class SAR(_OnNeighbours):
     """The effects are u = ρWu + δv, where Wu is the mean of each area's neighbours.
 
-    The arguments are those of `BYM2`.
+    The arguments are those of `BYM2`. Neighbours may be one-way, as the k nearest are, and may have
+    weights that add up to 1.
     """
 
     def bind(self, options: Options, columns: Columns, areas: Areas) -> Part:
-        return Simultaneous(areas_of(columns), self._graph(columns))
+        weights = self._weights(columns, unequal=True)
+        graph = mutual(weights)
+        if graph.nnz > weights.nnz:
+            columns.note(
+                f"{graph.nnz - weights.nnz:,} of the {graph.nnz // 2:,} pairs of neighbours are "
+                "one-way, and SAR takes them as given."
+            )
+        return Simultaneous(areas_of(columns), graph, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +82,6 @@ class Spatial(AreaEffect):
     def neighbours(self) -> Any:
         return self.graph
 
-    def _pairs(self) -> pd.DataFrame:
-        return as_table(self.graph, self.areas.labels)
-
     def settings(self) -> dict[str, str]:
         islands = int((self.degree == 0).sum())
         return {
@@ -90,7 +96,7 @@ class Convolution(Spatial):
     keyword = "BYM2"
 
     def effect(self) -> BYM2:
-        return BYM2(self._pairs())
+        return BYM2(as_table(self.graph, self.areas.labels))
 
     def variables(self, scaled: Scaled) -> list[Variable]:
         return [Variable("phi")]
@@ -128,11 +134,15 @@ class Convolution(Spatial):
         return sparse.diags_array(scale[self.component]) @ structure, sums
 
 
+@dataclass(frozen=True, eq=False)
 class Simultaneous(Spatial):
+    """W is ``weights``, with each row divided by its sum."""
+
+    weights: Any
     keyword = "SAR"
 
     def effect(self) -> SAR:
-        return SAR(self._pairs())
+        return SAR(as_table(self.weights, self.areas.labels))
 
     def variables(self, scaled: Scaled) -> list[Variable]:
         return [Variable("rho")]
@@ -161,22 +171,22 @@ class Simultaneous(Spatial):
         return replace(orders, theta=theta, beta=beta)
 
     def fields(self, scaled: Scaled) -> list[Field]:
-        n, degree = len(self.areas), np.maximum(self.degree, 1)
-        W = sparse.diags_array(1 / degree) @ self.graph
-        # |I - ρW| is proportional to the determinant of this symmetric matrix.
-        diagonal, graph = (
-            embedded(x, 0, 0, n + 1) for x in (sparse.diags_array(degree), self.graph)
-        )
-        form = Form([diagonal], [graph])
+        n, sums = len(self.areas), self.weights.sum(axis=1)
+        sums = np.where(sums > 0, sums, 1)
+        W = sparse.diags_array(1 / sums) @ self.weights
+        terms = [sparse.eye_array(n), W + W.T, W.T @ W]
+        # With symmetric weights A and their sums D, |I - ρW| is proportional to |D - ρA|, which is
+        # sparser than (I - ρW)'(I - ρW), whose determinant is its square.
+        symmetric = not (self.weights != self.weights.T).nnz
+        parts = [sparse.diags_array(sums), self.weights] if symmetric else terms
+        base, *others = (embedded(part, 0, 0, n + 1) for part in parts)
+        form = Form([base], others)
 
         def precision(values: Values) -> Precision:
             delta2, rho = values["delta2"], values["rho"]
             distinct, which = np.unique(rho, return_inverse=True)
-            determinant = compute(form.factor(), -distinct[None])[0][which]
-            return [1 / delta2, -rho / delta2, rho**2 / delta2], 2 * determinant - n * np.log(
-                delta2
-            )
+            powers = np.array([-distinct, distinct**2])[: len(others)]
+            log_squared = compute(form.factor(), powers)[0][which] * (2 if symmetric else 1)
+            return [1 / delta2, -rho / delta2, rho**2 / delta2], log_squared - n * np.log(delta2)
 
-        return [
-            Field(self.role, self.areas.codes, [sparse.eye_array(n), W + W.T, W.T @ W], precision)
-        ]
+        return [Field(self.role, self.areas.codes, terms, precision)]
