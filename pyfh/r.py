@@ -16,7 +16,7 @@ from scipy import sparse
 
 from pyfh.errors import PyfhError, collected_warnings
 from pyfh.io import rvalues
-from pyfh.io.graphs import Links
+from pyfh.io.neighbours.graphs import Links
 from pyfh.io.rvalues import neighbour_list, weighted_list
 from pyfh.sae.inputs.columns import NamedVector
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,18 @@ _EITHER = f"({'|'.join(_NUMBER.values())})"
 
 def is_number(text: str) -> bool:
     return re.fullmatch(_EITHER, text) is not None
+
+
+def truths(values: Any) -> Any:
+    """TRUE and FALSE, as R and spreadsheets write them, as 1 and 0; other values as they are."""
+    if values.dtype.kind not in "OU" or not len(values):
+        return values
+    codes, words = pd.factorize(values)
+    meanings = {"true": 1.0, "false": 0.0} | dict.fromkeys(MISSING, np.nan)
+    found = [meanings.get(str(word).lower()) for word in words[: len(meanings)]]
+    if None in found or len(found) < len(words) or not {0, 1} & set(found):
+        return values
+    return np.array([*found, np.nan])[codes]
 
 
 def _floats(data: np.ndarray, ends: np.ndarray, present: np.ndarray) -> NDArray[np.float64] | None:

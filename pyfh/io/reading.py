@@ -12,7 +12,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from pyfh.errors import InputError, listing, warn
-from pyfh.io import acs, eurostat, quickstats, totals
+from pyfh.io import totals
+from pyfh.io.agencies import acs, eurostat, quickstats
 from pyfh.io.cells import (
     SAMPLE,
     Cells,
@@ -205,19 +206,8 @@ def _typed(cells: Cells, column: pd.Series, parser: NumberReader, numeric: bool)
     elif (values := parser.plain(column)) is not None:
         return _numbers(cells, values, whole=True)
     elif not numeric and not _holds_numbers(cells, column, parser):
-        truths = _truths(column, parser)
-        return _labels(column) if truths is None else truths
+        return _labels(column)
     return _numbers(cells, parser.read(column), whole=column.dtype.kind != "f")
-
-
-def _truths(column: pd.Series, parser: NumberReader) -> np.ndarray | None:
-    """A column of TRUE and FALSE as booleans; with gaps, as 1, 0 and NaN."""
-    for cells in (column.head(SAMPLE), column):  # The top settles most columns at little cost.
-        words = parser.present(cells).str.lower()
-        if not words.isin(["true", "false"]).all():
-            return None
-    truths = (words == "true").astype(bool if len(words) == len(column) else float)
-    return truths.reindex(column.index).to_numpy()
 
 
 def _is_label(column: pd.Series) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfh.io.graphs import Links
+from pyfh.io.neighbours.graphs import Links
 
 #: The classes whose plain numbers are not their values.
 CLASSES = ("integer64", "Date", "POSIXct", "haven_labelled_spss")

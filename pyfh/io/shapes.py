@@ -70,7 +70,7 @@ class Shapes:
     @cached_property
     def _contiguity(self) -> tuple[np.ndarray, float]:
         shapely = _library("shapely", "Finding neighbours on a map")
-        from pyfh.io.contiguity import touching_pairs
+        from pyfh.io.neighbours.contiguity import touching_pairs
 
         polygons = shapely.from_ragged_array(
             shapely.GeometryType.POLYGON, self.points, (self.rings, self.polygons)

@@ -122,7 +122,7 @@ def test_namesakes_in_other_regions_are_not_merged():
 
 
 def test_a_heap_of_shapes_is_refused(monkeypatch):
-    monkeypatch.setattr("pyfh.io.contiguity._MOST_OVERLAPS_EACH", 1)
+    monkeypatch.setattr("pyfh.io.neighbours.contiguity._MOST_OVERLAPS_EACH", 1)
     with pytest.raises(TooLargeError, match="on top of each other"):
         touching(boxes((i, (0, 0, 1, 1)) for i in range(100)), wanted=[0])
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from pyfh.errors import InputError, listing
 from pyfh.io.codes import match_codes
 from pyfh.io.columns import find_column, match_column, require_one_spelling
+from pyfh.io.numbers import truths
 from pyfh.posterior import Array
 from pyfh.sae.inputs.arithmetic import compute
 from pyfh.sae.inputs.missing import refuse_codes
@@ -259,7 +260,7 @@ class Columns:
         name = title(value, argument)
         if isinstance(value, str) and is_computed(value, self.headers):
             value = compute(value, lambda column: self.numbers(column, argument))
-        values = self.values(value, argument)
+        values = truths(self.values(value, argument))
         if values.dtype.kind in "mMc":
             raise InputError(f"{name} holds {values.dtype} values: convert them to plain numbers.")
         if values.dtype.kind not in "biuf":

@@ -12,6 +12,7 @@ import pandas as pd
 
 from pyfh.errors import InputError, listing, warn
 from pyfh.io.columns import match_column, require_one_spelling
+from pyfh.io.numbers import truths
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.inputs.logic import LOGIC
@@ -177,7 +178,7 @@ def _evaluate(
     translation = translate(text, data.__contains__)
     table = pd.DataFrame(
         {
-            key: _variable(name, side, columns, needed, arithmetic)
+            key: _variable(name, side, columns, needed, arithmetic, translation.computes(key))
             for key, (name, _) in translation.columns.items()
         },
         index=range(len(columns.labels)),
@@ -264,12 +265,18 @@ def _labelled(name: str, columns: Columns) -> bool:
     return not labels.hasnans and labels.nunique() > 2
 
 
-def _variable(name: str, side: str, columns: Columns, needed: Mask, response: bool) -> Any:
+def _variable(
+    name: str, side: str, columns: Columns, needed: Mask, response: bool, computed: bool
+) -> Any:
     column = columns.find(name).reset_index(drop=True)
     _require(needed & column.isna().to_numpy(), name, columns)
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "OU":
         column = column.astype(object).where(column.notna())
-    if pd.api.types.infer_dtype(column) == "boolean" and not is_categorical(name, side):
+    # By itself, the text TRUE is a category, as it is in R.
+    logical = (
+        truths(column) is not column if computed else pd.api.types.infer_dtype(column) == "boolean"
+    )
+    if logical and column.dtype.kind == "O" and not is_categorical(name, side):
         return columns.numbers(name, name)
     if column.dtype.kind == "O":
         require_one_spelling(column.unique(), name)

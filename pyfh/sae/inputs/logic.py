@@ -11,6 +11,7 @@ import pandas as pd
 
 from pyfh.errors import InputError
 from pyfh.io.codes import code_text
+from pyfh.io.numbers import truths
 
 #: Python's words bind as loosely as R's signs do, and its own & and | do not.
 WORDS = {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not "}
@@ -83,6 +84,8 @@ def _as_text(values: Any) -> Any:
 def _compare(name: str, left: Any, right: Any) -> Any:
     """As in R, a number beside text or a factor is text: the level "2" equals 2."""
     missing = np.asarray(pd.isna(left)) | np.asarray(pd.isna(right))
+    # The text 'TRUE' beside a column of it, which is 1 and 0 by now.
+    right = truths(np.array([right]))[0] if isinstance(right, str) and _is_number(left) else right
     if not (_is_number(left) and _is_number(right)):
         ordered = any(getattr(getattr(x, "dtype", None), "ordered", False) for x in (left, right))
         if name not in ("eq", "ne") and not ordered and (_is_number(left) or _is_number(right)):

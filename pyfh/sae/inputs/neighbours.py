@@ -13,7 +13,7 @@ from scipy import sparse
 
 from pyfh.errors import InputError, listing
 from pyfh.io.codes import match_codes
-from pyfh.io.graphs import GRAPHS, Links, read_graph
+from pyfh.io.neighbours.graphs import GRAPHS, Links, read_graph
 from pyfh.sae.inputs.columns import Codes, Columns
 from pyfh.sae.inputs.pairs import KINDS, from_pairs
 from pyfh.sae.inputs.panel import areas_of

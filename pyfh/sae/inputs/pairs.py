@@ -9,7 +9,7 @@ import pandas as pd
 from pyfh.errors import InputError, listing
 from pyfh.io.codes import match_codes
 from pyfh.io.columns import unnumbered
-from pyfh.io.graphs import Links
+from pyfh.io.neighbours.graphs import Links
 from pyfh.posterior import Array
 
 KINDS = (

@@ -116,6 +116,9 @@ class Translation:
         )
         self.text = self.text[:start] + (f"{{{new}}}" if braces else new)
 
+    def computes(self, stand_in: str) -> bool:
+        return any(stand_in in call for call in self.calls)
+
     def restore(self, text: str) -> str:
         for new in sorted(self.calls, key=len, reverse=True):
             text = text.replace(new, self.calls[new])

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pyfh.errors import InputError, listing
 from pyfh.io.codes import match_codes
 from pyfh.io.columns import find_column, require_one_spelling, respell
+from pyfh.io.numbers import truths
 from pyfh.sae.inputs import replicates as replication
 from pyfh.sae.inputs.missing import refuse_codes
 from pyfh.sae.inputs.survey_design import Codes, Design, Floats, sum_by
@@ -277,7 +278,9 @@ def _labels(frame: pd.DataFrame, name: str, table: str = "records") -> pd.Series
 
 def _numbers(frame: pd.DataFrame, name: str, table: str = "records") -> Floats:
     column = _column(frame, name, table)
-    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    values = pd.to_numeric(pd.Series(truths(column)), errors="coerce").to_numpy(
+        float, na_value=np.nan
+    )
     # An infinite population, as R allows, is one sampled with replacement.
     bad = ~np.isfinite(values) & ~((values > 0) & (table == "the design"))
     if bad.any():
@@ -323,7 +326,7 @@ def _rows_in_use(
         if isinstance(subset, pd.Series):
             subset = subset if subset.index.equals(records.index) else subset.reindex(records.index)
         chosen = _column(records, subset, "records") if isinstance(subset, str) else subset
-        flags = pd.Series(np.ravel(chosen))
+        flags = pd.Series(truths(np.ravel(chosen)))
         if len(flags) != len(records) or not flags.isin([True, False, 0, 1]).all():
             raise InputError(f"subset must be true or false for each of the {len(rows):,} records")
         rows = rows[flags.to_numpy(bool)]

@@ -1,0 +1,1 @@
+"""What the rows and codes of each agency's downloads mean."""

@@ -1,0 +1,1 @@
+"""Neighbours from other programs' files, and from shapes."""
