@@ -33,20 +33,83 @@ stopifnot(grepl("^error .*'region' is missing.*Brook", said(poor ~ region)))
 """
 
 
+TYPES = r"""
+source(reticulate::import("pyfh.r")$SCRIPT)
+same <- reticulate::py_eval("lambda table: table", convert = FALSE)
+typed <- data.frame(
+  day = as.Date(c("2021-01-31", NA)), wave = ordered(c("low", "high"), c("low", "high")),
+  time = as.POSIXct(c("2021-07-01 00:30", "2021-01-01 12:00"), tz = "Europe/Warsaw")
+)
+back <- pyfh_call(same, typed)
+stopifnot(identical(back[1:2], typed[1:2]), identical(format(back$time), format(typed$time)))
+typed$z <- scale(c(1, 3))
+typed$answer <- structure(c(1, 98), na_range = c(97, 99), class = "haven_labelled_spss")
+saveRDS(typed, "typed.rds")
+stopifnot(identical(pyfh_call(same, typed)$answer, c(1, NA)))
+big <- pyfh_call(same, readRDS(file.path(files, "q05_big_integers.rds")))
+stopifnot(big$tract[1] == 17031010100, big$floor[1] == 2.793e10)
+
+a <- read.csv(file.path(files, "q02_areas.csv"))
+fit <- function(...) pyfh_call(pyfh_call(pyfh$FayHerriot, y ~ x, a, ...)$eblup)
+rho <- function(nb) {
+  effects <- list(pyfh_call(pyfh$SAR, nb))
+  tail(pyfh_call(fit(se = "se", area = "fips", effects = effects)$summary)$mean, 1)
+}
+nb <- readRDS(file.path(files, "q21_nb.rds"))
+W <- readRDS(file.path(files, "q24_matrix.rds"))
+weights <- lapply(nb, function(others) rep(1 / length(others), length(others)))
+listw <- structure(list(style = "W", neighbours = nb, weights = weights), class = c("listw", "nb"))
+saveRDS(listw, "listw.rds")
+forms <- list(nb, listw, "listw.rds", W, unname(W), as.data.frame(unname(W / rowSums(W))),
+              Matrix::Matrix(W, sparse = TRUE), structure(nb, region.id = NULL))
+stopifnot(abs(sapply(forms, rho) - 0.9587) < 1e-4)
+
+errors <- function(v, area) pyfh_call(fit(variance = v, area = area)$estimates)$direct_se^2
+by_row <- predict(lm(I(1 + x / 9) ~ x, a))
+stopifnot(all.equal(errors(by_row, "fips"), unname(by_row)))
+stopifnot(all.equal(errors(tapply(by_row, a$number, mean), "number"), unname(by_row)))
+stopifnot(grepl("row numbers or its areas", try(errors(by_row, "number"), silent = TRUE)))
+
+drawn <- function(model) pyfh_call(pyfh_call(model$sample, 200, seed = 1)$estimates)$estimate
+known <- pyfh_call(pyfh$Constraints, total = c(y = sum(a$y)))
+model <- pyfh_call(pyfh$FayHerriot, y ~ x, a, se = "se", constraints = known)
+stopifnot(all.equal(sum(drawn(model)), sum(a$y)))
+
+set.seed(1)
+census <- data.frame(town = rep(1:6, 200), x = rnorm(1200))
+records <- transform(census[1:120, ], y = exp(9 + x / 3 + town / 9 + rnorm(120, sd = 0.4)))
+poor <- function(...) {
+  drawn(pyfh_call(pyfh$UnitLevel, y ~ x, records, area = "town", census = census, ...))
+}
+line <- quantile(records$y, 0.5)
+own <- poor(indicator = function(y) mean(y < line))
+stopifnot(abs(poor(indicator = "headcount", line = line) - own) < 0.02)
+"""
+
+
+def run_r(code, folder):
+    (folder / "page.R").write_text(code, "utf-8")
+    settings = {"RETICULATE_PYTHON": sys.executable, "PYTHONPATH": str(ROOT), "LC_ALL": "C.UTF-8"}
+    done = subprocess.run(
+        ["Rscript", "page.R"], cwd=folder, env=os.environ | settings, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.r
+def test_rs_types_keep_their_meaning(tmp_path):
+    run_r(f"files <- '{(ROOT / 'tests/io/files').as_posix()}'" + TYPES, tmp_path)
+    table = pyfh.read_table(tmp_path / "typed.rds")
+    assert table.time[0] == pd.Timestamp("2021-07-01 00:30") and table.wave.cat.ordered
+    assert table.day.isna().tolist() == table.answer.isna().tolist() == [False, True]
+    assert table.z.tolist() == pytest.approx([-(0.5**0.5), 0.5**0.5])
+
+
 @pytest.mark.r
 def test_the_page_runs_in_r_and_gives_what_python_gives(tmp_path):
     page = (ROOT / "docs/from-r.md").read_text("utf-8")
     code = "".join(re.findall(r"^```r\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
-    (tmp_path / "page.R").write_text(code + CHECKS, "utf-8")
-    settings = {"RETICULATE_PYTHON": sys.executable, "PYTHONPATH": str(ROOT), "LC_ALL": "C.UTF-8"}
-    done = subprocess.run(
-        ["Rscript", "page.R"],
-        cwd=tmp_path,
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+    run_r(code + CHECKS, tmp_path)
 
     counties = pyfh.read_table(tmp_path / "counties.rds")
     assert counties.region.cat.categories.tolist() == ["west", "east"]

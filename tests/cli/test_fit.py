@@ -304,3 +304,10 @@ def test_a_narrow_console_and_no_memory_end_without_a_traceback(monkeypatch):
     monkeypatch.setattr(pyfh.FayHerriot, "sample", lambda *_, **__: np.empty(2**55))
     assert status(*call) == 1
     assert b"error: there is not enough memory" in console.buffer.getvalue()
+
+    def unloadable(*_, **__):
+        raise ImportError("_sparsetools.so: failed to map segment from shared object")
+
+    monkeypatch.setattr(pyfh.FayHerriot, "sample", unloadable)
+    assert status(*call) == 1
+    assert console.buffer.getvalue().count(b"error: there is not enough memory") == 2

@@ -159,3 +159,51 @@ def test_a_zip_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch):
         archive.writestr("towns.shp", bytes(2_000_000))
     with pytest.raises(TooLargeError, match="over 1 MB"):
         read_shapes(path, wanted=TOWNS)
+
+
+def numbered(codes, **more):
+    shapes = boxes((code, (i, 0, i + 1, 1)) for i, code in enumerate(codes))
+    for i, feature in enumerate(shapes["features"]):
+        feature["properties"] |= {"OBJECTID": i + 1} | {key: more[key][i] for key in more}
+    return shapes
+
+
+def test_a_map_is_not_matched_on_its_row_numbers():
+    with pytest.raises(InputError, match="name and OBJECTID all match"):
+        read_shapes(numbered(["003", "001", "002"]), wanted=[1, 2, 3])
+    with pytest.raises(InputError, match="OBJECTID and name all match"):
+        read_shapes(numbered(["003", "001", "OO2"]), wanted=[1, 2, 3])
+    with pytest.raises(InputError, match="just numbers the features"):
+        read_shapes(numbered("CAB"), wanted=[1, 2, 3])
+    assert read_shapes(numbered("CAB"), "OBJECTID", wanted=[1, 2, 3]).names == ["1", "2", "3"]
+    assert read_shapes(numbered(["01", "02", "03"]), wanted=[1, 2, 3]).key == "name"
+
+
+def test_one_namesake_is_refused_but_an_areas_island_is_not():
+    with pytest.raises(InputError, match="named A, which differ in 'GEOID'"):
+        read_shapes(numbered("ABCDA", GEOID=[11, 12, 13, 14, 21]), wanted="ABCD")
+    with pytest.raises(InputError, match="share a name: A"):
+        read_shapes(numbered("ABCDAZ"), wanted="ABCD")
+    island = numbered("ABCDAZ", GEOID=[11, 12, 13, 14, 11, 21])
+    assert ("A", "D") in touching(island, wanted="ABCD")
+
+
+def test_shapes_simplified_one_by_one_keep_their_neighbours():
+    rng = np.random.default_rng(0)
+    centres = np.indices((12, 12)).reshape(2, -1).T + rng.uniform(-0.3, 0.3, (144, 2))
+    cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(centres)))
+    cells = shapely.segmentize(shapely.clip_by_rect(cells, -0.5, -0.5, 11.5, 11.5), 0.02)
+    cells = shapely.transform(cells, lambda xy: xy + 0.05 * np.sin(9 * xy[:, ::-1]))
+    pairs = list(combinations(range(144), 2))
+    true = {(str(a), str(b)) for a, b in pairs if cells[a].intersects(cells[b])}
+    rough = shapely.simplify(cells, 0.08)
+    assert sum(rough[a].intersects(rough[b]) for a, b in pairs) < 0.97 * len(true)
+    found = set(touching(collection(enumerate(rough)), wanted=range(144)))
+    assert len(true - found) <= 0.005 * len(true) and len(found - true) <= 0.04 * len(true)
+
+
+def test_neighbours_across_the_antimeridian():
+    split = {"W": (170, 0, 180, 5), "E": (-180, 0, -170, 5), "Far": (0, 0, 5, 5)}
+    assert touching(boxes(split.items()), wanted=split) == [("W", "E")]
+    astride = split | {"W": (170, 0, 175, 5), "E": (-175, 0, -170, 5), "On": (175, 0, -175, 5)}
+    assert touching(boxes(astride.items()), wanted=astride) == [("W", "On"), ("E", "On")]
