@@ -197,9 +197,10 @@ def test_shapes_simplified_one_by_one_keep_their_neighbours():
     pairs = list(combinations(range(144), 2))
     true = {(str(a), str(b)) for a, b in pairs if cells[a].intersects(cells[b])}
     rough = shapely.simplify(cells, 0.08)
-    assert sum(rough[a].intersects(rough[b]) for a, b in pairs) < 0.97 * len(true)
+    lost = len(true) - sum(rough[a].intersects(rough[b]) for a, b in pairs)
     found = set(touching(collection(enumerate(rough)), wanted=range(144)))
-    assert len(true - found) <= 0.005 * len(true) and len(found - true) <= 0.04 * len(true)
+    # Shapes that all but meet at a corner are gained.
+    assert true <= found and len(found - true) < lost / 2
 
 
 def test_neighbours_across_the_antimeridian():

@@ -12,7 +12,7 @@ _MOST_OVERLAPS_EACH = 200
 # Of the pairs that meet, shapes simplified one by one overlap in 14 to 70%, and clean maps in 2%.
 _ROUGH = 0.1
 # This multiple of the slivers' ninth decile loses about 1% of the neighbours of coarse maps.
-_GAP_PER_SLIVER = 1.5
+_GAP_PER_SLIVER = 1.25
 
 
 def touching_pairs(polygons: Any, owners: np.ndarray, step: float) -> tuple[np.ndarray, float]:
