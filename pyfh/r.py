@@ -51,7 +51,7 @@ def to_series(vector: dict[str, Any]) -> pd.Series:
     if "factor" in attributes.get("class", ()):
         levels = pd.CategoricalDtype(attributes["levels"], "ordered" in attributes["class"])
         return pd.Series(pd.Categorical.from_codes(values.fillna(0).astype(int) - 1, dtype=levels))
-    if kind == "double":
+    if kind == "double" or values.dtype.kind == "M":
         return values.astype(np.int64) if values.dtype == "Int64" and not values.hasnans else values
     if kind == "logical":
         return values.astype("boolean") if values.hasnans else values.astype(bool)

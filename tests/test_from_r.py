@@ -42,6 +42,8 @@ typed <- data.frame(
 )
 back <- pyfh_call(same, typed)
 stopifnot(identical(back[1:2], typed[1:2]), identical(format(back$time), format(typed$time)))
+whole <- transform(typed, day = structure(18628:18629, class = "Date"))
+stopifnot(pyfh_call(same, whole)$day == whole$day)
 typed$z <- scale(c(1, 3))
 typed$answer <- structure(c(1, 98), na_range = c(97, 99), class = "haven_labelled_spss")
 saveRDS(typed, "typed.rds")

@@ -108,8 +108,9 @@ def _header_row(rows: list[Row], wanted: Collection[str]) -> int:
     """The first row as wide as the data, unless a row of names holds more of those wanted."""
     width = [len(row) - row.count("") for row in rows]
     usual = sorted(width)[-(-3 * (len(rows) - 1) // 4)]
-    # R and pandas leave the name of the first column blank.
-    first = next(i for i, row in enumerate(rows) if width[i] + (not row[0]) >= usual)
+    # R and pandas leave the rows' names without a name, and a user may move those to the end.
+    unnamed = [not row[0] or (usual > 5 and all(row[:-1]) and not row[-1]) for row in rows]
+    first = next(i for i in range(len(rows)) if width[i] + unnamed[i] >= usual)
 
     keys = {plain(name) for name in wanted}
     wide = [i for i in range(min(first + 3, len(rows))) if width[i] > max(1, usual / 2)]
@@ -231,7 +232,10 @@ def _check_fields(grid: Grid, body: Positions, header: int, names: Row, cells: C
     usual = np.bincount(fields).argmax()
     wrong = (fields <= last) | ((fields != usual) & (fields != grid.fields[header]))
     for column in grid.columns[last + 1 :]:
-        wrong |= pc.binary_length(column).to_numpy()[body] > 0
+        filled = pc.binary_length(column).to_numpy()[body] > 0
+        # A column that every line fills, and that the header has a field for, only lacks a name.
+        if not (filled.all() and usual == grid.fields[header] > 5):
+            wrong |= filled
     if wrong.any():
         wrong &= ~matching(grid.columns[0], TOTAL)[body] | (fields > last)
     if wrong.any():

@@ -60,6 +60,8 @@ def read_graph(path: Path) -> Links:
         raise InputError(f"there is no file {path}")
     check_size(path.name, size=path.stat().st_size)
     text = re.sub(r"(?m)^\s*#.*", "", path.read_text("utf-8-sig", "replace")).strip()
+    if not text:
+        raise InputError(f"{path.name} is empty")
     header, _, body = text.partition("\n")
     suffix, words, fields = path.suffix.lower(), body.split(), header.split()
     try:

@@ -53,7 +53,8 @@ def read_weights(
     places = _places(links, labels, columns, subset)
     links = _checked_weights(links, unequal)
     first, second = places[links.first], places[links.second]
-    kept = (first >= 0) & (second >= 0) & ~pd.MultiIndex.from_arrays([first, second]).duplicated()
+    kept = (first >= 0) & (second >= 0) & (first != second)
+    kept &= ~pd.MultiIndex.from_arrays([first, second]).duplicated()
     if not kept.any():
         raise InputError("No two of the table's areas are neighbours. Check the names in both.")
     n = len(labels)
@@ -182,14 +183,17 @@ def _in_order(matrix: Any, labels: pd.Index) -> Links:
 
 
 def _from_frame(table: pd.DataFrame, labels: pd.Index) -> Links | None:
-    """A square matrix, if the table is one. Its rows' names may be in its first column."""
-    if table.shape[1] == len(table) + 1:
+    """A square matrix, if the table is one. Its rows' names may be a column among others."""
+    if table.shape[1] > len(table) > 2:
+        headers = pd.Index([_unmarked(name) for name in table.columns])
+        for name in (name for name in table if table[name].is_unique):
+            if (places := match_codes(table[name], headers)).min() >= 0:
+                return _from_frame(table.iloc[:, np.sort(places)].set_axis(table[name]), labels)
         table = table.set_index(table.columns[0])
     if table.shape[1] != len(table) or len(table) < 3 or not table.index.is_unique:
         return None
     rows, headers, values = table.index, table.columns, table.to_numpy()
-    # R's read.csv puts an X before a header that is a number.
-    unmarked = headers.map(lambda name: re.sub(r"^X(?=\d)", "", str(name)))
+    unmarked = headers.map(_unmarked)
     counted = [re.sub(r"^V", "", name) for name in unmarked]
     unnamed = counted in ([str(i + start) for i in range(len(rows))] for start in (0, 1))
     if isinstance(rows, pd.RangeIndex):
@@ -207,6 +211,11 @@ def _from_frame(table: pd.DataFrame, labels: pd.Index) -> Links | None:
     return Links.of_matrix(values, rows.tolist()) if unnamed or dotted else None
 
 
+def _unmarked(header: object) -> str:
+    """R's read.csv puts an X before a header that is a number."""
+    return re.sub(r"^X(?=\d)", "", str(header))
+
+
 def _keys(columns: Columns, key: str) -> pd.Index:
     """What a column of the table calls each area."""
     areas, keys = areas_of(columns), columns.groups(key, "key")
@@ -218,7 +227,12 @@ def _keys(columns: Columns, key: str) -> pd.Index:
 def _places(links: Links, labels: pd.Index, columns: Columns, subset: bool) -> Codes:
     """Each of the links' areas' place among the labels, or -1."""
     places, order = match_codes(links.areas, labels), np.arange(len(labels))
-    if links.numbered and len(places) == len(labels):
+    # R keeps the row numbers of a table from which some rows were taken.
+    rows: Any = (
+        [] if columns.rows is None or isinstance(columns.rows, pd.RangeIndex) else columns.rows
+    )
+    numbered = links.numbered or ((places < 0).any() and links.areas == list(map(str, rows)))
+    if numbered and len(places) == len(labels):
         if (places >= 0).all() and (places != order).any():
             raise InputError(
                 "The neighbours are numbered, and the numbers could be the table's rows or its "

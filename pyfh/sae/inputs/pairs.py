@@ -23,6 +23,8 @@ _FLAGS = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0}
 
 def from_pairs(table: pd.DataFrame, labels: pd.Index) -> Links:
     ends = _area_columns(table, labels)
+    if table[ends[1]].count() < table[ends[0]].count() / 2:
+        ends.reverse()  # The second is the one that names an area only once.
     first, second = (table[name].to_numpy(object) for name in ends)
     given = _weights(table.drop(columns=ends), table[ends])
     weights = np.ones(len(table)) if given is None else given
@@ -66,6 +68,8 @@ def _areas_named(column: pd.Series, labels: pd.Index) -> int:
     # R and pandas write the rows' numbers first.
     if str(column.name) in ("column_1", "Unnamed: 0", "X", "index") and column.is_unique:
         return 0
+    if column.dtype.kind == "f" != labels.dtype.kind and (column % 1 > 0).any():
+        return 0
     return len(set(match_codes(column, labels)) - {-1})
 
 
@@ -83,7 +87,7 @@ def _filled_down(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _weights(others: pd.DataFrame, pairs: pd.DataFrame) -> Array | None:
     """Those of the one column that says whether, or how far, a pair are neighbours."""
     numbers = {name: x for name in others if (x := _numbers(others[name])) is not None}
-    flags = [name for name, x in numbers.items() if set(x[~np.isnan(x)]) == {0, 1}]
+    flags = [name for name, x in numbers.items() if set(x[np.isfinite(x)]) == {0, 1}]
     named = [name for name in numbers if _WEIGHT.fullmatch(str(name))]
     named += [name for name in flags if name not in named and _ADJACENT.fullmatch(str(name))]
     # A table of all the pairs needs such a column, whatever its name.
@@ -98,7 +102,9 @@ def _weights(others: pd.DataFrame, pairs: pd.DataFrame) -> Array | None:
 
 
 def _numbers(column: pd.Series) -> Array | None:
+    """A column that is mostly numbers, or yes and no, with NaN for the rest."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan)
-    flags = column.astype(str).str.lower().map(_FLAGS)
-    return np.asarray(flags, float) if flags.count() == column.count() > 0 else None
+    words = column.astype(str).str.lower()
+    numbers = np.asarray(words.map(_FLAGS).fillna(pd.to_numeric(words, errors="coerce")), float)
+    return numbers if 2 * np.isfinite(numbers).sum() > column.count() else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -53,19 +54,24 @@ class Census:
     def _require_same_scale(self, name: str) -> None:
         """Under a long tail the means cannot tell that the census is in smaller units."""
         ours, theirs = (table.numbers(name, name, True) for table in (self._records, self._rows))
-        counts = self._rows.numbers(self._count or 1.0, "count")
-        # Other areas may differ from the sampled ones as they like. Zero is zero on any scale.
-        sampled = self._records.find(self._area).dropna().unique()
-        counts[match_codes(self._rows.find(self._area), sampled) < 0] = 0
-        used, ours = (theirs > 0) & (counts > 0), ours[ours > 0]
-        if not (used.any() and ours.size):
+        # Zero is zero on any scale.
+        counts, ours = self._sampled_counts * (theirs > 0), ours[ours > 0]
+        if not ours.size:
             return
-        median = np.quantile(theirs[used], 0.5, weights=counts[used], method="inverted_cdf")
-        if median > max(_OTHER_SCALE * np.median(ours), np.quantile(ours, 0.75)):
+        limit = max(_OTHER_SCALE * np.median(ours), np.quantile(ours, 0.75))
+        if counts @ (theirs > limit) > counts.sum() / 2:
             raise InputError(
-                f"The median of {name!r} is {median:,.4g} in the census, but {np.median(ours):,.4g}"
-                " in the records. Give each unit's own value, on the same scale in both."
+                f"The median of {name!r} is over {limit:,.4g} in the census, but "
+                f"{np.median(ours):,.4g} in the records. Give each unit's own value, on the same "
+                "scale in both."
             )
+
+    @cached_property
+    def _sampled_counts(self) -> Array:
+        """0 in the areas with no record, which may differ from the others as they like."""
+        sampled = self._records.find(self._area).dropna().unique()
+        counts = self._rows.numbers(self._count or 1.0, "count")
+        return np.where(match_codes(self._rows.find(self._area), sampled) < 0, 0, counts.clip(0))
 
     def note_unmatched(self, wanted: Columns) -> None:
         """Say which areas of the census, and of the records, have no counterpart."""
