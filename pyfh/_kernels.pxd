@@ -15,10 +15,8 @@ cdef extern from "areas.h" nogil:
         const double *beta_precision
         const double *beta_pull
         double *variance
-        double *effect
         double *theta
         double *mean
-        double *spread
         double *beta
         double delta2
         double *cross
@@ -26,7 +24,6 @@ cdef extern from "areas.h" nogil:
         double *noise
         double *partials
         Rng *rng
-        bint areas_drawn
 
     # A module that uses these loops calls choose_level once.
     int choose_level "pyfh_choose_level"()
@@ -54,26 +51,11 @@ cdef inline double log_prior(const VariancePrior *prior, double log_v) noexcept 
     return -prior.shape * log_v - (prior.rate * exp(-log_v) if prior.rate else 0)
 
 
-cdef inline double log_prior_at(const VariancePrior *prior, double v) noexcept nogil:
-    """The same from v itself, with one logarithm."""
-    if prior.scale:
-        return prior.shape * log(v / (prior.scale + v) / (prior.scale + v))
-    return -prior.shape * log(v) - prior.rate / v
-
-
 cdef inline double draw_rate(Rng *rng, const VariancePrior *prior, double current) noexcept nogil:
     """The rate of the inverse gamma prior, given the `current` variance."""
     if prior.scale:
         return gamma(rng, 2 * prior.shape) / (1 / prior.scale + 1 / current)
     return prior.rate
-
-
-cdef inline double draw_variance(
-    Rng *rng, const VariancePrior *prior, double current, double count, double squares
-) noexcept nogil:
-    """A variance given `count` centred normals with this sum of squares."""
-    cdef double rate = draw_rate(rng, prior, current)
-    return (rate + 0.5 * squares) / gamma(rng, prior.shape + 0.5 * count)
 
 
 cdef inline void factorise(double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
@@ -103,19 +85,9 @@ cdef inline void back_substitute(const double *factor, double *vector, Py_ssize_
             vector[k] -= factor[i * p + k] * vector[i]
 
 
-cdef inline void times_factor(const double *factor, double *vector, Py_ssize_t p) noexcept nogil:
-    """Overwrite x with L'x, which undoes `back_substitute`."""
-    cdef Py_ssize_t i, k
-    for i in range(p):
-        vector[i] /= factor[i * p + i]
-        for k in range(i + 1, p):
-            vector[i] += factor[k * p + i] * vector[k]
-
-
 cdef void add_beta_prior(
     const State *s, const double *origin, double *matrix, double *vector
 ) noexcept nogil
-cdef void draw_gaussian(Rng *rng, double *matrix, double *vector, Py_ssize_t p) noexcept nogil
 
 
 cdef double *address(const double[::1] values) except? NULL
@@ -127,13 +99,10 @@ cdef class Workspace:
     cdef object stream
     cdef object storage
     cdef readonly object theta
-    cdef readonly object values
-    cdef readonly double dispersal
     cdef double[::1] matrix
     cdef double[::1] vector
 
 
 cdef class Step:
     cdef void apply(self, State *s) noexcept nogil
-    cdef void repeat(self, State *s, Py_ssize_t times) noexcept nogil
     cdef void settle(self) noexcept

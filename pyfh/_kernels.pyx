@@ -1,7 +1,7 @@
 """The Fay-Herriot samplers' loops.
 
 A chain is a state and a list of steps, each of which updates a part of it. The plain model's
-steps are here; constraints and parts bring theirs in `pyfh.sae`.
+steps are here; constraints and estimated variances bring theirs in `pyfh.sae`.
 Everything is on the standardised scale of `pyfh.sae.core.scaled`.
 """
 
@@ -27,27 +27,6 @@ cdef extern from "tails.h" nogil:
 
 choose_level()
 ROW = LANES
-
-
-cdef void draw_gaussian(Rng *rng, double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
-    """Overwrite b with a draw from N(A⁻¹b, A⁻¹), given the lower triangle of A."""
-    # The loops unroll for a constant size.
-    if p == 2:
-        gaussian(rng, matrix, vector, 2)
-    elif p == 3:
-        gaussian(rng, matrix, vector, 3)
-    elif p == 4:
-        gaussian(rng, matrix, vector, 4)
-    else:
-        gaussian(rng, matrix, vector, p)
-
-
-cdef inline void gaussian(Rng *rng, double *matrix, double *vector, Py_ssize_t p) noexcept nogil:
-    cdef Py_ssize_t j
-    factorise(matrix, vector, p)
-    for j in range(p):
-        vector[j] += normal(rng)
-    back_substitute(matrix, vector, p)
 
 
 cdef void add_beta_prior(
@@ -79,56 +58,45 @@ def aligned(Py_ssize_t rows, Py_ssize_t n):
 cdef class Workspace:
     """The memory behind a `State`, for the arrays of `Scaled.padded`.
 
-    `theta` has `spare` entries after the padded areas; `values` is β, then the parts' `variables`.
+    `theta` has `spare` entries after the padded areas.
     """
 
-    def __init__(self, data, Stream stream=None, Py_ssize_t variables=0, Py_ssize_t spare=0):
+    def __init__(self, data, Stream stream=None, Py_ssize_t spare=0):
         cdef State *s = &self.state
         cdef Py_ssize_t n = len(data.direct), p = len(data.design) // n
         self.data, self.stream = data, stream
         self.matrix, self.vector = np.zeros(p * p), np.zeros(p)
         partials = LANES * (p + 1) * (p + 2) // 2
-        sizes = n, n, n, n, n, partials, n + spare, p + variables, p + 1
+        sizes = n, n, n, n, partials, n + spare, p, p + 1
         # One allocation, aligned for vector loads and clear of other threads' cache lines.
         self.storage = np.zeros(sum(sizes) + 3 * LANES)
         cdef double *base = address(self.storage)
         cdef Py_ssize_t start = 2 * LANES - (<size_t> base // sizeof(double)) % LANES
-        cdef double *parts[9]
-        for k in range(9):
+        cdef double *parts[8]
+        for k in range(8):
             parts[k] = base + start
             start += sizes[k]
         s.n, s.p = n, p
         s.design, s.direct = address(data.design), address(data.direct)
         s.active = address(data.active)
         s.beta_precision, s.beta_pull = address(data.beta_precision), address(data.beta_pull)
-        s.variance, s.effect, s.mean, s.noise = parts[0], parts[1], parts[2], parts[3]
-        s.normals, s.partials, s.theta = parts[4], parts[5], parts[6]
-        s.beta, s.cross = parts[7], parts[8]
+        s.variance, s.mean, s.noise, s.normals = parts[0], parts[1], parts[2], parts[3]
+        s.partials, s.theta, s.beta, s.cross = parts[4], parts[5], parts[6], parts[7]
         s.delta2 = 1
         if stream is not None:
             s.rng = &stream.rng
             fill_normal(s.rng, s.normals, n)
         memcpy(s.variance, address(data.variance), n * sizeof(double))
         self.theta = self.storage[s.theta - base:s.beta - base]
-        self.values = self.storage[s.beta - base:s.cross - base]
 
     def disperse(self):
-        """Start from parameters spread more widely than a posterior's, and θ given them.
-
-        `dispersal` is a start for a part's variance.
-        """
+        """Start from parameters spread more widely than a posterior's, and θ given them."""
         cdef State *s = &self.state
         cdef Py_ssize_t j
         for j in range(s.p):
             s.beta[j] = 3 * normal(s.rng)
-        s.delta2, self.dispersal = exp(normal(s.rng)), exp(normal(s.rng))
+        s.delta2 = exp(normal(s.rng))
         draw_areas(s)
-
-    def priors(self):
-        """Views of the areas' prior means and variances; None for the latter if all are δ²."""
-        cdef State *s = &self.state
-        spread = None if s.spread == NULL else np.asarray(<double[:s.n]> s.spread)
-        return np.asarray(<double[:s.n]> s.mean), spread
 
     def regressions(self, const double[::1] delta2, double[:, ::1] terms, double[:, :, ::1] fits):
         """Weighted least squares at each δ², under β's prior.
@@ -197,11 +165,6 @@ cdef class Step:
 
     cdef void apply(self, State *s) noexcept nogil:
         pass
-
-    cdef void repeat(self, State *s, Py_ssize_t times) noexcept nogil:
-        """For a step that is a whole chain."""
-        for _ in range(times):
-            self.apply(s)
 
     cdef void settle(self) noexcept:
         """Fix any choices that the burn-in was to inform."""
@@ -367,7 +330,7 @@ cdef class Chain:
         """From now on keep every `thin`-th state in the rows after the `kept`, until all are full.
 
         θ goes out in the user's units, and into any `tally` of it. A row of `parameters` is δ² and
-        then `values`.
+        then β.
         """
         self.theta_out, self.parameters_out, self.tally = theta, parameters, tally
         self.thin = self.wait = thin
@@ -375,16 +338,12 @@ cdef class Chain:
 
     def advance(self, Py_ssize_t iterations):
         cdef State *s = &self.work.state
-        cdef Py_ssize_t k, count = len(self.steps), times = 1
+        cdef Py_ssize_t k, count = len(self.steps)
         with nogil:
-            while iterations > 0:
-                if count == 1:
-                    times = self.wait if 0 < self.wait < iterations else iterations
-                    (<Step> self.pointers[0]).repeat(s, times)
-                else:
-                    for k in range(count):
-                        (<Step> self.pointers[k]).apply(s)
-                iterations, self.wait = iterations - times, self.wait - times
+            for _ in range(iterations):
+                for k in range(count):
+                    (<Step> self.pointers[k]).apply(s)
+                self.wait -= 1
                 if self.wait == 0 and self.kept < self.room:
                     self.keep(s)
 

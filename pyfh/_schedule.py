@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import ceil, log
+from math import ceil, inf, log
+from numbers import Real
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from pyfh._chains import Seed, seed_sequence, whole_number
+from pyfh.errors import InputError
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
@@ -37,6 +40,9 @@ class Schedule:
     thin: int | None
     threads: int | None
     progress: bool | None
+    # In seconds, and the moment at which they are up.
+    time_limit: float = inf
+    deadline: float = inf
 
     @classmethod
     def checked(
@@ -48,7 +54,10 @@ class Schedule:
         thin: int | None,
         threads: int | None,
         progress: bool | None,
+        time_limit: float = inf,
     ) -> "Schedule":
+        if not (isinstance(time_limit, Real) and time_limit > 0):
+            raise InputError(f"time_limit must be a number of seconds, not {time_limit!r}.")
         return cls(
             whole_number("draws", draws),
             whole_number("chains", chains),
@@ -57,11 +66,21 @@ class Schedule:
             None if thin is None else whole_number("thin", thin),
             None if threads is None else whole_number("threads", threads),
             progress,
+            float(time_limit),
+            perf_counter() + time_limit,
         )
 
     @property
     def kept(self) -> int:
         return self.draws * self.chains
+
+    @property
+    def judged(self) -> bool:
+        """Whether the thin is free, and the draws enough to show that it must be doubled.
+
+        With few draws no thinning would reach the ESS, nor keep chance from lifting R-hat.
+        """
+        return self.thin is None and self.kept >= 2 * MIN_ESS
 
     def spacing(self, time: float, quantities: int = 1) -> int:
         """The thin for chains whose slowest autocorrelation time is ``time`` iterations."""
@@ -72,11 +91,8 @@ class Schedule:
         return max(1, ceil(2 * share / log((time + 1) / (time - 1)) - 0.1))
 
     def retries(self, thin: int, most: int) -> Iterator[Retry]:
-        """Ways to go on if the thin was misjudged: every other draw serves when it is doubled.
-
-        With few draws no thinning would reach the ESS, nor keep chance from lifting R-hat.
-        """
+        """Ways to go on if the thin was misjudged: every other draw serves when it is doubled."""
         odd = self.draws % 2
-        while self.thin is None and self.kept >= 2 * MIN_ESS and 2 * thin <= most:
+        while self.judged and 2 * thin <= most:
             yield Retry(1 + odd, self.draws - self.draws // 2, 2 * thin, odd * thin)
             thin *= 2

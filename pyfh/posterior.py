@@ -36,19 +36,26 @@ def column_blocks(rows: int, columns: int) -> Iterator[slice]:
     return (slice(start, start + width) for start in range(0, columns, width))
 
 
+def shortest(limits: Array, bounds: Array) -> Array:
+    """The central interval, or one that starts at a bound if that is shorter.
+
+    ``limits`` are the central one's, and then the far ends of those from above and from below.
+    """
+    choices = np.array([limits[:2], [bounds[0], limits[3]], [limits[2], bounds[1]]])
+    best = (choices[:, 1] - choices[:, 0]).argmin(axis=0)
+    return choices[best, :, np.arange(len(best))].T
+
+
 def describe(draws: Array, level: float = 0.95, bounds: Array | None = None) -> dict[str, Array]:
     """Mean, sd, median and central interval of each quantity in (chain, draw, quantity).
 
     Given rows of lower and upper ``bounds``, an interval starts at one if that makes it shorter.
     """
     flat = np.asarray(draws, float).reshape(draws.shape[0] * draws.shape[1], -1)
-    # The last two are the far ends of intervals that start at a bound.
     shares = [0.5, *tail_probabilities(level), *([] if bounds is None else [1 - level, level])]
     out = summaries(flat, shares)
     if bounds is not None:
-        choices = np.array([out[3:5], [bounds[0], out[6]], [out[5], bounds[1]]])
-        shortest = (choices[:, 1] - choices[:, 0]).argmin(axis=0)
-        out[3:5] = choices[shortest, :, np.arange(len(shortest))].T
+        out[3:5] = shortest(out[3:], bounds)
     return dict(zip(("mean", "sd", "median", "ci_low", "ci_high"), out[:5], strict=True))
 
 

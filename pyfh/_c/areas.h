@@ -17,16 +17,13 @@ typedef struct {
     const double *active; /* 1 where theta informs the parameters; 0 where it is only predicted */
     const double *beta_precision, *beta_pull; /* a normal prior's P and P m; NULL if flat */
     double *variance;                         /* sampling variances */
-    double *effect;                           /* the sum of what the parts add to the mean */
-    double *theta, *mean;                     /* mean = design beta + effect */
-    double *spread;                           /* prior variances; NULL while all equal delta2 */
-    double *beta;                             /* followed by the parts' variables */
+    double *theta, *mean;                     /* mean = design beta */
+    double *beta;
     double delta2;
     double *cross;            /* design' e, then e'e, for the active areas' e = theta - mean */
     double *normals;          /* standard normals, ready for the next draw of the areas */
     double *noise, *partials; /* scratch */
     pyfh_rng *rng;
-    int areas_drawn; /* set by a step that has done the theta step's work in this iteration */
 } pyfh_state;
 
 #define PYFH_EACH_ROW(i, s) for (ptrdiff_t i = 0, end = (s)->n; i < end; i += PYFH_LANES)
@@ -54,10 +51,9 @@ enum {
     PYFH_CONDITIONAL = 2,   /* write the mean and sd of theta given the parameters and the data */
     PYFH_DRAW = 4,          /* draw theta from that normal, and renew `normals` */
     PYFH_CROSS = 8,         /* update `cross` */
-    PYFH_UNEQUAL = 16,      /* the prior variances are `spread`, not delta2 */
-    PYFH_OVERRELAX = 32,    /* the draw has the correlation PYFH_LEAN with the last */
-    PYFH_NORMALS = 64,      /* renew `normals`, though there is no draw */
-    PYFH_EXPONENTIALS = 128 /* fill them with standard exponentials */
+    PYFH_OVERRELAX = 16,    /* the draw has the correlation PYFH_LEAN with the last */
+    PYFH_NORMALS = 32,      /* renew `normals`, though there is no draw */
+    PYFH_EXPONENTIALS = 64  /* fill them with standard exponentials */
 };
 
 #define PYFH_LEAN (-0.28)
@@ -66,10 +62,10 @@ enum {
 PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *centre, double *sd,
                                   const int p) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;
-    const double *effect = s->effect, *active = s->active, *spread = s->spread;
+    const double *active = s->active;
     const int renew = work & (PYFH_DRAW | PYFH_NORMALS | PYFH_EXPONENTIALS);
     const int kind = work & PYFH_EXPONENTIALS ? PYFH_EXPONENTIAL : PYFH_NORMAL;
-    const double common = s->delta2, *edge = renew ? s->rng->tables->edge[kind] : NULL;
+    const double delta2 = s->delta2, *edge = renew ? s->rng->tables->edge[kind] : NULL;
     const int level = pyfh_level;
     double *theta = s->theta, *mean = s->mean, *noise = s->normals;
     double beta[PYFH_NARROW], sums[PYFH_NARROW + 1][PYFH_LANES];
@@ -84,7 +80,6 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
         for (size_t at = 0; work & (PYFH_CONDITIONAL | PYFH_DRAW) && at < count; at += PYFH_LANES) {
             PYFH_EACH_LANE(k) {
                 const ptrdiff_t i = first + at + k;
-                const double delta2 = work & PYFH_UNEQUAL ? spread[i] : common;
                 shares[at + k] = delta2 / (variance[i] + delta2);
                 variances[at + k] = shares[at + k] * variance[i];
             }
@@ -94,7 +89,7 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
             const double *x = design + row * p;
             PYFH_EACH_LANE(k) {
                 const ptrdiff_t i = row + k;
-                double m = work & PYFH_PREDICT ? effect[i] : mean[i], e = theta[i] - m;
+                double m = work & PYFH_PREDICT ? 0.0 : mean[i], e = theta[i] - m;
                 if (work & PYFH_PREDICT) {
                     for (int j = 0; j < p; j++) m += beta[j] * x[j * PYFH_LANES + k];
                     mean[i] = m;
@@ -128,14 +123,14 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
 
 PYFH_INLINE void pyfh_pass(const pyfh_state *s, const int work, double *centre, double *sd) {
     const ptrdiff_t p = s->p;
-    const double *design = s->design, *beta = s->beta, *active = s->active, *effect = s->effect;
+    const double *design = s->design, *beta = s->beta, *active = s->active;
     double *theta = s->theta, *mean = s->mean, *partials = s->partials;
     PYFH_BY_WIDTH(p, pyfh_pass_narrow, s, work, centre, sd)
     if (work & PYFH_PREDICT) PYFH_EACH_ROW(i, s) {
         double sum[PYFH_LANES] = {0};
         for (ptrdiff_t j = 0; j < p; j++)
             PYFH_EACH_LANE(k) sum[k] += beta[j] * design[i * p + j * PYFH_LANES + k];
-        PYFH_EACH_LANE(k) mean[i + k] = effect[i + k] + sum[k];
+        PYFH_EACH_LANE(k) mean[i + k] = sum[k];
     }
     pyfh_pass_narrow(s, work & ~(PYFH_PREDICT | PYFH_CROSS), centre, sd, 0);
     if (!(work & PYFH_CROSS)) return;
@@ -154,17 +149,11 @@ PYFH_VECTOR(pyfh_predict, (const pyfh_state *s), (s)) { pyfh_pass(s, PYFH_PREDIC
 PYFH_VECTOR(pyfh_cross, (const pyfh_state *s), (s)) { pyfh_pass(s, PYFH_CROSS, NULL, NULL); }
 
 PYFH_VECTOR(pyfh_conditionals, (const pyfh_state *s, double *centre, double *sd), (s, centre, sd)) {
-    if (!s->spread) {
-        pyfh_pass(s, PYFH_PREDICT | PYFH_CONDITIONAL, centre, sd);
-        return;
-    }
-    /* Whatever writes `spread` keeps `mean` up to date too. */
-    pyfh_pass_narrow(s, PYFH_UNEQUAL | PYFH_CONDITIONAL, centre, sd, 0);
+    pyfh_pass(s, PYFH_PREDICT | PYFH_CONDITIONAL, centre, sd);
 }
 
 PYFH_VECTOR(pyfh_draw_areas, (const pyfh_state *s), (s)) {
-    if (s->spread) pyfh_pass_narrow(s, PYFH_UNEQUAL | PYFH_DRAW, NULL, NULL, 0);
-    else pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_CROSS, NULL, NULL);
+    pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_CROSS, NULL, NULL);
 }
 
 PYFH_VECTOR(pyfh_overrelax, (const pyfh_state *s), (s)) {

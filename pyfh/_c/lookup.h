@@ -1,14 +1,8 @@
-/* Tables of polynomials, read by the array. n is whole rows of lanes. */
+/* A table of straight lines, read by the array. n is whole rows of lanes. */
 #ifndef PYFH_LOOKUP_H
 #define PYFH_LOOKUP_H
 
 #include "dispatch.h"
-
-/* Of a quintic, for one value or a vector of them. */
-#define PYFH_HEIGHT(c, x) (c[0] + c[1] * x + x * x * (c[2] + c[3] * x + x * x * (c[4] + c[5] * x)))
-#define PYFH_SLOPE(c, x) \
-    (c[1] + x * (2.0 * c[2] + 3.0 * (c[3] * x)) + x * x * x * (4.0 * c[4] + 5.0 * (c[5] * x)))
-#define PYFH_BEND(c, x) (2.0 * c[2] + 6.0 * (c[3] * x) + x * x * (12.0 * c[4] + 20.0 * (c[5] * x)))
 
 #ifdef PYFH_X86
 #include <immintrin.h>
@@ -32,21 +26,6 @@ PYFH_AVX2 void pyfh_lines_avx2(const double *table, const uint64_t *start, const
         _mm256_storeu_pd(height + i, a + b * _mm256_loadu_pd(x + i));
     }
 }
-
-PYFH_AVX2 void pyfh_quintics_avx2(const double *table, const uint64_t *start, const double *x,
-                                  double *height, double *slope, double *bend, int n) {
-    for (int i = 0; i < n; i += 4) {
-        const double *p = table + start[i], *q = table + start[i + 1];
-        const double *r = table + start[i + 2], *s = table + start[i + 3];
-        __m256d c[6], y = _mm256_loadu_pd(x + i);
-        PYFH_UNROLLED for (int j = 0; j < 6; j += 2)
-            pyfh_four_pairs(p + j, q + j, r + j, s + j, c + j, c + j + 1);
-        _mm256_storeu_pd(height + i, PYFH_HEIGHT(c, y));
-        if (!slope) continue;
-        _mm256_storeu_pd(slope + i, PYFH_SLOPE(c, y));
-        _mm256_storeu_pd(bend + i, PYFH_BEND(c, y));
-    }
-}
 #endif
 
 /* A straight line's coefficients lie from each `start`. Writes its height at x. */
@@ -59,23 +38,6 @@ PYFH_INLINE void pyfh_lines(const double *table, const uint64_t *start, const do
     }
 #endif
     for (int i = 0; i < n; i++) height[i] = table[start[i]] + table[start[i] + 1] * x[i];
-}
-
-/* A quintic's coefficients lie from each `start`. Writes its height at x and, unless `slope` is NULL,
-   its first two derivatives. */
-PYFH_INLINE void pyfh_quintics(const double *table, const uint64_t *start, const double *x,
-                               double *height, double *slope, double *bend, int n) {
-#ifdef PYFH_X86
-    if (pyfh_level) {
-        pyfh_quintics_avx2(table, start, x, height, slope, bend, n);
-        return;
-    }
-#endif
-    for (int i = 0; i < n; i++) {
-        const double *c = table + start[i], y = x[i];
-        height[i] = PYFH_HEIGHT(c, y);
-        if (slope) slope[i] = PYFH_SLOPE(c, y), bend[i] = PYFH_BEND(c, y);
-    }
 }
 
 #endif

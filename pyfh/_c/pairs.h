@@ -12,11 +12,11 @@ PYFH_VECTOR(pyfh_pair_terms,
             (s, limits, size, terms)) {
     const double *lower = limits, *upper = lower + size, *weight = upper + size;
     const double *per_weight = weight + size, *theta = s->theta, *mean = s->mean;
-    const double *direct = s->direct, *variance = s->variance, *spread = s->spread;
-    const double common = 1.0 / s->delta2;
+    const double *direct = s->direct, *variance = s->variance;
+    const double prior = 1.0 / s->delta2;
     const ptrdiff_t n = s->n;
     for (ptrdiff_t i = 0; i < n; i++) {
-        double data = 1.0 / variance[i], prior = spread ? 1.0 / spread[i] : common;
+        double data = 1.0 / variance[i];
         terms[i] = (data * (direct[i] - theta[i]) + prior * (mean[i] - theta[i])) * per_weight[i];
         terms[size + i] = (data + prior) * per_weight[i] * per_weight[i];
     }

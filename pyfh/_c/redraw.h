@@ -20,7 +20,7 @@ typedef struct {
 #define PYFH_EACH_AREA(row, k) \
     for (ptrdiff_t row = first; row < last; row += PYFH_LANES) PYFH_EACH_LANE(k)
 
-/* pyfh_conditionals for a state with no `spread`. While it waits for their roots it also fills
+/* As pyfh_conditionals. While it waits for their roots it also fills
    `out` with standard variates of this kind. */
 PYFH_VECTOR(pyfh_conditionals_and_variates,
             (const pyfh_state *s, double *centre, double *sd, int kind, double *out),

@@ -44,13 +44,26 @@ PYFH_VECTOR(pyfh_assemble,
             (ptrdiff_t entries, const double *base, int terms, const int *ends, const int *place,
              const double *value, const double *weights, double *out),
             (entries, base, terms, ends, place, value, weights, out)) {
-    const pyfh_quad zero = {0};
+    memcpy(out, base, 4 * entries * sizeof *out);
     PYFH_EACH_MATRIX {
-        for (ptrdiff_t e = 0; e < entries; e++) PYFH_AT(out, e) = zero + base[e];
         for (int k = 0, e = 0; k < terms; k++) {
             const pyfh_quad weight = PYFH_AT(weights, k);
             for (; e < ends[k]; e++) PYFH_AT(out, place[e]) += weight * value[e];
         }
+    }
+}
+
+/* Independent nodes, whose variances are the sums of weights[k] times row k of `shapes`. Their
+   precisions go to `own`, and are added to `out` at `place`. */
+PYFH_VECTOR(pyfh_add_own,
+            (int count, int kinds, const double *shapes, const double *weights, const int *place,
+             double *own, double *out),
+            (count, kinds, shapes, weights, place, own, out)) {
+    PYFH_EACH_MATRIX for (int i = 0; i < count; i++) {
+        pyfh_quad variance = {0};
+        for (int k = 0; k < kinds; k++)
+            variance += PYFH_AT(weights, k) * shapes[(ptrdiff_t)k * count + i];
+        PYFH_AT(out, place[i]) += PYFH_AT(own, i) = 1.0 / variance;
     }
 }
 

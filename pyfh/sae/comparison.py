@@ -53,8 +53,8 @@ def compare(*models: Candidate | Mapping[Any, Candidate]) -> pd.DataFrame:
 def leave_one_out(model: Candidate) -> pd.Series:
     """log p(yᵢ | y₋ᵢ) for each sampled area, on the scale of the model's transform.
 
-    It is exact for a Gaussian model with at most districts. Any other is sampled again without
-    each area, from fixed seeds. Priors and sampling variances stay as the full data set them.
+    It comes from one fit: by quadrature in a Gaussian model, and otherwise from the cavities of
+    expectation propagation. Priors and sampling variances stay as the full data set them.
     """
     return log_predictive_densities(_spec(model))
 

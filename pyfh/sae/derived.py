@@ -156,7 +156,7 @@ def _spec(columns: Columns, name: str, orders: Array) -> Spec:
         columns.labels, blank, blank, blank, blank, zeros, ones, ones[:, None], ["Intercept"], ones,
         Link(), zeros, ones, zeros, ones,
     )  # fmt: skip
-    scaled = standardise(areas, areas.sampled, None, None)
+    scaled = standardise(areas, areas.sampled, None)
     arguments = with_defaults(naming(columns)) | {"constraints": None, "formula": None}
     arguments |= {"derived": name, "orders": orders}
     areas = replace(areas, y=blank, se=blank)

@@ -1,6 +1,7 @@
 """The models that users build: keywords → Spec → engine → fit."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -12,12 +13,14 @@ from pyfh._schedule import Schedule
 from pyfh.errors import ConflictWarning, InputError, warn
 from pyfh.posterior import Array
 from pyfh.sae.assembly import totals
+from pyfh.sae.assembly.effects import with_terms
 from pyfh.sae.assembly.responses import options_of_each, require_unitless
 from pyfh.sae.assembly.spec import assemble, assemble_responses
 from pyfh.sae.assembly.table import with_controlled_zeros
 from pyfh.sae.assembly.vetting import Build, vet
 from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.part import Effect
 from pyfh.sae.engines import choice
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
@@ -28,12 +31,16 @@ from pyfh.sae.inputs.overlap import overlap_notes
 from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.rows import require_areas, require_no_whole
 from pyfh.sae.inputs.sheet import Sheet
-from pyfh.sae.region.constraints import Constraints
+from pyfh.sae.inputs.terms import without_terms
+from pyfh.sae.region.constraints import Constraints, listed
 from pyfh.sae.registry import Options, with_defaults
 from pyfh.sae.spec import Spec
 
 if TYPE_CHECKING:
     from pyfh.sae.fit.computed import EblupFit, IntegratedFit
+
+#: In seconds. The largest usual job takes a few minutes.
+TIME_LIMIT = 900.0
 
 Result = TypeVar("Result", bound=AreaResult)
 # The options that span all the responses, and play no part in vetting one of them.
@@ -91,25 +98,39 @@ class Model:
         sweeps: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        time_limit: float = TIME_LIMIT,
     ) -> Fit:
         """Draw from the posterior: ``draws`` from each of ``chains``.
 
-        ``method`` defaults to ``"exact"`` (independent draws) where that is possible, to
-        ``"metropolis"`` under ``restrict="prior"``, and otherwise to ``"gibbs"``. A chain runs
+        ``method`` defaults to ``"exact"`` (independent draws) for the plain model, to ``"gibbs"``
+        where every conditional is standard, to ``"metropolis"`` under ``restrict="prior"``, and
+        otherwise to ``"structured"``, the latent Gaussian engine. A chain runs
         ``burn + draws × thin`` iterations; left unset, both are chosen to make the draws fit to
-        publish. ``sweeps`` has ``"metropolis"`` draw θ by that many Gibbs sweeps, not exactly.
-        The same seed gives the same draws on one machine, whatever the number of ``threads``.
+        publish. Chains that would pass ``time_limit`` seconds stop, and have not converged.
+        ``sweeps`` has ``"metropolis"`` draw θ by that many Gibbs sweeps, not exactly. The same seed
+        gives the same draws on one machine, whatever the number of ``threads``.
         """
         spec = self.vetted()
-        schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress)
+        schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress, time_limit)
         method = choice.checked(spec, schedule, method, sweeps)
         found = conflicts(spec) if spec.constrained and spec.arguments["constraints"] else None
+        if found and found.message:
+            warn(found.message, ConflictWarning)
         fit = Fit(choice.sample(spec, schedule, method, sweeps), self)
-        if found:
-            for message in filter(None, [found.message, found.drift(fit.arrays["theta"])]):
-                warn(message, ConflictWarning)
+        if found and (drift := found.drift(fit.arrays["theta"])):
+            warn(drift, ConflictWarning)
         fit.warn_unless_converged()
         return self._recorded(self._derived(fit))
+
+    def integrate(self) -> "IntegratedFit":
+        """The posterior by quadrature: no Monte Carlo error, and no draws to keep.
+
+        Unless the model is Gaussian, it is that of expectation propagation, which is approximate.
+        """
+        from pyfh.sae.fit.computed import IntegratedFit
+
+        choice.require("integrate", self.vetted())
+        return self._recorded(IntegratedFit(self.spec, self))
 
     def conflict(self) -> pd.DataFrame:
         """How surprising each bound and total is to the model without its constraints.
@@ -187,13 +208,15 @@ class FayHerriot(Model):
     ) -> None:
         options, rows = with_defaults(options), sheet.index
         columns = read_columns(len(rows), rows, sheet, options["area"], options["time"])
-        named = [*options.values(), getattr(constraints, "__dict__", None)]
+        named = [*options.values(), *map(vars, listed(constraints))]
         formula = formulas.written_out(formula, sheet.headers, named)
         alone, relative = formulas.by_response(formula), options["cv"] is not None
         directs = [formulas.response(one, columns, relative) for one in alone.values()]
         for direct in directs:
             require_areas(columns, direct, keep_totals)
-        design = formulas.covariates(formulas.split(formula)[1], columns)
+        fixed, terms = without_terms(formula)
+        design = formulas.covariates(formulas.split(fixed)[1], columns)
+        options = with_terms(options, terms, columns)
         for direct in [] if keep_totals else directs:
             require_no_whole(columns, direct, design.matrix, options)
         names = [formulas.response_name(one) for one in alone.values()]
@@ -280,13 +303,6 @@ class FayHerriot(Model):
                 advice = "Say what is estimated, with statistic=: the standard errors are noisy."
                 self._refusal = f"For {name}: {found.refusal or advice}"
 
-    def integrate(self) -> "IntegratedFit":
-        """The posterior by quadrature: no Monte Carlo error, and no draws to keep."""
-        from pyfh.sae.fit.computed import IntegratedFit
-
-        choice.require("integrate", self.vetted())
-        return self._recorded(IntegratedFit(self.spec, self))
-
     def eblup(self, method: str | None = None) -> "EblupFit":
         """The EBLUP and its MSE, with the variances by ``"reml"``, ``"ml"`` or moments (``"fh"``).
 
@@ -298,4 +314,7 @@ class FayHerriot(Model):
         if isinstance(self.written, InputError):
             raise self.written
         choice.require("eblup", self.written)
-        return self._with_assumptions(EblupFit(self.written, self, predictor(self.written, method)))
+        # The model of Rao and Yu has no effect that is common to all areas.
+        parts = tuple(x for x in self.written.parts if x.keyword or not isinstance(x, Effect))
+        spec = replace(self.written, parts=parts)
+        return self._with_assumptions(EblupFit(spec, self, predictor(spec, method)))

@@ -69,8 +69,10 @@ OPTIONS = {
         "The prior on the coefficients: normal:MEAN,SD, each a number or a [list].",
         "PRIOR",
     ),
-    "nested_in": Option(Kind.LABELS, "Each area's district.", part="districts"),
-    "tau_prior": Option(Kind.VALUE, "The prior on the districts' variance.", "PRIOR", "districts"),
+    "nested_in": Option(
+        Kind.LABELS, "Each area's district, or its levels from the largest.", part="districts"
+    ),
+    "tau_prior": Option(Kind.VALUE, "The prior on the variance of a shared effect.", "PRIOR"),
     "df": Option(Kind.NUMBERS, "Degrees of freedom of the variances.", part="variances"),
     "residual": Option(
         Kind.VALUE, "Heavy-tailed area effects: pyfh.StudentT(), or student_t[:DF].", "KIND", OWN
@@ -114,6 +116,7 @@ VALUES = {
     "AR1": "pyfh.sae.parts.series",
     "BYM2": "pyfh.sae.parts.space",
     "Constraints": "pyfh.sae.region.constraints",
+    "FormulaTerm": "pyfh.sae.parts.terms",
     "HalfCauchy": "pyfh.sae.core.priors",
     "InverseGamma": "pyfh.sae.core.priors",
     "Normal": "pyfh.sae.core.priors",

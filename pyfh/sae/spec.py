@@ -3,48 +3,28 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pyfh.posterior import Array
-from pyfh.sae.core._cells import Curve
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Effect, Likelihood, Part, Structure, Variable
+from pyfh.sae.core.part import Bounding, Effect, Family, Likelihood, Part, Structure, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
-from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.inputs.panel import Panel, Stacked
-from pyfh.sae.region.constraints import Constraints, Region, normalising_bounds
+from pyfh.sae.region.constraints import Constraints, Region, link_bounds
 from pyfh.sae.region.limits import Limits
 
 T = TypeVar("T")
 _NONE = Constraints()
 
 
-class Anchors(NamedTuple):
-    """Areas whose standardised prior is fixed. They inform no parameter."""
-
-    areas: Codes
-    mean: Array
-    spread: Array
-
-
-NO_ANCHORS = Anchors(np.empty(0, np.intp), np.empty(0), np.empty(0))
-
-
 def open_region(areas: Areas) -> Region:
     """That of a model with no constraints, where there is nothing to check."""
     lower = np.where(areas.exact, areas.direct, areas.least)
     return Region(lower, np.where(areas.exact, areas.direct, np.inf))
-
-
-def normalises(constraints: Constraints, areas: Areas) -> bool:
-    """Whether any area's prior is normalised over bounds."""
-    bounded = constraints.lower is not None or constraints.upper is not None
-    if not bounded and isinstance(areas.least, float) and areas.least == -np.inf:
-        return False
-    return bool(np.isfinite(normalising_bounds(constraints, areas)).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +38,15 @@ class Spec:
     scaled: Scaled
     prior: VariancePrior
     arguments: dict[str, Any]
-    anchors: Anchors = NO_ANCHORS
+    # Over how many standardised units a link bends towards its bound.
+    softness: Array | float = 1.0
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
     def constraints(self) -> Constraints:
-        """As the user gave them, with every column made an array."""
-        return self.arguments["constraints"] or _NONE
+        """With every column made an array. Of a list, the first: it has all the bounds."""
+        given = self.arguments["constraints"] or _NONE
+        return given[0] if isinstance(given, list) else given
 
     @cached_property
     def constrained(self) -> bool:
@@ -81,33 +63,37 @@ class Spec:
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits.of(self.region, self.bounds, self.scaled, self.areas)
+        return Limits.of(self.region, self.bounds, self.scaled)
 
     @cached_property
-    def prior_bounds(self) -> Array:
-        """The standardised bounds over which each area's prior is normalised."""
-        lower, upper = self.scaled.standardise(normalising_bounds(self.constraints, self.areas))
-        if self.region.fixed.all():
-            # Areas that all sit on their bounds would draw δ² to zero, with nothing to stop it.
-            theta = self.scaled.standardise(self.bounds[0])
-            on_bound = (theta <= lower) | (theta >= upper)
-            lower[on_bound] = upper[on_bound] = theta[on_bound]
-        # Equal bounds say nothing of the parameters, and nor does a very narrow interval.
-        narrow = upper - lower < 1e-9
-        upper[narrow] = lower[narrow] + 1e-9 * (1 + np.abs(lower[narrow]))
-        return np.array([self.scaled.pad(lower, -np.inf), self.scaled.pad(upper, np.inf)])
+    def link_bounds(self) -> Array:
+        """The bounds that act as a link, on the model's scale."""
+        return link_bounds(self.constraints, self.areas)
 
     @cached_property
-    def normalised(self) -> bool:
-        return normalises(self.constraints, self.areas)
+    def truncated(self) -> Mask:
+        """The areas whose bounds cut their posterior instead."""
+        return (self.bounds != self.link_bounds).any(axis=0) & ~self.region.fixed
 
     @cached_property
-    def curve(self) -> Curve | None:
-        """How the areas enter totals that are not linear on the model's scale."""
-        scaled = self.scaled
-        if not self.region.counted.any():
-            return None
-        return self.areas.link.curve(scaled.pad(scaled.offset), scaled.pad(scaled.unit, 1))
+    def linked(self) -> bool:
+        return bool(np.isfinite(self.link_bounds).any())
+
+    @cached_property
+    def curved(self) -> bool:
+        """Whether there are totals that are not linear on the model's scale."""
+        return not self.areas.link.linear and bool(self.region.counted.any())
+
+    @cached_property
+    def gaussian(self) -> bool:
+        """Whether the posterior is normal given the parameters. It may have totals."""
+        bounded = (np.isfinite(self.bounds) & ~self.region.fixed).any()
+        capped = any(not totals.exact for totals in self.region.sets)
+        return all(part.gaussian for part in self.parts) and not (bounded or capped or self.curved)
+
+    @cached_property
+    def family(self) -> Family:
+        return next(filter(None, (part.family() for part in self.parts)), Family())
 
     @property
     def likelihood(self) -> Likelihood | None:
@@ -115,19 +101,15 @@ class Spec:
         return next((part for part in self.parts if isinstance(part, Likelihood)), None)
 
     @cached_property
-    def conjugate(self) -> bool:
-        """Whether every conditional is standard, which the fused steps need."""
-        in_prior = [part for part in self.parts if part.in_prior]
-        plain = not (self.likelihood or self.curve or self.normalised)
-        # Those steps also take the design to be orthonormal.
-        return plain and self.areas.within is None and in_prior == self.effects[:1]
-
-    @cached_property
     def unconstrained(self) -> "Spec":
-        """The same model and priors without bounds or totals. Exact areas stay fixed."""
+        """The same model without bounds or totals. Exact areas stay fixed."""
         areas = replace(self.areas, least=-np.inf)
         region, arguments = open_region(areas), self.arguments | {"constraints": None}
-        return replace(self, areas=areas, region=region, arguments=arguments, anchors=NO_ANCHORS)
+        spec = replace(self, areas=areas, region=region, arguments=arguments)
+        for part in self.parts:
+            if isinstance(part, Bounding):
+                spec = replace(spec, parts=part.others, prior=part.prior)
+        return spec
 
     @property
     def effects(self) -> list[Effect]:
@@ -135,7 +117,6 @@ class Spec:
 
     @property
     def structures(self) -> list[Structure]:
-        """The parts that make cells depend on each other, which need the structured engines."""
         return [part for part in self.parts if isinstance(part, Structure)]
 
     @property
@@ -150,18 +131,14 @@ class Spec:
         return next((matrix for matrix in found if matrix is not None), None)
 
     @cached_property
+    def error_precision(self) -> Any:
+        found = (part.error_precision() for part in self.structures)
+        return next((matrix for matrix in found if matrix is not None), None)
+
+    @cached_property
     def variables(self) -> list[Variable]:
         """The parts' variables, in the order in which a chain holds them after β."""
         return [variable for part in self.parts for variable in part.variables(self.scaled)]
-
-    @cached_property
-    def places(self) -> dict[Part, slice]:
-        """Where each part's variables are among a chain's values."""
-        places, start = {}, len(self.areas.coefficients)
-        for part in self.parts:
-            size = sum(variable.size for variable in part.variables(self.scaled))
-            places[part], start = slice(start, start + size), start + size
-        return places
 
     @property
     def width(self) -> int:
@@ -182,7 +159,7 @@ class Spec:
         names = []
         if self.constrained:
             names.append("constraints" if self.arguments["constraints"] else "a floor of zero")
-        return names + [part.keyword for part in self.parts]
+        return names + [part.keyword for part in self.parts if part.keyword]
 
     def __str__(self) -> str:
         areas = self.areas
@@ -212,8 +189,8 @@ class Spec:
         return f"{kind} {self.arguments['formula'] or 'model'}: {', '.join(words)}"
 
     def __getstate__(self) -> dict[str, Any]:
-        # The curve is compiled, as the cache's objects may be, and so does not pickle.
-        return {name: x for name, x in vars(self).items() if name != "curve"} | {"cache": {}}
+        # The cache's objects may be compiled, and so do not pickle.
+        return vars(self) | {"cache": {}}
 
 
 def once(function: Callable[[Spec], T]) -> Callable[[Spec], T]:

@@ -1,5 +1,6 @@
 """Open a saved fit."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,12 @@ def _model(stored: dict[str, Any]) -> Any:
     # Neighbours could be the name of a file to open; `save` stores their pairs.
     if any(isinstance(getattr(x, "neighbours", None), str) for x in arguments.get("effects") or []):
         raise ValueError("it names a file in place of its neighbours")
+    if stored["version"] < 4:
+        # A panel had no common effect then, and each of its times was one step.
+        arguments["effects"] = [
+            replace(x, common=False, span=1) if hasattr(x, "common") else x
+            for x in arguments.get("effects") or []
+        ]
     if "reduced" in arguments:
         from pyfh.sae.unit_level import UnitLevel
 
@@ -70,8 +77,8 @@ def _rebuild(stored: dict[str, Any]) -> AreaResult:
         fit = fit.replayed(record)
     fit.info |= info
     then, now = stored["estimates"]["estimate"].to_numpy(), fit.estimates()["estimate"].to_numpy()
-    # A structured model's search and quadrature may take another path on another machine.
-    slack = 0.01 * np.nan_to_num(stored["estimates"]["sd"].to_numpy()) if fit.spec.structures else 0
+    # A search for several parameters and quadrature may take another path on another machine.
+    slack = 0.01 * np.nan_to_num(stored["estimates"]["sd"].to_numpy()) if fit.spec.features else 0
     if not np.allclose(then, now, rtol=1e-6, atol=1e-6 * np.ptp(then) + slack):
         warn(
             f"pyfh {__version__} computes other estimates than pyfh {stored['pyfh']} saved, by up "

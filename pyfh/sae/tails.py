@@ -62,7 +62,7 @@ def require_scatter(spec: Spec) -> None:
     if not (np.count_nonzero(_pinned(spec)) or exact_totals):
         return
     designs = [(scaled.X, spec.prior.rise + sum(effect.prior.rise for effect in spec.effects))]
-    for effect in spec.effects:
+    for effect in filter(lambda x: hasattr(x, "groups"), spec.effects):
         codes = effect.groups.codes
         used = np.unique(codes[region.fixed | region.counted])
         loadings = (codes[:, None] == used) * scaled.loading[:, None]
@@ -89,7 +89,7 @@ def _surplus_on_regression(spec: Spec, design: Array) -> int:
     value = np.where(fixed, spec.bounds[0], 0)
     columns = np.column_stack([design * scaled.unit[:, None], value - scaled.offset, scaled.unit])
     rows, sizes = columns[fixed], np.abs(value[fixed])
-    if totals and totals.exact and totals.binding and not spec.curve:
+    if totals and totals.exact and totals.binding and not spec.curved:
         sums = np.column_stack([totals.sums(np.where(region.counted, x, 0)) for x in columns.T])
         sums[:, -2] += totals.amounts - totals.sums(value)
         open_groups = totals.groups.sums(region.counted) > 0
@@ -129,10 +129,10 @@ def moment_orders(spec: Spec) -> Orders:
     areas, scaled, p = spec.areas, spec.scaled, spec.areas.X.shape[1]
     below, above, sums = _held(spec)
     known = below & above
-    # Between two bounds a normalised prior tends to a uniform one, which says nothing of δ.
+    # Between two bounds a link's likelihood tends to a constant, which says nothing of δ.
     informative = known
-    if spec.normalised:
-        informative = known & ~np.isfinite(spec.prior_bounds[:, : len(areas)]).all(axis=0)
+    if spec.linked:
+        informative = known & ~np.isfinite(spec.link_bounds).all(axis=0)
     spare = (int(np.count_nonzero(informative)) + sums - p * scaled.flat_beta) / 2
     # Normalising the prior over the region cancels the likelihood's decay.
     delta2 = (0 if spec.restricts_prior else spare) + spec.prior.shape

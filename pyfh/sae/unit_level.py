@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
+from pyfh.sae.assembly.effects import with_terms
 from pyfh.sae.assembly.responses import require_stackable, require_unitless
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
@@ -37,7 +38,7 @@ from pyfh.sae.registry import FOR_RECORDS
 from pyfh.sae.spec import Spec
 
 if TYPE_CHECKING:
-    from pyfh.sae.fit.computed import EblupFit
+    from pyfh.sae.fit.computed import EblupFit, IntegratedFit
 
 
 class UnitLevel(Model):
@@ -111,7 +112,10 @@ class UnitLevel(Model):
             areas = areas_of_census(counted, [*filter(None, [area, time])])
         count_of_areas = len(rows_of(areas, "areas", "area").labels)
         columns = read_columns(count_of_areas, areas.index, areas.copy(), area, time)
-        labels = columns.labels
+        labels, options = (
+            columns.labels,
+            dict(with_terms({"nested_in": None, "effects": None} | options, [], columns)),
+        )
         if listed and indicator is not None and time is None and not options.get("effects"):
             labels = with_other_areas(rows, area, columns)
         samples = [
@@ -205,6 +209,12 @@ class UnitLevel(Model):
         theta = self._mapping.draws(fit.arrays["theta"], rng)
         info = fit.info | {"shift": self._mapping.shift}
         return Fit(Draws(self.spec, fit.arrays | {"theta": theta}, info), self)
+
+    def integrate(self) -> "IntegratedFit":
+        """As `FayHerriot.integrate`."""
+        if "indicator" in self.arguments:
+            raise InputError("An indicator is simulated over the census. Use sample().")
+        return super().integrate()
 
     def eblup(self, method: str | None = None) -> "EblupFit":
         """The textbook EBLUP and its MSE, by ``"reml"`` (the default) or ``"ml"``.

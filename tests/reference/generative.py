@@ -25,6 +25,7 @@ BETA_MEAN, BETA_SD = np.array([0.0, 0.4]), np.array([0.6, 0.5])
 SIZE = np.array([3, 1, 5, 2, 0, 4, 6])
 EXPOSURE = np.array([1.0, 0.5, 2.0, 1.5, 1.0, 0.7, 1.2])
 TOTAL_SE = 0.8
+SOFTNESS = 0.3
 
 
 def bounds(words):
@@ -32,6 +33,21 @@ def bounds(words):
     if "floors" in words:
         return np.where(np.isfinite(LOWER), LOWER, -0.4), np.full(N, np.inf)
     return LOWER, np.where(np.isfinite(LOWER) & ("single" in words), np.inf, UPPER)
+
+
+def link(words, x):
+    """Under "bounds", the value on the model's scale that a normal predictor gives."""
+    low, high = bounds(words) if "bounds" in words else (-np.inf, np.inf)
+    pushes = np.logaddexp(0, (low - x) / SOFTNESS) - np.logaddexp(0, (x - high) / SOFTNESS)
+    return np.clip(x + SOFTNESS * pushes, low, high)
+
+
+def predictor(words, eta):
+    """Its inverse; NaN beyond the bounds."""
+    low, high = bounds(words) if "bounds" in words else (-np.inf, np.inf)
+    with np.errstate(all="ignore"):
+        ratio = np.expm1((low - eta) / SOFTNESS) / np.expm1((eta - high) / SOFTNESS)
+        return eta + SOFTNESS * np.log(ratio)
 
 
 def to_user(words, eta):
@@ -82,14 +98,8 @@ def from_prior(words, count, rng):
         x, doubt = true_covariate(count, rng)
         spread = spread + beta[:, 1:] ** 2 * doubt
     mean, sd = mean + beta[:, :1] + beta[:, 1:] * x, np.sqrt(spread)
-    low, high = bounds(words) if "bounds" in words else (-np.inf, np.inf)
-    a, b = special.ndtr((low - mean) / sd), special.ndtr((high - mean) / sd)
-    eta = mean + sd * special.ndtri(a + (b - a) * rng.uniform(size=(count, N)))
-    kept = np.isfinite(eta).all(axis=1)
-    parameters = np.hstack(parameters)
-    return SimpleNamespace(
-        parameters=parameters[kept], eta=eta[kept], mean=mean[kept], sd=sd[kept], mass=(b - a)[kept]
-    )
+    eta = link(words, rng.normal(mean, sd))
+    return SimpleNamespace(parameters=np.hstack(parameters), eta=eta, mean=mean, sd=sd)
 
 
 def allowed(words, eta):
@@ -134,11 +144,11 @@ def weighted_prior(words, amounts, count, rng):
         # The heaviest area takes what is left, at the price of its density there.
         i = row.argmax()
         theta[:, i] += (amount - theta @ row) / row[i]
-        eta, nudged = to_model(words, theta)[:, i], to_model(words, theta + 1e-9)[:, i]
-        inside = np.isfinite(eta + nudged)
-        prior.eta[:, i] = np.where(inside, eta, 0)
-        density = stats.norm.logpdf(prior.eta[:, i], prior.mean[:, i], prior.sd[:, i])
-        slope = np.where(inside, nudged - prior.eta[:, i], 1)
-        log_weights += np.where(inside, density + np.log(slope / prior.mass[:, i]), -np.inf)
+        eta = to_model(words, theta)
+        x, nudged = (predictor(words, to_model(words, theta + k))[:, i] for k in (0, 1e-9))
+        inside = np.isfinite(x + nudged)
+        prior.eta[:, i], x = np.where(inside, [eta[:, i], x], 0)
+        density = stats.norm.logpdf(x, prior.mean[:, i], prior.sd[:, i])
+        log_weights += np.where(inside, density + np.log(np.where(inside, nudged - x, 1)), -np.inf)
     possible = (log_weights > -np.inf) & allowed(words, prior.eta)
     return np.hstack([prior.parameters, prior.eta])[possible], log_weights[possible]

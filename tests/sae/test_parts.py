@@ -1,4 +1,6 @@
-"""The general engine with every part: against brute force, and calibrated by simulation."""
+"""Every part, link and kind of total: against brute force, and calibrated by simulation."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -79,7 +81,11 @@ def build(words, y, amounts):
         limits["total_se"] = np.full(world.N, world.TOTAL_SE)
     X = np.column_stack([np.ones(world.N), world.X1])
     constraints = pyfh.Constraints(**limits) if limits else None
-    return pyfh.FayHerriot.from_arrays(y, X, constraints=constraints, **options)
+    model = pyfh.FayHerriot.from_arrays(y, X, constraints=constraints, **options)
+    # What pyfh chooses from the data is fixed here, so that the model can be simulated.
+    parts = tuple(part for part in model.spec.parts if part.keyword)
+    model.spec = replace(model.spec, parts=parts, softness=world.SOFTNESS / model.spec.scaled.unit)
+    return model
 
 
 def stacked(words, fit):

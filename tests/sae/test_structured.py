@@ -10,8 +10,8 @@ import pyfh
 from pyfh._schedule import Schedule
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.engines import choice
-from pyfh.sae.engines.structured.gaussian import marginal_of
-from pyfh.sae.engines.structured.mixture import Mixture
+from pyfh.sae.engines.latent.gaussian import marginal_of
+from pyfh.sae.engines.latent.mixture import Mixture
 from tests.reference import structured as dense
 from tests.sae.common import QUIET, assert_moments
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pyfh
-from pyfh.sae.engines.structured import eblup, marginal
+from pyfh.sae.engines.latent import eblup, marginal
 from tests.sae.common import QUIET, assert_moments
 from tests.sae.panels import PANEL, TABLE, panel, records, spatial
 

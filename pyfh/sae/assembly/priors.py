@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyfh.errors import InputError
+from pyfh.posterior import Array
+from pyfh.sae.assembly.slack import nearness
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect, Likelihood, Part, Structure
 from pyfh.sae.core.priors import HalfCauchy, Normal, Shrinkage, VariancePrior
 from pyfh.sae.core.scaled import Scaled, least_squares, standardise, with_unit_information_prior
+from pyfh.sae.inputs.columns import Groups
 from pyfh.sae.region.constraints import Constraints, Region
 from pyfh.sae.registry import Options
-from pyfh.sae.spec import normalises
 
 # A flat prior falls away at this many residual sds of the direct estimates.
 _FAR = 10.0
 # With fewer degrees of freedom, a flat prior leaves δ improper, or without a mean.
 _FEWEST = 3
+# δ stays above this share of the mean slack, or it collapses when the totals are explained exactly.
+_LEAST = 0.03
 
 
 class Priors(NamedTuple):
@@ -27,6 +31,7 @@ class Priors(NamedTuple):
     delta2: VariancePrior
     given: Any
     parts: tuple[Part, ...]
+    softness: Array | float = 1.0
 
 
 def choose_priors(
@@ -35,54 +40,76 @@ def choose_priors(
     region: Region,
     constraints: Constraints,
     options: Options,
+    responses: Groups,
+    default: Any = None,
 ) -> Priors:
+    """``default`` is the prior on δ² that the sampling model suggests, if it has one."""
     given, beta_prior = options["prior"], options["beta_prior"]
     if beta_prior is not None and not isinstance(beta_prior, Normal):
         raise InputError(
             f"beta_prior must be a pyfh.Normal, not {beta_prior!r}. Left out, it is flat, "
             "except where that would make the posterior improper."
         )
-    groups = next((part.groups for part in parts if isinstance(part, Effect)), None)
-    scaled = standardise(areas, region.restricted, beta_prior, groups)
-    normalised = normalises(constraints, areas)
-    counts = any(isinstance(part, Likelihood) for part in parts)
-    if not (normalised or counts or constraints.restrict == "prior"):
-        if given is None:
-            given = "flat_sd"
-            structures = [part for part in parts if isinstance(part, Structure)]
-            if any((part.freedom(scaled, areas.sampled) < _FEWEST).any() for part in structures):
-                variance = max(least_squares(scaled, weighted=True)[1], 1.0)
-                given = HalfCauchy(float(np.sqrt(variance) * scaled.scale))
-        return Priors(scaled, VariancePrior.of(given, areas.variances), given, parts)
-
-    # Here the likelihood can tend to a constant as β or δ grows, so every prior must be proper.
-    fit, variance = least_squares(scaled, weighted=constraints.restrict != "prior")
+    scaled = standardise(areas, region.restricted, beta_prior)
     if constraints.restrict == "prior":
-        if beta_prior is None and variance < 1e-20:
+        return _of_two_stages(areas, scaled, parts, given or default or Shrinkage())
+    near, softness, slacks = nearness(areas, scaled, region, constraints, responses)
+    # Here the likelihood can tend to a constant as β or δ grows, so every prior must be proper.
+    proper = near or any(isinstance(part, Likelihood) for part in parts)
+    structures = [part for part in parts if isinstance(part, Structure)]
+    few = any((part.freedom(scaled, areas.sampled) < _FEWEST).any() for part in structures)
+    if not (parts or proper):
+        given = given or default or "flat_sd"
+        return Priors(scaled, VariancePrior.of(given, areas.variances), given, parts, softness)
+
+    fit, variance = least_squares(scaled, weighted=True)
+    variance = max(variance, 1.0)
+    sd = float(np.sqrt(variance) * scaled.scale)
+    default = default or (HalfCauchy(sd) if proper or few else "flat_sd")
+
+    def chosen(prior: Any, sd: float) -> VariancePrior:
+        found = VariancePrior.of(given or prior, areas.variances)
+        return found.tapered(_FAR * sd) if proper else found
+
+    def with_effects(sd: float) -> tuple[Part, ...]:
+        shared = sd * scaled.effect_unit / scaled.scale
+        return tuple(
+            replace(part, prior=part.prior.tapered(shared * (_FAR if part.given else 1)))
+            if isinstance(part, Effect) and (proper or part.always_proper)
+            else part
+            for part in parts
+        )
+
+    prior, free = chosen(default, sd), with_effects(sd)
+    if proper and beta_prior is None:
+        scaled = with_unit_information_prior(scaled, fit, _FAR**2 * variance)
+    if not slacks:
+        return Priors(scaled, prior, given or default, free, softness)
+
+    from pyfh.sae.parts.bounds import CloseBounds
+
+    # The data may say nothing of δ, and a prior that is flat near zero would then make the
+    # intervals too short.
+    sds = {k: min(slack.mean * scaled.scale, sd) for k, slack in slacks.items()}
+    priors = {
+        k: replace(chosen(Shrinkage(x**2), x), least=(_LEAST * x) ** 2) for k, x in sds.items()
+    }
+    bounding = CloseBounds(free, prior, list(slacks.values()))
+    if len(responses) > 1:
+        own = [replace(x, priors=priors) if hasattr(x, "priors") else x for x in free]  # type: ignore[call-arg]
+        return Priors(scaled, prior, given or default, (*own, bounding), softness)
+    parts = (*with_effects(sds[0]), bounding)
+    return Priors(scaled, priors[0], given or Shrinkage(sds[0] ** 2), parts, softness)
+
+
+def _of_two_stages(areas: Areas, scaled: Scaled, parts: tuple[Part, ...], given: Any) -> Priors:
+    """Under ``restrict="prior"`` the likelihood tends to a constant as β grows."""
+    if scaled.flat_beta:
+        fit, variance = least_squares(scaled, weighted=False)
+        if variance < 1e-20:
             raise InputError(
                 "The direct estimates lie exactly on the regression, so restrict='prior' has no "
                 "default prior for β. Give beta_prior=pyfh.Normal(mean, sd)."
             )
-        default: Any = Shrinkage()
-    else:
-        variance = max(variance, 1.0)
-        sd = float(np.sqrt(variance) * scaled.scale)
-        # Above a close floor the slack is proportional to δ², so a prior that is flat on δ near
-        # zero would pile the areas onto their floors.
-        bounded = constraints.lower is not None or constraints.upper is not None
-        default = Shrinkage(sd**2) if normalised and bounded else HalfCauchy(sd)
-    given = default if given is None else given
-    prior = VariancePrior.of(given, areas.variances)
-    if constraints.restrict != "prior":
-        prior = prior.tapered(_FAR * sd)
-        shared = sd * scaled.effect_unit / scaled.scale
-        parts = tuple(
-            replace(part, prior=part.prior.tapered(shared * (_FAR if part.given else 1)))
-            if isinstance(part, Effect)
-            else part
-            for part in parts
-        )
-    if beta_prior is None:
-        wide = 1 if normalised or constraints.restrict == "prior" else _FAR**2
-        scaled = with_unit_information_prior(scaled, fit, wide * variance)
-    return Priors(scaled, prior, given, parts)
+        scaled = with_unit_information_prior(scaled, fit, variance)
+    return Priors(scaled, VariancePrior.of(given, areas.variances), given, parts)

@@ -69,7 +69,7 @@ def stack(cells: Stacked, setups: Sequence[Setup], units: Array | None = None) -
     if len({areas.link.name for areas in each}) > 1:
         raise InputError("The responses must be of one kind: all proportions, or none.")
     if units is None:
-        units = np.array([standardise(x, x.sampled, None, None).scale for x in each])
+        units = np.array([standardise(x, x.sampled, None).scale for x in each])
     by_cell = {
         field.name: _interleaved([getattr(areas, field.name) for areas in each])
         for field in fields(Areas)

@@ -9,19 +9,18 @@ import numpy as np
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae import tails
-from pyfh.sae.assembly.anchors import anchored
 from pyfh.sae.assembly.effects import bind_effects, require_compatible
 from pyfh.sae.assembly.priors import choose_priors
 from pyfh.sae.assembly.responses import stack
 from pyfh.sae.assembly.statistics import sampling_model
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Part, Structure
-from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.core.part import Effect, Part
+from pyfh.sae.inputs.columns import Columns, Groups
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.overlap import lag_correlations
 from pyfh.sae.inputs.panel import Stacked, naming
-from pyfh.sae.region.constraints import Constraints, read_region
+from pyfh.sae.region.constraints import Constraints, listed, read_region
 from pyfh.sae.registry import OPTIONS, OWN, Options, with_defaults
 from pyfh.sae.spec import Spec, open_region
 
@@ -73,7 +72,11 @@ def _shared(formula: str | None, design: Design, options: Options) -> dict[str, 
 
 
 def complete(
-    columns: Columns, setup: Setup, constraints: Constraints | None, options: Options
+    columns: Columns,
+    setup: Setup,
+    constraints: Constraints | None,
+    options: Options,
+    default_prior: Any = None,
 ) -> Spec:
     """Add the parts, the constraints and the priors to a sampling model."""
     areas, names = setup.areas, setup.areas.coefficients
@@ -84,22 +87,26 @@ def complete(
     options = {**options, "error_correlation": lags}
     parts = bind_effects(options, columns, areas) + setup.parts
     parts += _bind_parts(options, columns, areas)
-    require_compatible(parts, constraints)
-    if constraints is None:
-        region = open_region(areas)
-    else:
-        region, constraints = read_region(constraints, columns, areas)
-    scaled, prior, given, parts = choose_priors(
-        areas, parts, region, constraints or Constraints(), options
+    if options["tau_prior"] is not None and not any(isinstance(x, Effect) for x in parts):
+        raise InputError("tau_prior= is for effects that areas share: give nested_in= too.")
+    each = listed(constraints)
+    region, each = read_region(each, columns, areas) if each else (open_region(areas), each)
+    first = each[0] if each else Constraints()
+    require_compatible(parts, first)
+    responses = columns.slot if isinstance(columns, Stacked) else Groups.single(len(areas))
+    scaled, prior, given, parts, softness = choose_priors(
+        areas, parts, region, first, options, responses, default_prior
     )
-    arguments = with_defaults(naming(columns) | {"prior": given}) | setup.resolved
+    arguments = (
+        with_defaults(naming(columns) | {"prior": given, "tau_prior": options["tau_prior"]})
+        | setup.resolved
+    )
     for part in parts:
         arguments |= part.arguments()
-    effects = [part.effect() for part in parts if isinstance(part, Structure)]
+    effects = [part.effect() for part in parts]
     arguments["effects"] = list(filter(None, effects)) or None
-    spec = Spec(
-        columns, areas, parts, region, scaled, prior, arguments | {"constraints": constraints}
-    )
+    arguments["constraints"] = each if len(each) > 1 else first if each else None
+    spec = Spec(columns, areas, parts, region, scaled, prior, arguments, softness)
     if taken := set(names) & set(spec.parameter_names[len(names) :]):
         raise InputError(f"A covariate shares its name with {listing(taken)}: rename it.")
     if spec.restricts_prior:
@@ -110,7 +117,7 @@ def complete(
         # Otherwise it may be an EBLUP that is wanted, which has no prior.
         tails.require_proper(spec)
     tails.require_scatter(spec)
-    return anchored(spec)
+    return spec
 
 
 def _bind_parts(options: Options, columns: Columns, areas: Areas) -> tuple[Part, ...]:

@@ -14,7 +14,6 @@ from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
 from pyfh.sae.assembly import totals
 from pyfh.sae.assembly.table import MEASURES
-from pyfh.sae.core._dense import centred_ranks, residuals
 from pyfh.sae.inputs.columns import Columns, is_computed
 from pyfh.sae.inputs.formulas import Design, response_name, split
 from pyfh.sae.inputs.spelling import variables
@@ -187,18 +186,22 @@ def _fault(spec: Spec) -> str | None:
 def _partial_rank_correlation(table: Array) -> float:
     """Of the first two columns, given the others."""
     # Values that differ only by rounding are ties, and ties share a rank.
-    ranks = centred_ranks(table.astype(np.float32))
-    return _correlation(residuals(ranks[:, 2:], ranks[:, :2]))
+    values = table.astype(np.float32).T
+    rising = np.sort(values)
+    ranks = np.transpose(
+        [
+            x.searchsorted(y) + x.searchsorted(y, "right")
+            for x, y in zip(rising, values, strict=True)
+        ]
+    )
+    return _partial_correlation(ranks[:, :2], ranks[:, 2:])
 
 
 def _partial_correlation(pair: Array, others: Array) -> float:
     """Of two columns, given the others and a constant."""
     others = (others - others.mean(axis=0)) / (np.abs(others).max(axis=0) + 1e-300)
     pair = pair - pair.mean(axis=0)
-    return _correlation(pair - others @ np.linalg.lstsq(others, pair, rcond=1e-10)[0])
-
-
-def _correlation(left: Array) -> float:
+    left = pair - others @ np.linalg.lstsq(others, pair, rcond=1e-10)[0]
     (first, both), (_, second) = (left.T @ left).tolist()
     return both / sqrt(first * second + 1e-6)
 
@@ -228,5 +231,7 @@ def _is_ratio_model(spec: Spec) -> bool:
     areas = spec.areas
     ratios = areas.X / areas.effect_scale[:, None]
     proportional = (np.ptp(ratios, axis=0) <= 1e-9 * np.abs(ratios[0])).any()
-    plain = areas.link.linear and not spec.parts and not spec.restricts_prior
+    plain = (
+        areas.link.linear and not any(x.keyword for x in spec.parts) and not spec.restricts_prior
+    )
     return bool(plain and proportional and np.ptp(areas.effect_scale) > 0)

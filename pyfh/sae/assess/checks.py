@@ -87,7 +87,7 @@ def check(fit: Evidence, neighbours: Any = None) -> Checks:
     areas = area_checks(fit)
     findings = [_level(fit), _outliers(areas), *_predictive(fit), _gain(areas)]
     if neighbours is not None or fit.spec.neighbours is not None:
-        findings.append(_spatial(fit.spec, areas["residual"].to_numpy(), neighbours))
+        findings.append(_spatial(fit, areas["residual"].to_numpy(), neighbours))
     if fit.spec.constrained and fit.spec.arguments["constraints"]:
         findings.append(_constraints(fit))
     if fit.draws and fit.draws.info["method"] != "exact":
@@ -103,9 +103,6 @@ def area_checks(fit: Evidence) -> pd.DataFrame:
     that error's sd, at the fitted variances and without constraints: N(0, 1) if the model is right.
     """
     areas, estimates, fitted = fit.spec.areas, fit.estimates, fit.fitted
-    if fit.spec.normalised and fit.spec.constrained:
-        # Under close bounds the parameters describe the slack, and not the direct estimates.
-        fitted = conflicts(fit.spec).fitted()
     residual = regression = np.full(len(areas), np.nan)
     if not fitted.empty:
         residual = _residuals(fit.spec, fitted)
@@ -127,17 +124,13 @@ def area_checks(fit: Evidence) -> pd.DataFrame:
 
 def _predictions(spec: Spec, fitted: pd.Series) -> tuple[Array, Array]:
     """Each standardised error, and the survey's share of its variance."""
-    if spec.structures:
-        from pyfh.sae.assess.structured import residuals
+    if any(part.gaussian for part in spec.parts):
+        from pyfh.sae.assess.residuals import residuals
 
-        return residuals(spec).z.copy(), residuals(spec).share
-    scaled, sampled = spec.scaled, spec.areas.sampled
-    spread = np.full(len(sampled), fitted["delta2"] / scaled.scale**2)
-    for part in spec.parts:
-        spread = part.spread(spread, scaled, fitted)
-    variances = [effect.variables(scaled)[-1] for effect in spec.effects]
-    predict = Predictor(spec)
-    prediction = predict(spread[sampled], *(fitted[v.name] / v.unit for v in variances))
+        found = residuals(spec, fitted)
+        return found.z, found.share
+    sampled, predict = spec.areas.sampled, Predictor(spec)
+    prediction = predict(fitted["delta2"] / spec.scaled.scale**2)
     z, share = np.full((2, len(sampled)), np.nan)
     z[sampled] = np.where(predict.unpredictable, np.nan, prediction.residual)
     share[sampled] = np.minimum(predict.variance * prediction.precision, 1)
@@ -230,10 +223,12 @@ def _outliers(areas: pd.DataFrame) -> Finding:
     return Finding("Outliers", not found, largest, p, sentence)
 
 
-def _spatial(spec: Spec, z: Array, neighbours: Any) -> Finding:
+def _spatial(fit: Evidence, z: Array, neighbours: Any) -> Finding:
     from pyfh.sae.assess.moran import moran
-    from pyfh.sae.assess.structured import residuals
+    from pyfh.sae.assess.residuals import residuals
     from pyfh.sae.inputs.neighbours import adjacency
+
+    spec = fit.spec
 
     def less_regression(vectors: Array) -> Array:
         root = np.isfinite(z) / np.sqrt(1 + spec.scaled.variance)
@@ -242,7 +237,9 @@ def _spatial(spec: Spec, z: Array, neighbours: Any) -> Finding:
 
     name, labels = "Moran's I", areas_of(spec.columns).labels
     graph = spec.neighbours if neighbours is None else adjacency(neighbours, labels)
-    correlation = residuals(spec).correlation_times if spec.structures else less_regression
+    correlation = (
+        residuals(spec, fit.fitted).correlation_times if spec.structures else less_regression
+    )
     if (found := moran(z, graph, spec.columns, correlation)) is None:
         return _not_made(name, "Too few neighbours both have a residual.")
     p = NormalDist().cdf((found.expected - found.statistic) / found.sd)
@@ -262,7 +259,7 @@ def _theta_draws(fit: Evidence) -> Array | None:
     """Up to about a thousand draws, as (draw, area), on the original scale."""
     draws = fit.draws
     if draws is None:
-        if not fit.bayesian or fit.spec.structures or len(fit.spec.areas) * _DRAWS > _MOST_VALUES:
+        if not fit.bayesian or fit.spec.features or len(fit.spec.areas) * _DRAWS > _MOST_VALUES:
             return None
         draws = sample_exactly(fit.spec, Schedule.checked(_DRAWS, 1, 0, None, None, 1, False))
     theta = draws.arrays["theta"].reshape(-1, len(fit.spec.areas))

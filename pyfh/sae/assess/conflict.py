@@ -1,7 +1,6 @@
 """Whether the constraints contradict the model, judged by the posterior without them."""
 
 from dataclasses import replace
-from functools import partial
 from operator import getitem
 from statistics import NormalDist
 from typing import Any
@@ -9,18 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfh._chains import run_chains
 from pyfh._schedule import Schedule
 from pyfh.errors import listing
 from pyfh.posterior import Array, column_blocks
-from pyfh.sae.engines.chains import Markov
-from pyfh.sae.engines.draws import named_parameters
 from pyfh.sae.engines.exact import independent_draws
+from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec, once
 
 # How often a model that is right may be flagged by its bounds, and again by its totals.
 FALSE_ALARMS = 0.005
-DRAWS, BURN = 400, 100
+DRAWS = 400
 
 _REMEDIES = (
     "Estimates forced to meet them can look precise and be wrong. Check that the constraints are "
@@ -29,29 +26,21 @@ _REMEDIES = (
 )
 
 
-def unconstrained_draws(spec: Spec, most: int = DRAWS) -> tuple[Array, Array]:
-    """θ on the model's scale and the parameters, from a fixed seed so that the verdict repeats."""
-    spec = spec.unconstrained
-    draws = int(np.clip(4e6 / len(spec.areas), 200, most))
-    if spec.structures:
-        from pyfh.sae.engines.structured.sampling import sampler_of
+def unconstrained_draws(spec: Spec) -> Array:
+    """Of θ on the model's scale, from a fixed seed so that the verdict repeats.
 
-        schedule = Schedule.checked(draws // 4, 4, 0, None, None, 1, False)
-        theta, rows = sampler_of(spec, schedule).keep(schedule.draws, 2, "Checking")
-        return np.concatenate(theta), np.concatenate(rows)
-    schedule = Schedule.checked(draws, 1, 0, None, None, 1, False)
+    A model that is not Gaussian is judged by its approximation.
+    """
+    spec = spec.unconstrained
+    schedule = Schedule.checked(
+        int(np.clip(4e6 / len(spec.areas), 200, DRAWS)), 1, 0, 0, 1, 1, False
+    )
     if not spec.features:
-        theta, rows = independent_draws(spec, schedule)
-        return theta[0], rows[0]
-    markov = Markov(spec, [schedule.seeds])
-    markov.interweave()
-    (chain,) = markov.chains
-    theta, chunk = np.empty((draws, len(spec.areas))), int(2e6 / spec.scaled.X.size)
-    advance = partial(run_chains, [chain.advance], progress=False, first_chunk=chunk)
-    advance(BURN)
-    chain.record(theta, rows := np.empty((draws, 1 + spec.width)), 1)
-    advance(draws)
-    return theta, rows
+        return independent_draws(spec, schedule)[0][0]
+    from pyfh.sae.engines.latent.gaussian import Gaussian
+    from pyfh.sae.engines.latent.propagation import rough_marginal
+
+    return Gaussian(spec, schedule, rough_marginal(spec)).keep(schedule.draws, 1, "Checking")[0][0]
 
 
 class Conflicts:
@@ -67,12 +56,13 @@ class Conflicts:
         self._findings: list[str] = []
         region = spec.region
         one_sided = np.isfinite(spec.bounds).sum(axis=0) == 1
-        self._loose = one_sided & ~spec.areas.sampled & ~region.counted & (not spec.normalised)
+        self._loose = one_sided & ~spec.areas.sampled & ~region.counted & (not spec.linked)
         if spec.constrained:
-            theta, self._rows = unconstrained_draws(spec)
+            theta = unconstrained_draws(spec)
             self.mean = theta.mean(axis=0)
             self._loose_sums = spec.areas.to_user(theta[:, self._loose], self._loose).sum(axis=1)
-            self._totals(theta)
+            for totals in region.sets:
+                self._totals(theta, totals)
             self._bounds(theta)
 
     @property
@@ -80,14 +70,6 @@ class Conflicts:
         if not self._findings:
             return None
         return f"The constraints conflict with the model: {'; '.join(self._findings)}. {_REMEDIES}"
-
-    def fitted(self) -> pd.Series:
-        """The parameters' medians without the constraints."""
-        arrays = named_parameters(self.spec, np.median(self._rows, axis=0))
-        names = self.spec.parameter_names
-        return pd.Series(
-            [*arrays["beta"], *(float(arrays[k]) for k in names[len(arrays["beta"]) :])], names
-        )
 
     def drift(self, theta: Array) -> str | None:
         """Say if bounds on one side have carried the unsampled areas of these draws away."""
@@ -103,10 +85,7 @@ class Conflicts:
             "estimates are likely to be biased. Add a total, or blank those areas' bounds."
         )
 
-    def _totals(self, theta: Array) -> None:
-        region = self.spec.region
-        if (totals := region.totals) is None:
-            return
+    def _totals(self, theta: Array, totals: Totals) -> None:
         if self.spec.areas.link.linear:
             sums = totals.groups.weighted_sums(theta, totals.weights)
             mean, sd = sums.mean(axis=0), sums.std(axis=0)

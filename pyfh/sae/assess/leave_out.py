@@ -5,10 +5,10 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pyfh._kernels import log_prior_density
+from pyfh._schedule import Schedule
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.assess.predictive import Predictor
-from pyfh.sae.assess.refitting import by_refitting
 from pyfh.sae.engines.grid import cover
 from pyfh.sae.engines.marginal import search_range
 from pyfh.sae.spec import Spec
@@ -18,53 +18,75 @@ _LIMITS = -96.0, 48.0
 
 
 def log_predictive_densities(spec: Spec) -> pd.Series:
-    areas, scaled = spec.areas, spec.scaled
-    predict = Predictor(spec)
+    areas, predict = spec.areas, Predictor(spec)
     labels = areas.labels[areas.sampled]
     if predict.unpredictable.any():
         raise InputError(
             f"The other areas cannot predict {listing(labels[predict.unpredictable])}, which alone "
             "determines a coefficient. Merge its category with another, or give a beta_prior."
         )
-    if spec.structures:
-        from pyfh.sae.assess import structured
+    if spec.restricts_prior:
+        densities = _from_two_stages(spec)
+    elif not spec.features:
+        return pd.Series(_by_quadrature(spec, predict), labels, name="elpd")
+    elif spec.gaussian:
+        from pyfh.sae.assess import residuals
 
-        densities = structured.log_predictive_densities(spec)
-    elif spec.constrained or list(spec.parts) != spec.effects[:1]:
-        return pd.Series(by_refitting(spec), labels, name="elpd")
+        densities = residuals.log_predictive_densities(spec)
+    elif spec.error_precision is not None:
+        raise InputError(
+            "Correlated sampling errors are scored only in a Gaussian model, with no bounds. "
+            "Judge it by fit.check()."
+        )
     else:
-        densities = _by_quadrature(spec, predict)
-    return pd.Series(densities - np.log(scaled.unit[areas.sampled]), labels, name="elpd")
+        from pyfh.sae.engines.latent.tilted import TiltedQuadrature
+
+        densities = TiltedQuadrature(spec).log_predictive_densities()
+    return pd.Series(densities[areas.sampled], labels, name="elpd")
 
 
 def _by_quadrature(spec: Spec, predict: Predictor) -> Array:
     """The evidence with all the areas, over that without each one.
 
-    Leaving out an outlier can move the variances' posterior far from where all the areas put it,
-    so the grids cover every one of those posteriors.
+    Leaving out an outlier can move δ²'s posterior far from where all the areas put it, so the grid
+    covers every one of those posteriors.
     """
     scaled = spec.scaled
-    priors = [spec.prior.standardised(scaled.scale)]
-    priors += [effect.prior.standardised(scaled.effect_unit) for effect in spec.effects]
-    low, high = -10.0, search_range(scaled)[1]
 
-    def integrals(*outer: float) -> Array:
-        """Log evidences, given the last log variances and integrated over the others."""
-        if len(outer) == len(priors):
-            prediction = predict(*np.exp(outer))
-            return prediction.log_likelihood - np.append(0, prediction.log_density)
+    def evaluate(nodes: Array) -> Array:
+        found = map(predict, np.exp(nodes))
+        values = np.column_stack([x.log_likelihood - np.append(0, x.log_density) for x in found])
+        return values + log_prior_density(spec.prior.standardised(scaled.scale), nodes)
 
-        def evaluate(nodes: Array) -> Array:
-            values = np.column_stack([integrals(node, *outer) for node in nodes])
-            return values + log_prior_density(priors[-1 - len(outer)], nodes)
+    high = search_range(scaled)[1]
+    grid = cover(evaluate, -10, high, widest=1, bend=0.7, negligible=14, limits=_LIMITS)
+    if not grid.covers(depth=10):
+        raise InputError(
+            "With an area left out, too few remain to give the variances a proper posterior. "
+            "Use fewer covariates, or a proper prior such as pyfh.Shrinkage()."
+        )
+    evidences = logsumexp(grid.values, axis=1)
+    return evidences[0] - evidences[1:] - np.log(scaled.unit[spec.areas.sampled])
 
-        grid = cover(evaluate, low, high, widest=1, bend=0.7, negligible=14, limits=_LIMITS)
-        if not grid.covers(depth=10):
-            raise InputError(
-                "With an area left out, too few remain to give the variances a proper posterior. "
-                "Use fewer covariates, or a proper prior such as pyfh.Shrinkage()."
-            )
-        return logsumexp(grid.values, axis=1) + np.log(grid.step)
 
-    evidences = integrals()
-    return evidences[0] - evidences[1:]
+def _from_two_stages(spec: Spec) -> Array:
+    """The harmonic mean, over one fit's draws, of each estimate's density given the other areas.
+
+    Given those and the parameters, an area is a normal within the room that they leave it.
+    """
+    from pyfh.sae.engines.latent.tilted import log_mass
+    from pyfh.sae.engines.two_stage import sample_two_stages
+
+    areas, totals = spec.areas, spec.region.sets[0]
+    arrays = sample_two_stages(
+        spec, Schedule.checked(2000, 2, 0, None, None, 1, False), None
+    ).arrays
+    theta, beta, delta2 = (np.concatenate(arrays[name]) for name in ("theta", "beta", "delta2"))
+    mean = areas.offset + areas.gain * (beta @ areas.X.T)
+    spread = delta2[:, None] * (areas.gain * areas.effect_scale) ** 2
+    room = (totals.amounts - theta @ totals.weights)[:, None] / np.maximum(totals.weights, 1e-100)
+    ends, total = np.array([0 * theta + spec.region.lower, theta + room]), spread + areas.se**2
+    after = (ends - mean - spread / total * (areas.y - mean)) / np.sqrt(spread / total) / areas.se
+    densities = log_mass(*after) - log_mass(*(ends - mean) / np.sqrt(spread))
+    densities -= (np.log(2 * np.pi * total) + (areas.y - mean) ** 2 / total) / 2
+    return np.log(len(theta)) - logsumexp(-densities, axis=0)

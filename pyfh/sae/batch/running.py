@@ -29,6 +29,7 @@ from pyfh.sae.inputs.columns import find, require_columns
 from pyfh.sae.inputs.panel import RESPONSE
 from pyfh.sae.inputs.sheet import Sheet, cut
 from pyfh.sae.models import Model
+from pyfh.sae.region.constraints import listed
 from pyfh.sae.registry import FOR_RECORDS, OPTIONS, Kind
 
 # Small groups are gathered from the table, and their models built, this many rows at a time.
@@ -243,8 +244,8 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
     for method, given in [*steps.items(), (Fit.report, recipe.report)]:
         if unknown := set(given or ()) - set(inspect.signature(method).parameters):
             raise InputError(f"{method.__name__} has no argument {listing(sorted(unknown))}.")
-    constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
-    parts = (recipe.model, constraints, recipe.benchmark or {}, recipe.aggregate or {})
+    constraints = map(vars, listed(recipe.model.get("constraints")))
+    parts = (recipe.model, *constraints, recipe.benchmark or {}, recipe.aggregate or {})
     for part in (*parts, recipe.report_columns):
         for name, value in part.items():
             if _pairs_rows(recipe, part, name, value):
@@ -256,8 +257,14 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
     _check_columns(recipe, data)
 
 
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
+
+
 def _pairs_rows(recipe: Recipe, part: Mapping[str, Any], name: str, value: Any) -> bool:
     """Whether a value is by row, and not by group, time, response, covariate or lag."""
+    if name == "constraints" or (name in ("area", "by", "nested_in") and _are_names(value)):
+        return False
     responses = formulas.by_response(recipe.formula)
     keyed = name in OPTIONS and OPTIONS[name].kind in (Kind.COLUMNS, Kind.VALUES, Kind.PAIRS)
     if isinstance(value, dict):
@@ -285,15 +292,15 @@ def _check_columns(recipe: Recipe, data: pd.DataFrame) -> None:
         v for name, v in recipe.model.items() if name in OPTIONS and OPTIONS[name].kind in kinds
     ]
     named += [recipe.above, *recipe.keep, formulas.response_name(recipe.formula)]
-    constraints = getattr(recipe.model.get("constraints"), "__dict__", {})
+    constraints = map(vars, listed(recipe.model.get("constraints")))
     for part in (
-        constraints,
+        *constraints,
         recipe.benchmark or {},
         recipe.aggregate or {},
         recipe.report_columns,
     ):
         named += [value for name, value in part.items() if name not in ("restrict", "method")]
-    for name in named:
+    for name in (x for value in named for x in (value if _are_names(value) else [value])):
         if isinstance(name, str) and name != RESPONSE:
             require_columns(name, data)
 

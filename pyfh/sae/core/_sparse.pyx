@@ -3,7 +3,6 @@
 A vector is an array of (size, 4), with a column for each matrix.
 """
 
-cimport cython
 from libc.math cimport log
 
 from pyfh._kernels cimport choose_level
@@ -16,18 +15,13 @@ cdef extern from "sparse.h" nogil:
     enum:
         PYFH_WIDEST
 
-    ctypedef struct Layout "pyfh_pattern":
-        int size, supernodes, negative, border
-        const int *start
-        const int *row
-        const int *first
-        const int *owner
-        const int *back
-        const Py_ssize_t *back_start
-
     void pyfh_assemble(
         Py_ssize_t entries, const double *base, int terms, const int *ends, const int *place,
         const double *value, const double *weights, double *out,
+    )
+    void pyfh_add_own(
+        int count, int kinds, const double *shapes, const double *weights, const int *place,
+        double *own, double *out,
     )
     void pyfh_factor(const Layout *p, double *L)
     void pyfh_solve_back(const Layout *p, const double *L, double *x)
@@ -78,18 +72,12 @@ def postorder(const int[::1] ends, const int[::1] left):
     return place.base
 
 
-@cython.final
 cdef class Pattern:
     """Where L has entries. The matrix's row i has its columns `left[ends[i]:ends[i + 1]]`.
 
     Only those before the diagonal count. `dense` more rows, which are full, follow. The columns
     from `negative` up to those are constraints. OverflowError if L would pass `most` entries.
     """
-
-    cdef Layout layout
-    cdef readonly object start
-    cdef int[::1] row, first, owner, back, bound_place, bound_column
-    cdef Py_ssize_t[::1] back_start
 
     def __init__(
         self, const int[::1] ends, const int[::1] left, int negative, int dense, Py_ssize_t most
@@ -195,62 +183,76 @@ cdef class Pattern:
         return out.base
 
 
-@cython.final
+cdef void add_logs(
+    const double *x, const int *places, int first, int end, double times, double *out
+) noexcept nogil:
+    """Add `times` the logs of some rows of x, by lane. One logarithm serves several rows."""
+    cdef double product[4]
+    cdef int block, j, k
+    for block in range(first, end, 12):
+        product = [1, 1, 1, 1]
+        for j in range(block, min(block + 12, end)):
+            for k in range(4):
+                product[k] *= x[4 * <Py_ssize_t> (j if places == NULL else places[j]) + k]
+        for k in range(4):
+            out[k] += times * log(product[k])
+
+
 cdef class Factor:
     """Of `base` plus a weighted sum of terms. Term k's `places` and `values` run up to `ends[k]`.
 
-    The matrix is the quadratic form of (x, 1), so x is normal given its constraints.
+    The matrix is the quadratic form of (x, 1), so x is normal given its constraints. The nodes at
+    `own_places` are independent: the last weights, times the rows of `shapes`, add up to their
+    variances.
     """
 
-    cdef Pattern pattern
-    cdef const double[::1] base, values
-    cdef const int[::1] ends, places
-    cdef double[:, ::1] L
-    cdef readonly object entries
-
-    def __init__(self, Pattern pattern, base, ends, places, values):
+    def __init__(self, Pattern pattern, base, ends, places, values, own_places, shapes):
         self.pattern, self.base, self.ends = pattern, base, ends
         self.places, self.values = places, values
+        self.own_places, self.shapes = own_places, shapes
         self.L = self.entries = aligned(len(base))
+        self.own = aligned(len(own_places))
 
     cdef void factorise(self, const double *weights) noexcept nogil:
         pyfh_assemble(
-            self.base.shape[0], &self.base[0], self.ends.shape[0], &self.ends[0], &self.places[0],
-            &self.values[0], weights, &self.L[0, 0],
+            self.base.shape[0], &self.base[0, 0], self.ends.shape[0], &self.ends[0],
+            &self.places[0], &self.values[0], weights, &self.L[0, 0],
+        )
+        pyfh_add_own(
+            self.own.shape[0], self.shapes.shape[0], &self.shapes[0, 0],
+            weights + 4 * self.ends.shape[0], &self.own_places[0], &self.own[0, 0], &self.L[0, 0],
         )
         pyfh_factor(&self.pattern.layout, &self.L[0, 0])
+
+    cdef void measure(self, double *out) noexcept nogil:
+        """The three rows of `compute`."""
+        cdef const Layout *p = &self.pattern.layout
+        cdef int k
+        for k in range(4):
+            out[k] = out[4 + k] = 0
+            out[8 + k] = self.L[p.start[p.size - 1], k]
+        add_logs(&self.L[0, 0], p.start, 0, p.border, -2, out)
+        add_logs(&self.own[0, 0], NULL, 0, self.own.shape[0], -1, out)
+        add_logs(&self.L[0, 0], p.start, p.border, p.size - 1, -2, out + 4)
 
     def compute(self, const double[:, :, ::1] weights):
         """Factor for each (term, 4) of `weights` in turn, and keep the last.
 
-        Returns the log determinant without the coefficients, what they add to it, and the form's
-        least value, each as (batch, 4).
+        Returns the log determinant without the coefficients (plus the logs of the independent
+        nodes' variances), what the coefficients add to it, and the form's least value, as
+        (batch, 3, 4).
         """
-        cdef const Layout *p = &self.pattern.layout
-        cdef double[:, :, ::1] out = np.zeros((3, weights.shape[0], 4))
-        cdef double product[4]
-        cdef Py_ssize_t batch, block, j, k
+        cdef double[:, :, ::1] out = np.empty((weights.shape[0], 3, 4))
+        cdef Py_ssize_t batch
         with nogil:
             for batch in range(weights.shape[0]):
                 self.factorise(&weights[batch, 0, 0])
-                for block in range(0, p.border, 16):
-                    product = [1, 1, 1, 1]
-                    for j in range(block, min(block + 16, p.border)):
-                        for k in range(4):
-                            product[k] *= self.L[p.start[j], k]
-                    for k in range(4):
-                        out[0, batch, k] -= 2 * log(product[k])
-                for k in range(4):
-                    for j in range(p.border, p.size - 1):
-                        out[1, batch, k] -= 2 * log(self.L[p.start[j], k])
-                    out[2, batch, k] = self.L[p.start[p.size - 1], k]
+                self.measure(&out[batch, 0, 0])
         return out.base
 
-    def adopt(self, Factor other, Py_ssize_t lane):
-        """Take one of the other's four factors."""
-        cdef Py_ssize_t e
-        for e in range(self.L.shape[0]):
-            self.L[e, lane] = other.L[e, lane]
+    @property
+    def own_precision(self):
+        return np.asarray(self.own)
 
     cdef void constrain(self, double *x, bint transposed) noexcept nogil:
         pyfh_constrain(
@@ -258,19 +260,29 @@ cdef class Factor:
             &self.pattern.bound_column[0], self.pattern.bound_place.shape[0] - 1, transposed, x,
         )
 
+    cdef void back(self, double *x, bint centred) noexcept nogil:
+        cdef int k
+        for k in range(4):
+            x[4 * (self.pattern.layout.size - 1) + k] = centred
+        self.constrain(x, False)
+        pyfh_solve_back(&self.pattern.layout, &self.L[0, 0], x)
+
+    cdef void forward(self, double *x) noexcept nogil:
+        cdef int k
+        pyfh_solve_forward(&self.pattern.layout, &self.L[0, 0], x)
+        self.constrain(x, True)
+        for k in range(4):
+            x[4 * (self.pattern.layout.size - 1) + k] = 0
+
     def colour(self, double[:, ::1] x, bint centred=True):
         """Turn standard normals into a draw of x, in place; unless `centred`, less its mean."""
-        x[x.shape[0] - 1, :] = centred
         with nogil:
-            self.constrain(&x[0, 0], False)
-            pyfh_solve_back(&self.pattern.layout, &self.L[0, 0], &x[0, 0])
+            self.back(&x[0, 0], centred)
 
     def pull_back(self, double[:, ::1] x):
         """The transpose of that map: from a gradient in x to one in the normals."""
         with nogil:
-            pyfh_solve_forward(&self.pattern.layout, &self.L[0, 0], &x[0, 0])
-            self.constrain(&x[0, 0], True)
-        x[x.shape[0] - 1, :] = 0
+            self.forward(&x[0, 0])
 
     def invert(self):
         """Replace the `entries` by those of x's covariance."""
@@ -295,10 +307,7 @@ cdef class Factor:
                 self.factorise(&weights[batch, 0, 0])
                 for turn in range(slots.shape[1]):
                     fill_normal(&stream.rng, &x[0, 0], 4 * p.size)
-                    for k in range(4):
-                        x[p.size - 1, k] = 1
-                    self.constrain(&x[0, 0], False)
-                    pyfh_solve_back(p, &self.L[0, 0], &x[0, 0])
+                    self.back(&x[0, 0], True)
                     rows.apply(&x[0, 0], &out[0, 0])
                     for k in range(4):
                         slot = slots[batch, turn, k]
@@ -308,13 +317,8 @@ cdef class Factor:
                             others[slot, i] = out[n + i, k]
 
 
-@cython.final
 cdef class Rows:
     """A SciPy matrix of compressed rows, which multiplies four vectors at once."""
-
-    cdef const int[::1] start, column
-    cdef const double[::1] value
-    cdef int count
 
     def __init__(self, matrix):
         self.start, self.column = matrix.indptr.astype(np.intc), matrix.indices.astype(np.intc)

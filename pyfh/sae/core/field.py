@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from math import log
 from typing import Any, Literal
 
 import numpy as np
@@ -52,7 +53,18 @@ class Variance(Parameter):
 
     prior: VariancePrior
     unit: float
-    limits, start, range = (-30.0, 14.0), -1.0, (0.0, np.inf)
+    range = (0.0, np.inf)
+
+    @property
+    def limits(self) -> tuple[float, float]:  # type: ignore[override]
+        least = self.prior.least / self.unit**2
+        return (log(least) if least else -30.0), 14.0
+
+    @property
+    def start(self) -> float:  # type: ignore[override]
+        """At most the prior's median, since close bounds can make that tiny."""
+        median = self.prior.scale / self.unit**2
+        return min(-1.0, log(median)) if median else -1.0
 
     def value(self, x: Array) -> Array:
         return np.exp(x)
@@ -108,12 +120,12 @@ class Correlation(Parameter):
 class Field:
     """Normal nodes z, with mean 0 and a ``precision`` that is a weighted sum of sparse ``terms``.
 
-    Cell i has ``loading[i]·z[nodes[i]]``. In an ``"own"`` field each cell has a node to itself, and
-    bounds cut that field's independent part. An ``"error"`` field is in the direct estimates and
-    not in θ, and leaves the share ``rest`` of each sampling variance independent.
+    Cell i has ``loading[i]·z[nodes[i]]``, summed over a second axis if those have one. In an
+    ``"own"`` field each cell has a node to itself. The terms of a ``bordered`` field are quadratic
+    forms in (z, β, 1), so it can have a mean and say something of the coefficients.
     """
 
-    role: Literal["shared", "own", "error"]
+    role: Literal["shared", "own"]
     nodes: Codes
     terms: Sequence[Any]
     precision: Callable[[Values], Precision]
@@ -122,11 +134,28 @@ class Field:
     constraints: Any = None
     # The variable that keeps the nodes' draws.
     name: str | None = None
-    rest: Array | float = 1.0
+    bordered: bool = False
+    # That of every node, if they are independent.
+    variance: Callable[[Values], Array] | None = None
 
     @property
     def size(self) -> int:
-        return int(self.terms[0].shape[0])
+        return int(self.nodes.max(initial=-1)) + 1 if self.bordered else self.terms[0].shape[0]
+
+    def loadings(self) -> Any:
+        """As a sparse matrix of (cell, node)."""
+        from scipy.sparse import csr_array
+
+        cells, values = len(self.nodes), (np.ones(self.nodes.shape) * self.loading).ravel()
+        starts = np.arange(cells + 1) * (self.nodes.size // cells)
+        matrix = csr_array((values, self.nodes.ravel(), starts), (cells, self.size), copy=True)
+        matrix.eliminate_zeros()
+        return matrix
+
+
+def constant(values: Values) -> Array:
+    """A 1 for each of the values."""
+    return np.ones(len(next(iter(values.values()))))
 
 
 def independent(
@@ -140,4 +169,4 @@ def independent(
     def precision(values: Values) -> Precision:
         return [1 / variance(values)], -size * np.log(variance(values))
 
-    return Field(role, nodes, [eye_array(size)], precision, **others)
+    return Field(role, nodes, [eye_array(size)], precision, variance=variance, **others)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from pyfh.posterior import Array
-from pyfh.sae.core._cells import Curve
 
 
 class Link:
@@ -34,10 +33,6 @@ class Link:
 
     def standard_error(self, x: Array, se: Array, size: Array | None) -> Array:
         return se if self.linear else se * self.slope(x)
-
-    def curve(self, offset: Array, unit: Array) -> Curve | None:
-        """g⁻¹(offset + unit·θ) for the kernels, if totals can be kept on this scale."""
-        return None
 
     def bounds(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """Bounds on the model's scale; one beyond the range of values is no bound."""

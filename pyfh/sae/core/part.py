@@ -1,27 +1,23 @@
 """The contract between a model's parts and everything that uses them.
 
-Given all else, an area has a prior N(mean, spread) and a data term N(direct, variance). A part
-writes some of those four arrays. Only the step that draws θ knows of bounds and totals, so these
-combine with every part. Each method here has the default of a part that does not need it.
+A part declares what it adds, and has no sampler: Gaussian `fields` with their `parameters`, a
+`family` for the data, or heavy `tails` for the areas' own effects. Each method here has the default
+of a part that does not need it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pyfh._kernels import Workspace
 from pyfh.posterior import Array
-from pyfh.sae.core._cells import Density
+from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.field import Field, Parameter, Values, Variance, independent
 from pyfh.sae.core.priors import Prior, VariancePrior
 from pyfh.sae.core.scaled import Scaled, between
 from pyfh.sae.inputs.columns import Codes, Groups, Mask
-
-#: Makes one chain's step, given its workspace and the memory of the part's variables.
-Maker = Callable[[Workspace, Array], Any]
 
 
 class Variable(NamedTuple):
@@ -36,6 +32,19 @@ class Variable(NamedTuple):
     @property
     def size(self) -> int:
         return 1 if self.labels is None else len(self.labels[1])
+
+
+class Family(NamedTuple):
+    """The data's distribution: ``"gaussian"``, ``"student"``, ``"poisson"`` or ``"binomial"``.
+
+    Counts have the mean ``trials``·g⁻¹(θ + ``shift``), and both are zero without data.
+    """
+
+    kind: str = "gaussian"
+    df: Array | float = 0.0
+    events: Array | float = 0.0
+    trials: Array | float = 0.0
+    shift: Array | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -58,14 +67,15 @@ class Part:
 
     #: The keyword that asked for it, for messages.
     keyword = ""
-    #: Whether it writes mean or spread. Otherwise it writes the data term.
-    in_prior = True
-    #: Whether its `fields` say all that it does, so that it combines with a `Structure`.
-    gaussian = False
+    #: Whether the posterior stays normal with it, given the parameters.
+    gaussian = True
 
     def arguments(self) -> dict[str, Any]:
         """The keywords that bind it again without a table."""
         return {}
+
+    def effect(self) -> Any:
+        """The entry of ``effects=`` that does."""
 
     def settings(self) -> dict[str, str]:
         """Its lines in the report."""
@@ -74,16 +84,19 @@ class Part:
     def variables(self, scaled: Scaled) -> list[Variable]:
         return []
 
-    def step(self, scaled: Scaled) -> Maker:
-        """Its compiled half: a `Term` if it is in the prior, and otherwise a `Step`."""
-        raise NotImplementedError
-
     def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
-        """What its fields depend on, given the ``prior`` on δ². Each is one of its variables."""
+        """What its fields depend on, given the ``prior`` on δ². Its variables show some."""
         return []
 
     def fields(self, scaled: Scaled) -> list[Field]:
         return []
+
+    def family(self) -> Family | None:
+        return None
+
+    def tails(self, values: Values) -> Array | None:
+        """The degrees of freedom of the areas' own effects, if it makes those Student t."""
+        return None
 
     def reported(self, values: Values) -> Values:
         """The values of the variables, from those of the parameters with the same names."""
@@ -93,10 +106,6 @@ class Part:
         """The orders with this part, from those without. ``known`` areas are held on both sides."""
         return orders
 
-    def spread(self, spread: Array, scaled: Scaled, fitted: pd.Series) -> Array:
-        """The areas' standardised prior variances with this part, at the fitted parameters."""
-        return spread
-
     def scores(self, z: Array, data_share: Array, fitted: pd.Series) -> Array:
         """Normal scores of the errors z; ``data_share`` of each one's variance is the survey's."""
         return z
@@ -105,44 +114,50 @@ class Part:
         """Normal scores of these areas' z = |y - θ|/se, which lie along the last axis."""
         return z
 
-    def draw_variances(self, variances: Array, area: int, rng: np.random.Generator) -> Array:
-        """Draws of the sampling variance of an area that the fit has not seen."""
-        return variances
-
 
 @dataclass(frozen=True, eq=False)
 class Effect(Part):
-    """A part that adds an independent N(0, variance) effect for each group to the mean.
+    """An effect that several areas share, whose variance has a ``prior`` of its own."""
 
-    Its variables are the effects, and then their variance.
-    """
-
-    groups: Groups
     prior: VariancePrior
     # As the user wrote it; None for the default.
     given: Prior | None
+    #: Whether its default prior is proper even where a flat one could serve.
+    always_proper = True
 
-    def fused(self, scaled: Scaled, delta2_prior: VariancePrior) -> Maker:
-        """One step for β, δ² and this part, for when nothing else is in the prior."""
-        raise NotImplementedError
+    @staticmethod
+    def read_prior(options: Mapping[str, Any], areas: Areas) -> tuple[VariancePrior, Prior | None]:
+        given, variances = options["tau_prior"], (areas.se / areas.gain)[areas.sampled] ** 2
+        return VariancePrior.of(given or "flat_sd", variances, "tau_prior"), given
 
     def require_proper(self, scaled: Scaled, sampled: Mask) -> None:
         """Refuse a posterior whose mass escapes to an infinite variance."""
 
 
+@dataclass(frozen=True, eq=False)
+class Bounding(Part):
+    """What close bounds add. Without them, the model has these ``others`` and this ``prior``."""
+
+    others: tuple[Part, ...]
+    prior: VariancePrior
+
+
 class Structure(Part):
-    """A part that makes cells depend on each other. It has no step: its fields are its model."""
+    """Effects in space, over time or across responses, and correlated sampling errors."""
 
-    gaussian = True
-
-    def effect(self) -> Any:
-        """The entry of ``effects=`` that binds it again."""
+    #: Whether it has the effect that δ² belongs to.
+    has_delta2 = False
+    #: Whether each cell still has an independent effect of its own.
+    independent_part = False
 
     def neighbours(self) -> Any:
         """The areas' sparse matrix of neighbours."""
 
     def error_correlation(self) -> Any:
         """The cells' sparse matrix of correlations between sampling errors."""
+
+    def error_precision(self) -> Any:
+        """The inverse of that."""
 
     def freedom(self, scaled: Scaled, known: Mask) -> Array:
         """The degrees of freedom that these cells leave for each δ² that it has."""
@@ -162,7 +177,7 @@ class AreaEffect(Structure):
     """The effect that δ² belongs to. This one is independent, and an area's cells share it."""
 
     areas: Groups
-    keyword = "time"
+    keyword, has_delta2 = "time", True
 
     @property
     def role(self) -> Literal["own", "shared"]:
@@ -192,14 +207,10 @@ class AreaEffect(Structure):
 class Likelihood(Part):
     """A likelihood that is not Gaussian. The areas' ``y`` and ``se`` are then a guide to it."""
 
-    in_prior = False
+    gaussian = False
 
-    def density(self, scaled: Scaled, copies: int = 1) -> Density:
-        """With ``copies``, each area stands so many times in a row."""
-        raise NotImplementedError
-
-    def log_density(self, eta: Array, area: int) -> Array:
-        """Of one area's data, at these values of its θ on the model's scale."""
+    def log_constants(self) -> Array:
+        """What the kernels leave out of each area's log likelihood."""
         raise NotImplementedError
 
     def tail(self, eta: Array, areas: Codes) -> Array:

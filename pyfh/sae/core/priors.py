@@ -121,6 +121,8 @@ class VariancePrior:
     shape: float
     rate: float = 0.0
     scale: float = 0.0
+    # Below this, the prior has no mass.
+    least: float = 0.0
 
     @classmethod
     def of(cls, prior: Prior, variances: Array, argument: str = "prior") -> "VariancePrior":

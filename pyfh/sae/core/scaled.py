@@ -13,8 +13,6 @@ import numpy as np
 from pyfh._kernels import ROW, aligned
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
-from pyfh.sae.core._dense import axes
-from pyfh.sae.core._scaled import median, orthonormal_basis, orthonormaliser, rough_fit, turned
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.priors import Normal
 from pyfh.sae.inputs.columns import Groups, Mask
@@ -99,10 +97,36 @@ class Scaled:
         return rows.T.reshape(beta.shape)
 
 
+def _axes(matrix: Array) -> tuple[Array, Array]:
+    """The singular values, largest first, and the right singular vectors as columns."""
+    _, singular, rotation = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+    # Rounding must not decide a sign, or a change of units would change the draws.
+    signs = np.copysign(1, rotation @ (1 / (np.arange(len(rotation)) + np.pi)))
+    return np.append(singular, np.zeros(len(rotation) - len(singular))), rotation.T * signs
+
+
+def _orthonormaliser(rows: Array) -> Array:
+    """The triangular matrix that makes these rows' columns orthonormal."""
+    root = np.linalg.qr(rows, mode="r")
+    return np.linalg.inv(root * np.sign(root.diagonal())[:, None]).astype(float)
+
+
 def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
     """X/b made orthonormal over the sampled areas, and the matrix that does so."""
-    X, basis, singular, vectors = orthonormal_basis(areas.X, areas.effect_scale, areas.sampled)
-    if singular[-1] <= COLLINEAR * singular[0]:
+    X, sampled, b = areas.X, areas.sampled, areas.effect_scale
+    means, centring = np.zeros(X.shape[1]), np.eye(X.shape[1])
+    # Centring first keeps a covariate with a large mean from passing for the intercept.
+    for j in np.flatnonzero((X[0] == X).all(axis=0) & (X[0] != 0))[:1]:
+        first, weights = X[sampled.argmax()], sampled / b**2
+        means = (first + weights @ (X - first) / weights.sum()) * (np.arange(len(means)) != j)
+        centring[j] -= means / X[0, j]
+    centred = (X - means) / b[:, None]
+    varies = np.abs(X[sampled] - means).max(axis=0) > 1e-14 * np.abs(X).max(axis=0)
+    norms = np.where(varies, np.linalg.norm(centred[sampled], axis=0), np.inf)
+    root = np.linalg.qr(centred[sampled] / norms, mode="r")
+    singular = np.linalg.svd(root, compute_uv=False)
+    if len(singular) < len(norms) or singular[-1] <= COLLINEAR * singular[0]:
+        singular, vectors = _axes(root)
         null = vectors.T[singular <= COLLINEAR * singular[0]]
         involved = np.abs(null).max(axis=0) > 1e-4
         names = [name for name, used in zip(areas.coefficients, involved, strict=True) if used]
@@ -112,7 +136,8 @@ def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
             f"{listing(names, 20)} {problem}{among or ' here'}, so the data cannot determine every "
             "coefficient. Leave a covariate out, or merge categories."
         )
-    return X, basis
+    basis = np.linalg.inv(root * np.sign(root.diagonal())[:, None]) / norms[:, None]
+    return centred @ basis, centring @ basis
 
 
 def _within_basis(areas: Areas) -> tuple[Array, Array]:
@@ -120,19 +145,31 @@ def _within_basis(areas: Areas) -> tuple[Array, Array]:
     assert areas.within is not None
     X = areas.X / areas.effect_scale[:, None]
     rows = np.vstack([X[areas.sampled], areas.within * np.sqrt(np.median(areas.variances))])
-    basis = np.linalg.inv(np.linalg.qr(rows).R)
+    basis = _orthonormaliser(rows)
     return X @ basis, basis
 
 
-def split_by_group(groups: Groups, loading: Array, X: Array) -> tuple[Array, Array, Array]:
-    """Each group's Σ loading², its fit of X on the loadings, and what is left of X.
+def median(values: Array) -> float:
+    """Zero of no values. For few, NumPy's own takes ten times as long."""
+    rising = np.sort(values)
+    return (
+        float(rising[(len(rising) - 1) // 2] + rising[len(rising) // 2]) / 2 if len(rising) else 0
+    )
 
-    An area with no loading takes no part.
+
+def _rough_fit(areas: Areas, X: Array, given: Array | None) -> tuple[Array, float]:
+    """Coefficients, unless they are ``given``, and a typical size of the residuals.
+
+    The weights of the fit are those that a δ² of the median variance would give.
     """
-    mass = groups.sums(loading**2)
-    centres = np.column_stack([groups.sums(loading * x) for x in X.T])
-    centres /= np.where(mass > 0, mass, 1)[:, None]
-    return mass, centres, (X - loading[:, None] * centres[groups.codes])[loading > 0]
+    sampled, variances = areas.sampled, areas.variances
+    X, y = X[sampled], ((areas.y - areas.offset) / (areas.gain * areas.effect_scale))[sampled]
+    typical = median(variances[variances > 0])
+    if given is None:
+        sd = np.sqrt(1 + variances / (typical or 1))
+        given = np.linalg.lstsq(X / sd[:, None], y / sd)[0].astype(float)
+    residuals = y - X @ given
+    return given, float(np.sqrt(typical + median(residuals**2)) or np.abs(residuals).max() or 1)
 
 
 def between(groups: Groups, X: Array, known: Mask) -> tuple[int, Array]:
@@ -143,34 +180,26 @@ def between(groups: Groups, X: Array, known: Mask) -> tuple[int, Array]:
     return len(first), rotation[singular < 1e-9 * np.linalg.norm(X)]
 
 
-def standardise(
-    areas: Areas, restricted: Mask, beta_prior: Normal | None, groups: Groups | None
-) -> Scaled:
-    """``groups`` are those of a shared effect, if the model has one."""
+def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | None) -> Scaled:
     sampled, b = areas.sampled, areas.effect_scale
     X, basis = _orthonormal_basis(areas) if areas.within is None else _within_basis(areas)
     size, given = areas.gain * b, None
     if areas.within is not None and beta_prior is not None:
         given = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0]).astype(float)
-    y = (areas.y - areas.offset) / size
-    rough, fitted, scale = rough_fit(X, y, areas.variances, sampled, given)
-    offset, unit = areas.offset + fitted * size, scale * size
+    rough, scale = _rough_fit(areas, X, given)
+    offset, unit = areas.offset + X @ rough * size, scale * size
     variance = np.minimum(np.maximum(areas.variances / scale**2, EXACT), UNSAMPLED / 2)
     origin = basis @ rough
 
     # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
     # What grows without limit then keeps to its own axes, and Cholesky factors stay accurate.
     active = sampled | restricted
-    if areas.within is None:
-        change = orthonormaliser(X, active)
-    else:
-        # The records' rows stand in for any direction that the areas leave open.
-        spare = 1e-3 * np.eye(X.shape[1])
-        change = orthonormaliser(np.vstack([X, spare]), np.append(active, [True] * len(spare)))
-    if groups:
-        change = change @ axes(split_by_group(groups, active / b, X @ change)[2])[1]
-    else:
-        change = turned(change, X, variance, sampled)
+    # The records' rows stand in for any direction that the areas leave open.
+    spare = (areas.within is not None) * 1e-3 * np.eye(X.shape[1])
+    change = _orthonormaliser(np.vstack([X[active], spare]))
+    # Unequal spare rows break the ties between axes that equal variances would leave.
+    ties = np.diag(1e-3 * np.arange(1, X.shape[1] + 1))
+    change = change @ _axes(np.vstack([X[sampled] @ change / np.sqrt(variance)[:, None], ties]))[1]
     basis = basis @ change * scale
 
     beta_mean = beta_precision = None

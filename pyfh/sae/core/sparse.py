@@ -9,7 +9,7 @@ from scipy.sparse.linalg import spilu
 
 from pyfh.errors import TooLargeError
 from pyfh.posterior import Array
-from pyfh.sae.core._sparse import Factor, Pattern, Rows, postorder
+from pyfh.sae.core._sparse import Factor, Pattern, postorder
 from pyfh.sae.inputs.columns import Codes
 
 #: Any of SciPy's sparse arrays.
@@ -26,7 +26,8 @@ class Form:
     The ``multipliers`` hold linear constraints, and the last ``dense`` rows may be full: those of
     the coefficients and of the 1. Only the matrices' lower triangles are read. A factor's vectors
     have the nodes in another order, with node i at ``position[i]``. The factor also has an entry
-    wherever one of the ``links`` has.
+    wherever one of the ``links`` has. The first nodes may be independent: further weights, times
+    the rows of ``shapes``, add up to their variances.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Form:
         multipliers: int = 0,
         dense: int = 1,
         links: Sequence[Matrix] = (),
+        shapes: Array | None = None,
     ) -> None:
         self.size = size = base[0].shape[0]
         border = size - dense
@@ -56,11 +58,14 @@ class Form:
                 "the neighbours are those of a map, use fewer covariates, or fit regions apart."
             ) from None
         places = [self.locate(entries[0], entries[1]) for entries in lower]
-        self._base = np.bincount(places[0], lower[0][2], self.pattern.start[-1]).astype(float)
+        self.base = np.bincount(places[0], lower[0][2], self.pattern.start[-1]).astype(float)
+        shapes = np.empty((0, 0)) if shapes is None else shapes
         self._terms: Any = (
             np.cumsum([len(where) for where in places[1:]], dtype=np.intc),
-            np.concatenate(places[1:]),
-            np.concatenate([entries[2] for entries in lower[1:]]),
+            np.concatenate([np.empty(0, np.intc), *places[1:]]),
+            np.concatenate([[], *(entries[2] for entries in lower[1:])]),
+            self.pattern.start[self.position[: shapes.shape[1]]],
+            shapes,
         )
         #: Roughly the multiplications in one factorisation.
         self.work = float(np.square(np.diff(self.pattern.start) + 6.0).sum() / 2)
@@ -69,8 +74,24 @@ class Form:
         """Where these entries of the matrix are among a factor's ``entries``."""
         return self.pattern.locate(self.position[rows], self.position[columns])
 
-    def factor(self) -> Factor:
-        return Factor(self.pattern, self._base, *self._terms)
+    def factor(self, base: Array | None = None) -> Factor:
+        """``base`` stands in for the form's own, with a column for each of the four matrices."""
+        base = np.repeat(self.base[:, None], LANES, axis=1) if base is None else base
+        return Factor(self.pattern, base, *self._terms)
+
+    def pairs(self, rows: Matrix, lower: bool = False) -> Matrix:
+        """For each row r, the entries of r'r: as a sparse row over a factor's entries.
+
+        Those off the diagonal count twice, unless only the ``lower`` triangle is wanted.
+        """
+        counts = np.diff(rows.indptr)
+        row = np.repeat(np.arange(len(counts)), counts)
+        first = np.repeat(np.arange(rows.nnz), counts[row])
+        ends, row = np.append(0, np.cumsum(counts**2)), row[first]
+        second = rows.indptr[row] + (np.arange(len(first)) - ends[row]) % counts[row]
+        values = rows.data[first] * rows.data[second] * np.where(lower & (first != second), 0.5, 1)
+        places = self.locate(rows.indices[first], rows.indices[second])
+        return sparse.csr_array((values, places, ends), (len(counts), len(self.base)))
 
     def placed(self, matrix: Matrix) -> Matrix:
         """A matrix that multiplies (x, 1), made to multiply a factor's vectors."""
@@ -79,25 +100,9 @@ class Form:
         return sparse.csr_array((matrix.data, columns, matrix.indptr), (matrix.shape[0], self.size))
 
 
-class Product:
-    """A sparse matrix, and its transpose, that multiply four vectors at once."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        self.shape = matrix.shape
-        self._rows, self._columns = Rows(sparse.csr_array(matrix)), Rows(sparse.csr_array(matrix.T))
-
-    def __call__(self, x: Array) -> Array:
-        self._rows.times(x, out := np.empty((self.shape[0], LANES)))
-        return out
-
-    def back(self, x: Array) -> Array:
-        self._columns.times(x, out := np.empty((self.shape[1], LANES)))
-        return out
-
-
 def compute(factor: Factor, weights: Array) -> Array:
     """The three rows of `Factor.compute` for each column of ``weights``, which is by term."""
-    return factor.compute(batches(weights)).reshape(3, -1)[:, : weights.shape[1]]
+    return factor.compute(batches(weights)).swapaxes(0, 1).reshape(3, -1)[:, : weights.shape[1]]
 
 
 def batches(weights: Array) -> Array:
@@ -126,6 +131,8 @@ def _lower(matrix: Matrix) -> tuple[Codes, Codes, Array]:
 
 def _ordering(rows: Codes, columns: Codes, size: int) -> Any:
     """Each node's place in a minimum-degree order, which keeps the factor sparse."""
+    if not len(rows):
+        return np.arange(size)
     graph = sparse.csc_array((np.ones(len(rows)), (rows, columns)), (size, size))
     graph = graph + graph.T
     # A node that is linked to very many goes last unasked, because the search is slow on those.

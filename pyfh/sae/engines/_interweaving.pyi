@@ -4,7 +4,6 @@ from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
 
 from pyfh._kernels import Step
-from pyfh.sae.core._cells import Cells
 
 @disjoint_base
 class Directions:
@@ -12,4 +11,4 @@ class Directions:
 
 @disjoint_base
 class Interweaving(Step):
-    def __init__(self, plan: object, cells: Cells | None) -> None: ...
+    def __init__(self, plan: object) -> None: ...

@@ -6,35 +6,38 @@ from time import perf_counter
 from pyfh._chains import require_memory, whole_number
 from pyfh._schedule import Schedule
 from pyfh.errors import InputError, listing
-from pyfh.sae.engines import gibbs
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.engines.exact import sample_exactly
+from pyfh.sae.engines.gibbs import Gibbs
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import require_proper
 
 
-def _needs_draws(spec: Spec) -> list[str]:
-    """The features that keep a Spec from being computed without draws."""
-    known = [part.keyword for part in spec.parts if part.gaussian] if spec.structures else []
-    return [name for name in spec.features if name not in known]
-
-
 def _eblup_refuses(spec: Spec) -> list[str]:
     given = [name for name in ("transform", "beta_prior") if spec.arguments[name]]
-    return given + ([] if spec.features == ["covariate_se"] else _needs_draws(spec))
+    if spec.features == ["covariate_se"]:
+        return given
+    linear = [x.keyword for x in spec.parts if x.gaussian and x.keyword != "covariate_se"]
+    return given + [name for name in spec.features if name not in linear]
 
 
-def _gibbs_refuses(spec: Spec) -> list[str]:
-    return ["restrict='prior'"] if spec.restricts_prior else [x.keyword for x in spec.structures]
+def _two_stages(spec: Spec) -> list[str]:
+    return ["restrict='prior'"] * spec.restricts_prior
+
+
+def is_conjugate(spec: Spec) -> bool:
+    """Whether every conditional of the Gibbs sampler is standard."""
+    plain = all(part.keyword == "df" for part in spec.parts) and spec.areas.within is None
+    return plain and not (spec.linked or spec.curved) and len(spec.region.sets) < 2
 
 
 #: What a Spec has that each engine cannot fit. The samplers come first, with the best first.
 REFUSES: dict[str, Callable[[Spec], list[str]]] = {
     "exact": lambda spec: spec.features,
-    "gibbs": _gibbs_refuses,
+    "gibbs": lambda spec: _two_stages(spec) if is_conjugate(spec) else ["these parts"],
     "metropolis": lambda spec: [] if spec.restricts_prior else ["anything but restrict='prior'"],
-    "structured": lambda spec: [] if spec.structures else ["independent areas"],
-    "integrate": _needs_draws,
+    "structured": _two_stages,
+    "integrate": _two_stages,
     "eblup": _eblup_refuses,
 }
 SAMPLERS = ("exact", "gibbs", "metropolis", "structured")
@@ -47,11 +50,14 @@ def require(engine: str, spec: Spec) -> None:
 
 def sampler_for(spec: Spec, method: str | None) -> str:
     methods = [name for name in SAMPLERS if not REFUSES[name](spec)]
+    if method == "gibbs" and method not in methods and not spec.structures:
+        # The name stands for whichever Markov chain independent areas need.
+        method = "structured"
     if method is not None and method not in methods:
         raise InputError(
             f"method={method!r} does not fit this model, which takes "
             f"{listing(map(repr, methods))}. 'exact' is for the plain model, 'metropolis' for "
-            "restrict='prior', and 'structured' for space, time and several responses."
+            "restrict='prior', and 'structured' for any other."
         )
     return method or methods[0]
 
@@ -76,14 +82,17 @@ def sample(spec: Spec, schedule: Schedule, method: str, sweeps: int | None) -> D
 
         sweeps = None if sweeps is None else whole_number("sweeps", sweeps)
         draws = sample_two_stages(spec, schedule, sweeps)
-    elif method == "structured":
-        from pyfh.sae.engines.structured.sampling import sampler_of
+    elif method == "structured" and spec.gaussian:
+        from pyfh.sae.engines.latent.gaussian import Gaussian
 
-        sampler = sampler_of(spec, schedule)
-        draws = gibbs.until_converged(sampler, schedule.thin or sampler.pilot())
+        draws = Gaussian(spec, schedule).sample()
+    elif method == "structured":
+        from pyfh.sae.engines.latent.hamiltonian import Hamiltonian
+
+        draws = Hamiltonian(spec, schedule).sample()
     elif method == "exact":
         draws = sample_exactly(spec, schedule)
     else:
-        draws = gibbs.sample_by_gibbs(spec, schedule)
+        draws = Gibbs(spec, schedule).sample()
     draws.info["seconds"] = perf_counter() - began
     return draws

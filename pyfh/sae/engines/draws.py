@@ -46,6 +46,11 @@ class Draws:
         """Which quantities have not converged, if any."""
         if self.info["method"] == "exact":
             return None
+        if "time_limit" in self.info:
+            return (
+                f"The chains have not converged: they stopped at the time limit of "
+                f"{self.info['time_limit']:,g} seconds. Raise time_limit=."
+            )
         theta, series = self.arrays["theta"], self.parameters
         if theta.shape[1] > 1:
             thin = screening_thin(*theta.shape[:2])
@@ -61,6 +66,11 @@ class Draws:
                     if np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
                         series[self.spec.columns.name(i)] = theta[..., i]
         return convergence_problem(series)
+
+
+def user_units(spec: Spec) -> Array:
+    """Rows of offset, unit, lower and upper bound, with which a kernel reports θ."""
+    return np.array([spec.scaled.offset, spec.scaled.unit, *spec.bounds])
 
 
 def in_user_units(spec: Spec, theta: Array, rows: Array) -> dict[str, Array]:

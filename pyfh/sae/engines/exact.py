@@ -7,9 +7,9 @@ from pyfh._random import Stream
 from pyfh._schedule import Schedule
 from pyfh.posterior import Array
 from pyfh.sae.engines._exact import Exact, Fits, Run
-from pyfh.sae.engines.chains import advance, user_units
-from pyfh.sae.engines.draws import Draws, finished
+from pyfh.sae.engines.draws import Draws, finished, user_units
 from pyfh.sae.engines.marginal import Marginal
+from pyfh.sae.engines.sampler import advance
 from pyfh.sae.spec import Spec, once
 
 

@@ -71,7 +71,8 @@ class Mixtures:
             for k, probability in wanted.items():
                 quantile = mixture_quantile(self.weights(), means, sds, probability)
                 table[k, rows] = areas.link.inverse(quantile)
-        table[:, areas.exact] = np.outer([1, 0, 1, 1, 1], areas.direct[areas.exact])
+        fixed = self.spec.region.fixed
+        table[:, fixed] = np.outer([1, 0, 1, 1, 1], self.spec.region.lower[fixed])
         return dict(zip(self.COLUMNS, table, strict=True))
 
 

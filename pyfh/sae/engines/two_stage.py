@@ -10,9 +10,9 @@ from pyfh._schedule import Schedule
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.engines._two_stage import AreaStage, Region, Target
-from pyfh.sae.engines.chains import advance, user_units
-from pyfh.sae.engines.draws import Draws, in_user_units
+from pyfh.sae.engines.draws import Draws, in_user_units, user_units
 from pyfh.sae.engines.marginal import Marginal, regress
+from pyfh.sae.engines.sampler import advance
 from pyfh.sae.spec import Spec
 
 # The posterior is skewed towards large δ². Under a lighter-tailed proposal, chains stick there.

@@ -15,7 +15,7 @@ from pyfh.errors import InputError
 from pyfh.io.writing import PathLike, atomic_write
 from pyfh.sae.registry import VALUES, value_class
 
-FORMAT, VERSION = "pyfh fit", 3
+FORMAT, VERSION = "pyfh fit", 4
 _DOCUMENT = "fit.json"
 
 
@@ -40,8 +40,8 @@ def read(path: Path) -> dict[str, Any]:
             )
         contents = {name: _decode(value, archive) for name, value in document.items()}
     model = contents["model"]
-    # Up to 0.3.2, which had no total_from, periods that overlap were independent by default.
-    if "total_from" not in model and model.get("time") is not None:
+    # Before format 4, periods that overlap were independent by default.
+    if document["version"] < 4 and model.get("time") is not None:
         model["error_correlation"] = model.get("error_correlation") or [0.0]
     return contents
 

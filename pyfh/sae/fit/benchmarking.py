@@ -80,7 +80,7 @@ def _within_region(spec: Spec, theta: Array) -> Array:
             f"Benchmarking would break the bounds of {spec.columns.named(outside)}. Instead give "
             "the total as a constraint, with Constraints(total=)."
         )
-    if (totals := region.totals) and totals.binding:
+    for totals in filter(lambda totals: totals.binding, region.sets):
         excess = totals.groups.weighted_sums(theta, totals.weights) - totals.amounts
         excess = (np.abs(excess) if totals.exact else excess).max(axis=(0, 1))
         if (broken := excess > 1e3 * totals.sums(rounding)).any():

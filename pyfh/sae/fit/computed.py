@@ -25,13 +25,18 @@ class IntegratedFit(AreaResult):
     def __init__(self, spec: Spec, model: Any) -> None:
         self.spec, self.model, self.info = spec, model, {"method": "integrate"}
         self.quadrature: Any
-        if spec.structures:
-            from pyfh.sae.engines.structured.quadrature import quadrature_of
+        if spec.features or spec.areas.finite:
+            from pyfh.sae.engines.latent.integration import quadrature_of
 
             self.quadrature = quadrature_of(spec)
         else:
             self.quadrature = Quadrature(spec)
         self._tables: dict[float, dict[str, Array]] = {}
+
+    @property
+    def totals(self) -> Totals | None:
+        totals = self.spec.region.totals
+        return totals if totals and totals.binding else None
 
     def _reach(self, name: str) -> float:
         return self.quadrature.reach(name)
@@ -44,8 +49,8 @@ class IntegratedFit(AreaResult):
         return self._tables[level]
 
     def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
-        if not self.spec.areas.link.linear:
-            raise InputError("Under a transform, a change needs draws. Use sample().")
+        if not (self.spec.areas.link.linear and hasattr(self.quadrature, "contrasts")):
+            raise InputError("Unless the model is Gaussian, a change needs draws. Use sample().")
         changes = partial(self.quadrature.contrasts, _differences(self.spec, first, second))
         order = self._moment_orders().theta
         return estimate_columns(changes, level, np.minimum(order[first], order[second]), True)
@@ -61,21 +66,21 @@ class IntegratedFit(AreaResult):
         return Evidence(self.spec, self.estimates(), self.summary()["median"], bayesian=True)
 
     def _method(self) -> str:
-        return "Posterior by quadrature"
+        return "Posterior by quadrature" + " and expectation propagation" * (not self.spec.gaussian)
 
     def _notes(self) -> list[str]:
         return self._readings() + self._moment_notes()
 
 
 def predictor(spec: Spec, method: str | None) -> Predictor:
-    if spec.structures:
-        from pyfh.sae.engines.structured.eblup import StructuredEblup
-
-        return StructuredEblup(spec, method or "reml")
     if spec.arguments["covariate_se"]:
         from pyfh.sae.engines.ybarra_lohr import YbarraLohr
 
         return YbarraLohr(spec, method)
+    if spec.parts:
+        from pyfh.sae.engines.latent.eblup import LatentEblup
+
+        return LatentEblup(spec, method or "reml")
     return Eblup(spec, method or "reml")
 
 
@@ -120,9 +125,7 @@ class EblupFit(Summable):
     def _method(self) -> str:
         how = self._eblup.method.upper().replace("MOMENTS", "moments")
         benchmarks = self._benchmark_words()
-        return (
-            f"EBLUP, with {'the variances' if self.spec.structures else 'δ²'} by {how}{benchmarks}"
-        )
+        return f"EBLUP, with {'the variances' if self.spec.parts else 'δ²'} by {how}{benchmarks}"
 
     def _notes(self) -> list[str]:
         return self._readings() + self._eblup.notes

@@ -23,7 +23,7 @@ _METHODS = {
     "exact": "independent",
     "gibbs": "Gibbs",
     "metropolis": "Metropolis-Hastings",
-    "structured": "effects integrated out",
+    "structured": "latent Gaussian",
 }
 
 
@@ -108,7 +108,7 @@ class Fit(Summable, Posterior):
 
     def _area_columns(self, level: float) -> dict[str, Array]:
         region = self.spec.region
-        bounds = np.array([region.lower, region.upper]) if self.spec.normalised else None
+        bounds = np.array([region.lower, region.upper]) if self.spec.linked else None
         described = partial(describe, self.arrays["theta"], bounds=bounds)
         return estimate_columns(described, level, self._orders(), self.spec.areas.link.linear)
 

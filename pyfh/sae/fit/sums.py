@@ -118,8 +118,9 @@ class Summable(AreaResult):
         self, weights: Column | None = None, *, average: bool = False, level: float = 0.95
     ) -> pd.DataFrame:
         """``aggregate`` by the model's ``nested_in``, so that districts agree with their areas."""
-        if not self.spec.effects:
+        found = [part for part in self.spec.effects if part.keyword == "nested_in"]
+        if not found:
             raise InputError("This model has no nested_in=: use aggregate(by=).")
-        groups = self.spec.effects[0].groups
+        groups = found[0].groups  # type: ignore[attr-defined]
         table = self.aggregate(groups.by_area(), weights, average=average, level=level)
         return table.rename_axis([groups.labels.name, *table.index.names[1:]])

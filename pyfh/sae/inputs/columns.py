@@ -119,6 +119,9 @@ class Columns:
         unnamed = cls(labels, rows, sheet)
         if isinstance(area, str):
             labels = unnamed._noted(*unnamed._sheet_with(area).labels(area))
+        elif unnamed.names_several(area):
+            groups = unnamed.groups(area, "area")
+            labels = groups.labels[groups.codes]
         elif area is not None:
             labels = pd.Index(unnamed.values(area, "area"), name=getattr(area, "name", None))
         if isinstance(labels, pd.MultiIndex):
@@ -306,8 +309,18 @@ class Columns:
         )
         return weights
 
+    def names_several(self, value: Any) -> bool:
+        """Whether this is a list of columns, and not of one label for each area."""
+        if not (isinstance(value, list | tuple) and value and self.sheet):
+            return False
+        if not all(isinstance(name, str) for name in value):
+            return False
+        return len(value) != len(self.labels) or set(value) <= set(self.headers)
+
     def groups(self, value: Any, argument: str) -> Groups:
-        """The groups of a column, or one group of all the areas for None."""
+        """The groups of a column or of several together, or one group of all areas for None."""
+        if self.names_several(value):
+            return _combined([Columns.groups(self, name, argument) for name in value])
         if value is None:
             return Groups.single(len(self.labels))
         codes, labels = pd.factorize(self.values(value, argument))
@@ -351,6 +364,22 @@ class Columns:
                 f"{listing(groups.labels[~np.isfinite(amounts)])}: every group needs one."
             )
         return amounts
+
+
+def _combined(each: list[Groups]) -> Groups:
+    """Each combination that occurs, with a label such as "Adams, 18-24"."""
+    if len(each) == 1:
+        return each[0]
+    codes, found = pd.MultiIndex.from_arrays([groups.codes for groups in each]).factorize()
+    parts = [groups.labels[found.get_level_values(k)].map(str) for k, groups in enumerate(each)]
+    name = ", ".join(str(groups.labels.name) for groups in each)
+    labels = pd.Index(list(map(", ".join, zip(*parts, strict=True))), name=name)
+    if not labels.is_unique:
+        raise InputError(
+            f"Two combinations of {name} both read {listing(labels[labels.duplicated()])}. Take "
+            "the commas out of their labels."
+        )
+    return Groups(codes, labels)
 
 
 def _by_group(amounts: pd.Series, groups: Groups, argument: str) -> Array:

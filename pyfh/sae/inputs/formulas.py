@@ -45,15 +45,22 @@ def response_name(formula: str) -> str | None:
     return side.strip("`") if re.fullmatch(r"[\w.]+|`[^`]+`", side) else None
 
 
-def by_response(formula: str) -> dict[str, str]:
-    """A formula for each response, by name. Plus signs outside any brackets separate them."""
-    (left, right), terms, depth = split(formula), [""], 0
-    for token in re.findall(r"`[^`]*`|.", left):
+def summands(side: str) -> list[str]:
+    """What the plus signs outside any brackets separate."""
+    terms, depth = [""], 0
+    for token in re.findall(r"`[^`]*`|.", side):
         depth += (token in "([{") - (token in ")]}")
         if token == "+" and not depth:
             terms.append("")
         else:
             terms[-1] += token
+    return terms
+
+
+def by_response(formula: str) -> dict[str, str]:
+    """A formula for each response, by name."""
+    left, right = split(formula)
+    terms = summands(left)
     if len(terms) == 1:
         return {left.strip("`"): formula}
     found = {term.strip().strip("`"): f"{term.strip()} ~ {right}" for term in terms}

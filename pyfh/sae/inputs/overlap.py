@@ -20,6 +20,12 @@ def _periods(columns: Columns) -> tuple[Periods, int] | None:
     return found, round(np.ptp(found.starts) / columns.steps.max())
 
 
+def steps_covered(columns: Columns) -> int:
+    """The number of a panel's steps of which each period is the mean."""
+    found = _periods(columns)
+    return 1 if found is None else max(round(found[0].years / found[1]), 1)
+
+
 def _shared(years: int, step: int) -> list[float]:
     """By lag, the share of its years that a period has in common with another.
 

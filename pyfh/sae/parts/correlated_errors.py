@@ -11,9 +11,7 @@ from scipy import sparse
 from pyfh.errors import InputError, TooLargeError, listing
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.field import Field, Precision, Values
 from pyfh.sae.core.part import Part, Structure
-from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Columns
 from pyfh.sae.inputs.panel import Panel, Stacked
 from pyfh.sae.registry import Options
@@ -52,7 +50,7 @@ def bind(options: Options, columns: Columns, areas: Areas) -> Part:
         "Each must lie well within -1 and 1, and together they must make a positive definite "
         "matrix. Overlapping five-year tables have [0.8, 0.6, 0.4, 0.2].",
     )
-    return CorrelatedErrors(given, len(areas), cell, blocks, 0.9 * least)
+    return CorrelatedErrors(given, len(areas), cell, blocks)
 
 
 def _by_lag(options: Options, cells: Panel) -> tuple[Any, Array]:
@@ -96,14 +94,13 @@ def _between_responses(options: Options, cells: Stacked, areas: Areas) -> tuple[
 
 @dataclass(frozen=True, eq=False)
 class CorrelatedErrors(Structure):
-    """By area: its noisy cells (or -1), their correlations, and a share of I that those hold."""
+    """By area: its noisy cells (or -1), and their correlations."""
 
     given: Any
     count: int
     cell: Codes
     blocks: Array
-    rest: Array
-    keyword, in_prior = "error_correlation", False
+    keyword = "error_correlation"
 
     def arguments(self) -> dict[str, Any]:
         return {"error_correlation": self.given}
@@ -122,15 +119,5 @@ class CorrelatedErrors(Structure):
     def error_correlation(self) -> Any:
         return self._matrix(self.blocks)
 
-    def fields(self, scaled: Scaled) -> list[Field]:
-        shared = self.blocks - self.rest[:, None, None] * np.eye(self.cell.shape[1])
-        area, slot = np.nonzero(self.cell >= 0)
-        noisy, loading, rest = self.cell[area, slot], np.zeros(self.count), np.ones(self.count)
-        loading[noisy], rest[noisy] = np.sqrt(scaled.variance[noisy]), self.rest[area]
-
-        def precision(values: Values) -> Precision:
-            ones = np.ones(len(next(iter(values.values()))))
-            return [ones], 0 * ones
-
-        terms = [self._matrix(np.linalg.inv(shared).astype(float))]
-        return [Field("error", np.arange(self.count), terms, precision, loading, rest=rest)]
+    def error_precision(self) -> Any:
+        return self._matrix(np.linalg.inv(self.blocks).astype(float))

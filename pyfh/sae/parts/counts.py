@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, expit, gammaincc, gammaln, xlog1py, xlogy
+from scipy.special import betainc, expit, gammaincc, gammaln, xlogy
 
 from pyfh.posterior import Array
-from pyfh.sae.core._cells import Density
-from pyfh.sae.core.part import Likelihood
-from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.core.part import Family, Likelihood
 from pyfh.sae.inputs.columns import Codes
-from pyfh.sae.parts._counts import CountDensity
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 _WEIGHTS /= _WEIGHTS.sum()
@@ -26,17 +23,10 @@ class Counts(Likelihood):
     events: Array
     size: Array
     shift: Array
-    logit = False
+    kind = ""
 
-    def density(self, scaled: Scaled, copies: int = 1) -> Density:
-        rows = (
-            scaled.offset + self.shift,
-            scaled.unit,
-            self.events * scaled.sampled,
-            self.size * scaled.sampled,
-        )
-        offset, unit, events, size = (np.repeat(scaled.pad(row), copies) for row in rows)
-        return CountDensity(offset, unit, self.logit, events, size)
+    def family(self) -> Family:
+        return Family(self.kind, events=self.events, trials=self.size, shift=self.shift)
 
     def _moments(self, eta: Array) -> tuple[Array, Array]:
         """The mean and variance of a count of size 1."""
@@ -87,7 +77,7 @@ class Counts(Likelihood):
 
 
 class Binomial(Counts):
-    keyword, logit = "binomial likelihood", True
+    keyword, kind = "binomial likelihood", "binomial"
 
     def _moments(self, eta: Array) -> tuple[Array, Array]:
         chance: Array = expit(eta)
@@ -101,14 +91,13 @@ class Binomial(Counts):
     def _start(self) -> Array:
         return np.log((self.events + 0.5) / (self.size - self.events + 0.5))
 
-    def log_density(self, eta: Array, area: int) -> Array:
-        k, n, p = self.events[area], self.size[area], expit(eta + self.shift[area])
-        ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-        return ways + xlogy(k, p) + xlog1py(n - k, -p)
+    def log_constants(self) -> Array:
+        k, n = self.events, self.size
+        return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
 class Poisson(Counts):
-    keyword = "Poisson likelihood"
+    keyword, kind = "Poisson likelihood", "poisson"
 
     def _moments(self, eta: Array) -> tuple[Array, Array]:
         return np.exp(eta), np.exp(eta)
@@ -119,6 +108,5 @@ class Poisson(Counts):
     def _start(self) -> Array:
         return np.log((self.events + 0.5) / np.maximum(self.size, 1e-300))
 
-    def log_density(self, eta: Array, area: int) -> Array:
-        k, mean = self.events[area], self.size[area] * np.exp(eta + self.shift[area])
-        return xlogy(k, mean) - mean - gammaln(k + 1)
+    def log_constants(self) -> Array:
+        return xlogy(self.events, self.size) - gammaln(self.events + 1)

@@ -1,8 +1,8 @@
 """``covariate_se=``: covariates that are themselves estimates (Ybarra and Lohr 2008).
 
 A covariate's true value has a normal prior, whose mean is a regression on the other covariates.
-That regression and its variance are learned. The true values are integrated out, which pulls each
-observed value towards its prior and widens the area's spread.
+That regression and its variance are learned. Given that variance and the covariate's slope, the
+model is normal, so those two are parameters and the errors are a field.
 """
 
 import re
@@ -11,17 +11,40 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
 from pyfh.errors import InputError, listing
 from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Maker, Part
+from pyfh.sae.core.field import Field, Parameter, Precision, Values, Variance, constant
+from pyfh.sae.core.part import Part
+from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Columns, title
-from pyfh.sae.parts._covariate_error import CovariateTerm
 from pyfh.sae.registry import Options
+
+# The variance with which a standardised coefficient is tied to the parameter that stands for it.
+_TIE = 1e-7
+# A slope of exactly zero would give the field no variance.
+_LEAST_SLOPE = 1e-5
+
+
+@dataclass(frozen=True)
+class Slope(Parameter):
+    """What a covariate adds to a typical standardised area, for each sd. It has β's prior."""
+
+    start: float
+    limits, range = (-1e6, 1e6), (-np.inf, np.inf)
+
+    def value(self, x: Array) -> Array:
+        return x
+
+    def coordinate(self, value: Array) -> Array:
+        return value
+
+    def log_prior(self, x: Array) -> Array:
+        return 0 * x
 
 
 class Noisy(NamedTuple):
@@ -89,22 +112,56 @@ class CovariateErrors(Part):
     def settings(self) -> dict[str, str]:
         return {"Covariates with errors": listing(self.errors)}
 
-    def step(self, scaled: Scaled) -> Maker:
-        # Each covariate's coefficient, per unit of `observed`, is a row of this times (1, β).
-        slopes = np.column_stack([scaled.origin, scaled.basis])
-        slopes = np.array([slopes[noisy.column] * noisy.sd for noisy in self.covariates])
-        # The changes of β that add 1 to one of those, and nothing to the other covariates' fit.
-        per_unit = scaled.loading / scaled.effect_unit
-        own = np.column_stack([noisy.observed * per_unit for noisy in self.covariates])
-        trades = np.linalg.lstsq(scaled.X, own)[0].T
-        trades = trades / np.einsum("ij,ij->i", slopes[:, 1:], trades)[:, None]
-        return lambda work, values: CovariateTerm(self.covariates, slopes, trades, per_unit)
-
-    def spread(self, spread: Array, scaled: Scaled, fitted: pd.Series) -> Array:
-        for name, noisy in zip(self.errors, self.covariates, strict=True):
-            true = max(1 - noisy.error.mean(), 0.1)
-            left = noisy.error * true / (noisy.error + true)
-            spread = (
-                spread + left * (fitted[name] * noisy.sd * scaled.loading / scaled.effect_unit) ** 2
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        # Flat on the variance near 0, where one flat on the sd would leave the slope improper.
+        true = VariancePrior(1, scale=1)
+        return [
+            parameter
+            for k, noisy in enumerate(self.covariates)
+            for parameter in (
+                Variance(f"true variance {k}", true, 1),
+                Slope(f"slope {k}", float(_slope(scaled, noisy)[-1])),
             )
-        return spread
+        ]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        return [_field(scaled, noisy, k) for k, noisy in enumerate(self.covariates)]
+
+
+def _slope(scaled: Scaled, noisy: Noisy) -> Array:
+    """The row that gives the `Slope` from (β, 1)."""
+    row = np.append(scaled.basis[noisy.column], scaled.origin[noisy.column])
+    return row * noisy.sd / scaled.effect_unit
+
+
+def _field(scaled: Scaled, noisy: Noisy, k: int) -> Field:
+    """With b the slope, e an area's error in its sds and α the true values' regression, the nodes
+    are -b·e and b·α. The true value less its prior mean is then ``observed + (gaps @ nodes)/b``.
+    """
+    (n, q), p, sd = noisy.others.shape, scaled.X.shape[1], np.sqrt(noisy.error)
+    size = n + q + p + 1
+    gaps = sparse.hstack([sparse.diags_array(sd), -noisy.others, sparse.csr_array((n, p + 1))])
+    one = sparse.csr_array(([1.0], ([0], [size - 1])))
+    observed = sparse.csr_array(noisy.observed[:, None]) @ one
+    tie = sparse.csr_array(np.append(np.zeros(n + q), _slope(scaled, noisy))[None])
+    crossed, tied = gaps.T @ observed, tie.T @ one
+    terms = [
+        sparse.diags_array(1.0 * (np.arange(size) < n)),
+        gaps.T @ gaps,
+        crossed + crossed.T,
+        tie.T @ tie,
+        tied + tied.T,
+        one.T @ one,
+    ]
+
+    def precision(values: Values) -> Precision:
+        true, b = values[f"true variance {k}"], values[f"slope {k}"]
+        b = np.copysign(np.maximum(np.abs(b), _LEAST_SLOPE), b)
+        weights = [b**-2, b**-2 / true, 1 / (b * true), constant(values) / _TIE, -b / _TIE]
+        weights.append(b**2 / _TIE + noisy.observed @ noisy.observed / true)
+        return weights, -n * np.log(true) - (n + q) * np.log(b**2)
+
+    # No cell loads on α; the last of its nodes only tells the field its size.
+    nodes = np.column_stack([np.arange(n), np.full(n, n + q - 1)])
+    loading = np.column_stack([sd * scaled.loading, np.zeros(n)])
+    return Field("shared", nodes, terms, precision, loading, bordered=True)

@@ -1,7 +1,6 @@
 """``nested_in=``: an effect u ~ N(0, τ²) that the areas of a district share."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,27 +9,22 @@ from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.field import Field, Parameter, Variance, independent
-from pyfh.sae.core.part import Effect, Maker, Orders, Part, Variable
+from pyfh.sae.core.part import Effect, Orders, Part, Variable
 from pyfh.sae.core.priors import PROPER, VariancePrior
-from pyfh.sae.core.scaled import Scaled, between, split_by_group
-from pyfh.sae.inputs.columns import Columns, Mask
-from pyfh.sae.parts._districts import DistrictTerm, Fused
+from pyfh.sae.core.scaled import Scaled, between
+from pyfh.sae.inputs.columns import Columns, Groups, Mask
 from pyfh.sae.registry import Options
 
 
 def bind(options: Options, columns: Columns, areas: Areas) -> Part:
-    if options["nested_in"] is None:
-        raise InputError("tau_prior= is for district effects: give nested_in= too.")
-    given = options["tau_prior"]
-    prior = VariancePrior.of(
-        given or "flat_sd", (areas.se / areas.gain)[areas.sampled] ** 2, "tau_prior"
-    )
-    return Districts(columns.groups(options["nested_in"], "nested_in"), prior, given)
+    groups = columns.groups(options["nested_in"], "nested_in")
+    return Districts(*Effect.read_prior(options, areas), groups)
 
 
 @dataclass(frozen=True, eq=False)
 class Districts(Effect):
-    keyword, gaussian = "nested_in", True
+    groups: Groups
+    keyword, always_proper = "nested_in", False
 
     def arguments(self) -> dict[str, Any]:
         return {"nested_in": self.groups.by_area(), "tau_prior": self.given}
@@ -48,29 +42,6 @@ class Districts(Effect):
     def fields(self, scaled: Scaled) -> list[Field]:
         codes, loading = self.groups.codes, scaled.loading
         return [independent("shared", codes, lambda v: v["tau2"], loading=loading, name="u")]
-
-    def step(self, scaled: Scaled) -> Maker:
-        centres = split_by_group(self.groups, scaled.loading * scaled.active, scaled.X)[1]
-        constant = self._between(scaled, scaled.active)[1]
-        prior = self.prior.standardised(scaled.effect_unit)
-        codes = self.groups.codes.astype(np.intc)
-        return lambda work, values: DistrictTerm(
-            work, values, prior, codes, scaled.loading, constant, constant @ centres.T
-        )
-
-    def fused(self, scaled: Scaled, delta2_prior: VariancePrior) -> Maker:
-        loading = scaled.loading
-        mass, centres, within = split_by_group(self.groups, loading * scaled.active, scaled.X)
-        return partial(
-            Fused,
-            prior=delta2_prior.standardised(scaled.scale),
-            tau_prior=self.prior.standardised(scaled.effect_unit),
-            district=self.groups.codes.astype(np.intc),
-            loading=loading,
-            mass=mass,
-            centres=centres,
-            within=within.T @ within,
-        )
 
     def _between(self, scaled: Scaled, known: Mask) -> tuple[int, Array]:
         return between(self.groups, scaled.X / scaled.loading[:, None], known)

@@ -5,9 +5,7 @@ import numpy as np
 from pyfh._kernels import exponentiate
 from pyfh.errors import InputError
 from pyfh.posterior import Array
-from pyfh.sae.core._cells import Curve
 from pyfh.sae.core.link import Link
-from pyfh.sae.parts._links import Exponential
 
 
 class Log(Link):
@@ -26,9 +24,6 @@ class Log(Link):
 
     def slope(self, x: Array) -> Array:
         return 1 / x
-
-    def curve(self, offset: Array, unit: Array) -> Curve:
-        return Exponential(offset, unit, logit=False)
 
     def moments(self, means: Array, sds: Array) -> tuple[Array, Array]:
         # Overflow happens only for unsampled areas, whose moments are not reported.
@@ -61,9 +56,6 @@ class Logit(Link):
 
     def slope(self, x: Array) -> Array:
         return 1 / (x * (1 - x))
-
-    def curve(self, offset: Array, unit: Array) -> Curve:
-        return Exponential(offset, unit, logit=True)
 
 
 class Arcsine(Link):

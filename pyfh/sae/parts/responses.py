@@ -1,6 +1,7 @@
 """``"a + b ~ x"``: the responses of an area have correlated effects."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -24,7 +25,9 @@ class Responses(Structure):
 
     names: list[str]
     units: Array
-    keyword = "several responses"
+    # Any response's prior on its δ², where that differs from the model's.
+    priors: Mapping[int, VariancePrior] = field(default_factory=dict)
+    keyword, has_delta2 = "several responses", True
 
     @property
     def _variances(self) -> list[str]:
@@ -42,7 +45,10 @@ class Responses(Structure):
     def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
         count = len(self.names)
         return [
-            *(Variance(name, prior, scaled.scale) for name in self._variances),
+            *(
+                Variance(name, self.priors.get(k, prior), scaled.scale)
+                for k, name in enumerate(self._variances)
+            ),
             *(Correlation(name, (count - j) / 2) for (j, _), name in self._correlations.items()),
         ]
 

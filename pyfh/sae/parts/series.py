@@ -7,24 +7,45 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pyfh._chains import whole_number
 from pyfh.errors import InputError, TooLargeError
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.field import Correlation, Field, Parameter, Precision, Values, Variance
-from pyfh.sae.core.part import Orders, Part, Structure, Variable
+from pyfh.sae.core.field import (
+    Correlation,
+    Field,
+    Parameter,
+    Precision,
+    Values,
+    Variance,
+    independent,
+)
+from pyfh.sae.core.part import Effect, Orders, Part, Structure, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Columns, Mask
+from pyfh.sae.inputs.overlap import steps_covered
 from pyfh.sae.inputs.panel import Panel
 from pyfh.sae.registry import Options
 
 MOST_NODES = 5_000_000
+# A mean of several steps keeps this share of one step's variance as an effect of its own.
+_OWN_SHARE = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OverTime:
+    common: bool = True
+    span: int | None = None
 
 
 @dataclass(frozen=True)
-class AR1:
+class AR1(_OverTime):
     """A stationary autoregression for each area, with the innovation variance ``time2``.
 
     Its correlation from one step to the next, ``time_rho``, is learned unless ``rho`` gives it.
+    Unless ``common`` is False, a posterior also has a random walk that all areas share, whose steps
+    have the variance ``common2``. Each time is the mean of ``span`` steps: by default 1, or as many
+    as periods such as 2014-2018 cover.
     """
 
     rho: float | None = None
@@ -38,10 +59,10 @@ class AR1:
 
 
 @dataclass(frozen=True)
-class RandomWalk:
+class RandomWalk(_OverTime):
     """A random walk for each area, from zero one step before the first time.
 
-    Each step has the variance ``time2``.
+    Each step has the variance ``time2``. ``common`` and ``span`` are as for `AR1`.
     """
 
     def bind(self, options: Options, columns: Columns, areas: Areas) -> Part:
@@ -62,7 +83,8 @@ def _bind(given: Any, rho: float | None, options: Options, columns: Columns, are
         raise TooLargeError(
             f"A panel holds at most {MOST_NODES:,} areas × time steps. Fit regions apart."
         )
-    return Series(given, rho, columns)
+    span = steps_covered(columns) if given.span is None else whole_number("span", given.span)
+    return Series(given, rho, columns, span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +94,7 @@ class Series(Structure):
     given: Any
     rho: float | None
     cells: Panel
+    span: int
 
     @property
     def keyword(self) -> str:  # type: ignore[override]
@@ -82,7 +105,7 @@ class Series(Structure):
 
     def settings(self) -> dict[str, str]:
         times = self.cells.slot.labels[np.argsort(self.cells.steps)]
-        course = self.given if self.rho not in (None, 1) else self.keyword
+        course = self.keyword + f"(rho={self.rho})" * (self.rho not in (None, 1))
         return {
             "Time": f"{course}, in {self.cells.steps.max()} steps from {times[0]} to {times[-1]}"
         }
@@ -97,7 +120,7 @@ class Series(Structure):
 
     def fields(self, scaled: Scaled) -> list[Field]:
         cells, walk = self.cells, self.rho == 1
-        areas, length = len(cells.area), int(cells.steps.max()) + 1
+        areas, length = len(cells.area), int(cells.steps.max()) + self.span
         step = np.tile(np.arange(length), areas)
         followed = (step < length - 1) * 1.0
         terms: list[Any] = [
@@ -114,9 +137,54 @@ class Series(Structure):
             return [1 / time2, -rho / time2, rho**2 / time2], start - len(step) * np.log(time2)
 
         nodes = cells.area.codes * length + cells.steps[cells.slot.codes]
-        return [Field("own", nodes, terms, precision)]
+        if self.span == 1:
+            return [Field("own", nodes, terms, precision)]
+        return [
+            Field("shared", nodes[:, None] + np.arange(self.span), terms, precision, 1 / self.span),
+            independent("own", np.arange(len(nodes)), lambda values: _OWN_SHARE * values["time2"]),
+        ]
+
+    def common(self, options: Options, areas: Areas) -> tuple[Part, ...]:
+        """The walk that all areas share, unless the covariates give each time its own level."""
+        slot, X = self.cells.slot, areas.X / np.abs(areas.X).max(axis=0).clip(1e-300)
+        level = np.sin(1.0 + slot.codes**2)
+        explained = np.allclose(X @ np.linalg.lstsq(X, level)[0], level, atol=1e-8)
+        if explained or not self.given.common:
+            return ()
+        return (CommonWalk(*Effect.read_prior(options, areas), self.cells, self.span),)
 
     def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
         spare = (known.sum() - scaled.X.shape[1] * scaled.flat_beta) / 2
         time2 = spare + orders.shape + min(orders.shape, 0)
         return replace(orders, variables=orders.variables | {"time2": time2})
+
+
+@dataclass(frozen=True, eq=False)
+class CommonWalk(Effect):
+    """Without it, whatever moves all areas alike would make them all miss together."""
+
+    cells: Panel
+    span: int
+
+    def settings(self) -> dict[str, str]:
+        return {"Common to all areas": "a random walk over time"}
+
+    def variables(self, scaled: Scaled) -> list[Variable]:
+        return [Variable("common2", scaled.effect_unit**2)]
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        return [Variance("common2", self.prior, scaled.effect_unit)]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        """It adds up to zero over the times that have data, which leaves β its meaning."""
+        steps = self.cells.steps[self.cells.slot.codes]
+        nodes, size = steps[:, None] + np.arange(self.span), int(steps.max()) + self.span
+        differences = sparse.eye_array(size - 1, size, k=1) - sparse.eye_array(size - 1, size)
+        seen = sparse.csr_array(1.0 * np.isin(np.arange(size), nodes[scaled.sampled])[None])
+        terms = [differences.T @ differences + 1e-10 * sparse.eye_array(size)]
+
+        def precision(values: Values) -> Precision:
+            return [1 / values["common2"]], (1 - size) * np.log(values["common2"])
+
+        loading = scaled.loading[:, None] / self.span
+        return [Field("shared", nodes, terms, precision, loading, constraints=seen)]

@@ -93,7 +93,7 @@ class Spatial(AreaEffect):
 class Convolution(Spatial):
     """Riebler et al. (2016), with the components of Freni-Sterrantino et al. (2018)."""
 
-    keyword = "BYM2"
+    keyword, independent_part = "BYM2", True
 
     def effect(self) -> BYM2:
         return BYM2(as_table(self.graph, self.areas.labels))

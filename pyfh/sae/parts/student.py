@@ -10,11 +10,31 @@ import pandas as pd
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Maker, Orders, Part, Variable, student_scores
+from pyfh.sae.core.field import Parameter, Values, constant
+from pyfh.sae.core.part import Orders, Part, Variable, student_scores
+from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Columns, Mask
-from pyfh.sae.parts._student import StudentTerm
 from pyfh.sae.registry import Options
+
+
+@dataclass(frozen=True)
+class Freedom(Parameter):
+    """Degrees of freedom, which less 2 are Gamma(2, rate 0.1) (Juárez and Steel 2010)."""
+
+    limits, start, range = (-6.0, 6.0), 2.5, (2.0, np.inf)
+
+    def value(self, x: Array) -> Array:
+        return 2 + np.exp(x)
+
+    def log_prior(self, x: Array) -> Array:
+        return 2 * x - 0.1 * np.exp(x)
+
+    def smooth(self, x: Array) -> Array:
+        return 1 / self.value(x)
+
+    def bounded(self, x: Array, centre: float) -> Array:
+        return self.smooth(x)
 
 
 @dataclass(frozen=True)
@@ -26,7 +46,7 @@ class StudentT(Part):
     """
 
     df: float | None = None
-    keyword = "residual"
+    keyword, gaussian = "residual", False
 
     def __post_init__(self) -> None:
         if self.df is not None and not (isinstance(self.df, Real) and 1 <= self.df < np.inf):
@@ -44,8 +64,11 @@ class StudentT(Part):
     def variables(self, scaled: Scaled) -> list[Variable]:
         return [] if self.df else [Variable("df")]
 
-    def step(self, scaled: Scaled) -> Maker:
-        return lambda work, values: StudentTerm(work, values, len(scaled.y), self.df or 0)
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        return [] if self.df else [Freedom("df")]
+
+    def tails(self, values: Values) -> Array:
+        return self.df * constant(values) if self.df else values["df"]
 
     def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
         # A learned df is above 2, and its prior leaves the variance finite.

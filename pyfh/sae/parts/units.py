@@ -7,14 +7,12 @@ sd, uniform from 0 to 1; ``unit_share`` is that share squared.
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from pyfh.posterior import Array
 from pyfh.sae.core.field import Field, Parameter, Share, independent
-from pyfh.sae.core.part import Maker, Part, Variable
+from pyfh.sae.core.part import Part, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
-from pyfh.sae.parts._units import UnitTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +20,7 @@ class FewUnits(Part):
     """``most`` is each area's unit variance over its N, on the model's scale."""
 
     most: Array
-    keyword, gaussian = "population", True
+    keyword = "population"
 
     def variables(self, scaled: Scaled) -> list[Variable]:
         return [Variable("unit_share")]
@@ -33,10 +31,3 @@ class FewUnits(Part):
     def fields(self, scaled: Scaled) -> list[Field]:
         cells, loading = np.arange(len(self.most)), np.sqrt(self.most) / scaled.unit
         return [independent("own", cells, lambda values: values["unit_share"], loading=loading)]
-
-    def step(self, scaled: Scaled) -> Maker:
-        shares = self.most / scaled.unit**2
-        return lambda work, values: UnitTerm(values, shares)
-
-    def spread(self, spread: Array, scaled: Scaled, fitted: pd.Series) -> Array:
-        return spread + fitted["unit_share"] * self.most / scaled.unit**2

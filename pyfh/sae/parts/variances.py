@@ -9,14 +9,10 @@ import pandas as pd
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Maker, Orders, Part, student_scores
+from pyfh.sae.core.part import Family, Orders, Part, student_scores
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Columns, Mask
-from pyfh.sae.parts._variances import Variances
 from pyfh.sae.registry import Options
-
-# A gamma variable with this shape is constant to rounding error, so no loop needs a branch.
-_KNOWN = 1e100
 
 
 def bind(options: Options, columns: Columns, areas: Areas) -> Part:
@@ -32,7 +28,7 @@ def bind(options: Options, columns: Columns, areas: Areas) -> Part:
 class EstimatedVariances(Part):
     given: Array
     noisy: Mask
-    keyword, in_prior = "df", False
+    keyword, gaussian = "df", False
 
     @property
     def df(self) -> Array:
@@ -41,9 +37,9 @@ class EstimatedVariances(Part):
     def arguments(self) -> dict[str, Any]:
         return {"df": self.given}
 
-    def step(self, scaled: Scaled) -> Maker:
-        df = scaled.pad(np.where(scaled.sampled, np.minimum(self.df, _KNOWN), _KNOWN), _KNOWN)
-        return lambda work, values: Variances(df, scaled.padded.variance)
+    def family(self) -> Family:
+        """With its variance integrated out, a direct estimate is a Student t."""
+        return Family("student", self.df)
 
     def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
         return replace(orders, data=np.minimum(orders.data, self.df))
@@ -55,7 +51,3 @@ class EstimatedVariances(Part):
         from scipy.special import ndtri, stdtr
 
         return -ndtri(stdtr(self.df[areas], -z))
-
-    def draw_variances(self, variances: Array, area: int, rng: np.random.Generator) -> Array:
-        df = min(self.df[area], _KNOWN)
-        return variances * df / rng.chisquare(df, len(variances))

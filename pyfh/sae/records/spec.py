@@ -30,17 +30,15 @@ def assemble(
 ) -> Spec:
     """``stored`` is what else a saved fit keeps among its arguments."""
     r, setup = reduced, _setup(columns, reduced)
-    chosen = {
-        "beta_prior": Normal(r.beta, cov=r.covariance),
-        "prior": options.get("prior") or Shrinkage(r.scale**2),
-    }
+    chosen: dict[str, Any] = {"beta_prior": Normal(r.beta, cov=r.covariance)}
     structured = options.get("effects") or options.get("time") is not None
     if r.outliers_show and options.get("residual") is None and not structured:
         from pyfh.sae.parts.student import StudentT
 
         chosen["residual"] = StudentT()
     setup.resolved.update(stored)
-    return complete(columns, setup, constraints, with_defaults({**options, **chosen}))
+    options = with_defaults({**options, **chosen})
+    return complete(columns, setup, constraints, options, Shrinkage(r.scale**2))
 
 
 def assemble_responses(
@@ -57,8 +55,8 @@ def assemble_responses(
     prior = Normal(
         np.concatenate([r.beta for r in each]), cov=block_diag(*(r.covariance for r in each))
     )
-    chosen = {"beta_prior": prior, "prior": options.get("prior") or Shrinkage(1.0)}
-    return complete(cells, setup, constraints, with_defaults({**options, **chosen}))
+    options = with_defaults({**options, "beta_prior": prior})
+    return complete(cells, setup, constraints, options, Shrinkage(1.0))
 
 
 def _setup(columns: Columns, r: Reduced) -> Setup:

@@ -17,5 +17,4 @@ class ConstrainedAreas(Step):
         starts: NDArray[np.intc],
         matchings: NDArray[np.intc],
         redraw: Redraw | None,
-        sweeps: int,
     ) -> None: ...

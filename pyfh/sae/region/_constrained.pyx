@@ -29,7 +29,7 @@ choose_level()
 
 
 cdef class ConstrainedAreas(Step):
-    """Single areas, whole totals by `redraw`, and then `sweeps` of pairs that trade within a total.
+    """Single areas, whole totals by `redraw`, and then pairs that trade within a total.
 
     The burn-in tries them all, and settles which are worth their time.
 
@@ -46,14 +46,14 @@ cdef class ConstrainedAreas(Step):
     cdef double[:, ::1] normals
     cdef Redraw redraw
     # Capped single moves and pairs join in every `interval` turns.
-    cdef Py_ssize_t round, sweeps, turn, interval
+    cdef Py_ssize_t round, turn, interval
     cdef double offered, taken
     cdef bint move_capped, move_pairs, redrawing, tuning
 
     def __init__(
-        self, Workspace work, limits, firmness, singles, starts, matchings, Redraw redraw, sweeps
+        self, Workspace work, limits, firmness, singles, starts, matchings, Redraw redraw
     ):
-        self.firmness, self.sweeps, self.redraw = firmness, sweeps, redraw
+        self.firmness, self.redraw = firmness, redraw
         self.limits, self.singles, self.starts, self.matchings = limits, singles, starts, matchings
         self.single_limits = np.ascontiguousarray(limits[:3, singles])
         self.terms, self.batch = np.zeros((4, limits.shape[1])), np.zeros((5, limits.shape[1]))
@@ -88,13 +88,11 @@ cdef class ConstrainedAreas(Step):
         cdef Py_ssize_t count = self.singles.shape[0] if capped else self.starts[0]
         cdef double *centre = &self.normals[0, 0]
         cdef double *sd = &self.normals[1, 0]
-        if s.areas_drawn:
-            return
         if self.redrawing:
             self.redraw.condition(s, centre, sd)
         elif count:
             conditionals(s, centre, sd)
-        elif s.spread == NULL:
+        else:
             predict(s)
         if count:
             self.single_moves(s, count)
@@ -104,13 +102,12 @@ cdef class ConstrainedAreas(Step):
             self.redraw.move(s, centre, sd)
             if self.tuning and self.turn == 25:
                 self.choose()
-        for _ in range(self.sweeps if self.move_pairs and thorough else 0):
+        if self.move_pairs and thorough:
             self.pair_moves(s, False)
             if not self.move_capped:
                 self.pair_moves(s, True)
                 self.pair_moves(s, True)
-        if s.spread == NULL:
-            cross(s)
+        cross(s)
         self.turn += 1
 
     cdef void single_moves(self, State *s, Py_ssize_t count) noexcept nogil:

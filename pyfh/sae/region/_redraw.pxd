@@ -1,5 +1,4 @@
 from pyfh._kernels cimport State
-from pyfh.sae.core._cells cimport Bounds
 
 
 cdef extern from "redraw.h" nogil:
@@ -44,8 +43,9 @@ cdef class Redraw:
     cdef double[:, ::1] gathered
     # The kind of standard variates that `drawn` holds, and the kind that the last draw began with.
     cdef int ready, wanted
-    cdef Bounds bounds
-    cdef const double[::1] weights
+    # The most bounds that any area has.
+    cdef int sides
+    cdef const double[::1] lower, upper, weights
     cdef const Py_ssize_t[:, ::1] runs
     cdef object storage
 

@@ -15,7 +15,7 @@ from pyfh._random cimport NO_VARIATES, accept, fill_tails, truncated
 
 import numpy as np
 
-from pyfh._kernels import aligned
+from pyfh._kernels import aligned, tail_terms
 
 
 cdef extern from "redraw.h" nogil:
@@ -29,8 +29,17 @@ cdef extern from "redraw.h" nogil:
         const Rows *rows, Py_ssize_t first, Py_ssize_t last, double amount, double lead, double *out
     )
 
+cdef extern from "cut.h" nogil:
+    double pyfh_tail_terms[]
+    void pyfh_cut_normals(
+        const double *mean, const double *sd, const double *lower, const double *upper,
+        Py_ssize_t n, int sides, double *m, double *v,
+    )
+
 
 choose_level()
+for _power, _term in enumerate(tail_terms()):
+    pyfh_tail_terms[_power] = _term
 
 # An area with no bound within this many sds is anchored there instead.
 cdef double FAR = 1e4
@@ -47,7 +56,8 @@ cdef class Redraw:
         cdef Py_ssize_t g
         self.count, self.size = len(layout.amounts), len(layout.weight)
         self.rooms, self.runs = len(layout.firmness), layout.runs
-        self.bounds, self.weights = Bounds(layout.lower, layout.upper), layout.weight
+        self.lower, self.upper, self.weights = layout.lower, layout.upper, layout.weight
+        self.sides = np.isfinite([layout.lower, layout.upper]).sum(axis=0).max()
         self.in_order, self.ready, self.wanted = layout.in_order, NO_VARIATES, NO_VARIATES
         cdef double[:, ::1] x = aligned(18, self.size)
         x[:, :] = 1
@@ -68,7 +78,7 @@ cdef class Redraw:
 
     cdef void condition(self, const State *s, double *centre, double *sd) noexcept nogil:
         """Write the conditionals. The next move's random numbers cost little if made with them."""
-        self.ready = self.wanted if self.in_order and s.spread == NULL else NO_VARIATES
+        self.ready = self.wanted if self.in_order else NO_VARIATES
         if self.ready == NO_VARIATES:
             conditionals(s, centre, sd)
         else:
@@ -107,7 +117,10 @@ cdef class Redraw:
             for g in range(self.count):
                 for i in range(self.totals[g].first, self.totals[g].last):
                     r.drawn[i] = r.centre[i] + self.totals[g].tilt * weight[i] * r.sd[i] * r.sd[i]
-            self.bounds.cut(r.drawn, r.sd, weight, r.usual, r.lever)
+            pyfh_cut_normals(
+                r.drawn, r.sd, &self.lower[0], &self.upper[0], self.size, self.sides, r.usual,
+                r.lever,
+            )
             settled = True
             for g in range(self.count):
                 total = &self.totals[g]
@@ -137,10 +150,10 @@ cdef class Redraw:
             total.span = total.amount
             for i in range(total.first, total.last):
                 mean = r.usual[i]
-                below, above = mean - self.bounds.lower[i], self.bounds.upper[i] - mean
+                below, above = mean - self.lower[i], self.upper[i] - mean
                 r.sign[i] = 1 if below <= above else -1
                 r.usual[i] = min(below, above, FAR * r.sd[i])
-                r.anchor[i] = self.bounds.lower[i] if below <= above else -self.bounds.upper[i]
+                r.anchor[i] = self.lower[i] if below <= above else -self.upper[i]
                 if r.usual[i] < min(below, above):
                     r.anchor[i] = r.sign[i] * mean - r.usual[i]
                 r.width[i] = r.usual[i] + max(below, above)

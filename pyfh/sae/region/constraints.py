@@ -1,7 +1,7 @@
 """Bounds and totals: what the user asks for, and the region of θ that results."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.inputs.columns import Column, Columns, Groups, Mask
 from pyfh.sae.inputs.panel import cell_name
+from pyfh.sae.region.feasibility import require_feasible
 
 # Sums that agree to this share of their terms are equal but for rounding.
 ROUNDING = 1e-11
@@ -26,9 +27,11 @@ class Constraints:
 
     A total that is itself an estimate, from another source, has the standard error ``total_se``.
 
-    ``restrict="bounds"`` normalises each area's prior over its own bounds, so that close bounds
+    ``restrict="bounds"`` makes the bounds a link, and a close one a covariate, so that close bounds
     do not pass for evidence that δ is small. ``"posterior"`` conditions the plain posterior on all
-    this, and ``"prior"`` normalises over the total too, as Chen, Nandram and Cruze (2019) do.
+    this, and ``"prior"`` normalises the prior over it, as Chen, Nandram and Cruze (2019) do.
+
+    A model takes one of these, or a list: nested levels, crossing margins and maxima all hold.
     """
 
     _: KW_ONLY
@@ -40,6 +43,10 @@ class Constraints:
     weights: Column | None = None
     by: Column | None = None
     restrict: str = "bounds"
+
+    @property
+    def bounded(self) -> bool:
+        return self.lower is not None or self.upper is not None
 
     def __post_init__(self) -> None:
         if self.restrict not in ("bounds", "posterior", "prior"):
@@ -96,6 +103,13 @@ class Totals:
         """Each group's weighted sum; the values of areas with no weight may be infinite."""
         return self.groups.sums(self.weights * np.where(self.weights > 0, values, 0))
 
+    def rows(self) -> Any:
+        """A sparse row of weights for each group."""
+        from scipy.sparse import csr_array
+
+        cells = np.arange(len(self.weights))
+        return csr_array((self.weights, (self.groups.codes, cells)), (len(self.groups), len(cells)))
+
     @property
     def binding(self) -> bool:
         return self.se is None
@@ -117,11 +131,16 @@ class Region:
 
     lower: Array
     upper: Array
-    totals: Totals | None = None
+    sets: tuple[Totals, ...] = ()
+
+    @property
+    def totals(self) -> Totals | None:
+        """The first set of totals."""
+        return self.sets[0] if self.sets else None
 
     def fixing(self, where: Mask, values: Array) -> "Region":
         lower, upper = np.where(where, values, [self.lower, self.upper])
-        return Region(lower, upper, self.totals)
+        return Region(lower, upper, self.sets)
 
     @cached_property
     def fixed(self) -> Mask:
@@ -130,51 +149,69 @@ class Region:
     @cached_property
     def counted(self) -> Mask:
         """The areas that can move and that count towards a total."""
-        return ~self.fixed & (self.totals.weights > 0 if self.totals else False)
+        return ~self.fixed & np.any([totals.weights > 0 for totals in self.sets], axis=0)
 
     @cached_property
     def restricted(self) -> Mask:
         return np.isfinite(self.lower) | np.isfinite(self.upper) | self.counted
 
 
+def listed(constraints: Any) -> list[Constraints]:
+    """``constraints=`` as a list, which is empty if there are none."""
+    each = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
+    if constraints is not None and not all(isinstance(given, Constraints) for given in each):
+        raise InputError(
+            f"constraints must be a pyfh.Constraints, or a list of them, not {constraints!r}."
+        )
+    each = [given for given in each if given]
+    # The default only matters to an entry with bounds.
+    kinds = {x.restrict for x in each if x.restrict != "bounds" or x.bounded}
+    if len(each) > 1 and (len(kinds) > 1 or "prior" in kinds):
+        raise InputError(
+            "The entries of constraints= must agree on restrict=, and restrict='prior' takes only "
+            "one."
+        )
+    return [replace(x, restrict=min(kinds)) for x in each] if len(each) > 1 and kinds else each
+
+
+def _read_totals(given: Constraints, columns: Columns) -> tuple[Totals, Constraints]:
+    """With the same constraints, less their bounds, and with every column name made an array."""
+    exact = given.total is not None
+    amounts = given.total if exact else given.max_total
+    totals = Totals.read(columns, amounts, given.weights, given.by, exact)
+    if given.total_se is not None:
+        totals = replace(totals, se=standard_errors(columns, given.total_se, totals, "total_se"))
+    grouped, codes = given.by is not None, totals.groups.codes
+
+    def stored(values: Array) -> Array | float:
+        return values[codes] if grouped or len(values) > 1 else float(values[0])
+
+    return totals, Constraints(
+        total=stored(totals.given_amounts) if exact else None,
+        max_total=None if exact else stored(totals.given_amounts),
+        total_se=None if totals.se is None else stored(totals.se),
+        weights=None if given.weights is None else totals.given_weights,
+        by=totals.groups.by_area() if grouped else None,
+        restrict=given.restrict,
+    )
+
+
 def read_region(
-    constraints: Constraints | None, columns: Columns, areas: Areas
-) -> tuple[Region, Constraints | None]:
-    """The region, and the constraints with every column name made an array."""
-    if constraints is not None and not isinstance(constraints, Constraints):
-        raise InputError(f"constraints must be a pyfh.Constraints, not {constraints!r}.")
-    given = constraints or Constraints()
-    lower = _bound(columns, given.lower, "lower", -np.inf)
-    upper = _bound(columns, given.upper, "upper", np.inf)
-    resolved: dict[str, Any] = {
-        "lower": None if given.lower is None else lower,
-        "upper": None if given.upper is None else upper,
-    }
-    totals = None
-    if given.total is not None or given.max_total is not None:
-        if not areas.link.linear and areas.link.curve(lower, lower) is None:
-            raise InputError(
-                f"A total cannot be kept under transform={areas.link.name!r}. Use "
-                "statistic='proportion', or transform='logit'."
-            )
-        exact = given.total is not None
-        amounts = given.total if exact else given.max_total
-        totals = Totals.read(columns, amounts, given.weights, given.by, exact)
-        if given.total_se is not None:
-            totals = replace(
-                totals, se=standard_errors(columns, given.total_se, totals, "total_se")
-            )
-        grouped, codes = given.by is not None, totals.groups.codes
-
-        def stored(values: Array) -> Array | float:
-            return values[codes] if grouped or len(values) > 1 else float(values[0])
-
-        resolved |= {
-            "total" if exact else "max_total": stored(totals.given_amounts),
-            "total_se": None if totals.se is None else stored(totals.se),
-            "weights": None if given.weights is None else totals.given_weights,
-            "by": totals.groups.by_area() if grouped else None,
-        }
+    each: list[Constraints], columns: Columns, areas: Areas
+) -> tuple[Region, list[Constraints]]:
+    """The region, and the constraints as arrays: the first has all the bounds."""
+    lower = np.max([_bound(columns, x.lower, "lower", -np.inf) for x in each], axis=0)
+    upper = np.min([_bound(columns, x.upper, "upper", np.inf) for x in each], axis=0)
+    read = [
+        _read_totals(x, columns) for x in each if x.total is not None or x.max_total is not None
+    ]
+    sets = tuple(totals for totals, _ in read)
+    resolved = [given for _, given in read] or [Constraints(restrict=each[0].restrict)]
+    resolved[0] = replace(
+        resolved[0],
+        lower=lower if any(x.lower is not None for x in each) else None,
+        upper=upper if any(x.upper is not None for x in each) else None,
+    )
 
     def refuse(where: Mask, gap: Array, problem: str) -> None:
         if where.any():
@@ -194,8 +231,9 @@ def read_region(
         np.nan_to_num(beyond, posinf=np.inf),
         "A bound excludes every value that the model allows",
     )
-    region = Region(np.maximum(lower, areas.least), upper, totals).fixing(areas.exact, areas.direct)
-    if totals and not areas.link.linear:
+    region = Region(np.maximum(lower, areas.least), upper, sets).fixing(areas.exact, areas.direct)
+    within = region
+    if sets and not areas.link.linear:
         # The link's range limits the sums too, and no draw reaches its ends.
         margin = (
             1e-9
@@ -207,8 +245,12 @@ def read_region(
             )
         )
         inside = np.clip([region.lower, region.upper], least + margin, most - margin)
-        _tighten(Region(inside[0], inside[1], totals).fixing(areas.exact, areas.direct))
-    return _tighten(region), constraints and replace(constraints, **resolved)
+        within = Region(inside[0], inside[1], sets).fixing(areas.exact, areas.direct)
+        reduce(_tighten, sets, within)
+    region = reduce(_tighten, sets, region)
+    if len(sets) > 1:
+        require_feasible(within.lower, within.upper, [x for x in sets if x.binding])
+    return region, resolved
 
 
 def standard_errors(columns: Columns, value: Any, totals: Totals, argument: str) -> Array | None:
@@ -227,10 +269,9 @@ def _bound(columns: Columns, value: Column | None, argument: str, none: float) -
     return np.where(np.isnan(bound), none, bound)
 
 
-def _tighten(region: Region) -> Region:
+def _tighten(region: Region, totals: Totals) -> Region:
     """Refuse totals that the bounds cannot meet, and fix the areas that they leave no room."""
-    totals = region.totals
-    if totals is None or not totals.binding:
+    if not totals.binding:
         return region
     lower, upper, codes = region.lower, region.upper, totals.groups.codes
     sides = [(region.lower, 1, "lower", "above"), (region.upper, -1, "upper", "below")]
@@ -250,17 +291,18 @@ def _tighten(region: Region) -> Region:
             )
         pinned = (shortfall >= -slack)[codes] & (totals.weights > 0)
         lower, upper = np.where(pinned, bound, [lower, upper])
-    region = Region(lower, upper, totals)
+    region = Region(lower, upper, region.sets)
     if totals.exact:
-        alone = region.counted & (totals.groups.sums(region.counted) == 1)[codes]
+        counted = ~region.fixed & (totals.weights > 0)
+        alone = counted & (totals.groups.sums(counted) == 1)[codes]
         left = totals.amounts - totals.sums(np.where(region.fixed, lower, 0))
         value = np.clip(left[codes] / np.where(alone, totals.weights, 1), lower, upper)
         region = region.fixing(alone, value)
     return region
 
 
-def normalising_bounds(constraints: Constraints, areas: Areas) -> Array:
-    """The bounds over which each area's prior is normalised, on the model's scale."""
+def link_bounds(constraints: Constraints, areas: Areas) -> Array:
+    """The bounds that act as a link, on the model's scale."""
     lower, upper = np.full(len(areas), areas.least), np.full(len(areas), np.inf)
     if constraints.restrict == "bounds" and constraints.lower is not None:
         lower = np.maximum(lower, constraints.lower)

@@ -1,6 +1,5 @@
-"""The region on the standardised scale, laid out for the kernels."""
+"""The region on the standardised scale, laid out for the Gibbs sampler's kernels."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 
 from pyfh._random import Stream
 from pyfh.posterior import Array
-from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Mask
 from pyfh.sae.region._limits import laid_out, paired
@@ -60,11 +58,8 @@ class Limits:
     areas: int
 
     @classmethod
-    def of(cls, region: Region, bounds: Array, scaled: Scaled, areas: Areas) -> "Limits":
-        """``bounds`` are the region's, on the model's scale.
-
-        Unless the link is linear, the weights are for the values on its curve.
-        """
+    def of(cls, region: Region, bounds: Array, scaled: Scaled) -> "Limits":
+        """``bounds`` are the region's, on the model's scale."""
         lower, upper = (scaled.pad(side) for side in scaled.standardise(bounds))
         weight, total = np.ones(scaled.size), np.full(scaled.size, -1)
         amounts = firmness = np.empty(0)
@@ -73,11 +68,8 @@ class Limits:
             codes = totals.groups.codes[counted]
             used = np.bincount(codes).nonzero()[0]
             total[counted] = used.searchsorted(codes)
-            offset, unit = (
-                (scaled.offset, scaled.unit) if areas.link.linear else (areas.seen, areas.unseen)
-            )
-            known = totals.sums(np.where(region.fixed, region.lower, offset))
-            weights = (totals.weights * unit)[counted]
+            known = totals.sums(np.where(region.fixed, region.lower, scaled.offset))
+            weights = (totals.weights * scaled.unit)[counted]
             weight[counted] = weights / weights.max()
             amounts = (totals.amounts - known)[used] / weights.max()
             if totals.se is not None:
@@ -112,29 +104,6 @@ class Limits:
 
     def sums(self, values: Array | Mask) -> Array:
         return np.bincount(self.total + 1, values, len(self.amounts) + 1)[1:].astype(float)
-
-    def enter_curved(self, theta: Array, values: Callable[[Array], Array]) -> None:
-        """Move θ onto totals of ``values(θ)``: each total's areas shift alike, by bisection."""
-        n = len(theta) - self.rooms
-        start, total = theta[:n].copy(), self.total[:n]
-
-        def gaps(shift: Array) -> Array:
-            np.clip(
-                start + shift[total] * (total >= 0), self.lower[:n], self.upper[:n], out=theta[:n]
-            )
-            theta[n:] = 0
-            return self.amounts - self.sums(self.weight * np.append(values(theta[:n]), theta[n:]))
-
-        low, high = np.full((2, len(self.amounts)), [[-20.0], [20.0]])
-        if self.rooms:
-            # A sum may start under its maximum, or wherever it is if its total has an error.
-            high[:] = 0
-            low[self.firmness > 0] = 0
-        for _ in range(64):
-            middle = (low + high) / 2
-            low, high = np.where(gaps(np.sinh(middle)) > 0, [middle, high], [low, middle])
-        left = gaps(np.sinh(low))
-        theta[n:] = left[: self.rooms]
 
     def spread(self, scaled: Scaled) -> Array:
         """Roughly the posterior sd of each entry; it only guides the start and the pairing."""

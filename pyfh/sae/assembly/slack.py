@@ -1,0 +1,121 @@
+"""How near the areas lie to the bounds that act as a link. Everything is standardised."""
+
+from math import erfc, exp, pi, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from pyfh.posterior import Array
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.scaled import Scaled
+from pyfh.sae.inputs.columns import Groups, Mask
+from pyfh.sae.parts.bounds import Slack
+from pyfh.sae.region.constraints import Constraints, Region, Totals, link_bounds
+
+# A bound this many sds from an area's prediction says next to nothing of it.
+_FAR = 3.0
+# Bounds become a covariate if this share of them is near, and there are this many to spare.
+_NEAR_SHARE, _SPARE = 0.1, 3
+# A link bends over this share of the mean slack, but over no more than this many residual sds, so
+# that a far bound changes nothing.
+_SOFTNESS, _MOST_SOFTNESS = 1 / 3, 0.25
+
+
+class Nearness(NamedTuple):
+    """Whether any bound is ``near``, each area's ``softness``, and each response's close bounds."""
+
+    near: bool
+    softness: Array
+    slacks: dict[int, Slack]
+
+
+def nearness(
+    areas: Areas, scaled: Scaled, region: Region, constraints: Constraints, responses: Groups
+) -> Nearness:
+    bounds = scaled.standardise(link_bounds(constraints, areas))
+    bounds = np.where(region.fixed, [[-np.inf], [np.inf]], bounds)
+    softness, slacks, any_near = np.full(len(areas), _MOST_SOFTNESS), {}, False
+    for response in range(len(responses) * bool(np.isfinite(bounds).any())):
+        among, close = (responses.codes == response) & ~region.fixed, []
+        for sign, bound, given in zip(
+            (1, -1), bounds, (constraints.lower, constraints.upper), strict=True
+        ):
+            used = among & np.isfinite(bound)
+            if not (near := used & _near(scaled, among, sign, bound)).any():
+                continue
+            any_near, mean = True, _mean_slack(areas, scaled, region, used, sign, bound)
+            softness[among] = np.minimum(softness[among], _SOFTNESS * mean)
+            enough = used.sum() >= scaled.X.shape[1] / len(responses) + _SPARE
+            usual = near.sum() >= _NEAR_SHARE * used.sum()
+            if given is not None and constraints.restrict == "bounds" and enough and usual:
+                close.append((mean, sign, bound))
+        if close:
+            close.sort(key=lambda side: side[:2])
+            slacks[response] = Slack(among, [side[2] for side in close], close[0][1], close[0][0])
+    return Nearness(any_near, softness, slacks)
+
+
+def _near(scaled: Scaled, among: Mask, sign: int, bound: Array) -> Mask:
+    """The areas whose bound is near the rough regression, or near their shrunken estimate."""
+    y, variance = scaled.y, scaled.variance
+    weights = among / (1 + variance) ** 2 + 1e-300
+    delta2 = max(
+        np.average(np.minimum(y**2, 16 * (1 + variance)) - variance, weights=weights), 0.25
+    )
+    trust = delta2 / (delta2 + variance)
+    by_regression = -sign * bound < _FAR * np.sqrt(delta2)
+    return by_regression | (sign * (trust * y - bound) < _FAR * np.sqrt(trust * variance))
+
+
+def _mean_slack(
+    areas: Areas, scaled: Scaled, region: Region, used: Mask, sign: int, bound: Array
+) -> float:
+    """S: its estimate from the survey and from any totals, as a normal that is cut at zero."""
+    gaps, variance = sign * (scaled.y - bound)[used], scaled.variance[used]
+    # An unsampled area has only the regression.
+    variance, slack = np.minimum(variance, 1e4), 1.0
+    totals = [x for x in region.sets if x.exact or sign > 0]
+    implied = [
+        found for x in totals if (found := _implied(areas, scaled, region, x, used, sign, bound))
+    ]
+    for _ in range(4):
+        weights = 1 / (variance + (slack / 2) ** 2)
+        mean, precision = weights @ gaps / weights.sum(), weights.sum()
+        for centre, sd, exact in implied:
+            if exact:
+                mean, precision = (mean * precision + centre / sd**2), precision + sd**-2
+                mean /= precision
+        z = max(mean * sqrt(precision), -30.0)
+        slack = (z + sqrt(2 / pi) * exp(-z * z / 2) / erfc(-z / sqrt(2))) / sqrt(precision)
+        slack = min([slack, *(centre for centre, _, exact in implied if not exact)])
+    return slack
+
+
+def _implied(
+    areas: Areas,
+    scaled: Scaled,
+    region: Region,
+    totals: Totals,
+    used: Mask,
+    sign: int,
+    bound: Array,
+) -> tuple[float, float, bool] | None:
+    """The one slack with which the groups whose areas all have the bound would meet their totals,
+    its sd, and whether it is more than a maximum.
+    """
+    free = (totals.weights > 0) & ~region.fixed
+    whole = (totals.groups.sums(free & ~used) == 0) & (totals.groups.sums(free) > 0)
+    if not whole.any():
+        return None
+    counted, bound = whole[totals.groups.codes] & free, np.where(used, bound, 0)
+    amount = (totals.amounts - totals.sums(np.where(region.fixed, region.lower, 0))) @ whole
+    slacks = np.geomspace(1e-9, 1e3, 121)
+    theta = (scaled.offset + scaled.unit * bound)[counted] + sign * np.outer(
+        slacks, scaled.unit[counted]
+    )
+    with np.errstate(all="ignore"):
+        sums = sign * areas.to_user(theta, counted) @ totals.weights[counted]
+    se = 0 if totals.se is None else np.linalg.norm(totals.se[whole])
+    low, centre, high = np.interp(sign * amount + np.array([-se, 0, se]), sums, slacks)
+    # A total that is noisy and beyond the bounds is as uncertain as it is far.
+    return centre, max(high - centre, centre - low, 1e-3 * centre), totals.exact

@@ -1,0 +1,199 @@
+"""Four Markov chains of a latent Gaussian model, which advance side by side.
+
+A chain's state is its parameters, and standard normals z that the factor of the Gaussian
+approximation turns into the effects. An iteration proposes parameters with z held, and then moves z
+by split Hamiltonian dynamics (Shahbaba, Lan, Johnson and Neal 2014).
+"""
+
+from libc.math cimport INFINITY, M_PI_2, exp
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from pyfh._kernels cimport choose_level
+from pyfh._random cimport Stream, accept, fill_normal, uniform
+from pyfh.sae.core._sparse cimport Factor
+from pyfh.sae.engines.latent._weight cimport Weight, pyfh_lane_sums
+
+import numpy as np
+
+from pyfh.sae.core._sparse import aligned
+
+
+cdef extern from "latent.h" nogil:
+    void pyfh_kick(const double *force, double time, double most, Py_ssize_t n, double *speed)
+    void pyfh_rotate(double angle, Py_ssize_t n, double *z, double *speed, double *copy)
+    void pyfh_keep(const int64_t *mask, const double *source, Py_ssize_t count, double *to)
+
+
+choose_level()
+
+# No half step changes a speed by more sds than this, so that a chain can leave a steep wall.
+cdef double HARDEST_KICK = 1.5
+# This share of the moves takes three times the steps, for where the approximation fits worst.
+cdef double CAREFUL = 1.0 / 7
+
+
+cdef class State:
+    """`slope` is the log weight's in x, and `t` the cells within their bounds."""
+
+    cdef double[:, ::1] z, x, slope, t, weights
+    cdef double log_weight[4]
+    # Of the parameters: their log likelihood in the approximation.
+    cdef double log_likelihood[4]
+    cdef Factor factor
+
+    def __init__(self, Factor factor, size, cells, terms):
+        self.z, self.x, self.slope = aligned(size), aligned(size), aligned(size)
+        self.t, self.weights, self.factor = aligned(cells), aligned(terms), factor
+
+
+cdef inline void keep(const int64_t *mask, double[:, ::1] new, double[:, ::1] old) noexcept nogil:
+    pyfh_keep(mask, &new[0, 0], new.shape[0], &old[0, 0])
+
+
+cdef class Chains:
+    """`accepted` adds up the chances of the parameters' moves, and of the effects'."""
+
+    cdef Weight weight
+    cdef Stream stream
+    cdef State now, new
+    cdef double[:, ::1] speed, force
+    cdef const Py_ssize_t[::1] picked
+    cdef Py_ssize_t size
+    cdef int64_t mask[4]
+    cdef double[::1] chances
+    cdef readonly object accepted
+
+    def __init__(self, target, Stream stream, Py_ssize_t terms):
+        self.weight, self.stream, self.picked = Weight(target), stream, target.picked
+        cells, self.size = target.rows.shape
+        self.now, self.new = (State(target.factor(), self.size, cells, terms) for _ in range(2))
+        self.speed, self.force = aligned(self.size), aligned(self.size)
+        self.chances = self.accepted = np.zeros(2)
+
+    def start(self, const double[:, ::1] weights, double spread):
+        """At these parameters, and at normals of this sd. Returns the log weights."""
+        np.asarray(self.now.z)[:] = spread * self.stream.normal(4 * self.size).reshape(-1, 4)
+        self.visit(self.now, &self.now.z[0, 0], &weights[0, 0])
+        return np.array(self.now.log_weight)
+
+    cdef void visit(self, State state, const double *z, const double *weights) noexcept nogil:
+        """Fill in a state, but for its z, at new parameters."""
+        cdef double logs[12]
+        cdef int k
+        memcpy(&state.weights[0, 0], weights, 4 * state.weights.shape[0] * sizeof(double))
+        state.factor.factorise(weights)
+        state.factor.measure(logs)
+        for k in range(4):
+            state.log_likelihood[k] = -0.5 * (logs[k] + logs[4 + k] + logs[8 + k])
+        memcpy(&state.x[0, 0], z, 4 * self.size * sizeof(double))
+        self.weigh(state, state, True)
+
+    cdef void weigh(self, State state, State parameters, bint valued) noexcept nogil:
+        """From the normals in its x."""
+        state.log_weight = [0, 0, 0, 0]
+        parameters.factor.back(&state.x[0, 0], True)
+        self.weight.evaluate(
+            &state.x[0, 0], parameters.factor, &parameters.weights[0, 0], &state.slope[0, 0],
+            &state.log_weight[0] if valued else NULL,
+        )
+        if valued:
+            memcpy(&state.t[0, 0], self.weight.cells.t, self.weight.cells.size * sizeof(double))
+
+    cdef void judge(self, double *log_ratio, int kind) noexcept nogil:
+        """Take the new state in the lanes that Metropolis accepts, and mark them in `mask`."""
+        cdef int k
+        for k in range(4):
+            log_ratio[k] += self.new.log_weight[k] - self.now.log_weight[k]
+            if not self.new.log_weight[k] + self.new.log_likelihood[k] < INFINITY:
+                log_ratio[k] = -INFINITY
+            self.mask[k] = -<int64_t> accept(&self.stream.rng, log_ratio[k])
+            if log_ratio[k] > -INFINITY:
+                self.chances[kind] += 0.25 * exp(min(log_ratio[k], 0.0))
+            if self.mask[k]:
+                self.now.log_weight[k] = self.new.log_weight[k]
+        keep(self.mask, self.new.x, self.now.x)
+        keep(self.mask, self.new.slope, self.now.slope)
+        keep(self.mask, self.new.t, self.now.t)
+
+    cdef void move_parameters(
+        self, const double *weights, const double *log_prior, double *current
+    ) noexcept nogil:
+        cdef double log_ratio[4]
+        cdef int k
+        self.visit(self.new, &self.now.z[0, 0], weights)
+        for k in range(4):
+            log_ratio[k] = log_prior[k] + self.new.log_likelihood[k]
+            log_ratio[k] -= current[k] + self.now.log_likelihood[k]
+        self.judge(log_ratio, 0)
+        keep(self.mask, self.new.factor.L, self.now.factor.L)
+        keep(self.mask, self.new.factor.own, self.now.factor.own)
+        keep(self.mask, self.new.weights, self.now.weights)
+        for k in range(4):
+            if self.mask[k]:
+                current[k], self.now.log_likelihood[k] = log_prior[k], self.new.log_likelihood[k]
+            self.new.log_likelihood[k] = 0
+
+    cdef void kick(self, State state, double time, double most) noexcept nogil:
+        memcpy(&self.force[0, 0], &state.slope[0, 0], 4 * self.size * sizeof(double))
+        self.now.factor.forward(&self.force[0, 0])
+        pyfh_kick(&self.force[0, 0], time, most, 4 * self.size, &self.speed[0, 0])
+
+    cdef void move_effects(self, int steps) noexcept nogil:
+        """About a quarter turn, after which z would be independent if the weight were constant."""
+        cdef double *z = &self.new.z[0, 0]
+        cdef double *speed = &self.speed[0, 0]
+        cdef double log_ratio[4]
+        cdef int step
+        if uniform(&self.stream.rng) < CAREFUL:
+            steps *= 3
+        cdef double angle = M_PI_2 * (0.85 + 0.35 * uniform(&self.stream.rng)) / steps
+        memcpy(z, &self.now.z[0, 0], 4 * self.size * sizeof(double))
+        fill_normal(&self.stream.rng, speed, 4 * self.size)
+        log_ratio = [0, 0, 0, 0]
+        pyfh_lane_sums(z, z, 0.5, self.size, log_ratio)
+        pyfh_lane_sums(speed, speed, 0.5, self.size, log_ratio)
+        self.kick(self.now, angle / 2, HARDEST_KICK)
+        for step in range(steps, 0, -1):
+            pyfh_rotate(angle, 4 * self.size, z, speed, &self.new.x[0, 0])
+            self.weigh(self.new, self.now, step == 1)
+            if step == 1:
+                self.kick(self.new, angle / 2, HARDEST_KICK)
+            else:
+                self.kick(self.new, angle, 2 * HARDEST_KICK)
+        pyfh_lane_sums(z, z, -0.5, self.size, log_ratio)
+        pyfh_lane_sums(speed, speed, -0.5, self.size, log_ratio)
+        self.judge(log_ratio, 1)
+        keep(self.mask, self.new.z, self.now.z)
+
+    def run(
+        self, const double[:, :, :, ::1] weights, const double[:, :, ::1] log_prior,
+        double[::1] current, int steps, Py_ssize_t[:, ::1] held,
+    ):
+        """An iteration for each of the (iteration, move) proposals of the parameters.
+
+        `log_prior` is each one's, over the density of proposing it, and `current` the same of the
+        chains' own. `held` gets the last move that each iteration accepted, or -1.
+        """
+        cdef Py_ssize_t iteration, move, k
+        with nogil:
+            for iteration in range(weights.shape[0]):
+                held[iteration, :] = -1
+                for move in range(weights.shape[1]):
+                    self.move_parameters(
+                        &weights[iteration, move, 0, 0], &log_prior[iteration, move, 0], &current[0]
+                    )
+                    for k in range(4):
+                        if self.mask[k]:
+                            held[iteration, k] = move
+                if steps:
+                    self.move_effects(steps)
+
+    def record(self, double[:, :] t, double[:, :] picked):
+        """Copy out the areas, and some entries of x, for as many chains as these have rows."""
+        cdef Py_ssize_t i, k
+        for k in range(t.shape[0]):
+            for i in range(t.shape[1]):
+                t[k, i] = self.now.t[i, k]
+            for i in range(picked.shape[1]):
+                picked[k, i] = self.now.x[self.picked[i], k]

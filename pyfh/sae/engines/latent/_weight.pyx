@@ -1,0 +1,220 @@
+"""The log of the posterior over its Gaussian approximation, and the slope of that.
+
+docs/methods.md derives both. The slope only steers Hamiltonian moves, so it may be approximate.
+"""
+
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memset
+
+from pyfh._kernels cimport choose_level
+from pyfh.sae.engines.latent._cells cimport pyfh_bound, pyfh_curve, pyfh_likelihood
+
+import numpy as np
+
+from pyfh.sae.core._sparse import aligned
+
+
+cdef extern from "latent.h" nogil:
+    void pyfh_move(const CellArrays *c, const WeightArrays *w)
+    void pyfh_change(const CellArrays *c, const WeightArrays *w)
+    void pyfh_weigh_sites(const CellArrays *c, const WeightArrays *w, int valued)
+    void pyfh_weigh_tails(const CellArrays *c, const WeightArrays *w, int valued)
+    void pyfh_weigh_change(const CellArrays *c, const WeightArrays *w, int valued)
+    void pyfh_weigh_raking(const CellArrays *c, const WeightArrays *w)
+    void pyfh_multiply_all(const double *a, const double *b, Py_ssize_t n, double *out)
+    void pyfh_add_terms(
+        Py_ssize_t count, const int *row, const int *column, const int *term, const double *value,
+        const double *weights, const double *x, double *out,
+    )
+    void pyfh_add_diagonal(
+        Py_ssize_t count, const int *place, const double *value, const double *x, double *out
+    )
+
+
+choose_level()
+
+cdef enum:
+    # Newton's method needs about four passes; the rest are for halving its steps.
+    MOST_PASSES = 40
+
+# The gap that a total may keep, in its own units: at the end of a move, and on the way.
+cdef double EXACT = 1e-9, ROUGH = 0.03
+
+
+cdef class Weight:
+    """Of a `hamiltonian.Target`, for four chains."""
+
+    def __init__(self, target):
+        cdef WeightArrays *w = &self.arrays
+        cdef Evaluator e = Evaluator(target.cells)
+        self.evaluator, self.cells, self.size = e, &e.arrays, target.rows.shape[1]
+        self.rows, self.columns = Rows(target.rows), Rows(target.rows.T.tocsr())
+        self.own_rows, self.own_columns = Rows(target.own), Rows(target.own.T.tocsr())
+        self.independent, self.row, self.column, self.term, self.value = target.own_prior
+        self.vector, self.product = aligned(self.size), aligned(self.size)
+        w.mean, w.gradient = e.lanes(target.sites.mean), e.lanes(target.sites.gradient)
+        w.curvature = e.lanes(target.sites.curvature)
+        w.eta, w.in_eta, w.scratch, w.change = e.lanes(0), e.lanes(0), e.lanes(0), e.lanes(0)
+        self.heavy, raking = target.widening is not None, target.raking
+        self.changes = self.heavy or raking is not None or self.cells.truncated
+        if self.changes:
+            w.own, w.shift, w.moved, w.in_own = e.lanes(0), e.lanes(0), e.lanes(0), e.lanes(0)
+            w.pull, w.more_pull, w.stretch = e.lanes(0), e.lanes(0), e.lanes(1)
+            w.direction = w.leverage = w.stretch_turn = e.lanes(0)
+        if self.heavy:
+            w.df = self.df = e.lanes(0)
+            w.widening, w.stretch_turn = e.lanes(target.widening), e.lanes(0)
+        if target.errors is not None:
+            self.errors = Rows(target.errors)
+            self.approximate_errors = Rows(target.sites.coupling.matrix)
+            self.centre = e.lanes(target.sites.coupling.centre)
+        if raking is not None:
+            self.totals, self.amounts = len(raking.amounts), raking.amounts
+            self.tolerance, self.jacobian = raking.tolerance, raking.factor()
+            self.sums, self.shares = Rows(raking.rows), Rows(raking.rows.T.tocsr())
+            self.squares, self.pairs = Rows(raking.rows.power(2).T.tocsr()), Rows(raking.pairs)
+            w.direction, w.leverage, w.tilt = e.lanes(raking.direction), e.lanes(0), e.lanes(0)
+            self.multipliers, self.step, self.gap = np.zeros((3, self.totals + 1, 4))
+
+    cdef void evaluate(
+        self, const double *x, Factor factor, const double *weights, double *slope, double *out
+    ) noexcept nogil:
+        """Write the slope in x, and add the log weights to `out` unless it is NULL.
+
+        The `factor` was made from these `weights`, whose last row is any own effects' df.
+        """
+        cdef CellArrays *c = self.cells
+        cdef WeightArrays *w = &self.arrays
+        cdef bint valued = out != NULL
+        cdef Py_ssize_t i, k
+        self.rows.apply(x, w.eta)
+        if self.heavy:
+            k = 4 * (factor.ends.shape[0] + factor.shapes.shape[0])
+            for i in range(c.areas):
+                self.df[i] = weights[k + (i & 3)]
+            w.own_precision = &factor.own[0, 0]
+            self.own_rows.apply(x, w.own)
+        if self.totals:
+            self.rake(out)
+        elif self.changes:
+            self.place()
+        else:
+            pyfh_bound(c, w.eta)
+        pyfh_likelihood(c, valued)
+        if self.errors is not None:
+            self.correlate(self.errors, c.t, c.direct, -1, c.score, out)
+        pyfh_weigh_sites(c, w, valued)
+        if self.errors is not None:
+            self.correlate(self.approximate_errors, w.eta, self.centre, 1, w.in_eta, out)
+        if self.changes:
+            pyfh_change(c, w)
+            self.prior_times(factor, weights, x, w.pull)
+            self.own_columns.apply(w.change, &self.vector[0, 0])
+            self.prior_times(factor, weights, &self.vector[0, 0], w.more_pull)
+            memset(w.in_own, 0, c.size * sizeof(double))
+            if self.heavy:
+                pyfh_weigh_tails(c, w, valued)
+            pyfh_weigh_change(c, w, valued)
+        if self.totals:
+            self.sums.apply(w.scratch, &self.step[0, 0])
+            self.solve(&self.step[0, 0])
+            self.shares.apply(&self.step[0, 0], w.tilt)
+            pyfh_weigh_raking(c, w)
+        self.columns.apply(w.in_eta, slope)
+        if self.changes:
+            pyfh_add_all(slope, -1, &self.product[0, 0], 4 * self.size, slope)
+        if self.heavy:
+            self.own_columns.apply(w.in_own, &self.vector[0, 0])
+            pyfh_add_all(slope, 1, &self.vector[0, 0], 4 * self.size, slope)
+        if valued:
+            pyfh_lane_sums(c.density, NULL, 1, c.size // 4, out)
+
+    cdef void place(self) noexcept nogil:
+        pyfh_move(self.cells, &self.arrays)
+        pyfh_bound(self.cells, self.arrays.moved)
+
+    cdef void rake(self, double *out) noexcept nogil:
+        """Shift the cells until they meet the totals, by Newton's method.
+
+        A lane stops as soon as it is near enough, so its result does not depend on the others.
+        """
+        cdef WeightArrays *w = &self.arrays
+        cdef double enough = ROUGH if out == NULL else EXACT, size, worst
+        cdef double best[4]
+        cdef double logs[12]
+        cdef bint done[4]
+        cdef bint better[4]
+        cdef Py_ssize_t g, k, turn
+        best, done = [INFINITY, INFINITY, INFINITY, INFINITY], [False, False, False, False]
+        self.multipliers[:, :] = 0
+        memset(w.shift, 0, self.cells.size * sizeof(double))
+        for turn in range(MOST_PASSES):
+            self.place()
+            pyfh_curve(self.cells)
+            self.sums.apply(self.cells.value, &self.gap[0, 0])
+            self.linearise()
+            for k in range(4):
+                size = worst = 0
+                for g in range(self.totals):
+                    self.gap[g, k] = self.amounts[g] - self.gap[g, k]
+                    size += (self.gap[g, k] / self.tolerance[g]) ** 2
+                    worst = max(worst, fabs(self.gap[g, k]) / self.tolerance[g])
+                better[k] = size < best[k]
+                if better[k]:
+                    best[k], done[k] = size, worst < enough
+            if turn == MOST_PASSES - 1 or (done[0] and done[1] and done[2] and done[3]):
+                break
+            self.solve(&self.gap[0, 0])
+            for k in range(4):
+                for g in range(0 if done[k] else self.totals):
+                    self.step[g, k] = self.gap[g, k] if better[k] else 0.5 * self.step[g, k]
+                    self.multipliers[g, k] += self.step[g, k] if better[k] else -self.step[g, k]
+            self.shares.apply(&self.multipliers[0, 0], w.tilt)
+            pyfh_multiply_all(w.tilt, w.direction, self.cells.size, w.shift)
+        # The slope of log |M|, as it would be if no two totals shared a cell.
+        for g in range(self.totals):
+            for k in range(4):
+                self.gap[g, k] = 1 / self.jacobian.base[self.jacobian.pattern.layout.start[g], k]
+        self.squares.apply(&self.gap[0, 0], w.leverage)
+        if out != NULL:
+            self.jacobian.measure(logs)
+            for k in range(4):
+                out[k] = out[k] - logs[k] if done[k] else -INFINITY
+
+    cdef void linearise(self) noexcept nogil:
+        """Factor M, the slope of the sums in the multipliers."""
+        cdef WeightArrays *w = &self.arrays
+        pyfh_multiply_all(self.cells.rate, w.direction, self.cells.size, w.scratch)
+        if self.heavy:
+            pyfh_multiply_all(w.scratch, w.stretch, self.cells.size, w.scratch)
+        self.pairs.apply(w.scratch, &self.jacobian.base[0, 0])
+        self.jacobian.factorise(NULL)
+
+    cdef void solve(self, double *x) noexcept nogil:
+        self.jacobian.forward(x)
+        self.jacobian.back(x, False)
+
+    cdef void prior_times(
+        self, Factor factor, const double *weights, const double *x, double *out
+    ) noexcept nogil:
+        """The own effects' prior precision times x: in `product`, and by cell in `out`."""
+        cdef double *product = &self.product[0, 0]
+        memset(product, 0, 4 * self.size * sizeof(double))
+        pyfh_add_diagonal(factor.own.shape[0], &self.independent[0], &factor.own[0, 0], x, product)
+        pyfh_add_terms(
+            self.value.shape[0], &self.row[0], &self.column[0], &self.term[0], &self.value[0],
+            weights, x, product,
+        )
+        self.own_rows.apply(product, out)
+
+    cdef void correlate(
+        self, Rows matrix, const double *at, const double *centre, double sign, double *slope,
+        double *out,
+    ) noexcept nogil:
+        """Add `sign` times half of the quadratic form in `at - centre`, and its slope."""
+        cdef WeightArrays *w = &self.arrays
+        pyfh_add_all(at, -1, centre, self.cells.size, w.scratch)
+        matrix.apply(w.scratch, w.change)
+        pyfh_add_all(slope, sign, w.change, self.cells.size, slope)
+        if out != NULL:
+            pyfh_lane_sums(w.scratch, w.change, 0.5 * sign, self.cells.size // 4, out)

@@ -1,0 +1,181 @@
+"""Exact draws of a model that is not Gaussian, by Markov chains that its approximation steers."""
+
+from functools import partial
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+
+from pyfh._random import Stream
+from pyfh._schedule import Schedule
+from pyfh.errors import SamplingError
+from pyfh.mcmc.mixture import Mixture
+from pyfh.posterior import Array
+from pyfh.sae.core.sparse import LANES
+from pyfh.sae.engines.latent._chains import Chains
+from pyfh.sae.engines.latent.marginal import fitted_proposal
+from pyfh.sae.engines.latent.propagation import approximation_of, rough_marginal
+from pyfh.sae.engines.latent.records import Recorder
+from pyfh.sae.engines.latent.target import Target
+from pyfh.sae.engines.sampler import Sampler
+from pyfh.sae.spec import Spec
+
+# The steps of a Hamiltonian move are tuned until it fails about this often.
+_REJECTED = 0.17
+_MOST_STEPS = 24
+# The iterations between one fit of the parameters' proposal and the next. Few models need them all.
+_ROUNDS = 40, 100, 200
+# A share of accepted proposals that leaves little to gain.
+_ENOUGH = 0.5
+
+
+class Group:
+    """Four chains, with their parameters' ``points`` and the log prior of those."""
+
+    def __init__(self, target: Target, points: Array, seed: np.random.SeedSequence) -> None:
+        self._prior, self._rng = target.prior, np.random.default_rng(seed.spawn(1)[0])
+        self.points, (weights, self._log_prior) = points, self._weights(points)
+        self.chains = Chains(target, Stream(seed), len(weights[0]))
+        if not any(np.isfinite(self.chains.start(weights[0], sd)).all() for sd in (1, 1, 0.3, 0)):
+            raise SamplingError(
+                "No start was found that meets every total within the bounds. Together they may "
+                "leave some areas no room at all: relax a bound, or leave a total out."
+            )
+
+    def _weights(self, points: Array) -> tuple[Array, Array]:
+        """As (four points, term, lane), and all of each point's density that is not in a factor."""
+        terms, log_constant, df = self._prior.weights(points)
+        log_prior = self._prior.log_density(points) + log_constant
+        if df is not None:
+            terms, log_prior = np.vstack([terms, df]), log_prior + self._prior.log_t_constant(df)
+        return terms.reshape(len(terms), -1, LANES).swapaxes(0, 1).copy(), log_prior
+
+    def _run(
+        self, points: Array, log_odds: Array, shape: tuple[int, int, int], steps: int, out: Any
+    ) -> Array:
+        """``shape`` is (draws, thin, moves). ``log_odds`` are those of proposing the chains' own
+        points and then the new ones. Returns the points that the chains hold at each draw.
+        """
+        weights, log_prior = self._weights(points)
+        current, held = self._log_prior - log_odds[:LANES], np.empty((*shape[:2], LANES), np.intp)
+        by_draw = weights.reshape(*shape, -1, LANES)
+        ratios = (log_prior - log_odds[LANES:]).reshape(*shape, LANES)
+        for draw in range(shape[0]):
+            self.chains.run(by_draw[draw], ratios[draw], current, steps, held[draw])
+            if out:
+                self.chains.record(out[0][:, draw], out[1][:, draw])
+        # The last proposal that each chain accepted, counting its old point as the first.
+        before = 1 + shape[2] * np.arange(shape[0] * shape[1]).reshape(*shape[:2], 1)
+        last = np.maximum.accumulate(np.where(held < 0, 0, before + held).max(axis=1))
+        last = LANES * last + np.arange(LANES)
+        path = np.vstack([self.points, points])[last]
+        self.points, self._log_prior = path[-1], np.append(self._log_prior, log_prior)[last[-1]]
+        return path
+
+    def run(
+        self, proposal: Mixture, shape: tuple[int, int, int], steps: int, out: Any = None
+    ) -> Array:
+        points, log_odds = proposal.draw(LANES * int(np.prod(shape)), self._rng)
+        log_odds = np.append(proposal.log_density(self.points), log_odds)
+        return self._run(points, log_odds, shape, steps, out)
+
+    def walk(self, root: Array) -> None:
+        """A random-walk move of the parameters alone."""
+        lengths = np.exp(-2 * self._rng.random((LANES, 1)))
+        points = self.points + 2 * lengths * self._rng.standard_normal(self.points.shape) @ root
+        accepted = self.chains.accepted.copy()
+        self._run(points, np.zeros(2 * LANES), (1, 1, 1), 0, None)
+        self.chains.accepted[:] = accepted
+
+
+class Hamiltonian(Sampler):
+    """Chains come in fours, and any beyond those that were asked for are dropped."""
+
+    def __init__(self, spec: Spec, schedule: Schedule) -> None:
+        approximation = approximation_of(spec)
+        system = approximation.system
+        super().__init__(spec, schedule, "structured", system.form.work)
+        self.recorder = Recorder(spec, system)
+        target = Target(spec, approximation, self.recorder.picked)
+        self._proposal = rough_marginal(spec).proposal
+        self.groups = [
+            Group(target, np.clip(approximation.points, *system.prior.limits), seed)
+            for seed in schedule.seeds.spawn(-(-schedule.chains // LANES))
+        ]
+        self.steps, self.moves = 4, 1
+        self._warm_up(approximation.peak.curvature)
+
+    @property
+    def most_thin(self) -> int:
+        updates = (len(self.spec.areas) + 200) * self.schedule.kept * (self.steps + 2 * self.moves)
+        return int(np.clip(5e9 / updates, 8, 128))
+
+    def _tune(self, iterations: int, root: Array | None = None) -> tuple[Array, float]:
+        """Run, with a random walk too if it has a ``root``, and then choose the steps.
+
+        Returns the points visited, and the share of the proposals that was accepted.
+        """
+        seen, length = [], iterations if root is None else 2
+        with self.timed(iterations):
+            for group in self.groups:
+                group.chains.accepted[:] = 0
+                for _ in range(iterations // length):
+                    seen.append(group.run(self._proposal, (length, 1, 1), self.steps))
+                    if root is not None:
+                        group.walk(root)
+        landed, moved = np.mean([x.chains.accepted for x in self.groups], axis=0) / iterations
+        # The error in the energy falls as the square of the steps' length.
+        wanted = self.steps * sqrt(max(1 - moved, 0) / _REJECTED) - 0.1
+        self.steps = int(np.clip(ceil(wanted), ceil(self.steps / 2), _MOST_STEPS))
+        return np.concatenate(seen).reshape(-1, seen[0].shape[-1]), landed
+
+    def _warm_up(self, curvature: Array) -> None:
+        first, root = self._proposal, None
+        for _ in range(2):
+            self._tune(10)
+        for length in _ROUNDS:
+            seen, landed = self._tune(length, root)
+            if landed > _ENOUGH or self.affordable < 4 * length:
+                break
+            spread = np.cov(seen.T) + 0.05 * np.linalg.inv(curvature + np.eye(len(curvature)))
+            if root is not None:
+                seen = seen[len(seen) // 5 :]
+                fitted = fitted_proposal(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
+                self._proposal = fitted.joined(first, 0.1)
+            root = np.linalg.cholesky(spread / len(spread)).T
+        else:
+            landed = self._tune(30)[1]
+        if (left := (self.schedule.burn or 0) - self.iterations) > 0:
+            self._tune(left)
+        # A move of the parameters costs about two steps.
+        self.moves = int(np.clip(round(0.6 / max(landed, 0.01)), 1, max(2, self.steps // 2)))
+
+    def first_thin(self) -> int:
+        """A run that falls short is thinned further at no loss, unless it is too short to judge."""
+        return 1 if self.schedule.judged else super().first_thin()
+
+    def keep(self, draws: int, thin: int, label: str) -> tuple[Array, Array]:
+        spec, chains = self.spec, self.schedule.chains
+        theta = np.empty((chains, draws, len(spec.areas)))
+        picked = np.empty((chains, draws, len(self.recorder.picked)))
+        points = np.empty((LANES * len(self.groups), draws, self.groups[0].points.shape[1]))
+        # Proposals are made for a block of draws at a time, whatever the clock says.
+        block = int(np.clip(3e7 / self.work / thin, 1, 250))
+        blocks = [iter(range(0, draws, block)) for _ in self.groups]
+
+        def advance(group: int, count: int) -> None:
+            lanes = slice(LANES * group, LANES * (group + 1))
+            for _, first in zip(range(count), blocks[group], strict=False):
+                span = slice(first, min(first + block, draws))
+                shape, out = (span.stop - first, thin, self.moves), (theta, picked)
+                path = self.groups[group].run(
+                    self._proposal, shape, self.steps, [x[lanes, span] for x in out]
+                )
+                points[lanes, span] = path.swapaxes(0, 1)
+
+        jobs = [partial(advance, group) for group in range(len(self.groups))]
+        with self.timed(draws * thin):
+            self.run(jobs, -(-draws // block), 4 * self.work * block * thin, label)
+        theta *= spec.scaled.unit
+        theta += spec.scaled.offset
+        return np.clip(theta, *spec.bounds, out=theta), self.recorder.named(points[:chains], picked)

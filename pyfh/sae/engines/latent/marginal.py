@@ -1,0 +1,154 @@
+"""The posterior of the parameters, with every effect and β integrated out."""
+
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+
+from pyfh.mcmc.mixture import Mixture
+from pyfh.posterior import Array
+from pyfh.sae.engines.latent.search import Peak, summit
+from pyfh.sae.engines.latent.system import System
+
+#: Above this work for one factor, which is that of about 800 areas, factors are used sparingly.
+COSTLY = 3e5
+# The error that an interpolated log density may have near its peak.
+_TOLERANCE = 0.005
+#: The degrees of freedom of the t's that propose the parameters.
+PROPOSAL_DF = 7.0
+
+
+def polynomials(z: Array, most: int) -> Array:
+    """Every product of z's columns, to the highest degree up to 6 that gives at most ``most``."""
+    size = z.shape[1]
+    degree = max([2, *(k for k in range(2, 7) if comb(size + k, k) <= most)])
+    columns: dict[tuple[int, ...], Array] = {(): np.ones(len(z))}
+    for k in range(1, degree + 1):
+        for term in combinations_with_replacement(range(size), k):
+            columns[term] = columns[term[:-1]] * z[:, term[-1]]
+    return np.array(list(columns.values())).T
+
+
+def normalised(log_weights: Array) -> Array:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def fitted_proposal(points: Array, weights: Array, worth: float, widening: float = 1.0) -> Mixture:
+    """As many t's as points that are ``worth`` this many draws can tell, and a wide one."""
+    size = points.shape[1]
+    count = int(np.clip(worth / (8 * size * (size + 3)), 1, 4))
+    fitted, whole = (Mixture.fit(points, weights, PROPOSAL_DF, k) for k in (count, 1))
+    fitted = Mixture.of(fitted.weights, fitted.means, widening * fitted.roots, PROPOSAL_DF)
+    return fitted.joined(Mixture.single(whole.means[0], 1.8 * whole.roots[0], PROPOSAL_DF), 0.05)
+
+
+class Interpolant:
+    """A polynomial through values of the log likelihood, which knows where it can be trusted.
+
+    With many areas that is wherever the posterior has any mass.
+    """
+
+    def __init__(self, system: System, points: Array, likelihood: Array) -> None:
+        self._prior = system.prior
+        density = likelihood + self._prior.log_density(points)
+        self._top, near = density.max(), density > density.max() - 25
+        points, likelihood, density = points[near], likelihood[near], density[near]
+        weights, smooth = self._weights(density), self._smooth(points)
+        self._centre, self._level = np.average(smooth, 0, weights), likelihood.max()
+        spread = np.cov(smooth.T, aweights=weights, ddof=0) + 1e-14 * np.eye(points.shape[1])
+        self._whiten = np.linalg.inv(np.linalg.cholesky(spread)).T / 2
+        basis = self._basis(points) * weights[:, None]
+        self._error = np.inf
+        if len(basis) < 1.5 * basis.shape[1]:
+            return
+        left, singular, right = np.linalg.svd(basis, full_matrices=False)
+        self._root = right.T / np.maximum(singular, 1e-12 * singular[0])
+        target = (likelihood - self._level) * weights
+        self._coefficients = self._root @ (left.T @ target)
+        residual = target - basis @ self._coefficients
+        self._error = np.sqrt(residual @ residual / (len(basis) - basis.shape[1]))
+
+    def _weights(self, density: Array) -> Array:
+        """An error matters less where the density is low."""
+        return np.exp(np.minimum(density - self._top, 0) / 3)
+
+    def _smooth(self, points: Array) -> Array:
+        columns = zip(self._prior.parameters, np.clip(points, *self._prior.limits).T, strict=True)
+        return np.column_stack([parameter.smooth(x) for parameter, x in columns])
+
+    def _basis(self, points: Array) -> Array:
+        return polynomials((self._smooth(points) - self._centre) @ self._whiten, 130)
+
+    @property
+    def useful(self) -> bool:
+        return self._error < _TOLERANCE / 2
+
+    def __call__(self, points: Array) -> Array:
+        """NaN where it may be wrong."""
+        basis = self._basis(points)
+        likelihood = self._level + basis @ self._coefficients
+        density = likelihood + self._prior.log_density(points)
+        doubt = self._error * np.linalg.norm(basis @ self._root, axis=1)
+        trusted = doubt * self._weights(density + 3 * doubt) < _TOLERANCE
+        return np.where(trusted, likelihood, np.nan)
+
+
+class Marginal:
+    """It depends on no seed. ``log_weights`` are those of the last importance sample."""
+
+    def __init__(self, system: System, peak: Peak | None = None) -> None:
+        """Given its ``peak``, the system is only an approximation, and its proposal is rough."""
+        rough = peak is not None
+        self.system, prior, rng = system, system.prior, np.random.default_rng(0)
+        self.costly, size = system.form.work > COSTLY, len(prior.parameters)
+        self.interpolant: Interpolant | None = None
+        self._known = np.empty((0, size)), np.empty(0)
+        self.peak = peak or summit(system, 0.02)
+        covariance = np.linalg.inv(self.peak.curvature + 0.1 * np.eye(size))
+        self.proposal = Mixture.around(self.peak.point, 1.7 * covariance, PROPOSAL_DF)
+        first = max(64, 2.5 * polynomials(np.empty((0, size)), 130).shape[1])
+        for turn in range(2 if rough else 6):
+            cheap = self.interpolant or not self.costly
+            count = int((400 if rough else 1500) if cheap else first)
+            points, log_odds = self.proposal.draw(count, rng)
+            self.log_weights = (self.capped if rough else self.log_density)(points) - log_odds
+            weights = normalised(self.log_weights)
+            worth = 1 / (weights @ weights)
+            if self.costly:
+                found = Interpolant(system, *self._known)
+                self.interpolant = found if found.useful else None
+            if turn == 5 or (turn and worth / len(weights) > 0.8):
+                break
+            if self.interpolant and not cheap:
+                continue
+            if worth < 10 * size:
+                # Too few points carry the weight to fit to, so it is spread.
+                weights = normalised(self.log_weights / 2)
+            self.proposal = fitted_proposal(points, weights, 1 / float(weights @ weights))
+
+    def capped(self, points: Array) -> Array:
+        """The log density of an approximation, which is reflected in a heavy-tailed envelope.
+
+        Sites with no curvature make a likelihood that grows without limit, far from its peak.
+        """
+        density, gaps = self.log_density(points), points - self.peak.point
+        squares = np.einsum("ij,jk,ik->i", gaps, self.peak.curvature, gaps)
+        envelope = self.peak.height + 1 - (1 + points.shape[1]) * np.log1p(squares / 8)
+        return np.where(density > envelope, 2 * envelope - density, density)
+
+    def log_density(self, points: Array) -> Array:
+        prior = self.system.prior.log_density(points)
+        likelihood = np.full(len(points), np.nan)
+        for first in range(0, len(points) if self.interpolant else 0, 2000):
+            assert self.interpolant
+            likelihood[first : first + 2000] = self.interpolant(points[first : first + 2000])
+        if (wanted := np.isnan(likelihood) & (prior > -np.inf)).any():
+            likelihood[wanted] = self.system.log_likelihoods(points[wanted])[0]
+            if self.costly:
+                known, values = self._known
+                self._known = (
+                    np.vstack([known, points[wanted]]),
+                    np.append(values, likelihood[wanted]),
+                )
+        return np.where(prior > -np.inf, likelihood + prior, -np.inf)

@@ -1,0 +1,228 @@
+"""Expectation propagation (Minka 2001): a Gaussian site in place of each cell's likelihood.
+
+A sweep finds each cell's marginal under the sites, swaps its own site for its true likelihood,
+bounds and curve, and chooses the site that gives the marginal the moments which result.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pyfh.posterior import Array
+from pyfh.sae.core.sparse import LANES
+from pyfh.sae.engines.latent._cells import Evaluator
+from pyfh.sae.engines.latent.cells import Cells, cells_of
+from pyfh.sae.engines.latent.marginal import Marginal
+from pyfh.sae.engines.latent.search import Peak, climb, summit
+from pyfh.sae.engines.latent.system import Coupling, Projection, Sites, System, data_sites
+from pyfh.sae.spec import Spec, once
+
+# Quadrature about the old marginal cannot see a much narrower or wider one, so a variance changes
+# by at most this factor in a sweep.
+_MOST_CHANGE = 6.0
+# A truncated cell's coordinate bends over this many of its sds.
+_SOFTNESS = 0.35
+# Sites are trusted this far from where they were fitted, in any parameter's coordinate.
+_REACH = 1.5
+_MOST_ROUNDS, _SWEEPS = 14, 3
+# The sites have settled when a sweep would move all the cells together by this many sds.
+_SETTLED = 0.2
+
+
+@cache
+def _hermite(count: int) -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, np.log(weights / weights.sum())
+
+
+class Sweep(NamedTuple):
+    """By cell and lane. The ``old`` sites and the ``new`` are measured from the marginal's mean."""
+
+    old: Sites
+    new: Sites
+    variance: Array
+    # What the totals multiply a cell's value by, in the exponent.
+    tilt: Array
+    # The tilted distribution's sd, and how far its coordinate lies above its value.
+    sd: Array
+    lead: Array
+    # If the areas' own effects are t: their variances in the approximation, and their squares.
+    own_variance: Array
+    own_squares: Array | None
+    # The mean and sd of the user's coefficients.
+    beta: Array
+    # Of the parameters, by lane.
+    log_likelihood: Array
+
+
+class Propagation:
+    def __init__(self, system: System, cells: Cells) -> None:
+        self.system, self._projection = system, Projection(system, system.cells)
+        self._shares = system.sums.rows.T.tocsr()
+        self.adopt(cells)
+
+    def adopt(self, cells: Cells) -> None:
+        self.cells, self.evaluator = cells, Evaluator(cells)
+        bounded = np.isfinite([cells.lower, cells.upper]).any()
+        self._nodes = _hermite(21 if bounded or cells.family.kind == "student" else 11)
+
+    def sweep(self, sites: Sites, points: Array) -> Sweep:
+        """At four points."""
+        system = self.system.with_sites(sites)
+        gaussian = system.log_likelihoods(points, factor := system.factor())[0]
+        x = self._projection.means(factor)
+        mean, variance = self._projection.moments(factor, x)
+        # A cell that the totals all but fix has a variance that is only rounding.
+        variance = np.maximum(variance, 1e-14)
+        old, sd = sites.in_lanes().about(mean), np.sqrt(variance)
+        tilt = -(self._shares @ x[system.multipliers])
+        given = np.array([mean, sd, old.gradient, old.curvature, tilt, old.level, old.gain])
+        sums = self.evaluator.tilted(given, *self._nodes)
+        shift, square, value, product, z = sums[2:] / sums[1]
+        spread = np.maximum(square - shift**2, 1e-12 * variance)
+        limited = np.clip(spread, variance / _MOST_CHANGE, variance * _MOST_CHANGE)
+        curvature = np.maximum(old.curvature + 1 / limited - 1 / variance, 0)
+        cavity = np.maximum(1 / variance - old.curvature, 0)
+        gain = np.maximum((product - value * shift) / spread, old.gain / _MOST_CHANGE)
+        gradient = old.gradient + (cavity + curvature) * shift
+        new = Sites(mean, gradient, curvature, old.level + value - gain * shift, gain)
+
+        log_mass = sums[0] + np.log(sums[1])
+        constants = mean * (old.gradient + old.curvature * mean / 2)
+        own_variance, own_squares = np.ones((1, LANES)), None
+        if system.prior.heavy:
+            nodes, own_variance = np.arange(self.cells.areas), 1 / factor.own_precision
+            own_squares = x[system.form.position[nodes]] ** 2
+            own_squares += factor.entries[system.form.locate(nodes, nodes)]
+        basis, covariance = system.scaled.basis, factor.entries[system.crossed[system.beta, :-1]]
+        beta = [
+            system.scaled.origin[:, None] + basis @ x[system.beta],
+            np.sqrt(np.abs(np.einsum("ij,ijk->ik", basis, np.tensordot(basis, covariance, 1)))),
+        ]
+        return Sweep(
+            old, new, variance, tilt, np.sqrt(limited), sd * z - shift, own_variance, own_squares,
+            np.array(beta), gaussian + (log_mass - constants).sum(axis=0),
+        )  # fmt: skip
+
+
+def blend(old: Sites, new: Sites, share: float) -> Sites:
+    """Sites that are measured from the same means."""
+    return Sites(*(a + share * (b - a) for a, b in zip(old[:5], new[:5], strict=True)))
+
+
+def distance(old: Sites, new: Sites, variance: Array) -> float:
+    """About how far, in sds, the new sites would move the cells together."""
+    moves = (new.gradient - old.gradient) ** 2 * variance
+    moves += ((new.curvature - old.curvature) * variance) ** 2 / 2
+    moves += (new.level - old.level) ** 2 / (old.gain**2 * variance + 1e-300)
+    return float(np.sqrt(moves.sum(axis=0).max()))
+
+
+def _pooled(sites: Sites) -> Sites:
+    mean = np.repeat(sites.mean.mean(axis=1, keepdims=True), LANES, axis=1)
+    return Sites(*np.mean(sites.about(mean)[:5], axis=2))
+
+
+class Approximation:
+    """One set of sites that serves wherever the parameters are likely to be.
+
+    They are the average of those at four ``points`` around the ``peak`` of their own posterior.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec, cells = spec, cells_of(spec)
+        sites, cells = _first_sites(spec, cells)
+        self.propagation = Propagation(System(spec, sites), cells)
+        self.system, share = self.propagation.system, 1.0
+        point, moved = summit(self.system, 0.5).point, np.inf
+        for _ in range(_MOST_ROUNDS):
+            near = np.clip(point + np.array([[-_REACH], [_REACH]]), *self.system.prior.limits)
+            self.peak = climb(self.system.log_posterior, point, near, 0.02)
+            step, point = self.peak.point - point, self.peak.point
+            if moved < _SETTLED and step @ self.peak.curvature @ step < 0.25:
+                break
+            self.points, moved = _around(self.peak), np.inf
+            for _ in range(_SWEEPS):
+                sweep = self.propagation.sweep(sites, self.points)
+                old, new = _pooled(sweep.old), _pooled(sweep.new)
+                self.variance, before = sweep.variance.mean(axis=1), moved
+                moved = distance(old, new, self.variance)
+                # Cells that are updated together can overshoot.
+                share = max(share / 2, 0.2) if moved > before else min(1.2 * share, 0.9)
+                sites = self._coupled(blend(old, new, share if moved > _SETTLED else 1))
+                moved += self._reshape(sweep)
+                if moved < _SETTLED:
+                    break
+            self.system = self.system.with_sites(sites)
+
+    @property
+    def cells(self) -> Cells:
+        return self.propagation.cells
+
+    def _reshape(self, sweep: Sweep) -> float:
+        """Fit the truncated cells' coordinates, and widen outlying own effects; say by how much."""
+        cells, system = self.cells, self.system
+        if cells.cut.any():
+            sd, lead = sweep.sd.mean(axis=1), sweep.lead.mean(axis=1)
+            softness = np.where(cells.cut, _SOFTNESS * sd, cells.softness)
+            lift = np.clip(cells.lift + lead, -sd / 2, sd / 2) * cells.cut
+            self.propagation.adopt(cells._replace(softness=softness, lift=lift))
+        if sweep.own_squares is None:
+            return 0.0
+        # A t is a normal whose precision is about (df + 1)/(df + squares) times as large.
+        df, widening = system.prior.weights(self.points).df, system.shapes[0, : cells.areas]
+        assert df is not None
+        wider = (1 + 1 / df) ** 2
+        scale2 = sweep.own_variance[: cells.areas] / widening[:, None] / wider
+        wanted = (df + sweep.own_squares / scale2) / (df + 3 * wider)
+        before, widening[:] = widening.copy(), np.maximum(wanted.mean(axis=1), 1)
+        return float(np.abs(np.log(widening / before)).max())
+
+    def _coupled(self, sites: Sites) -> Sites:
+        """With correlated sampling errors, as they are where t is linear in η."""
+        if self._spec.error_precision is None:
+            return sites
+        t, slope = self.propagation.evaluator.at(sites.in_lanes().mean)[:2, :, 0]
+        root = np.sqrt(self.cells.precision)
+        # With any more, the sites and their coupling might not be a proper Gaussian.
+        per_sd = np.minimum(root * slope, np.sqrt(sites.curvature)) + 1e-6
+        centre = sites.mean + root * (self.cells.direct - t) / per_sd
+        return sites._replace(coupling=Coupling.of(self._spec, per_sd, centre))
+
+
+def _first_sites(spec: Spec, cells: Cells) -> tuple[Sites, Cells]:
+    """The data as if they were Gaussian, with the totals linear at shrunken estimates."""
+    sites = data_sites(spec)
+    sd = 1 / np.sqrt(1 + sites.curvature)
+    cells = cells._replace(softness=np.where(cells.cut, _SOFTNESS * sd, cells.softness))
+    margin = np.minimum(2 * cells.softness, (cells.upper - cells.lower) / 2)
+    shrunken = sites.mean * sites.curvature * sd**2
+    sites = sites.about(np.clip(shrunken, cells.lower + margin, cells.upper - margin))
+    level, gain = Evaluator(cells).at(sites.in_lanes().mean)[2:4, :, 0]
+    # Data beyond a bound would drag the first fit onto the flat of the link.
+    beyond = ~cells.cut & (sites.mean != shrunken) & (sites.gradient * (sites.mean - shrunken) < 0)
+    gradient = np.where(beyond, 0, sites.gradient)
+    return sites._replace(gradient=gradient, level=level, gain=gain + 1e-12), cells
+
+
+def _around(peak: Peak) -> Array:
+    """Four points about an sd from the peak, whose mean it is."""
+    size = len(peak.point)
+    signs = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])[:, np.arange(size) % 3]
+    root = np.linalg.cholesky(np.linalg.inv(peak.curvature + np.eye(size)))
+    return peak.point + 0.8 * signs @ root.T
+
+
+@once
+def approximation_of(spec: Spec) -> Approximation:
+    return Approximation(spec)
+
+
+@once
+def rough_marginal(spec: Spec) -> Marginal:
+    """The parameters' posterior in the approximation, which is the model if that is Gaussian."""
+    if spec.gaussian:
+        system = System(spec, data_sites(spec))
+        return Marginal(system, summit(system, 0.02))
+    return Marginal(approximation_of(spec).system, approximation_of(spec).peak)
