@@ -165,7 +165,8 @@ PYFH_VECTOR(pyfh_add_node,
 /* ---- The importance weight of a draw from the Gaussian approximation */
 
 typedef struct {
-    const double *mean, *gradient, *curvature; /* the sites */
+    const double *mean, *curvature;            /* of the sites */
+    double *gradient;
     const double *direction;                   /* in which the totals rake the cells */
     const double *own_precision, *widening;    /* of the own effects, in the approximation */
     const double *df;                          /* of those effects, by lane; NULL if they are normal */
@@ -269,6 +270,14 @@ PYFH_VECTOR(pyfh_multiply_all, (const double *a, const double *b, ptrdiff_t n, d
 PYFH_VECTOR(pyfh_add_all, (const double *a, double times, const double *b, ptrdiff_t n, double *out),
             (a, times, b, n, out)) {
     PYFH_EACH(i, n) out[i] = a[i] + times * b[i];
+}
+
+/* The same over `count` rows, with a number for each lane. */
+PYFH_VECTOR(pyfh_add_by_lane,
+            (const double *a, const double *times, const double *b, ptrdiff_t count, double *out),
+            (a, times, b, count, out)) {
+    PYFH_EACH_MATRIX for (ptrdiff_t i = 0; i < count; i++)
+        PYFH_AT(out, i) = PYFH_AT(a, i) + PYFH_AT(times, 0) * PYFH_AT(b, i);
 }
 
 /* Adds, by lane, `times` the sum of a (or of a b) over `count` rows. */

@@ -173,7 +173,8 @@ class Spec:
             return f"Derived {self.arguments['derived'] or 'quantity'}: {count}"
         if unsampled := len(areas) - int(areas.sampled.sum()):
             count += f" ({unsampled:,} unsampled)"
-        words = [count, f"prior {self.arguments['prior']}", *self.features]
+        prior = self.arguments["prior"] or "from the slack within the bounds"
+        words = [count, f"prior {prior}", *self.features]
         words = [word for word in words if word not in ("time", "several responses")]
         kind = "Fay-Herriot" if areas.within is None else "Unit-level"
         if "indicator" in self.arguments:

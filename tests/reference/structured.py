@@ -18,7 +18,7 @@ YEARS = np.array([2001, 2002, 2004])
 LAGS = [0.6, 0.3]
 DISTRICT = np.array([0, 0, 1, 1, 2, 2, 2])
 SHAPE, RATE, BETA_SD = 4.0, 1.0, 0.5
-TRIALS, TOTAL_SE = 3, 0.8
+TRIALS, TOTAL_SE, SOFTNESS = 3, 0.8, 0.3
 
 
 def scaled_car():
@@ -79,42 +79,51 @@ class World:
             found["time2"] = variance()
         if "ar1" in words:
             found["time_rho"] = rng.uniform(-1, 1, count)
+        if "common" in words:
+            found["common2"] = variance()
         if "districts" in words:
             found["tau2"] = variance()
         return found
 
     def covariances(self, given):
-        """The cells' whole covariance, and the part of each variance that bounds cut."""
+        """The cells' covariance."""
         h, words = {name: x[:, None, None] for name, x in given.items()}, self.words
-        eye, own = np.eye(AREAS), None
+        eye = np.eye(AREAS)
         if "responses" in words:
             sd = np.sqrt(np.column_stack([given[f"delta2[{name}]"] for name in "abc"]))
             block = np.tile(np.eye(3), (len(sd), 1, 1))
             for j, k in ((0, 1), (0, 2), (1, 2)):
                 block[:, j, k] = block[:, k, j] = given[f"corr[{'abc'[j]}, {'abc'[k]}]"]
             block *= sd[:, :, None] * sd[:, None]
-            return block[:, self.slot][:, :, self.slot] * self.same, _own(block)[:, self.slot]
+            return block[:, self.slot][:, :, self.slot] * self.same
         if "bym2" in words:
             areas = h["delta2"] * ((1 - h["phi"]) * eye + h["phi"] * scaled_car())
-            own = (h["delta2"] * (1 - h["phi"]))[:, 0] * np.ones(AREAS)
         elif "sar" in words:
             root = np.linalg.inv(eye - h["rho"] * GRAPH / np.maximum(GRAPH.sum(axis=1), 1)[:, None])
             areas = h["delta2"] * root @ root.swapaxes(1, 2)
-            own = _own(areas)
         else:
             areas = h["delta2"] * eye
         if "districts" in words:
             areas = areas + h["tau2"] * (DISTRICT[:, None] == DISTRICT)
         cells = areas[:, self.area][:, :, self.area]
         if not self.timed:
-            return cells, own
-        steps, step = np.arange(1, 5), (YEARS - 2001)[self.slot]
+            return cells
+        span = 2 if "means" in words else 1
+        steps, first = np.arange(1, 4 + span), (YEARS - 2000)[self.slot, None]
+        loading = ((steps >= first) & (steps < first + span)) / span
         if "walk" in words:
             course = h["time2"] * np.minimum(steps[:, None], steps)
         else:
             rho = h["time_rho"]
             course = h["time2"] * rho ** np.abs(steps[:, None] - steps) / (1 - rho**2)
-        return cells + course[:, step][:, :, step] * self.same, _own(course)[:, step]
+        cells = cells + loading @ course @ loading.T * self.same
+        if "means" in words:
+            cells = cells + 0.01 * h["time2"] * np.eye(self.n)
+        if "common" in words:
+            seen = loading.any(axis=0)
+            centred = loading - seen / seen.sum()
+            cells = cells + h["common2"] * (centred @ np.minimum(steps[:, None], steps) @ centred.T)
+        return cells
 
     def to_user(self, eta):
         if "binomial" in self.words:
@@ -133,21 +142,15 @@ class World:
     def draw(self, count, each, rng):
         """``each`` draws for each of ``count`` values of the parameters. Nothing is conditioned."""
         parameters = self.draw_parameters(count, rng)
-        covariance, own = self.covariances(parameters)
-        values, vectors = np.linalg.eigh(covariance - own[:, :, None] * np.eye(self.n))
+        values, vectors = np.linalg.eigh(self.covariances(parameters))
         assert (values > -1e-7 * values.max(axis=1, keepdims=True) - 1e-9).all()
         root = vectors * np.sqrt(np.abs(values))[:, None]
         beta = rng.normal(0, BETA_SD, (count, each, self.X.shape[1]))
-        mean = beta @ self.X.T + rng.standard_normal((count, each, self.n)) @ root.swapaxes(1, 2)
-        sd = np.sqrt(own)[:, None]
-        eta = rng.normal(mean, sd)
+        eta = beta @ self.X.T + rng.standard_normal((count, each, self.n)) @ root.swapaxes(1, 2)
         if "bounds" in self.words:
-            ends = np.broadcast_arrays((self.lower - mean) / sd, (self.upper - mean) / sd)
-            cut = np.isfinite(ends).any(axis=0)
-            side = np.where(ends[0][cut] + ends[1][cut] < 0, -1, 1)
-            far, near = np.sort(special.log_ndtr([-side * end[cut] for end in ends]), axis=0)
-            log_u = near + np.log1p(rng.random(len(side)) * np.expm1(far - near))
-            eta[cut] = mean[cut] - side * (sd + 0 * mean)[cut] * special.ndtri_exp(log_u)
+            below, above = ((self.lower - eta) / SOFTNESS, (eta - self.upper) / SOFTNESS)
+            eta = eta + SOFTNESS * (np.logaddexp(0, below) - np.logaddexp(0, above))
+            eta = np.clip(eta, self.lower, self.upper)
         columns = np.repeat(np.column_stack([*parameters.values()]), each, axis=0)
         return Prior(
             list(parameters), beta.reshape(count * each, -1), columns, eta.reshape(-1, self.n)
@@ -173,7 +176,7 @@ class World:
 
     def gaussian(self, parameters, y, totals=None):
         """At each value of the parameters: the log likelihood, and the mean and covariance of θ."""
-        prior = self.covariances(parameters)[0] + BETA_SD**2 * self.X @ self.X.T
+        prior = self.covariances(parameters) + BETA_SD**2 * self.X @ self.X.T
         rows, data = np.eye(self.n)[self.sampled], y[self.sampled]
         noise = self.errors[np.ix_(self.sampled, self.sampled)]
         if totals is not None:
@@ -194,12 +197,3 @@ class Prior(NamedTuple):
     beta: np.ndarray
     parameters: np.ndarray
     eta: np.ndarray
-
-
-def _own(covariance):
-    """The conditional variance, over 1 plus the sum of the absolute partial correlations."""
-    precision = np.linalg.inv(covariance)
-    diagonal = np.einsum("kii->ki", precision)
-    return 1 / (
-        diagonal * np.abs(precision / np.sqrt(diagonal[:, :, None] * diagonal[:, None])).sum(2)
-    )

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pandas as pd
 
 import pyfh
 from pyfh import diagnostics
+from pyfh.sae.core.part import Bounding
 
 FILES = Path(__file__).parent / "files"
 TOTAL = 11799
@@ -24,6 +26,13 @@ def case(name, formula="y ~ x1 + x2", **options):
 def illinois(data=None, **options):
     data = pyfh.datasets.illinois() if data is None else data
     return pyfh.FayHerriot("acres ~ corn + soybeans", data, se="se", area="county", **options)
+
+
+def with_fixed_link(model, softness):
+    """Without what pyfh chooses from the data under bounds, so that the model can be simulated."""
+    parts = tuple(part for part in model.spec.parts if not isinstance(part, Bounding))
+    model.spec = replace(model.spec, parts=parts, softness=softness / model.spec.scaled.unit)
+    return model
 
 
 def stacked(fit, variance=np.log):

@@ -7,7 +7,6 @@ from scipy.special import logsumexp
 
 import pyfh
 from pyfh import FayHerriot, InputError
-from pyfh.sae.assess.refitting import by_refitting
 from pyfh.sae.comparison import leave_one_out
 from tests.reference import generative as world
 from tests.sae.test_parts import build, simulate
@@ -86,14 +85,8 @@ def test_districts_are_integrated_out():
         assert ours.iloc[i] == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"nested_in": "district"}, {"transform": "log"}])
-def test_refitting_equals_quadrature(options):
-    exact = model(FEW.assign(se=FEW.se.mask(FEW.index == 3, 0)), zero_se="exact", **options)
-    np.testing.assert_allclose(by_refitting(exact.spec), leave_one_out(exact), atol=0.12)
-
-
-@pytest.mark.parametrize("name", ["bounds total", "t df", "binomial bounds", "poisson max"])
-def test_refitting_equals_brute_force(name):
+@pytest.mark.parametrize("name", ["bounds total", "t df", "binomial bounds", "poisson max", "conditioned", "noisy"])
+def test_one_fit_equals_brute_force(name):
     words, rng = set(name.split()), np.random.default_rng(5)
     _, y, amounts = simulate(words, rng)
     draws, log_weights = world.weighted_prior(words, amounts, 400_000, rng)

@@ -1,14 +1,12 @@
 """Every part, link and kind of total: against brute force, and calibrated by simulation."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import pyfh
 from tests.reference import generative as world
-from tests.sae.common import QUIET, assert_moments
+from tests.sae.common import QUIET, assert_moments, with_fixed_link
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
 
@@ -82,10 +80,7 @@ def build(words, y, amounts):
     X = np.column_stack([np.ones(world.N), world.X1])
     constraints = pyfh.Constraints(**limits) if limits else None
     model = pyfh.FayHerriot.from_arrays(y, X, constraints=constraints, **options)
-    # What pyfh chooses from the data is fixed here, so that the model can be simulated.
-    parts = tuple(part for part in model.spec.parts if part.keyword)
-    model.spec = replace(model.spec, parts=parts, softness=world.SOFTNESS / model.spec.scaled.unit)
-    return model
+    return with_fixed_link(model, world.SOFTNESS)
 
 
 def stacked(words, fit):

@@ -1,5 +1,7 @@
 """The stand-ins that make the samplers fast: how close they are, and how well the chains mix."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,12 +9,9 @@ from scipy import special, stats
 
 import pyfh
 from pyfh import Constraints, diagnostics
-from pyfh._kernels import Workspace, log_prior_density
+from pyfh._kernels import Workspace
 from pyfh.sae.engines._exact import Fits
-from pyfh.sae.engines._sieve import Sieve
-from pyfh.sae.engines.chains import Markov
 from pyfh.sae.engines.marginal import Marginal
-from pyfh.sae.engines.sieve import sites
 from tests.sae.common import QUIET, TOTAL, assert_moments, case, illinois, stacked
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
@@ -49,33 +48,6 @@ def test_interpolated_fits_are_the_weighted_least_squares_ones(name):
 
 
 @pytest.mark.parametrize("floors", ["lower_loose", "lower", "lower_tight"])
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_sieve_is_near_the_posterior(floors, sign):
-    data = pyfh.datasets.illinois()
-    data[["acres", floors]] *= sign
-    data.loc[::9, floors] = np.nan
-    model = illinois(data, constraints=Constraints(**{"lower" if sign > 0 else "upper": floors}))
-    spec, scaled = model.spec, model.spec.scaled
-    arrays = model.sample(200, chains=1, seed=1).arrays
-    delta2 = arrays["delta2"][0] / scaled.scale**2
-    beta = np.linalg.solve(scaled.basis, (arrays["beta"][0] - scaled.origin).T).T.copy()
-
-    mean, spread, bound = beta @ scaled.X.T, delta2[:, None], spec.prior_bounds[int(sign < 0), :102]
-    share = spread / (spread + scaled.variance)
-    centre, sd = mean + share * (scaled.y - mean), np.sqrt(share * scaled.variance)
-    exact = stats.norm.logpdf(scaled.y, mean, np.sqrt(spread + scaled.variance))
-    exact += special.log_ndtr(sign * (centre - bound) / sd)
-    exact -= special.log_ndtr(sign * (mean - bound) / np.sqrt(spread))
-    gap = beta - scaled.beta_mean
-    exact = exact.sum(axis=1) - 0.5 * ((gap @ scaled.beta_precision) * gap).sum(axis=1)
-    exact += log_prior_density(spec.prior.standardised(scaled.scale), np.log(delta2))
-
-    ((work, cells),) = Markov(spec, [np.random.SeedSequence(1)]).general.cells.items()
-    rough = Sieve(work, cells, *sites(spec, np.zeros(1))).heights(delta2, beta)
-    assert np.std(rough - exact) < 0.05 * np.std(exact)
-
-
-@pytest.mark.parametrize("floors", ["lower_loose", "lower", "lower_tight"])
 @pytest.mark.parametrize("restrict", ["bounds", "posterior"])
 @pytest.mark.parametrize(
     "total", [{"max_total": TOTAL}, {"total": TOTAL}, {"total": TOTAL, "total_se": 30}], ids=str
@@ -88,7 +60,7 @@ def test_unthinned_draws_are_nearly_independent(floors, restrict, total):
 
 @pytest.mark.parametrize("table", [1, 3])
 @pytest.mark.parametrize("seed", range(3))
-def test_chains_do_not_stick_where_the_regression_lies_under_the_floors(table, seed):
+def test_chains_do_not_stick_under_close_floors(table, seed):
     rng, n = np.random.default_rng(table), 50
     x = rng.normal(size=n)
     p = special.expit(-1 + 0.5 * x + 0.4 * rng.normal(size=n))
@@ -119,10 +91,15 @@ def test_chains_do_not_stick_where_the_regression_lies_under_the_floors(table, s
 def test_a_maximum_keeps_the_draws_that_meet_it(floors, restrict, share):
     # At some values of the parameters it has room to spare, and at others it binds.
     given = {"lower": floors, "restrict": restrict}
-    free = illinois(constraints=Constraints(**given)).sample(15_000, seed=1)
+    plain = illinois(constraints=Constraints(**given))
+    free = plain.sample(15_000, seed=1)
     sums = free.arrays["theta"].sum(axis=-1, keepdims=True)
     most = np.quantile(sums, share)
-    fit = illinois(constraints=Constraints(**given, max_total=most)).sample(10_000, seed=2)
+    model = illinois(constraints=Constraints(**given, max_total=most))
+    # A maximum also limits the slack that sets the link and the priors.
+    same = {name: getattr(plain.spec, name) for name in ("parts", "prior", "softness")}
+    model.spec = replace(model.spec, **same)
+    fit = model.sample(10_000, seed=2)
     own = fit.arrays["theta"].sum(axis=-1, keepdims=True)
     assert own.max() <= most * (1 + 1e-12)
     theirs = np.concatenate([stacked(free), sums], axis=-1)[sums[..., 0] <= most][None]

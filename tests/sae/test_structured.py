@@ -8,16 +8,17 @@ from scipy import special, stats
 
 import pyfh
 from pyfh._schedule import Schedule
+from pyfh.mcmc.mixture import Mixture
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.engines import choice
 from pyfh.sae.engines.latent.gaussian import marginal_of
-from pyfh.sae.engines.latent.mixture import Mixture
 from tests.reference import structured as dense
-from tests.sae.common import QUIET, assert_moments
+from tests.sae.common import QUIET, assert_moments, with_fixed_link
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
 
 GAUSSIAN = ["bym2", "sar", "ar1", "bym2 ar1 lags", "sar walk", "bym2 districts", "responses"]
+GAUSSIAN += ["ar1 common", "walk means common lags"]
 WITH_TOTALS = ["bym2 total", "sar ar1 total", "walk lags soft"]
 OTHERS = [
     "bym2 binomial",
@@ -28,6 +29,7 @@ OTHERS = [
     "bym2 districts binomial bounds soft",
     "bym2 ar1 binomial",
     "walk bounds lags",
+    "ar1 means common bounds soft",
     "responses bounds",
 ]
 
@@ -40,14 +42,16 @@ def build(world, y, totals=None):
         options["likelihood"]
     ]
     effects = {"bym2": pyfh.BYM2(dense.PAIRS), "sar": pyfh.SAR(dense.PAIRS)}
-    effects |= {"ar1": pyfh.AR1(), "walk": pyfh.RandomWalk()}
+    course = {"common": "common" in words, "span": 2 if "means" in words else 1}
+    effects |= {"ar1": pyfh.AR1(**course), "walk": pyfh.RandomWalk(**course)}
+    options["tau_prior"] = prior if words & {"common", "districts"} else None
     options["effects"] = [effect for word, effect in effects.items() if word in words]
     if world.timed:
         options["time"] = dense.YEARS[world.slot]
     if "lags" in words:
         options["error_correlation"] = dense.LAGS
     if "districts" in words:
-        options |= {"nested_in": dense.DISTRICT[world.area], "tau_prior": prior}
+        options["nested_in"] = dense.DISTRICT[world.area]
     limits = {}
     if world.bounded:
         limits = {
@@ -64,7 +68,7 @@ def build(world, y, totals=None):
         }
     options["constraints"] = pyfh.Constraints(**limits) if limits else None
     if "responses" not in words:
-        return pyfh.FayHerriot.from_arrays(y, world.X, **options)
+        return with_fixed_link(pyfh.FayHerriot.from_arrays(y, world.X, **options), dense.SOFTNESS)
     y, options["se"] = ({name: x[k::3] for k, name in enumerate("abc")} for x in (y, world.se))
     model = pyfh.FayHerriot.from_arrays(y, world.X[::3, :2], **options | {"area": None})
     # Users cannot give several responses a proper prior in their own units, which these tests need.
@@ -77,7 +81,7 @@ def build(world, y, totals=None):
             return [*(replace(x, prior=p) for x, p in zip(found, priors, strict=False)), *found[3:]]
 
     model.spec = replace(model.spec, parts=(Proper(part.names, part.units),))
-    return model
+    return with_fixed_link(model, dense.SOFTNESS)
 
 
 def simulate(world, rng):
@@ -130,20 +134,19 @@ def test_gaussian_models_against_dense_algebra(name):
     if "total" in world.words:
         sums = world.sums(fit.arrays["theta"])
         np.testing.assert_allclose(sums - fit.totals.amounts, 0, atol=1e-12)
-    if name in GAUSSIAN:
-        integrated, (mean, sd, mean_error, sd_error) = model.integrate(), expected
-        table = integrated.estimates()
-        assert (abs(table["estimate"] - mean) < 4.5 * mean_error + 2e-3 * sd).all()
-        assert (abs(table["sd"] - sd) < 4.5 * sd_error + 4e-3 * sd).all()
-        for key, values in parameters.items():
-            below = weights @ (values < integrated.summary().loc[key, "ci_high"])
-            assert below == pytest.approx(0.975, abs=0.008)
+    integrated, (mean, sd, mean_error, sd_error) = model.integrate(), expected
+    table = integrated.estimates()
+    assert (abs(table["estimate"] - mean) < 4.5 * mean_error + 2e-3 * sd).all()
+    assert (abs(table["sd"] - sd) < 4.5 * sd_error + 4e-3 * sd).all()
+    for key, values in parameters.items():
+        below = weights @ (values < integrated.summary().loc[key, "ci_high"])
+        assert below == pytest.approx(0.975, abs=0.008)
 
 
 def test_a_poor_proposal_changes_no_posterior():
     _, model, parameters, weights, _, _ = dense_posterior("bym2")
     marginal = marginal_of(model.spec)
-    marginal.proposal = Mixture.single(marginal.peak.point + 0.5, 3 * np.eye(2))
+    marginal.proposal = Mixture.around(marginal.peak.point + 0.5, 3 * np.eye(2), 7)
     fit = model.sample(2000, seed=1, thin=5)
     for key, values in parameters.items():
         assert_moments(np.tanh(fit.arrays[key]), *moments(weights, np.tanh(values), 0))

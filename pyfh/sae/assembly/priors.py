@@ -10,7 +10,7 @@ from pyfh.posterior import Array
 from pyfh.sae.assembly.slack import nearness
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect, Likelihood, Part, Structure
-from pyfh.sae.core.priors import HalfCauchy, Normal, Shrinkage, VariancePrior
+from pyfh.sae.core.priors import HalfCauchy, Normal, Rayleigh, Shrinkage, VariancePrior
 from pyfh.sae.core.scaled import Scaled, least_squares, standardise, with_unit_information_prior
 from pyfh.sae.inputs.columns import Groups
 from pyfh.sae.region.constraints import Constraints, Region
@@ -20,12 +20,14 @@ from pyfh.sae.registry import Options
 _FAR = 10.0
 # With fewer degrees of freedom, a flat prior leaves δ improper, or without a mean.
 _FEWEST = 3
-# δ stays above this share of the mean slack, or it collapses when the totals are explained exactly.
-_LEAST = 0.03
+# The mode of δ's prior under close bounds, in mean slacks. A slack that is exponential has 1.
+_MODE = 1.2
+# On the log and logit scales, no covariate's effect over one of its sds is much above this.
+_LARGEST_EFFECT = 5.0
 
 
 class Priors(NamedTuple):
-    """``given`` is the prior on δ² as the user could have written it."""
+    """``given`` is the prior on δ² as the user could have written it, unless close bounds set it."""
 
     scaled: Scaled
     delta2: VariancePrior
@@ -55,7 +57,8 @@ def choose_priors(
         return _of_two_stages(areas, scaled, parts, given or default or Shrinkage())
     near, softness, slacks = nearness(areas, scaled, region, constraints, responses)
     # Here the likelihood can tend to a constant as β or δ grows, so every prior must be proper.
-    proper = near or any(isinstance(part, Likelihood) for part in parts)
+    counts = any(isinstance(part, Likelihood) for part in parts)
+    proper = near or counts
     structures = [part for part in parts if isinstance(part, Structure)]
     few = any((part.freedom(scaled, areas.sampled) < _FEWEST).any() for part in structures)
     if not (parts or proper):
@@ -82,7 +85,10 @@ def choose_priors(
 
     prior, free = chosen(default, sd), with_effects(sd)
     if proper and beta_prior is None:
-        scaled = with_unit_information_prior(scaled, fit, _FAR**2 * variance)
+        wide = _FAR**2 * variance
+        if counts:
+            wide = min(wide, (_LARGEST_EFFECT / scaled.effect_unit) ** 2)
+        scaled = with_unit_information_prior(scaled, fit, wide)
     if not slacks:
         return Priors(scaled, prior, given or default, free, softness)
 
@@ -92,14 +98,14 @@ def choose_priors(
     # intervals too short.
     sds = {k: min(slack.mean * scaled.scale, sd) for k, slack in slacks.items()}
     priors = {
-        k: replace(chosen(Shrinkage(x**2), x), least=(_LEAST * x) ** 2) for k, x in sds.items()
+        k: chosen(given, x) if given else Rayleigh(scale=(_MODE * x) ** 2) for k, x in sds.items()
     }
     bounding = CloseBounds(free, prior, list(slacks.values()))
     if len(responses) > 1:
         own = [replace(x, priors=priors) if hasattr(x, "priors") else x for x in free]  # type: ignore[call-arg]
-        return Priors(scaled, prior, given or default, (*own, bounding), softness)
+        return Priors(scaled, prior, given, (*own, bounding), softness)
     parts = (*with_effects(sds[0]), bounding)
-    return Priors(scaled, priors[0], given or Shrinkage(sds[0] ** 2), parts, softness)
+    return Priors(scaled, priors[0], given, parts, softness)
 
 
 def _of_two_stages(areas: Areas, scaled: Scaled, parts: tuple[Part, ...], given: Any) -> Priors:

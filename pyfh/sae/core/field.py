@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pyfh._kernels import log_prior_density
 from pyfh.posterior import Array
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.inputs.columns import Codes
@@ -73,7 +72,7 @@ class Variance(Parameter):
         return np.log(value)
 
     def log_prior(self, x: Array) -> Array:
-        return log_prior_density(self.prior.standardised(self.unit), np.ascontiguousarray(x))
+        return self.prior.log_density(x, self.unit)
 
     def smooth(self, x: Array) -> Array:
         return np.exp(x / 2)

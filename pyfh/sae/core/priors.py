@@ -6,6 +6,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pyfh._kernels import log_prior_density
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 
@@ -121,8 +122,8 @@ class VariancePrior:
     shape: float
     rate: float = 0.0
     scale: float = 0.0
-    # Below this, the prior has no mass.
-    least: float = 0.0
+    #: Below this, the prior has no mass.
+    least = 0.0
 
     @classmethod
     def of(cls, prior: Prior, variances: Array, argument: str = "prior") -> "VariancePrior":
@@ -163,3 +164,24 @@ class VariancePrior:
     def standardised(self, unit: float) -> dict[str, float]:
         """For the kernels, which measure δ in multiples of ``unit``."""
         return {"shape": self.shape, "rate": self.rate / unit**2, "scale": self.scale / unit**2}
+
+    def log_density(self, log_variance: Array, unit: float) -> Array:
+        """Up to a constant, of the log of a variance in multiples of ``unit`` squared."""
+        return log_prior_density(self.standardised(unit), np.ascontiguousarray(log_variance))
+
+
+@dataclass(frozen=True)
+class Rayleigh(VariancePrior):
+    """δ has the density δ·exp(-δ²/(2·scale)). Only the latent Gaussian engine takes it.
+
+    It is cut off at 3% of its mode, or δ collapses when shared effects explain the totals exactly.
+    """
+
+    shape: float = np.inf
+
+    @property
+    def least(self) -> float:  # type: ignore[override]
+        return 0.03**2 * self.scale
+
+    def log_density(self, log_variance: Array, unit: float) -> Array:
+        return log_variance - np.exp(log_variance) * unit**2 / (2 * self.scale)

@@ -1,6 +1,7 @@
 """A sparse quadratic form whose matrix is a weighted sum of fixed terms."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,13 @@ class Form:
         """``base`` stands in for the form's own, with a column for each of the four matrices."""
         base = np.repeat(self.base[:, None], LANES, axis=1) if base is None else base
         return Factor(self.pattern, base, *self._terms)
+
+    def with_term(self, places: Codes, values: Array) -> "Form":
+        """With one more term, after the others, which has these entries."""
+        other, (ends, old_places, old_values, *own) = copy(self), self._terms
+        places, values = np.append(old_places, places), np.append(old_values, values)
+        other._terms = np.append(ends, len(values)).astype(np.intc), places, values, *own
+        return other
 
     def pairs(self, rows: Matrix, lower: bool = False) -> Matrix:
         """For each row r, the entries of r'r: as a sparse row over a factor's entries.

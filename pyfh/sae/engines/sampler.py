@@ -63,7 +63,10 @@ class Sampler:
     @property
     def affordable(self) -> float:
         """The iterations that there is still time for."""
-        return (self.schedule.deadline - perf_counter()) * self.iterations / (self._seconds + 1e-9)
+        left = self.schedule.deadline - perf_counter()
+        return (
+            left * self.iterations / self._seconds if self._seconds and self.iterations else np.inf
+        )
 
     def first_thin(self) -> int:
         """Run ever longer rounds until one is long enough to show the thinning that is needed."""

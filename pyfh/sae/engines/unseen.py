@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pyfh.posterior import Array
+from pyfh.posterior import Array, column_blocks
 from pyfh.sae.core.areas import Areas
+from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 
 
@@ -25,19 +26,48 @@ def draw_unseen(spec: Spec, theta: Array, rng: np.random.Generator) -> None:
     The expected values meet the constraints. So the noise about them is cut at the
     bounds, and then scaled down on whichever side would break a total.
     """
-    areas, region, totals = spec.areas, spec.region, spec.region.totals
-    for expected in theta:
+    areas, region = spec.areas, spec.region
+    sets, flat = [x for x in region.sets if x.binding], theta.reshape(-1, len(areas))
+    for block in column_blocks(len(areas), len(flat)):
+        expected = flat[block]
         drawn = _about(areas, expected, rng)
         np.clip(drawn, region.lower, region.upper, out=drawn)
-        if totals and totals.binding:
-            noise, codes = drawn - expected, totals.groups.codes
-            up, down, sums = (
-                totals.groups.weighted_sums(x, totals.weights)
-                for x in (np.maximum(noise, 0), np.maximum(-noise, 0), expected)
-            )
-            room = 0 if totals.exact else np.maximum(totals.amounts - sums, 0)
-            keep_up = np.minimum((down + room) / (up + 1e-300), 1)
-            keep_down = np.minimum(up / (down + 1e-300), 1) if totals.exact else np.ones_like(up)
-            keep = np.where(noise > 0, keep_up[:, codes], keep_down[:, codes])
-            drawn = np.where((keep < 1) & (totals.weights > 0), expected + keep * noise, drawn)
+        if len(sets) == 1:
+            drawn = _scaled_down(sets[0], expected, drawn)
+        elif sets:
+            drawn = _projected(spec, sets, expected, drawn)
         expected[:] = drawn
+
+
+def _scaled_down(totals: Totals, expected: Array, drawn: Array) -> Array:
+    noise, codes, rows = drawn - expected, totals.groups.codes, totals.rows()
+    up, net, sums = ((rows @ x.T).T for x in (np.maximum(noise, 0), noise, expected))
+    down, room = up - net, 0 if totals.exact else np.maximum(totals.amounts - sums, 0)
+    keep_up = np.minimum((down + room) / (up + 1e-300), 1)
+    keep_down = np.minimum(up / np.maximum(down, 1e-300), 1) if totals.exact else np.ones_like(up)
+    keep = np.where(noise > 0, keep_up[:, codes], keep_down[:, codes])
+    return np.where((keep < 1) & (totals.weights > 0), expected + keep * noise, drawn)
+
+
+def _projected(spec: Spec, sets: list[Totals], expected: Array, drawn: Array) -> Array:
+    """With several sets: noise that changes no sum, and is scaled down if it breaks a bound.
+
+    Each area gives up noise in proportion to its own, so that one with none stays put.
+    """
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    rows = sparse.vstack([totals.rows() for totals in sets], "csr")
+    lower, upper = spec.areas.range
+    lower, upper = np.maximum(lower, spec.region.lower), np.minimum(upper, spec.region.upper)
+    for usual, row in zip(expected, drawn, strict=True):
+        noise = row - usual
+        shares = sparse.diags_array(np.abs(noise)) @ rows.T
+        products = rows @ shares
+        # Totals that follow from others make this singular.
+        solve = splu((products + sparse.diags_array(1e-9 * products.diagonal() + 1e-200)).tocsc())
+        for _ in range(2):
+            noise -= shares @ solve.solve(rows @ noise)
+        room = np.where(noise > 0, upper - usual, usual - lower)
+        row[:] = usual + noise * min(np.min(np.abs(room) / (np.abs(noise) + 1e-300)), 1)
+    return drawn

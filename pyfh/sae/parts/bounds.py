@@ -20,7 +20,7 @@ from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Mask
 
 # In multiples of S: the prior sd of each of the slack's slopes, and that of its mean.
-_SLOPE_SD, _MEAN_SD = 0.5, 2.0
+_SLOPE_SD, _MEAN_SD = 0.6, 1.0
 # A bound that the covariates explain to this share of S adds nothing to them.
 _EXPLAINED = 1e-6
 

@@ -51,13 +51,15 @@ class Counts(Likelihood):
         eta, doubt = self._start()[used], np.zeros(len(X))
         typical = float(np.median(scale)) ** 2
         delta2 = 0.25 / typical
+        # A weak pull to the common level keeps the fit finite when a covariate separates the zeros.
+        ridge, pooled = typical / (25 * len(X)), np.average(eta - offset, weights=size) / scale
         for _ in range(12):
             mean, variance = self._moments(eta[:, None] + np.sqrt(doubt)[:, None] * _NODES)
             noise = 1 / np.maximum(size * (variance @ _WEIGHTS), 1e-6)
             y = eta + noise * (events - size * (mean @ _WEIGHTS))
             z, weight = (y - offset) / scale, 1 / (noise / scale**2 + delta2)
-            root = np.sqrt(weight)
-            residual = z - X @ np.linalg.lstsq(X * root[:, None], z * root)[0]
+            precision = X.T * weight @ X + ridge * np.eye(X.shape[1])
+            residual = z - X @ np.linalg.solve(precision, X.T @ (weight * z + ridge * pooled))
             step = y - scale * residual * (1 - delta2 * weight) - eta
             eta, doubt = eta + np.clip(step, -1, 1), noise * delta2 * weight
             # One step of Fisher scoring, kept within reach of the last value.

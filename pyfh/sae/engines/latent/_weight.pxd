@@ -5,7 +5,7 @@ from pyfh.sae.engines.latent._cells cimport CellArrays, Evaluator
 cdef extern from "latent.h" nogil:
     ctypedef struct WeightArrays "pyfh_weight":
         const double *mean
-        const double *gradient
+        double *gradient
         const double *curvature
         const double *direction
         const double *own_precision
@@ -40,6 +40,9 @@ cdef class Weight:
     # Whether any own effect differs from the one that was drawn, and whether they are t.
     cdef bint changes, heavy
     cdef double *df
+    # The sites' gradients are the first, plus the second times a weight.
+    cdef const double *gradient
+    cdef const double *drift
     cdef Rows rows, columns, own_rows, own_columns
     cdef double[:, ::1] vector, product
     # The own effects' prior precision: the independent nodes' places, and the others' entries.
@@ -51,7 +54,7 @@ cdef class Weight:
     # The totals. `jacobian` is M, and `pairs` makes its entries.
     cdef Rows sums, shares, squares, pairs
     cdef Factor jacobian
-    cdef const double[::1] amounts, tolerance
+    cdef const double[::1] amounts, sd, rounding
     cdef double[:, ::1] multipliers, step, gap
 
     cdef void evaluate(

@@ -22,6 +22,9 @@ cdef extern from "latent.h" nogil:
     void pyfh_weigh_change(const CellArrays *c, const WeightArrays *w, int valued)
     void pyfh_weigh_raking(const CellArrays *c, const WeightArrays *w)
     void pyfh_multiply_all(const double *a, const double *b, Py_ssize_t n, double *out)
+    void pyfh_add_by_lane(
+        const double *a, const double *times, const double *b, Py_ssize_t count, double *out
+    )
     void pyfh_add_terms(
         Py_ssize_t count, const int *row, const int *column, const int *term, const double *value,
         const double *weights, const double *x, double *out,
@@ -37,8 +40,8 @@ cdef enum:
     # Newton's method needs about four passes; the rest are for halving its steps.
     MOST_PASSES = 40
 
-# The gap that a total may keep, in its own units: at the end of a move, and on the way.
-cdef double EXACT = 1e-9, ROUGH = 0.03
+# The gap that a total may keep, in its sds: at the end of a move, and on the way.
+cdef double EXACT = 1e-11, ROUGH = 0.03
 
 
 cdef class Weight:
@@ -52,7 +55,8 @@ cdef class Weight:
         self.own_rows, self.own_columns = Rows(target.own), Rows(target.own.T.tocsr())
         self.independent, self.row, self.column, self.term, self.value = target.own_prior
         self.vector, self.product = aligned(self.size), aligned(self.size)
-        w.mean, w.gradient = e.lanes(target.sites.mean), e.lanes(target.sites.gradient)
+        w.mean, w.gradient = e.lanes(target.sites.mean), e.lanes(0)
+        self.gradient, self.drift = e.lanes(target.sites.gradient), e.lanes(target.drift.gradient)
         w.curvature = e.lanes(target.sites.curvature)
         w.eta, w.in_eta, w.scratch, w.change = e.lanes(0), e.lanes(0), e.lanes(0), e.lanes(0)
         self.heavy, raking = target.widening is not None, target.raking
@@ -70,7 +74,7 @@ cdef class Weight:
             self.centre = e.lanes(target.sites.coupling.centre)
         if raking is not None:
             self.totals, self.amounts = len(raking.amounts), raking.amounts
-            self.tolerance, self.jacobian = raking.tolerance, raking.factor()
+            self.sd, self.rounding, self.jacobian = raking.sd, raking.rounding, raking.factor()
             self.sums, self.shares = Rows(raking.rows), Rows(raking.rows.T.tocsr())
             self.squares, self.pairs = Rows(raking.rows.power(2).T.tocsr()), Rows(raking.pairs)
             w.direction, w.leverage, w.tilt = e.lanes(raking.direction), e.lanes(0), e.lanes(0)
@@ -81,13 +85,16 @@ cdef class Weight:
     ) noexcept nogil:
         """Write the slope in x, and add the log weights to `out` unless it is NULL.
 
-        The `factor` was made from these `weights`, whose last row is any own effects' df.
+        The `factor` was made from these `weights`. Its last term is the sites' drift, and the last
+        row is any own effects' df.
         """
         cdef CellArrays *c = self.cells
         cdef WeightArrays *w = &self.arrays
         cdef bint valued = out != NULL
         cdef Py_ssize_t i, k
         self.rows.apply(x, w.eta)
+        k = 4 * (factor.ends.shape[0] - 1)
+        pyfh_add_by_lane(self.gradient, weights + k, self.drift, c.size // 4, w.gradient)
         if self.heavy:
             k = 4 * (factor.ends.shape[0] + factor.shapes.shape[0])
             for i in range(c.areas):
@@ -157,8 +164,8 @@ cdef class Weight:
                 size = worst = 0
                 for g in range(self.totals):
                     self.gap[g, k] = self.amounts[g] - self.gap[g, k]
-                    size += (self.gap[g, k] / self.tolerance[g]) ** 2
-                    worst = max(worst, fabs(self.gap[g, k]) / self.tolerance[g])
+                    size += (self.gap[g, k] / self.sd[g]) ** 2
+                    worst = max(worst, (fabs(self.gap[g, k]) - self.rounding[g]) / self.sd[g])
                 better[k] = size < best[k]
                 if better[k]:
                     best[k], done[k] = size, worst < enough

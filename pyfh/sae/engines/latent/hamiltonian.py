@@ -13,6 +13,7 @@ from pyfh.mcmc.mixture import Mixture
 from pyfh.posterior import Array
 from pyfh.sae.core.sparse import LANES
 from pyfh.sae.engines.latent._chains import Chains
+from pyfh.sae.engines.latent.drift import Drift
 from pyfh.sae.engines.latent.marginal import fitted_proposal
 from pyfh.sae.engines.latent.propagation import approximation_of, rough_marginal
 from pyfh.sae.engines.latent.records import Recorder
@@ -33,7 +34,7 @@ class Group:
     """Four chains, with their parameters' ``points`` and the log prior of those."""
 
     def __init__(self, target: Target, points: Array, seed: np.random.SeedSequence) -> None:
-        self._prior, self._rng = target.prior, np.random.default_rng(seed.spawn(1)[0])
+        self._weights, self._rng = target.weights, np.random.default_rng(seed.spawn(1)[0])
         self.points, (weights, self._log_prior) = points, self._weights(points)
         self.chains = Chains(target, Stream(seed), len(weights[0]))
         if not any(np.isfinite(self.chains.start(weights[0], sd)).all() for sd in (1, 1, 0.3, 0)):
@@ -41,14 +42,6 @@ class Group:
                 "No start was found that meets every total within the bounds. Together they may "
                 "leave some areas no room at all: relax a bound, or leave a total out."
             )
-
-    def _weights(self, points: Array) -> tuple[Array, Array]:
-        """As (four points, term, lane), and all of each point's density that is not in a factor."""
-        terms, log_constant, df = self._prior.weights(points)
-        log_prior = self._prior.log_density(points) + log_constant
-        if df is not None:
-            terms, log_prior = np.vstack([terms, df]), log_prior + self._prior.log_t_constant(df)
-        return terms.reshape(len(terms), -1, LANES).swapaxes(0, 1).copy(), log_prior
 
     def _run(
         self, points: Array, log_odds: Array, shape: tuple[int, int, int], steps: int, out: Any
@@ -96,8 +89,9 @@ class Hamiltonian(Sampler):
         system = approximation.system
         super().__init__(spec, schedule, "structured", system.form.work)
         self.recorder = Recorder(spec, system)
-        target = Target(spec, approximation, self.recorder.picked)
         self._proposal = rough_marginal(spec).proposal
+        drift = Drift(approximation, self._proposal)
+        target = Target(spec, approximation, drift, self.recorder.picked)
         self.groups = [
             Group(target, np.clip(approximation.points, *system.prior.limits), seed)
             for seed in schedule.seeds.spawn(-(-schedule.chains // LANES))

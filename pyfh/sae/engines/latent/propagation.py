@@ -44,7 +44,9 @@ class Sweep(NamedTuple):
     variance: Array
     # What the totals multiply a cell's value by, in the exponent.
     tilt: Array
-    # The tilted distribution's sd, and how far its coordinate lies above its value.
+    # The tilted distribution's mean less the marginal's, its sd, and how far a truncated cell's
+    # coordinate lies above its value.
+    shift: Array
     sd: Array
     lead: Array
     # If the areas' own effects are t: their variances in the approximation, and their squares.
@@ -101,8 +103,8 @@ class Propagation:
             np.sqrt(np.abs(np.einsum("ij,ijk->ik", basis, np.tensordot(basis, covariance, 1)))),
         ]
         return Sweep(
-            old, new, variance, tilt, np.sqrt(limited), sd * z - shift, own_variance, own_squares,
-            np.array(beta), gaussian + (log_mass - constants).sum(axis=0),
+            old, new, variance, tilt, shift, np.sqrt(limited), sd * z - shift, own_variance,
+            own_squares, np.array(beta), gaussian + (log_mass - constants).sum(axis=0),
         )  # fmt: skip
 
 

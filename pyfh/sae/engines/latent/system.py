@@ -184,6 +184,14 @@ class System:
         other.sites, other._base = sites, self._with(sites)
         return other
 
+    def drifting(self, gradient: Array, level: Array) -> "System":
+        """With one more term, whose weight times these is added to the sites."""
+        other, row = copy(self), -(gradient @ self.cells)
+        row[self.multipliers], row[-1] = self.sums.rows @ level, 2 * gradient @ self.sites.mean
+        places = self.form.locate(np.arange(self.size), np.full(self.size, self.size - 1))
+        other.form = self.form.with_term(places, row)
+        return other
+
     def factor(self) -> Factor:
         return self.form.factor(self._base)
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from pyfh.posterior import Array
-from pyfh.sae.core.sparse import Matrix
+from pyfh.sae.core.sparse import LANES, Matrix
+from pyfh.sae.engines.latent.drift import Drift
 from pyfh.sae.engines.latent.propagation import Approximation
 from pyfh.sae.engines.latent.system import Coupling, Sites, System
 from pyfh.sae.engines.latent.totals import overlaps
@@ -24,17 +25,20 @@ class Raking:
         self.rows, self.amounts, self.factor = sums.rows[order], sums.amounts[order], form.factor
         self.pairs = form.pairs(sums.rows.T.tocsr(), lower=True).T.tocsr()
         self.direction = sites.gain / (precision + sites.curvature)
-        # A sum's sd, unless the sum is so much larger that rounding would swamp a share of that.
-        self.tolerance = np.sqrt(self.rows.power(2) @ (sites.gain**2 * variance))
-        self.tolerance += 1e-5 * (abs(self.rows) @ np.abs(sites.level))
+        #: Each sum's sd, and what rounding may leave of it.
+        self.sd = np.sqrt(self.rows.power(2) @ (sites.gain**2 * variance))
+        self.rounding = 1e-13 * (abs(self.rows) @ np.abs(sites.level) + np.abs(self.amounts))
 
 
 class Target:
     """Its matrices multiply vectors in the factor's order. ``picked`` entries of x are recorded."""
 
-    def __init__(self, spec: Spec, approximation: Approximation, picked: np.ndarray) -> None:
+    def __init__(
+        self, spec: Spec, approximation: Approximation, drift: Drift, picked: np.ndarray
+    ) -> None:
         system, self.cells = approximation.system, approximation.cells
-        self.prior, self.sites, self.factor = system.prior, system.sites, system.factor
+        self.prior, self.sites, self.drift = system.prior, system.sites, drift
+        self.factor = system.drifting(drift.gradient, drift.level).factor
         self.rows = system.form.placed(system.cells)
         self.picked = system.form.position[picked].astype(np.intp)
         self.widening = None
@@ -67,6 +71,16 @@ class Target:
             precision = np.bincount(row.astype(int), diagonal, system.size).astype(float)
             precision[position[:count]] = 1 / (weights[first_terms[-1] :] @ system.shapes)
             self.raking = Raking(system, self.sites, self.own @ precision, approximation.variance)
+
+    def weights(self, points: Array) -> tuple[Array, Array]:
+        """As (four points, term, lane), and all of each point's density that is not in a factor."""
+        (terms, log_constant, df), prior = self.prior.weights(points), self.prior
+        drift = self.drift(np.clip(points, *prior.limits))
+        terms = np.insert(terms, -1 - len(prior.independent), drift, axis=0)
+        log_prior = prior.log_density(points) + log_constant
+        if df is not None:
+            terms, log_prior = np.vstack([terms, df]), log_prior + prior.log_t_constant(df)
+        return terms.reshape(len(terms), -1, LANES).swapaxes(0, 1).copy(), log_prior
 
 
 def _entries(term: Matrix, position: np.ndarray, number: int) -> Array:

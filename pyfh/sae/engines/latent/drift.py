@@ -1,0 +1,73 @@
+"""How the sites move with the parameters.
+
+A curve's mean over a normal depends on the normal's variance. So sites that suit one δ put the
+level wrong at another, and a chain that holds its normals could hardly change δ.
+"""
+
+import numpy as np
+
+from pyfh.mcmc.mixture import Mixture
+from pyfh.posterior import Array
+from pyfh.sae.core.field import Variance
+from pyfh.sae.core.sparse import LANES, in_fours
+from pyfh.sae.engines.latent.propagation import Approximation
+
+_SWEEPS = 4
+
+
+class Drift:
+    """At a point, the sites' gradients and levels grow by ``gradient`` and ``level``, times a number.
+
+    That is the first principal component of the sites that match the means at a few points.
+    """
+
+    def __init__(self, approximation: Approximation, proposal: Mixture) -> None:
+        prior, sites = approximation.system.prior, approximation.system.sites
+        self._parameters = prior.parameters
+        count = LANES * min(1 + len(self._parameters), 5)
+        points = np.clip(proposal.draw(count, np.random.default_rng(0))[0], *prior.limits)
+        changes = np.concatenate(
+            [_changes(approximation, points[batch]) for batch in in_fours(count)], axis=-1
+        )
+        # Each change is measured by the sds that it moves its cell.
+        sd, counted = (
+            np.sqrt(approximation.variance),
+            approximation.system.sums.rows.sum(axis=0) > 0,
+        )
+        scales = np.array([sd, counted / (sites.gain * sd)])[..., None]
+        changes = np.nan_to_num(changes) * (scales > 0)
+        flat = (changes * scales).reshape(-1, count)
+        amounts = np.linalg.eigh(flat.T @ flat)[1][:, -1]
+        self.gradient, self.level = changes @ amounts
+        # A ridge keeps the fit smooth where the points are too few for the features.
+        features = self._features(points)
+        sizes = np.diag(0.03 * features.std(axis=0))
+        rows, targets = np.vstack([features, sizes]), np.append(amounts, np.zeros(len(sizes)))
+        self._coefficients = np.linalg.lstsq(rows, targets)[0]
+        self._ends = amounts.min() - np.ptp(amounts), amounts.max() + np.ptp(amounts)
+
+    def _features(self, points: Array) -> Array:
+        columns = [np.ones(len(points))]
+        for parameter, x in zip(self._parameters, points.T, strict=True):
+            columns += [
+                parameter.smooth(x),
+                *[parameter.value(x)] * isinstance(parameter, Variance),
+            ]
+        return np.column_stack(columns)
+
+    def __call__(self, points: Array) -> Array:
+        return np.clip(self._features(points) @ self._coefficients, *self._ends)
+
+
+def _changes(approximation: Approximation, points: Array) -> Array:
+    """What the gradients and levels must gain, with all else as it is, to match the means."""
+    first = sites = approximation.system.sites.in_lanes()
+    for _ in range(_SWEEPS):
+        sweep = approximation.propagation.sweep(sites, points)
+        old, new, shift = sweep.old, sweep.new, sweep.shift
+        sites = old._replace(
+            gradient=old.gradient + shift / sweep.variance,
+            level=new.level + (new.gain - old.gain) * shift,
+        )
+    sites = sites.about(first.mean)
+    return np.array([sites.gradient - first.gradient, sites.level - first.level])
