@@ -62,8 +62,7 @@ def require_scatter(spec: Spec) -> None:
     if not (np.count_nonzero(_pinned(spec)) or exact_totals):
         return
     designs = [(scaled.X, spec.prior.rise + sum(effect.prior.rise for effect in spec.effects))]
-    for effect in filter(lambda x: hasattr(x, "groups"), spec.effects):
-        codes = effect.groups.codes
+    for codes in [x.codes for effect in spec.effects if (x := effect.nesting())]:
         used = np.unique(codes[region.fixed | region.counted])
         loadings = (codes[:, None] == used) * scaled.loading[:, None]
         designs.append((np.hstack([scaled.X, loadings]), spec.prior.rise))

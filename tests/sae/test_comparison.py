@@ -85,7 +85,9 @@ def test_districts_are_integrated_out():
         assert ours.iloc[i] == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["bounds total", "t df", "binomial bounds", "poisson max", "conditioned", "noisy"])
+@pytest.mark.parametrize(
+    "name", ["bounds total", "t df", "binomial bounds", "poisson max", "conditioned", "noisy"]
+)
 def test_one_fit_equals_brute_force(name):
     words, rng = set(name.split()), np.random.default_rng(5)
     _, y, amounts = simulate(words, rng)

@@ -29,7 +29,8 @@ OTHERS = [
     "bym2 districts binomial bounds soft",
     "bym2 ar1 binomial",
     "walk bounds lags",
-    "ar1 means common bounds soft",
+    "ar1 means common",
+    "ar1 common bounds",
     "responses bounds",
 ]
 

@@ -200,9 +200,10 @@ def test_a_benchmarked_eblup_has_the_errors_of_benchmarked_draws(method):
 def test_the_sums_and_changes_of_other_eblups_are_near_the_posteriors():
     units = records().query("year == 2019")
     from_records = pyfh.UnitLevel("y ~ x", units, area="area", areas=TABLE, population="N")
-    for model in (spatial(effect=pyfh.SAR), panel(effects=[pyfh.RandomWalk()]), from_records):
+    walk = [pyfh.RandomWalk(common=False)]
+    for model in (spatial(effect=pyfh.SAR), panel(effects=walk), from_records):
         ours, theirs = model.eblup().aggregate("state"), model.sample(seed=1).aggregate("state")
         np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.12)
-    model = panel(PANEL, effects=[pyfh.RandomWalk()])
+    model = panel(PANEL, effects=walk)
     ours, theirs = (fit.change(2019, 2022)["sd"] for fit in (model.eblup(), model.integrate()))
     assert (ours / theirs).mean() == pytest.approx(1, abs=0.08)

@@ -103,7 +103,7 @@ def test_the_defaults_converge_and_repeat():
 def test_a_panel_is_labelled_by_area_and_time():
     fit = panel(FORECAST, nested_in="district").sample(**FEW)
     assert fit.estimates().index.equals(pd.MultiIndex.from_frame(PANEL[["area", "year"]]))
-    assert list(fit.summary().index[2:]) == ["delta2", "time2", "time_rho", "tau2"]
+    assert list(fit.summary().index[2:]) == ["delta2", "time2", "time_rho", "common2", "tau2"]
     latest = fit.draws["theta"].where(fit.draws["time"] == 2022, drop=True)
     assert list(latest["area"].values) == NAMES
     sums = fit.estimates().groupby([PANEL["district"].to_numpy(), "year"])["estimate"].sum()
@@ -215,9 +215,7 @@ def test_leaving_an_area_out_is_as_fitting_without_it():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: spatial(residual=pyfh.StudentT()), "residual= does not combine with BYM2"),
-        (lambda: spatial(df="n"), "df= does not combine"),
-        (lambda: panel(covariate_se={"x": 0.1}), "covariate_se= does not combine"),
+        (lambda: panel(residual=pyfh.StudentT()), "residual="),
         (
             lambda: spatial(constraints=pyfh.Constraints(max_total=600, restrict="prior")),
             "whole region",
@@ -249,7 +247,7 @@ def test_leaving_an_area_out_is_as_fitting_without_it():
             lambda: panel(constraints=pyfh.Constraints(total={("north", 2019): 200}, by="state")),
             "south",
         ),
-        (lambda: spatial(constraints=FLOORS).integrate(), "constraints"),
+        (lambda: spatial(constraints=FLOORS).eblup(), "constraints"),
         (lambda: proportions().eblup(), "binomial"),
         (lambda: spatial().eblup("fh"), "reml"),
         (lambda: spatial().sample(method="gibbs"), "'structured'"),

@@ -102,11 +102,13 @@ def test_periods_that_may_only_touch_are_asked_about(labels):
 
 
 def test_a_fit_saved_before_overlaps_counted_opens_as_it_was(tmp_path):
-    fit = panel(relabelled(spans(5, 1)), error_correlation=0).integrate()
+    effect = pyfh.AR1(common=False, span=1)
+    fit = panel(relabelled(spans(5, 1)), error_correlation=0, effects=[effect]).integrate()
     fit.save(tmp_path / "new.pyfh")
     with zipfile.ZipFile(tmp_path / "new.pyfh") as new:
         members = {name: new.read(name) for name in new.namelist()}
     document = json.loads(members["fit.json"])
+    document["version"] = 3
     del document["model"]["dict"]["total_from"]
     document["model"]["dict"]["error_correlation"] = None
     with zipfile.ZipFile(tmp_path / "old.pyfh", "w") as old:

@@ -27,7 +27,7 @@ _LARGEST_EFFECT = 5.0
 
 
 class Priors(NamedTuple):
-    """``given`` is the prior on δ² as the user could have written it, unless close bounds set it."""
+    """``given`` is the prior on δ² as the user could write it, unless close bounds set it."""
 
     scaled: Scaled
     delta2: VariancePrior
@@ -102,7 +102,7 @@ def choose_priors(
     }
     bounding = CloseBounds(free, prior, list(slacks.values()))
     if len(responses) > 1:
-        own = [replace(x, priors=priors) if hasattr(x, "priors") else x for x in free]  # type: ignore[call-arg]
+        own = [replace(x, priors=priors) if hasattr(x, "priors") else x for x in free]  # type: ignore[type-var]
         return Priors(scaled, prior, given, (*own, bounding), softness)
     parts = (*with_effects(sds[0]), bounding)
     return Priors(scaled, priors[0], given, parts, softness)

@@ -18,8 +18,8 @@ _FAR = 3.0
 _STRAY = 6.0
 # Bounds become a covariate if this share of them is near, and there are this many to spare.
 _NEAR_SHARE, _SPARE = 0.1, 3
-# A link bends over this multiple of the mean slack, but over no more than this many residual sds, so
-# that a far bound changes nothing.
+# A link bends over this multiple of the mean slack, but over no more than this many residual sds,
+# so that a far bound changes nothing.
 _SOFTNESS, _MOST_SOFTNESS = 1.0, 0.25
 
 

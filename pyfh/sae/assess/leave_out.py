@@ -54,7 +54,7 @@ def _require_spare_groups(spec: Spec) -> None:
     """An area that is alone in its group takes the group with it."""
     sampled = spec.areas.sampled
     for effect in spec.effects:
-        if groups := getattr(effect, "groups", None):
+        if groups := effect.nesting():
             alone = sampled & (groups.sums(sampled) == 1)[groups.codes]
             try:
                 effect.require_proper(spec.scaled, sampled & ~(alone & (alone.cumsum() == 1)))

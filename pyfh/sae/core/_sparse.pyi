@@ -2,6 +2,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from pyfh._random import Stream
 from pyfh.posterior import Array
@@ -9,6 +10,7 @@ from pyfh.posterior import Array
 def aligned(rows: int) -> Array: ...
 def postorder(ends: NDArray[np.intc], left: NDArray[np.intc]) -> NDArray[np.intc]: ...
 
+@disjoint_base
 class Pattern:
     @property
     def start(self) -> NDArray[np.intc]: ...
@@ -17,6 +19,7 @@ class Pattern:
     ) -> None: ...
     def locate(self, rows: NDArray[np.intc], columns: NDArray[np.intc]) -> NDArray[np.intp]: ...
 
+@disjoint_base
 class Factor:
     @property
     def entries(self) -> Array: ...
@@ -46,6 +49,7 @@ class Factor:
         others: Array,
     ) -> None: ...
 
+@disjoint_base
 class Rows:
     def __init__(self, matrix: Any) -> None: ...
     def times(self, x: Array, out: Array) -> None: ...

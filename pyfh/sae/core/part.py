@@ -125,6 +125,10 @@ class Effect(Part):
     #: Whether its default prior is proper even where a flat one could serve.
     always_proper = True
 
+    def nesting(self) -> Groups | None:
+        """Its groups, if it is one effect for each."""
+        return getattr(self, "groups", None)
+
     @staticmethod
     def read_prior(options: Mapping[str, Any], areas: Areas) -> tuple[VariancePrior, Prior | None]:
         given, variances = options["tau_prior"], (areas.se / areas.gain)[areas.sampled] ** 2

@@ -107,7 +107,7 @@ def _axes(matrix: Array) -> tuple[Array, Array]:
 
 def _orthonormaliser(rows: Array) -> Array:
     """The triangular matrix that makes these rows' columns orthonormal."""
-    root = np.linalg.qr(rows, mode="r")
+    root = np.asarray(np.linalg.qr(rows, mode="r"))
     return np.linalg.inv(root * np.sign(root.diagonal())[:, None]).astype(float)
 
 
@@ -123,7 +123,7 @@ def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
     centred = (X - means) / b[:, None]
     varies = np.abs(X[sampled] - means).max(axis=0) > 1e-14 * np.abs(X).max(axis=0)
     norms = np.where(varies, np.linalg.norm(centred[sampled], axis=0), np.inf)
-    root = np.linalg.qr(centred[sampled] / norms, mode="r")
+    root = np.asarray(np.linalg.qr(centred[sampled] / norms, mode="r"))
     singular = np.linalg.svd(root, compute_uv=False)
     if len(singular) < len(norms) or singular[-1] <= COLLINEAR * singular[0]:
         singular, vectors = _axes(root)

@@ -71,7 +71,7 @@ class Form:
         #: Roughly the multiplications in one factorisation.
         self.work = float(np.square(np.diff(self.pattern.start) + 6.0).sum() / 2)
 
-    def locate(self, rows: Codes, columns: Codes) -> Codes:
+    def locate(self, rows: np.ndarray, columns: np.ndarray) -> Codes:
         """Where these entries of the matrix are among a factor's ``entries``."""
         return self.pattern.locate(self.position[rows], self.position[columns])
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from pyfh.sae.spec import Spec
 PILOT = 800
 # Out of time, a chain still keeps this many draws, so that there is something to summarise.
 _FEWEST = 10
+# Chains that need so much thinning warm up again.
+_RELEARN_AT = 4, 16
 
 
 def advance(
@@ -96,13 +99,16 @@ class Sampler:
     def open_with(self, theta: Array, rows: Array) -> None:
         """The pilot's draws need no thinning, so the sample may begin with them."""
 
+    def relearn(self) -> None:
+        """The chains mix badly, so a warm-up that was cut short may have missed a tail."""
+
     def sample(self) -> Draws:
         """Draws that have converged, unless the thinning or the time runs out first."""
         spec, schedule = self.spec, self.schedule
         wanted, count = schedule.thin or self.first_thin(), schedule.draws
         thin = int(np.clip(self.affordable / count, 1, wanted))
         count = int(np.clip(self.affordable, min(_FEWEST, count), count))
-        info = {"method": self.method, "seed": schedule.seeds.entropy}
+        info: dict[str, Any] = {"method": self.method, "seed": schedule.seeds.entropy}
         info |= {"burn": self.iterations, "thin": thin}
         if stopped := thin < wanted or count < schedule.draws:
             info["time_limit"] = schedule.time_limit
@@ -116,6 +122,8 @@ class Sampler:
                 break
             if self.affordable < retry.draws * retry.thin:
                 return Draws(spec, arrays, draws.info | {"time_limit": schedule.time_limit})
+            if retry.thin in _RELEARN_AT:
+                self.relearn()
             # In place, so that the draws never take much more memory than was checked.
             kept = count - retry.draws
             fresh = finished(spec, *self.keep(retry.draws, retry.thin, "Sampling"), schedule.seeds)

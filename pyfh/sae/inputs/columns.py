@@ -370,6 +370,7 @@ def _combined(each: list[Groups]) -> Groups:
     """Each combination that occurs, with a label such as "Adams, 18-24"."""
     if len(each) == 1:
         return each[0]
+    found: Any
     codes, found = pd.MultiIndex.from_arrays([groups.codes for groups in each]).factorize()
     parts = [groups.labels[found.get_level_values(k)].map(str) for k, groups in enumerate(each)]
     name = ", ".join(str(groups.labels.name) for groups in each)

@@ -140,7 +140,8 @@ def _field(scaled: Scaled, noisy: Noisy, k: int) -> Field:
     """
     (n, q), p, sd = noisy.others.shape, scaled.X.shape[1], np.sqrt(noisy.error)
     size = n + q + p + 1
-    gaps = sparse.hstack([sparse.diags_array(sd), -noisy.others, sparse.csr_array((n, p + 1))])
+    blocks: list[Any] = [sparse.diags_array(sd), -noisy.others, sparse.csr_array((n, p + 1))]
+    gaps: Any = sparse.hstack(blocks)
     one = sparse.csr_array(([1.0], ([0], [size - 1])))
     observed = sparse.csr_array(noisy.observed[:, None]) @ one
     tie = sparse.csr_array(np.append(np.zeros(n + q), _slope(scaled, noisy))[None])

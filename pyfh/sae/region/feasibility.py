@@ -29,7 +29,7 @@ def require_feasible(lower: Array, upper: Array, sets: Sequence[Any]) -> None:
     unit = 1 / np.maximum(abs(rows).max(axis=0).toarray().ravel(), 1e-100)
     misses = sparse.eye_array(len(size))
     bounds = np.column_stack([lower, upper]) / unit[:, None]
-    found = linprog(
+    found = linprog(  # type: ignore[call-overload]
         np.concatenate([np.zeros(len(unit)), exact, np.ones(len(size))]),
         A_eq=sparse.hstack([rows @ sparse.diags_array(unit), misses, -misses]),
         b_eq=amounts / size,

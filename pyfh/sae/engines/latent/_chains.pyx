@@ -30,6 +30,7 @@ choose_level()
 # No half step changes a speed by more sds than this, so that a chain can leave a steep wall.
 cdef double HARDEST_KICK = 1.5
 # This share of the moves takes three times the steps, for where the approximation fits worst.
+# Half of those go a quarter as far.
 cdef double CAREFUL = 1.0 / 7
 
 
@@ -145,9 +146,12 @@ cdef class Chains:
         cdef double *speed = &self.speed[0, 0]
         cdef double log_ratio[4]
         cdef int step
-        if uniform(&self.stream.rng) < CAREFUL:
+        cdef double care = uniform(&self.stream.rng)
+        if care < CAREFUL:
             steps *= 3
         cdef double angle = M_PI_2 * (0.85 + 0.35 * uniform(&self.stream.rng)) / steps
+        if care < CAREFUL / 2:
+            angle /= 4
         memcpy(z, &self.now.z[0, 0], 4 * self.size * sizeof(double))
         fill_normal(&self.stream.rng, speed, 4 * self.size)
         log_ratio = [0, 0, 0, 0]

@@ -16,7 +16,7 @@ _SWEEPS = 4
 
 
 class Drift:
-    """At a point, the sites' gradients and levels grow by ``gradient`` and ``level``, times a number.
+    """At a point, the sites gain a multiple of this ``gradient`` and ``level``.
 
     That is the first principal component of the sites that match the means at a few points.
     """

@@ -96,8 +96,8 @@ class Hamiltonian(Sampler):
             Group(target, np.clip(approximation.points, *system.prior.limits), seed)
             for seed in schedule.seeds.spawn(-(-schedule.chains // LANES))
         ]
-        self.steps, self.moves = 4, 1
-        self._warm_up(approximation.peak.curvature)
+        self.steps, self.moves, self._curvature = 4, 1, approximation.peak.curvature
+        self._warm_up(_ENOUGH)
 
     @property
     def most_thin(self) -> int:
@@ -123,13 +123,17 @@ class Hamiltonian(Sampler):
         self.steps = int(np.clip(ceil(wanted), ceil(self.steps / 2), _MOST_STEPS))
         return np.concatenate(seen).reshape(-1, seen[0].shape[-1]), landed
 
-    def _warm_up(self, curvature: Array) -> None:
-        first, root = self._proposal, None
+    def relearn(self) -> None:
+        self._warm_up(1.0)
+
+    def _warm_up(self, enough: float) -> None:
+        first, curvature = self._proposal, self._curvature
+        root: Any = None
         for _ in range(2):
             self._tune(10)
         for length in _ROUNDS:
             seen, landed = self._tune(length, root)
-            if landed > _ENOUGH or self.affordable < 4 * length:
+            if landed > enough or self.affordable < 4 * length:
                 break
             spread = np.cov(seen.T) + 0.05 * np.linalg.inv(curvature + np.eye(len(curvature)))
             if root is not None:

@@ -125,7 +125,7 @@ class Propagation:
 
 def blend(old: Sites, new: Sites, share: float) -> Sites:
     """Sites that are measured from the same means."""
-    return Sites(*(a + share * (b - a) for a, b in zip(old[:5], new[:5], strict=True)))
+    return Sites(*np.add(old[:5], share * np.subtract(new[:5], old[:5])))
 
 
 def distance(old: Sites, new: Sites, variance: Array) -> float:

@@ -22,7 +22,7 @@ from pyfh.sae.spec import Spec
 from pyfh.sae.tails import moment_orders, require_proper
 
 # The points at which the parameters' density is found: at most so many, and so much work.
-_POINTS, _WORK = 16_000, 3e8
+_POINTS, _WORK = 32_000, 3e8
 
 
 def _halton(count: int, size: int) -> Array:
@@ -50,9 +50,9 @@ def spread_evenly(mixture: Mixture, count: int) -> tuple[Array, Array]:
     return points, Mixture.of(1.0 * counts, mixture.means, mixture.roots, df).log_density(points)
 
 
-def even_points(marginal: Marginal) -> tuple[Array, Array]:
+def even_points(marginal: Marginal, work: float = _WORK) -> tuple[Array, Array]:
     """As many as the marginal can afford."""
-    affordable = int(np.clip(_WORK / marginal.system.form.work, 600, _POINTS))
+    affordable = int(np.clip(work / marginal.system.form.work, 600, _POINTS))
     return spread_evenly(marginal.proposal, _POINTS if marginal.interpolant else affordable)
 
 

@@ -55,7 +55,9 @@ class Sites(NamedTuple):
     def in_lanes(self) -> "Sites":
         if self.mean.ndim == 2:
             return self
-        return Sites(*np.repeat(np.array(self[:5])[..., None], LANES, axis=2), self.coupling)
+        return Sites._make(
+            [*np.repeat(np.array(self[:5])[..., None], LANES, axis=2), self.coupling]
+        )
 
 
 def data_sites(spec: Spec, least: float = KNOWN) -> Sites:
@@ -101,13 +103,15 @@ class System:
         self.size = size = self.beta.stop + 1
 
         independent = np.arange(n - own, n + rooms)
-        blocks = [sparse.eye_array(n + rooms, format="csc")[:, independent]]
+        blocks: list[Matrix] = [sparse.eye_array(n + rooms, format="csc")[:, independent]]
         blocks += [embedded(x.loadings(), 0, 0, x.size, n + rooms) for x in prior.fields]
         blocks.append(sparse.csr_array((n + rooms, self.beta.start - self.starts[-1])))
-        self._nodes = nodes = sparse.hstack(blocks, "csr")
+        nodes: Matrix = sparse.hstack(blocks, "csr")
+        self._nodes = nodes
         self._X = np.vstack([scaled.X, np.zeros((rooms, p))])
+        dense = np.pad(self._X, [(0, 0), (0, 1)])
         #: The rows that give each cell's η from (x, 1).
-        self.cells = sparse.hstack([nodes, np.pad(self._X, [(0, 0), (0, 1)])], "csr")
+        self.cells: Matrix = sparse.hstack([nodes, sparse.csr_array(dense)], "csr")
 
         base, row = [sparse.coo_array((size, size))], int(self.starts[-1])
         if scaled.beta_precision is not None:

@@ -28,6 +28,8 @@ from pyfh.sae.tails import require_proper
 
 # Sweeps at a point stop when the next would move an average cell by this many sds.
 _SETTLED, _MOST_SWEEPS = 0.01, 12
+# The work to spend on the parameters' density, which is only an approximation here.
+_WORK = 3e7
 # A grid is even within about this many sds of the mean, and then spreads out to this many.
 _EVEN, _REACH = 1.0, 16.0
 
@@ -68,7 +70,7 @@ class TiltedQuadrature(LatentQuadrature):
         design = spread_evenly(marginal.proposal, min(8 * size if large else 32 * size, 96))[0]
         design = np.clip(design, *approximation.system.prior.limits)
         gaps = self._propagate(design)[0] - marginal.capped(design)
-        points, log_odds = even_points(marginal)
+        points, log_odds = even_points(marginal, _WORK)
         whiten = np.linalg.cholesky(marginal.peak.curvature + 0.1 * np.eye(size))
         correction = _interpolated(design @ whiten, gaps, points @ whiten)
         log_weights = marginal.capped(points) + correction - log_odds
@@ -102,21 +104,23 @@ class TiltedQuadrature(LatentQuadrature):
             found[..., lanes] = evaluator.at(eta)[::2, :n]
         self._t, self._value, self._log_likelihood = found
 
-    def _propagate(self, points: Array) -> tuple[Array, Conditionals, Array, tuple[Array, Array]]:
+    def _propagate(
+        self, points: Array
+    ) -> tuple[Array, Conditionals, Array | None, tuple[Array, Array]]:
         """At each point: the log posterior, the areas' conditionals, any df, and β's moments."""
         approximation, n = self._approximation, self._approximation.cells.areas
         system, found, heights, beta = approximation.system, [], [], []
         for batch in in_fours(len(points)):
             sweep = self._settled(np.resize(points[batch], (LANES, points.shape[1])))
             mean, gradient, curvature, level, gain, _ = sweep.old
-            rows = mean, sweep.variance, gradient, curvature, sweep.tilt, level, gain
-            found.append([*(x[:n] for x in rows), sweep.own_variance[:n] + 0 * mean[:n]])
+            each = mean, sweep.variance, gradient, curvature, sweep.tilt, level, gain
+            found.append([*(x[:n] for x in each), sweep.own_variance[:n] + 0 * mean[:n]])
             heights.append(sweep.log_likelihood)
             beta.append(sweep.beta)
         *rows, own = np.concatenate(found, axis=-1)[..., : len(points)]
         log_posterior = np.concatenate(heights)[: len(points)] + system.prior.log_density(points)
         df = system.prior.weights(points).df
-        at = Conditionals(*rows, own, own)
+        at = Conditionals._make([*rows, own, own])
         if df is not None:
             at = at._replace(scale2=own / system.shapes[0, :n, None] / (1 + 1 / df) ** 2)
             for kind, sign in ((df, 1), (None, -1)):

@@ -1,0 +1,7 @@
+from typing_extensions import disjoint_base
+
+from pyfh.sae.engines.latent.target import Target
+
+@disjoint_base
+class Weight:
+    def __init__(self, target: Target) -> None: ...
