@@ -39,11 +39,22 @@ def _load(file: str) -> Any:
             lambda header: (SOURCES / header[1]).read_text(encoding="utf-8"),
             path.read_text(encoding="utf-8"),
         )
-        key = sha256((code + str(versions())).encode()).hexdigest()[:16]
-        function("bridge.R", "compile_cached")(code, key, environment)
+        function("bridge.R", "compile_cached")(code, _cache_key(code), environment)
     else:
         start_r().r("sys.source")(str(path), environment, chdir=True)
     return environment
+
+
+@cache
+def load_template(file: str) -> None:
+    """Compile and load a TMB template of ``R/``."""
+    path = SOURCES / file
+    key = _cache_key(path.read_text(encoding="utf-8"))
+    call("structured.R", "load_template", template=str(path), key=key)
+
+
+def _cache_key(code: str) -> str:
+    return sha256((code + str(versions())).encode()).hexdigest()[:16]
 
 
 def function(file: str, name: str) -> Any:

@@ -15,7 +15,7 @@ from pyfh.cli.fit import FitOptions
 from pyfh.cli.options import ModelOptions
 from pyfh.cli.parsing import Argument, Commands, Option
 from pyfh.errors import InputError, listing
-from r_compare import registry, results, tables
+from r_compare import headlines, registry, results, tables
 from r_compare.parity import Check
 from r_compare.requirements import what_to_install
 from r_compare.timing import run_race
@@ -24,7 +24,7 @@ app = Commands("Compare pyfh with R.")
 
 Quick = Annotated[bool, Option("--quick", help="Fewer draws, repeats and sizes.")]
 Only = Annotated[
-    list[str] | None, Option(help="Run only this case; repeat it for more. See `list`.")
+    list[str] | None, Option(help="Run only this case or subject; repeat it for more. See `list`.")
 ]
 Folder = Annotated[Path, Option(help="Where the results are kept.")]
 FOLDER = Path("comparison")
@@ -143,27 +143,41 @@ def report(folder: Folder = FOLDER) -> None:
     echo(f"Wrote {folder / 'report.html'}")
 
 
+def _full_timings(folder: Path) -> tables.Result:
+    timings = results.load(folder / "bench.json")
+    if not timings or timings["quick"]:
+        raise InputError(f"{folder} holds no full timings. Run `bench` without --quick first.")
+    return timings
+
+
 @app.add
 def docs(
     folder: Folder = FOLDER,
     page: Annotated[Path, Option(help="The page to refresh.")] = Path("docs/performance.md"),
 ) -> None:
-    """Refresh the figures of the performance page from the results of `bench`."""
+    """Refresh the performance page's figures, for each subject that `bench` has timed."""
     from r_compare.report import write_docs
 
-    timings = results.load(folder / "bench.json")
-    if not timings or timings["quick"]:
-        raise InputError(f"{folder} holds no full timings. Run `bench` without --quick first.")
-    if missing := set(registry.benchmark.select()) - {race["case"] for race in timings["races"]}:
-        raise InputError(f"{folder} has no timings of {listing(sorted(missing))}. Run `bench`.")
-    write_docs(page, timings)
-    echo(f"Wrote {page}")
+    timings = _full_timings(folder)
+    timed = {race["case"] for race in timings["races"]}
+    subjects = {k: v for k, v in registry.benchmark.subjects().items() if timed.intersection(v)}
+    if missing := [name for names in subjects.values() for name in names if name not in timed]:
+        raise InputError(f"{folder} has no timings of {listing(missing)}. Run `bench`.")
+    write_docs(page, timings, subjects)
+    echo(f"Wrote the figures for {listing(subjects)} in {page}")
+
+
+@app.add
+def readme(folder: Folder = FOLDER) -> None:
+    """Print the README's table of speeds from the results of `bench`."""
+    echo(headlines.table(_full_timings(folder)["races"]).markdown(padded=False))
 
 
 def list_cases() -> None:
-    """Name the cases that --only takes."""
-    echo(f"parity: {', '.join(registry.parity.select())}")
-    echo(f"bench: {', '.join(registry.benchmark.select())}")
+    """Name the subjects and cases that --only takes."""
+    for command, cases in (("parity", registry.parity), ("bench", registry.benchmark)):
+        for subject, names in cases.subjects().items():
+            echo(f"{command}, {subject}: {', '.join(names)}")
 
 
 app.add(list_cases, "list")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from pyfh import datasets
 from pyfh.sae.models import FayHerriot
@@ -49,3 +50,19 @@ def simulate(count: int, states: int = 1) -> pd.DataFrame:
     )
     data["state_total"] = pd.Series(truth).groupby(data["state"]).transform("sum")
     return data
+
+
+def crossed(count: int, groups: int) -> pd.DataFrame:
+    """A cell for each county and group, with a Gaussian ``y`` and a binomial ``p`` of ``n``.
+
+    The counties' slopes on x differ in ``y`` only.
+    """
+    rng, cell = np.random.default_rng(1), np.arange(count * groups)
+    county, group = np.divmod(cell, groups)
+    x, n = rng.standard_normal(len(cell)), np.ceil(rng.lognormal(3, 1, len(cell)))
+    effects = rng.normal(0, 0.4, count)[county] + rng.normal(0, 0.5, groups)[group]
+    eta = -1.5 + 0.3 * x + effects + rng.normal(0, 0.3, len(cell))
+    p = rng.binomial(n.astype(int), expit(eta)) / n
+    y = rng.normal(eta + rng.normal(0, 0.3, count)[county] * x, np.sqrt(2 / n))
+    labels = {"cell": cell, "county": county, "group": group}
+    return pd.DataFrame(labels | {"x": x, "n": n, "p": p, "y": y, "variance": 2 / n})

@@ -36,6 +36,14 @@ def graph(ends: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array(one_way + one_way.T)
 
 
+def car_scale(ends: np.ndarray) -> float:
+    """The geometric mean of an intrinsic CAR's variances, on a connected map."""
+    neighbours = graph(ends).toarray()
+    n = len(neighbours)
+    variances = np.linalg.inv(np.diag(neighbours.sum(axis=1)) - neighbours + 1 / n).diagonal()
+    return float(np.exp(np.log(variances - 1 / n).mean()))
+
+
 def lattice(side: int) -> np.ndarray:
     cells = np.arange(side * side).reshape(side, side)
     across, down = ([x[:-1].ravel(), x[1:].ravel()] for x in (cells.T, cells))
@@ -56,12 +64,13 @@ def table(ends: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"area": np.arange(count), **columns})
 
 
-def panel() -> pd.DataFrame:
-    """Those effects, plus an AR(1) with ρ = 0.7."""
+def panel(shock: float = 0.0) -> pd.DataFrame:
+    """Those effects, an AR(1) with ρ = 0.7, and a common walk whose steps have the sd ``shock``."""
     rng, single = np.random.default_rng(2), table(pairs())
     course, years = rng.normal(0, 0.3 / np.sqrt(1 - 0.7**2), AREAS), []
+    walk = np.random.default_rng(3).normal(0, shock, YEARS).cumsum()
     for year in range(YEARS):
         x1, course = rng.standard_normal(AREAS), rng.normal(0.7 * course, 0.3)
-        y = rng.normal(1 + 0.5 * x1 + single["u"] + course, np.sqrt(single["var"]))
+        y = rng.normal(1 + 0.5 * x1 + single["u"] + course + walk[year], np.sqrt(single["var"]))
         years.append(single[["area", "var"]].assign(year=year, x1=x1, y=y))
     return pd.concat(years, ignore_index=True)

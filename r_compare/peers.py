@@ -61,15 +61,14 @@ def pymc_bym2(
     import nutpie
     import pymc as pm
 
-    n, graph = len(data), maps.graph(pairs).toarray()
-    variances = np.linalg.inv(np.diag(graph.sum(axis=1)) - graph + 1 / n).diagonal() - 1 / n
+    n = len(data)
     X = np.column_stack([np.ones(n), data[["x1"] if binomial else ["x1", "x2"]]])
     y, s2 = data["y"].to_numpy(), data["var"].to_numpy()
     with pm.Model() as model:
         beta, delta = pm.Flat("beta", shape=X.shape[1]), pm.HalfFlat("delta")
         phi, u = pm.Uniform("phi"), pm.ZeroSumNormal("u", 1e4, shape=n)
         pm.Potential("car", -0.5 * ((u[pairs[:, 0]] - u[pairs[:, 1]]) ** 2).sum())
-        mean = X @ beta + delta * pm.math.sqrt(phi / np.exp(np.log(variances).mean())) * u
+        mean = X @ beta + delta * pm.math.sqrt(phi / maps.car_scale(pairs)) * u
         if binomial:
             mean += delta * pm.math.sqrt(1 - phi) * pm.Normal("v", shape=n)
             events = (data["p"] * data["n"]).round().to_numpy()

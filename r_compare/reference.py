@@ -2,21 +2,27 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from pyfh._random import Stream
 from pyfh.diagnostics import ess_bulk
 from pyfh.errors import ConvergenceWarning, InputError
-from pyfh.sae.core.priors import HalfCauchy, Prior, Shrinkage, VariancePrior
-from pyfh.sae.engines import chains, exact
+from pyfh.sae.core.part import Structure
+from pyfh.sae.core.priors import HalfCauchy, Prior, Rayleigh, Shrinkage, VariancePrior
+from pyfh.sae.engines import exact, gibbs
+from pyfh.sae.engines.latent import gaussian, hamiltonian
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.models import FayHerriot
-from pyfh.sae.region.constraints import normalising_bounds
+from pyfh.sae.parts.bounds import CloseBounds
+from pyfh.sae.parts.terms import Grouped, Smooth
+from pyfh.sae.spec import Spec
 from r_compare import bridge
 from r_compare.parity import Check, compare_draws
 from r_compare.tables import NOISE
@@ -72,7 +78,9 @@ def random_numbers(contender: Contender) -> Contender:
 
     counts = []
     for seed in (1, 2, 3):
-        with patch.object(chains, "Stream", recorded), patch.object(exact, "Stream", recorded):
+        with ExitStack() as patches:
+            for engine in (exact, gibbs, gaussian, hamiltonian):
+                patches.enter_context(patch.object(engine, "Stream", recorded))
             contender.run(seed, False)
         counts.append(sum(stream.used for stream in streams))
         streams.clear()
@@ -92,7 +100,7 @@ def compare_fit(title: str, ours: Draws, theirs: Draws, control: bool = False) -
 
     def logged(draws: Draws) -> Draws:
         return dict(
-            (f"log {name}", np.log(x)) if name in ("delta2", "tau2") else (name, x)
+            (f"log {name}", np.log(x)) if name.startswith(("delta2", "tau2")) else (name, x)
             for name, x in draws.items()
         )
 
@@ -105,18 +113,41 @@ def plain_arguments(model: FayHerriot) -> dict[str, Any]:
     return {"y": given["y"], "X": given["X"], "s2": given["se"] ** 2}
 
 
-def beta_prior(model: FayHerriot) -> dict[str, Any]:
-    """The mean and precision of the prior in force, in the user's units; nothing if it is flat."""
-    given, scaled = model.arguments, model.spec.scaled
-    if given["beta_prior"]:
-        mean, root = given["beta_prior"].moments(given["names"])
-        return {"beta_mean": mean, "beta_precision": root.T @ root}
-    if scaled.beta_mean is None or scaled.beta_precision is None:
-        return {}
-    inverse = np.linalg.inv(scaled.basis)
-    precision = inverse.T @ scaled.beta_precision @ inverse
-    mean = scaled.coefficients(scaled.beta_mean)
-    return {"beta_mean": mean, "beta_precision": (precision + precision.T) / 2}
+def _regression(spec: Spec) -> dict[str, Any]:
+    """The covariates, with any close bounds after the user's, and their prior in the user's units.
+
+    A flat prior is left out.
+    """
+    X, scaled = spec.arguments["X"], spec.scaled
+    mean, precision = scaled.beta_mean, scaled.beta_precision
+    if mean is None or precision is None:
+        return {"X": X}
+    for part in spec.parts:
+        if isinstance(part, CloseBounds):
+            field, *missing = part.fields(scaled)
+            if missing:
+                raise InputError(
+                    "R's version of close bounds needs one for every area. Give them all one, or "
+                    "add --restrict posterior."
+                )
+            # The field's quadratic form is in (the bounds' coefficients, β, 1).
+            added, form = field.size, field.terms[0].toarray()
+            order = np.roll(np.arange(len(form) - 1), -added)
+            canonical_mean = np.pad(precision @ mean, (0, added)) - form[order, -1]
+            precision = np.pad(precision, (0, added)) + form[np.ix_(order, order)]
+            mean = np.linalg.solve(precision, canonical_mean)
+            X = np.column_stack([X, scaled.unit[:, None] * field.loading])
+    added = len(mean) - len(scaled.basis)
+    basis = block_diag(scaled.basis, np.eye(added))
+    inverse = np.linalg.inv(basis)
+    precision = inverse.T @ precision @ inverse
+    mean = np.pad(scaled.origin, (0, added)) + basis @ mean
+    return {
+        "X": X,
+        "added": added,
+        "beta_mean": mean,
+        "beta_precision": (precision + precision.T) / 2,
+    }
 
 
 def talk_model(model: FayHerriot) -> Any:
@@ -159,11 +190,16 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
     """The model compiled in JAGS. R does its own transforming, smoothing and scaling."""
     spec, given, region = model.vetted(), model.arguments, model.spec.region
     others = [name for name in ("statistic", "residual", "covariate_se") if given[name]]
-    if others or spec.likelihood or spec.curve or spec.constraints.total_se is not None:
+    others += [
+        part.keyword for part in spec.parts if isinstance(part, Structure | Grouped | Smooth)
+    ]
+    noisy = spec.constraints.total_se is not None
+    if others or spec.likelihood or spec.curved or noisy or len(region.sets) > 1:
         raise InputError(
-            "R's version is of the Gaussian model, with districts, estimated or smoothed variances "
-            "and constraints. Leave out statistic, residual, covariate_se, total_se, and a total "
-            "under a transform; add --likelihood normal."
+            "R's version is of the Gaussian model, with districts, estimated or smoothed "
+            "variances, bounds and one set of totals. Leave out statistic, residual, covariate_se, "
+            "total_se, effects, (1 | g), s(x) and a total under a transform; add --likelihood "
+            "normal."
         )
     transform = given["transform"] or "none"
     areas = bridge.keep(
@@ -179,8 +215,9 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
     options: dict[str, Any] = {"b": given["effect_scale"], "df": given["df"]}
     if given["nested_in"] is not None:
         options["group"] = pd.factorize(np.asarray(given["nested_in"]))[0] + 1
-    options |= beta_prior(model)
-    options["cut_lower"], options["cut_upper"] = normalising_bounds(spec.constraints, spec.areas)
+    options |= _regression(spec)
+    options["link_lower"], options["link_upper"] = spec.link_bounds
+    options["softness"] = spec.softness * spec.scaled.unit
     if (totals := region.totals) and region.counted.any():
         # A total whose areas are all fixed constrains nothing.
         live = np.unique(totals.groups.codes[region.counted])
@@ -192,7 +229,6 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
         "compile",
         seed=1,
         areas=areas,
-        X=given["X"],
         prior=_prior(given["prior"], spec.prior),
         tau_prior=_prior(
             given["tau_prior"] or "flat_sd", (spec.effects[0] if spec.effects else spec).prior
@@ -205,6 +241,9 @@ def jags(model: FayHerriot, draws: int = 4000, burn: int = 500, thin: int = 1) -
 
 
 def _prior(prior: Prior, in_force: VariancePrior) -> dict[str, Any]:
+    if isinstance(in_force, Rayleigh):
+        least_share = in_force.least / in_force.scale
+        return {"name": "Rayleigh", "scale": in_force.scale, "least_share": least_share}
     if isinstance(prior, str) and in_force.scale:
         # A flat prior that bounds have tapered.
         prior = (

@@ -28,17 +28,25 @@ class Registry(Generic[T]):
 
         return register
 
-    def select(self, only: Sequence[str] = ()) -> dict[str, Case[T]]:
-        """All the cases, or those with one of these names."""
-        modules = [*cases.FIRST, *(module.name for module in iter_modules(cases.__path__))]
-        for module in modules:
+    def subjects(self) -> dict[str, list[str]]:
+        """The names of each subject's cases."""
+        for module in (*cases.FIRST, *(module.name for module in iter_modules(cases.__path__))):
             import_module(f"{cases.__name__}.{module}")
-        for name in only:
+        found: dict[str, list[str]] = {}
+        for name, case in self._cases.items():
+            module = case.__module__.rpartition(".")[2]
+            found.setdefault(cases.SUBJECTS.get(module, cases.SMALL_AREAS), []).append(name)
+        return found
+
+    def select(self, only: Sequence[str] = ()) -> dict[str, Case[T]]:
+        """All the cases, or those with one of these names or subjects."""
+        subjects = self.subjects()
+        wanted = [case for name in only for case in subjects.get(name, [name])]
+        for name in wanted:
             if name not in self._cases:
-                raise InputError(
-                    f"No case is named {name!r}. Choose from {', '.join(self._cases)}."
-                )
-        return {name: case for name, case in self._cases.items() if name in only or not only}
+                choices = ", ".join([*self._cases, *subjects])
+                raise InputError(f"No case is named {name!r}. Choose from {choices}.")
+        return {name: case for name, case in self._cases.items() if name in wanted or not only}
 
 
 parity: Registry[Check] = Registry()

@@ -95,9 +95,6 @@ def rcpp(model: FayHerriot, draws: int, burn: int = 200, thin: int = 1) -> InR:
     more: dict[str, Any] = {}
     if constraints := given["constraints"]:
         function, more = "floors_cpp", {"lower": constraints.lower, "total": constraints.max_total}
-        if model.spec.normalised:
-            function = "normalised_cpp"
-            more |= reference.beta_prior(model) | {"scale": given["prior"].scale}
     elif given["df"] is not None:
         function, more = "variances_cpp", {"df": given["df"]}
     elif given["nested_in"] is not None:

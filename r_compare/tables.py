@@ -65,11 +65,12 @@ def race_table(race: Result) -> Table:
             figure(row["time_ratio"], "×"),
             f"ESS < {LEAST_ESS}" if row.get("too_few") else figure(row["ess_per_second"]),
             figure(row["ess_ratio"], "×"),
+            figure(row.get("distance"), " sd"),
             memory(row["peak_bytes"]),
         ]
         for row in race["contenders"]
     ]
-    header.append("Peak memory")
+    header += ["From a long chain", "Peak memory"]
     kept = [k for k in range(len(header)) if any(row[k] for row in rows)]
     return Table([header[k] for k in kept], [[row[k] for k in kept] for row in rows])
 
@@ -126,6 +127,17 @@ def summary_table(sections: list[list[Result]]) -> Table:
     return Table([*header, "Memory"], rows, labels=3)
 
 
+def distance_table(races: list[Result]) -> Table:
+    """How far each contender is from a long chain, in the races that record it."""
+    rows = [
+        [race["title"], row["name"], duration(row["median"]), figure(row["distance"])]
+        for race in races
+        for row in race["contenders"]
+        if row.get("distance") is not None
+    ]
+    return Table(["Work", "Program", "Time", "Distance"], rows, labels=2)
+
+
 def _ratio(row: Result) -> float:
     return row["ess_ratio"] or row["time_ratio"]
 
@@ -135,7 +147,7 @@ def target_table(races: list[Result]) -> Table:
         [
             race["title"],
             target["against"],
-            "ESS/s" if target["by"] == "ess" else "time",
+            {"ess": "ESS/s"}.get(target["by"], target["by"]),
             f"{target['ratio']:g}×",
             figure(target["measured"], "×"),
             "met" if (target["measured"] or 0) >= target["ratio"] else "MISSED",

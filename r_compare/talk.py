@@ -12,6 +12,7 @@ MEAN = "Mean of 100,000 uniforms"
 GIBBS = "Gibbs sampler, 12,000 iterations"
 METROPOLIS = "Constrained Metropolis-Hastings stage, 10,000 iterations"
 THETA = "Constrained θ stage, 1,000 draws of 100 sweeps"
+SCHEDULE = "The whole constrained schedule of Chen, Nandram and Cruze"
 _PUBLISHED = {
     MEAN: (235.366e-6, 109.209e-6),
     GIBBS: (4.829291, 0.096621),

@@ -37,13 +37,15 @@ def smallest_ess(draws: Mapping[str, ArrayLike] | ArrayLike) -> float:
 class Contender:
     """One way to do a job.
 
-    ``ess`` turns a run's value into its smallest ESS, off the clock. A run that does only a part
-    of the job, or does it many times over, says how much in ``work``, and its time is divided by
-    that. One that is not a ``rival`` is a yardstick, such as pyfh with other settings.
+    Off the clock, ``ess`` turns a run's value into its smallest ESS, and ``distance`` into how far
+    it is from the right answer. A run that does only a part of the job, or does it many times over,
+    says how much in ``work``, and its time is divided by that. One that is not a ``rival`` is a
+    yardstick, such as pyfh with other settings.
     """
 
     name: str
     ess: Callable[[Any], float] | None = field(default=None, kw_only=True)
+    distance: Callable[[Any], float] | None = field(default=None, kw_only=True)
     work: float = field(default=1, kw_only=True)
     rival: bool = field(default=True, kw_only=True)
 
@@ -93,6 +95,8 @@ class InR(Contender):
     def __post_init__(self) -> None:
         if measure := self.ess:
             self.ess = lambda value: measure(bridge.to_python(value))
+        if distance := self.distance:
+            self.distance = lambda value: distance(bridge.to_python(value))
 
 
 @dataclass
@@ -115,11 +119,11 @@ class Command(Contender):
 
 @dataclass
 class Target:
-    """The first contender should be ``ratio`` times as fast as the one named ``against``."""
+    """The first contender should be ``ratio`` times as good as the one named ``against``."""
 
     against: str
     ratio: float
-    by: Literal["time", "ess"] = "time"
+    by: Literal["time", "ess", "distance"] = "time"
 
 
 @dataclass
@@ -146,6 +150,7 @@ class _Record:
     peak: float | None = None
     times: list[float] = field(default_factory=list)
     sizes: list[float] = field(default_factory=list)
+    distance: float | None = None
     spent: float = 0.0
     finished: bool = False
 
@@ -164,6 +169,8 @@ class _Record:
         self.times.append(seconds / self.contender.work)
         if self.contender.ess and len(self.sizes) < ESS_RUNS:
             self.sizes.append(self.contender.ess(value))
+        if self.contender.distance and self.distance is None:
+            self.distance = self.contender.distance(value)
 
     def row(self) -> dict[str, Any]:
         times, ess = self.times, float(np.median(self.sizes)) if self.sizes else None
@@ -180,6 +187,7 @@ class _Record:
             "ess": ess and ess / work,
             "too_few": ess is not None and not rated,
             "ess_per_second": ess / work / median(times) if ess and rated else None,
+            "distance": self.distance,
             "peak_bytes": self.peak,
         }
 
@@ -202,6 +210,8 @@ def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
         row["time_ratio"] = row["median"] / rows[0]["median"]
         rated = row["ess_per_second"] and rows[0]["ess_per_second"]
         row["ess_ratio"] = rows[0]["ess_per_second"] / row["ess_per_second"] if rated else None
+        judged = row["distance"] and rows[0]["distance"]
+        row["distance_ratio"] = row["distance"] / rows[0]["distance"] if judged else None
     named = {row["name"]: row for row in rows}
     targets = [
         {**asdict(target), "measured": named[target.against][f"{target.by}_ratio"]}

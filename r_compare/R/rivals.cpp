@@ -1,5 +1,5 @@
 // The samplers that a competent user would write for the models beyond the plain one. Priors are
-// flat on beta and on each sd, unless they are arguments.
+// flat on beta and on each sd.
 // [[Rcpp::depends(RcppArmadillo)]]
 #define ARMA_NO_DEBUG
 #include <RcppArmadillo.h>
@@ -69,62 +69,6 @@ Rcpp::List floors_cpp(const arma::vec& y, const arma::mat& X, const arma::vec& s
     fitted = X * beta;
     delta2 = draw_variance(theta - fitted);
     kept.keep(step, theta, beta, delta2);
-  }
-  return kept.list();
-}
-
-// The same under restrict="bounds", with beta ~ N(beta_mean, 1 / beta_precision) and
-// Shrinkage(scale). Given theta, (beta, log delta2) takes a random walk whose steps follow the
-// burn-in's covariance.
-// [[Rcpp::export]]
-Rcpp::List normalised_cpp(const arma::vec& y, const arma::mat& X, const arma::vec& s2,
-                          const arma::vec& lower, double total, const arma::vec& beta_mean,
-                          const arma::mat& beta_precision, double scale, int draws, int burn,
-                          int thin) {
-  const int n = X.n_rows, p = X.n_cols;
-  const Regression fit(X);
-  Kept kept(X, draws, burn, thin);
-  double slack = (total - arma::accu(lower)) / (n + 1);
-  // The terms of the log density that theta does not enter.
-  const auto level_at = [&](const arma::vec& x, const arma::vec& fitted) {
-    const arma::vec gap = x.head(p) - beta_mean;
-    const double per_sd = std::exp(-x[p] / 2) * M_SQRT1_2;
-    double level = (1 - n / 2.0) * x[p] - 2 * std::log(scale + std::exp(x[p])), product = 1;
-    for (int i = 0; i < n; ++i) {
-      const double u = (lower[i] - fitted[i]) * per_sd;
-      if (u < 12) {
-        product *= std::erfc(u) / 2;
-      } else {  // erfc would soon underflow
-        const double q = 0.5 / (u * u);
-        product *= (1 - q * (1 - q * (3 - 15 * q))) / (2 * M_SQRT_PI * u), level += u * u;
-      }
-      if (product < 1e-100) level -= std::log(product), product = 1;
-    }
-    return level - std::log(product) - arma::dot(gap, beta_precision * gap) / 2;
-  };
-  arma::vec theta = lower + slack, x(p + 1), noise(p + 1);
-  x.head(p) = fit.project * y;
-  arma::vec fitted = X * x.head(p);
-  x[p] = std::log(arma::var(y - fitted));
-  arma::mat root(p + 1, p + 1, arma::fill::zeros), past(p + 1, burn);
-  root.submat(0, 0, p - 1, p - 1) = std::exp(x[p] / 2) * fit.root;
-  root(p, p) = std::sqrt(2.0 / n);
-  double level = level_at(x, fitted), size = 1;
-  for (int step = 1; step <= kept.steps(); ++step) {
-    sweep(theta, slack, y, s2, lower, fitted, std::exp(x[p]));
-    const arma::vec next = x + size * (root * noise.imbue(norm_rand)), moved = X * next.head(p);
-    const double next_level = level_at(next, moved);
-    const double log_ratio = next_level - level +
-                             arma::accu(arma::square(theta - fitted)) / 2 / std::exp(x[p]) -
-                             arma::accu(arma::square(theta - moved)) / 2 / std::exp(next[p]);
-    const bool taken = std::isfinite(next_level) && std::log(unif_rand()) < log_ratio;
-    if (taken) x = next, fitted = moved, level = next_level;
-    if (step <= burn) {
-      past.col(step - 1) = x;
-      size *= std::exp((taken - 0.3) * 0.02);
-      if (step == burn / 2) root = arma::chol(arma::cov(past.head_cols(step).t()), "lower");
-    }
-    kept.keep(step, theta, x.head(p), std::exp(x[p]));
   }
   return kept.list();
 }

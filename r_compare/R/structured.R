@@ -1,18 +1,72 @@
-# Spatial and temporal models by REML. Both give the predictions, but not their errors.
+# Spatial and temporal models in TMB and glmmTMB.
 
 # Compiles the template once for each `key`, and loads it.
-load_sar <- function(template, key) {
+load_template <- function(template, key) {
   folder <- file.path(tools::R_user_dir("pyfh", "cache"), paste0("tmb-", key))
-  library <- TMB::dynlib(file.path(folder, "sar"))
+  copy <- file.path(folder, basename(template))
+  library <- TMB::dynlib(tools::file_path_sans_ext(copy))
   if (!file.exists(library)) {
     dir.create(folder, recursive = TRUE, showWarnings = FALSE)
-    file.copy(template, folder, overwrite = TRUE)
-    TMB::compile(file.path(folder, "sar.cpp"), "-O2 -g0 -w", safebounds = FALSE, framework = "TMBad")
+    file.copy(template, copy, overwrite = TRUE)
+    TMB::compile(copy, "-O2 -g0 -w", safebounds = FALSE, framework = "TMBad")
   }
   dyn.load(library)
   TRUE
 }
 
+# The precision of an intrinsic CAR, times the `scale` that makes its typical variance 1.
+car_precision <- function(from, to, scale) {
+  graph <- Matrix::sparseMatrix(c(from, to), c(to, from), x = 1)
+  scale * (Matrix::Diagonal(x = Matrix::rowSums(graph)) - graph)
+}
+
+# The parameters, and by name the mode and sd of each random effect. With beta random, it is REML.
+tmb_fit <- function(name, data, random, fixed) {
+  model <- TMB::MakeADFun(data, c(random, fixed), random = names(random), DLL = name, silent = TRUE)
+  best <- nlminb(model$par, model$fn, model$gr)
+  report <- TMB::sdreport(model, best$par)
+  effects <- names(report$par.random)
+  list(
+    fixed = as.list(best$par), mode = split(unname(report$par.random), effects),
+    sd = split(sqrt(report$diag.cov.random), effects)
+  )
+}
+
+# `X` has no intercept. Counts have `trials`, and Gaussian estimates a `variance`.
+tmb_bym2 <- function(y, X, from, to, scale, variance = numeric(), trials = numeric()) {
+  data <- list(y = y, variance = variance, trials = trials, X = X, Q = car_precision(from, to, scale))
+  counts <- length(trials) > 0
+  rough <- if (counts) qlogis((y + 0.5) / (trials + 1)) else y
+  random <- list(beta = numeric(ncol(X)), shared = rough, eta = if (counts) rough else numeric())
+  start <- log(sd(rough) / 3)
+  fit <- tmb_fit("bym2", data, random, list(log_sd_shared = start, log_sd_own = start))
+  if (counts) {
+    p <- plogis(fit$mode$eta)
+    return(list(estimate = p, sd = p * (1 - p) * fit$sd$eta))
+  }
+  shrinkage <- variance / (variance + exp(2 * fit$fixed$log_sd_own))
+  list(
+    estimate = y + shrinkage * (fit$mode$shared - y),
+    sd = sqrt((shrinkage * fit$sd$shared)^2 + (1 - shrinkage) * variance)
+  )
+}
+
+tmb_space_time <- function(y, variance, X, from, to, scale) {
+  data <- list(y = y, se = sqrt(variance), X = X, Q = car_precision(from, to, scale))
+  n <- nrow(data$Q)
+  random <- list(
+    beta = numeric(ncol(X)), u = numeric(n), area = numeric(n), walk = numeric(length(y) / n - 1),
+    theta = y
+  )
+  start <- log(sd(y) / 3)
+  fixed <- list(
+    log_sd_shared = start, log_sd_own = start, log_sd_time = start, log_sd_walk = start, z = 0.5
+  )
+  fit <- tmb_fit("space_time", data, random, fixed)
+  list(estimate = fit$mode$theta, sd = fit$sd$theta)
+}
+
+# The next two fit by REML, and give the predictions but not their errors.
 tmb_sar <- function(y, se, X, from, to) {
   n <- length(y)
   graph <- Matrix::sparseMatrix(c(from, to), c(to, from), x = 1, dims = c(n, n))

@@ -1,7 +1,6 @@
 """Every kind of Fay-Herriot model against JAGS and Rcpp, with default settings."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ from r_compare.registry import benchmark, parity
 from r_compare.timing import Race, Target
 
 DRAWS = 10_000
-CONDITIONED = "Rcpp for restrict='posterior'"
+# It holds down the largest 8% of the direct estimates.
+CEILING = 160
 SHARES = {"formula": "share ~ corn + soybeans", "se": "share_se"}
 PRODUCTION: dict[str, dict[str, Any]] = {
     "Districts": {"nested_in": "district"},
@@ -67,6 +67,9 @@ def same_constrained_models(quick: bool) -> Iterator[Check]:
         "Tight floors and a total": floors_and_total("lower_tight"),
         "Exact total": Constraints(lower="lower_loose", total=counties.TOTAL, restrict="posterior"),
         "Default floors and a total": Constraints(lower="lower_loose", total=counties.TOTAL),
+        "Default floors, ceilings and a maximum": Constraints(
+            lower="lower_loose", upper=CEILING, max_total=counties.TOTAL
+        ),
         "Weighted totals by district, and ceilings": Constraints(
             upper=1.2 * data["truth"].to_numpy(),
             total=by_district,
@@ -97,20 +100,15 @@ def same_production_models(quick: bool) -> Iterator[Check]:
     yield from checks(models, quick)
 
 
-def raced() -> dict[str, tuple[FayHerriot, dict[str, int] | None]]:
-    """The models that race, each with the schedule that Rcpp needs, or None if none will do."""
-    races: dict[str, tuple[FayHerriot, dict[str, int] | None]] = {}
-    for floors, words in counties.FLOORS.items():
-        model = illinois(constraints=floors_and_total(floors))
-        races[f"{words} floors and a total, restrict='posterior'"] = model, {}
-    for floors, words in counties.FLOORS.items():
-        model = illinois(constraints=floors_and_total(floors, restrict="bounds"))
-        # Under tight floors the random walk's ESS is about 100 after 200,000 iterations.
-        schedule = None if floors == "lower_tight" else {"burn": 4000, "thin": 2}
-        races[f"{words} floors and a total, default"] = model, schedule
-    for title in ("Districts", "Estimated variances"):
-        races[title] = illinois(**PRODUCTION[title]), {}
-    return races
+def raced() -> dict[str, FayHerriot]:
+    """The models that race Rcpp."""
+    models = {
+        f"{words} floors and a total, restrict='posterior'": illinois(
+            constraints=floors_and_total(floors)
+        )
+        for floors, words in counties.FLOORS.items()
+    }
+    return models | {x: illinois(**PRODUCTION[x]) for x in ("Districts", "Estimated variances")}
 
 
 @parity("rivals")
@@ -124,31 +122,28 @@ def rivals_fit_the_same_models(quick: bool) -> Iterator[Check]:
         names = ["theta", "beta"] if rival.name == "NumPy" else ours
         first, second = ({name: x[name] for name in names} for x in (ours, theirs))
         yield reference.compare_fit(title, first, second)
-    for title, (model, schedule) in raced().items():
-        if schedule is not None:
-            theirs = reference.draws_of(rivals.rcpp(model, draws, **schedule))
-            ours = model.sample(draws // 4, seed=1).arrays
-            yield reference.compare_fit(f"{title} against Rcpp", ours, theirs)
+    for title, model in raced().items():
+        theirs = reference.draws_of(rivals.rcpp(model, draws))
+        ours = model.sample(draws // 4, seed=1).arrays
+        yield reference.compare_fit(f"{title} against Rcpp", ours, theirs)
 
 
 @benchmark("models")
 def against_rcpp_and_jags(quick: bool) -> Iterator[Race]:
-    for title, (model, schedule) in raced().items():
+    note = "Illinois, 10,000 draws. pyfh's warm-up, thinning and checks are its defaults."
+    for title, model in raced().items():
         if quick and title.startswith(("Loose", "Tight")):
             continue
-        ours = reference.sampler(model, draws=DRAWS // 4)
-        others = [] if schedule is None else [rivals.rcpp(model, DRAWS, **schedule)]
-        note = "Illinois, 10,000 draws. pyfh's warm-up, thinning and checks are its defaults."
-        if model.spec.normalised:
-            conditioned = replace(model.arguments["constraints"], restrict="posterior")
-            others.append(rivals.rcpp(illinois(constraints=conditioned), DRAWS))
-            others[-1].name, others[-1].rival = CONDITIONED, False
-            target = Target(CONDITIONED, 2, by="ess")
-            note += f" {CONDITIONED} fits a simpler model, and is only a yardstick."
-        elif model.spec.constrained:
-            target = Target("Rcpp", 8, by="ess")
-        else:
-            target = Target("JAGS", 100, by="ess")
-        if target.against == "JAGS" or title == "Close floors and a total, restrict='posterior'":
+        ours, others = reference.sampler(model, draws=DRAWS // 4), [rivals.rcpp(model, DRAWS)]
+        if not title.startswith(("Loose", "Tight")):
             others.append(reference.jags(model, DRAWS))
+        target = Target("Rcpp", 8, "ess") if model.spec.constrained else Target("JAGS", 100, "ess")
         yield Race(title, [ours, *others, reference.random_numbers(ours)], [target], note)
+    for floors in ["lower"] if quick else counties.FLOORS:
+        model = illinois(constraints=floors_and_total(floors, restrict="bounds"))
+        ours = reference.sampler(model, draws=DRAWS // 4)
+        yield Race(
+            f"{counties.FLOORS[floors]} floors and a total, default",
+            [ours, reference.jags(model, DRAWS), reference.random_numbers(ours)],
+            note=note,
+        )

@@ -1,7 +1,6 @@
 """Effects in space and over time, against PyMC, TMB and glmmTMB."""
 
 from collections.abc import Iterator
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -68,9 +67,8 @@ def space_time(quick: bool) -> Iterator[Race]:
     if quick:
         return
     ends, panel = maps.pairs(), maps.panel()
-    data, template = maps.table(ends), bridge.SOURCES / "sar.cpp"
-    key = sha256(template.read_bytes() + str(bridge.versions()).encode()).hexdigest()[:16]
-    bridge.call("structured.R", "load_sar", template=str(template), key=key)
+    data = maps.table(ends)
+    bridge.load_template("sar.cpp")
     X = np.column_stack([np.ones(len(data)), data[["x1", "x2"]]])
     for_tmb = {
         "y": data["y"],

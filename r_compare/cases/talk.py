@@ -131,7 +131,7 @@ def theta(quick: bool) -> Iterator[Race]:
 def whole_schedule(quick: bool) -> Iterator[Race]:
     model = talk_model()
     yield Race(
-        "The whole constrained schedule of Chen, Nandram and Cruze",
+        talk.SCHEDULE,
         [
             reference.sampler(model, chains=1, sweeps=SWEEPS, **METROPOLIS),
             reference.rcpp_stages(model, sweeps=SWEEPS, **METROPOLIS),

@@ -13,7 +13,6 @@ import pandas as pd
 import pyfh
 from pyfh.errors import collected_warnings
 from r_compare import bridge, counties, reference, rivals
-from r_compare.checkouts import baseline
 from r_compare.registry import benchmark
 from r_compare.timing import Command, InR, Python, Race, Target
 
@@ -72,8 +71,7 @@ def one_table(quick: bool) -> Iterator[Race]:
 
 @benchmark("small-tables")
 def many_small_tables(quick: bool) -> Iterator[Race]:
-    """Against commit 444d567 too, if PYFH_BASELINE names a folder in which that is built."""
-    tables, share = (20, 1.0) if quick else (5000, 0.1)
+    tables = 20 if quick else 5000
     data = counties.simulate(20 * tables)[["acres", "se", "corn", "soybeans"]]
     data["table"], data["county"] = np.divmod(np.arange(len(data)), 20)
     given: dict[str, Any] = {"se": "se", "area": "county", "jobs": 1, "progress": False}
@@ -91,13 +89,9 @@ def many_small_tables(quick: bool) -> Iterator[Race]:
     one = pyfh.FayHerriot(counties.FORMULA, data.head(20), se="se")
     noise = reference.random_numbers(reference.sampler(one))
     noise.work = 1 / tables
-    code = f"pyfh.fit_many({counties.FORMULA!r}, table, 'table', seed=seed, **{given}).estimates()"
-    earlier = baseline(code, data.head(round(share * len(data))), share)
     yield Race(
         f"A batch of {tables:,} tables of 20 areas",
-        [Python("pyfh", batch), Python("NumPy", loop), *earlier, noise],
-        [Target(rival.name, 5) for rival in earlier],
+        [Python("pyfh", batch), Python("NumPy", loop), noise],
         note="One process, and 4,000 draws for each table. pyfh also checks each table and "
-        "summarises its parameters. NumPy loops over the tables with no formula and no checks."
-        + (f" Commit 444d567 is timed on {share:.0%} of the tables." if earlier else ""),
+        "summarises its parameters. NumPy loops over the tables with no formula and no checks.",
     )

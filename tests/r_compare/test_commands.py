@@ -9,7 +9,8 @@ import pytest
 
 import pyfh
 from pyfh.sae.assembly import smoothing
-from r_compare import bridge, cli, registry, report
+from pyfh.sae.engines.latent.cells import Cells
+from r_compare import bridge, cli, headlines, registry, report
 from r_compare.parity import compare_draws
 from r_compare.timing import Python, Race, Target
 
@@ -39,6 +40,12 @@ def cases(monkeypatch):
     registry.benchmark("race")(lambda quick: [Race(TITLE, contenders, [Target("other", 1000)])])
     registry.benchmark("curve")(lambda quick: [Race("Curve", contenders, size=n) for n in (1, 9)])
 
+    def density(quick):
+        return [Race("Density", contenders)]
+
+    density.__module__ = "r_compare.cases.mcmc"
+    registry.benchmark("density")(density)
+
 
 def test_a_mismatch_sets_the_exit_status(cases, tmp_path, capsys):
     assert status("parity", "--only", "same", "--folder", tmp_path) == 0
@@ -66,7 +73,10 @@ def test_the_report_stands_alone_and_text_stays_text(cases, tmp_path):
 
 def test_docs_replaces_only_the_figures_and_refuses_quick_or_partial_timings(cases, tmp_path):
     page = tmp_path / "page.md"
-    page.write_text(f"Before\n{report.START}\nstale\n{report.END}\nAfter\n")
+    marked = "{}\n{}\n" + report.END
+    ours = marked.format(report.START.format("small-areas"), "stale")
+    others = marked.format(report.START.format("mcmc-and-phase"), "kept")
+    page.write_text(f"Before\n{ours}\n{others}\nAfter\n")
     status("bench", "--quick", "--folder", tmp_path)
     assert status("docs", "--folder", tmp_path, "--page", page) == 1
     assert status("bench", "--only", "curve", "--folder", tmp_path) == 1
@@ -77,9 +87,39 @@ def test_docs_replaces_only_the_figures_and_refuses_quick_or_partial_timings(cas
     assert status("docs", "--folder", tmp_path, "--page", page) == 0
     text = page.read_text(encoding="utf-8")
     assert text.startswith("Before\n")
-    assert text.endswith("\nAfter\n")
+    assert text.endswith(f"\n{others}\nAfter\n")
     assert "stale" not in text
     assert text.count("| Curve: 9 |") == 1
+
+
+def test_a_subject_names_all_its_cases(cases):
+    assert list(registry.benchmark.select(["small-areas"])) == ["race", "curve"]
+    assert list(registry.benchmark.select(["mcmc-and-phase", "race"])) == ["race", "density"]
+
+
+def test_the_readme_quotes_its_races_in_order_once_all_are_timed(cases, tmp_path, capsys):
+    contenders = [Python(name, lambda seed: sum(range(1000))) for name in ("pyfh", "TMB")]
+    races = [Race(title, contenders) for title in reversed(headlines.TITLES)]
+    registry.benchmark("first")(lambda quick: races[:1])
+    registry.benchmark("rest")(lambda quick: races[1:])
+    status("bench", "--only", "first", "--folder", tmp_path)
+    assert status("readme", "--folder", tmp_path) == 1
+    status("bench", "--only", "rest", "--folder", tmp_path)
+    capsys.readouterr()
+    assert status("readme", "--folder", tmp_path) == 0
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [row[0] for row in rows] == [f"| {title}" for title in headlines.TITLES]
+    assert all(row[1].endswith("× TMB") for row in rows)
+
+
+def test_timings_that_were_stored_without_distances_still_open(cases, tmp_path):
+    status("bench", "--quick", "--only", "race", "--folder", tmp_path)
+    path = tmp_path / "bench.json"
+    stored = json.loads(path.read_text())
+    for row in stored["races"][0]["contenders"]:
+        del row["distance"], row["distance_ratio"]
+    path.write_text(json.dumps(stored | {"format": 1}))
+    assert status("report", "--folder", tmp_path) == 0
 
 
 def test_without_r_the_command_says_what_to_install(tmp_path):
@@ -118,6 +158,19 @@ def test_a_fault_in_pyfh_fails_that_check(own_table, monkeypatch):
     assert status(*own_table, *options) == 0
     monkeypatch.setattr(smoothing, "pooled", lambda *given: 1.5 * pooled(*given))
     assert status(*own_table, *options) == 1
+
+
+@pytest.mark.r
+def test_a_wrong_link_fails_the_check_of_default_bounds(own_table, monkeypatch, capsys):
+    options = ["--se", "se", "--zero-se", "unsampled", "--lower", "lower_loose"]
+    assert status(*own_table, *options) == 0
+
+    def softer(**fields):
+        return Cells(**fields | {"softness": 10 * fields["softness"]})
+
+    monkeypatch.setattr("pyfh.sae.engines.latent.cells.Cells", softer)
+    assert status(*own_table, *options) == 1
+    assert "MISMATCH" in capsys.readouterr().out
 
 
 def test_model_options_without_a_table_are_refused(capsys):

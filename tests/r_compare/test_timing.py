@@ -53,6 +53,22 @@ def test_the_summary_leads_with_the_strongest_rival_and_drops_an_ess_under_200()
     assert tables.target_table([lost]).rows[0][-1] == "MISSED"
 
 
+def test_a_distance_is_recorded_and_judged_apart_from_the_time():
+    def missing_by(name, seconds, distance):
+        return Scripted(name, [seconds] * 6, [], distance=lambda _: distance)
+
+    contenders = [
+        missing_by("pyfh", 1, 0.02),
+        missing_by("far", 1, 0.06),
+        missing_by("near", 9, 0.01),
+    ]
+    targets = [Target("far", 1, "distance"), Target("near", 1, "distance")]
+    result = run_race(Race("A", contenders, targets), quick=True)
+    judged = [row[-2:] for row in tables.target_table([result]).rows]
+    assert judged == [["3.00×", "met"], ["0.500×", "MISSED"]]
+    assert tables.distance_table([result]).rows[1] == ["A", "far", "1.00 s", "0.0600"]
+
+
 def test_a_very_long_run_is_not_repeated():
     log = []
     result = run_race(Race("", [Scripted("a", [60], log)]), quick=False)

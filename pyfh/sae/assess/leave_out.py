@@ -15,10 +15,6 @@ from pyfh.sae.spec import Spec
 
 # A standardised log variance that still matters out here has no proper posterior.
 _LIMITS = -96.0, 48.0
-_TOO_FEW = (
-    "With an area left out, too few remain to give the variances a proper posterior. "
-    "Use fewer covariates, or a proper prior such as pyfh.Shrinkage()."
-)
 
 
 def log_predictive_densities(spec: Spec) -> pd.Series:
@@ -29,7 +25,6 @@ def log_predictive_densities(spec: Spec) -> pd.Series:
             f"The other areas cannot predict {listing(labels[predict.unpredictable])}, which alone "
             "determines a coefficient. Merge its category with another, or give a beta_prior."
         )
-    _require_spare_groups(spec)
     if spec.restricts_prior:
         densities = _from_two_stages(spec)
     elif not spec.features:
@@ -50,18 +45,6 @@ def log_predictive_densities(spec: Spec) -> pd.Series:
     return pd.Series(densities[areas.sampled], labels, name="elpd")
 
 
-def _require_spare_groups(spec: Spec) -> None:
-    """An area that is alone in its group takes the group with it."""
-    sampled = spec.areas.sampled
-    for effect in spec.effects:
-        if groups := getattr(effect, "groups", None):
-            alone = sampled & (groups.sums(sampled) == 1)[groups.codes]
-            try:
-                effect.require_proper(spec.scaled, sampled & ~(alone & (alone.cumsum() == 1)))
-            except InputError:
-                raise InputError(_TOO_FEW) from None
-
-
 def _by_quadrature(spec: Spec, predict: Predictor) -> Array:
     """The evidence with all the areas, over that without each one.
 
@@ -78,7 +61,10 @@ def _by_quadrature(spec: Spec, predict: Predictor) -> Array:
     high = search_range(scaled)[1]
     grid = cover(evaluate, -10, high, widest=1, bend=0.7, negligible=14, limits=_LIMITS)
     if not grid.covers(depth=10):
-        raise InputError(_TOO_FEW)
+        raise InputError(
+            "With an area left out, too few remain to give the variances a proper posterior. "
+            "Use fewer covariates, or a proper prior such as pyfh.Shrinkage()."
+        )
     evidences = logsumexp(grid.values, axis=1)
     return evidences[0] - evidences[1:] - np.log(scaled.unit[spec.areas.sampled])
 

@@ -22,7 +22,7 @@ from pyfh.sae.spec import Spec
 from pyfh.sae.tails import moment_orders, require_proper
 
 # The points at which the parameters' density is found: at most so many, and so much work.
-_POINTS, _WORK = 16_000, 3e8
+_POINTS, _WORK = 16_000, 1e8
 
 
 def _halton(count: int, size: int) -> Array:
@@ -70,14 +70,14 @@ class LatentQuadrature(Mixtures):
         # A copy: the Spec keeps this object, and a cycle would delay freeing both.
         self.spec, self._prior = replace(spec), prior_of(spec)
         weights = normalised(log_weights)
-        self.points, self.point_weights = points[weights > 0], weights[weights > 0]
+        self._points, self._weights = points[weights > 0], weights[weights > 0]
         self.nodes, self._node_weights = self._reduced(most)
 
     def __reduce__(self) -> tuple[type, tuple[Spec]]:
         return type(self), (self.spec,)
 
     def _reduced(self, most: int) -> tuple[Array, Array]:
-        points, weights, parameters = self.points, self.point_weights, self._prior.parameters
+        points, weights, parameters = self._points, self._weights, self._prior.parameters
         columns = zip(parameters, points.T, strict=True)
         z = np.column_stack([x.bounded(column, weights @ column) for x, column in columns])
         z -= weights @ z
@@ -110,9 +110,9 @@ class LatentQuadrature(Mixtures):
     def _ranked(self) -> dict[str, tuple[Array, Array]]:
         """Each parameter's values in the user's units, in order, and their weights."""
         found = {}
-        for name, values in self._prior.reported(self.points).items():
+        for name, values in self._prior.reported(self._points).items():
             order = values.argsort()
-            found[name] = values[order] * self._prior.units[name], self.point_weights[order]
+            found[name] = values[order] * self._prior.units[name], self._weights[order]
         return found
 
     def reach(self, name: str) -> float:
@@ -137,7 +137,7 @@ class GaussianQuadrature(LatentQuadrature):
         marginal = marginal_of(spec)
         points, log_odds = even_points(marginal)
         log_weights = marginal.log_density(points) - log_odds
-        super().__init__(spec, points, log_weights, 40 if marginal.costly else 220)
+        super().__init__(spec, points, log_weights, 20 if marginal.costly else 130)
         system, (offset, unit) = marginal.system, model_scale(spec)
         mean, variance, _ = system.moments(self.nodes, system.theta_and_beta())
         n, self._sites = len(offset), system.sites
