@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,15 @@ COUNTIES = Path(__file__).resolve().parents[2] / "shared/public-data/structured/
 NOTE = "Simulated data, on " + (
     "the Census Bureau's graph of counties." if COUNTIES.exists() else "a random planar graph."
 )
+# The arguments of the models of `table` and `panel`.
+GAUSSIAN: dict[str, Any] = {"formula": "y ~ x1 + x2", "variance": "var", "area": "area"}
+BINOMIAL: dict[str, Any] = {
+    "formula": "p ~ x1",
+    "size": "n",
+    "area": "area",
+    "likelihood": "binomial",
+}
+PANEL = GAUSSIAN | {"formula": "y ~ x1", "time": "year"}
 
 
 @cache

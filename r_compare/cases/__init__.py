@@ -5,4 +5,4 @@ FIRST = ("integrate", "talk", "plain", "models", "waiting", "scaling")
 
 # The performance page has a table for each subject. A module that is not named is on small areas.
 SMALL_AREAS = "small-areas"
-SUBJECTS = {"mcmc": "mcmc-and-phase", "phase": "mcmc-and-phase"}
+SUBJECTS = dict.fromkeys(["mcmc", "phase", "posteriordb"], "mcmc-and-phase")

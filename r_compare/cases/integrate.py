@@ -10,7 +10,7 @@ from pyfh.sae.models import FayHerriot
 from pyfh.sae.parts.series import AR1
 from pyfh.sae.parts.space import BYM2
 from r_compare import bridge, counties, headlines, maps
-from r_compare.cases.structured import BINOMIAL, GAUSSIAN, PANEL
+from r_compare.maps import BINOMIAL, GAUSSIAN, PANEL
 from r_compare.registry import benchmark
 from r_compare.timing import Contender, InR, Python, Race, Target
 

@@ -10,17 +10,9 @@ from pyfh.sae.models import FayHerriot
 from pyfh.sae.parts.series import AR1
 from pyfh.sae.parts.space import BYM2, SAR
 from r_compare import bridge, maps, peers
+from r_compare.maps import BINOMIAL, GAUSSIAN, PANEL
 from r_compare.registry import benchmark
 from r_compare.timing import Contender, InR, Python, Race, Target, smallest_ess
-
-GAUSSIAN: dict[str, Any] = {"formula": "y ~ x1 + x2", "variance": "var", "area": "area"}
-BINOMIAL: dict[str, Any] = {
-    "formula": "p ~ x1",
-    "size": "n",
-    "area": "area",
-    "likelihood": "binomial",
-}
-PANEL = GAUSSIAN | {"formula": "y ~ x1", "time": "year"}
 
 
 def of_areas(draws: dict[str, np.ndarray]) -> float:
