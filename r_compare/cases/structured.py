@@ -1,7 +1,6 @@
 """Effects in space and over time, against PyMC, TMB and glmmTMB."""
 
 from collections.abc import Iterator
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,9 @@ from pyfh.sae.models import FayHerriot
 from pyfh.sae.parts.series import AR1
 from pyfh.sae.parts.space import BYM2, SAR
 from r_compare import bridge, maps, peers
+from r_compare.maps import BINOMIAL, GAUSSIAN, PANEL
 from r_compare.registry import benchmark
 from r_compare.timing import Contender, InR, Python, Race, Target, smallest_ess
-
-GAUSSIAN: dict[str, Any] = {"formula": "y ~ x1 + x2", "variance": "var", "area": "area"}
-BINOMIAL: dict[str, Any] = {
-    "formula": "p ~ x1",
-    "size": "n",
-    "area": "area",
-    "likelihood": "binomial",
-}
-PANEL = GAUSSIAN | {"formula": "y ~ x1", "time": "year"}
 
 
 def of_areas(draws: dict[str, np.ndarray]) -> float:
@@ -68,9 +59,8 @@ def space_time(quick: bool) -> Iterator[Race]:
     if quick:
         return
     ends, panel = maps.pairs(), maps.panel()
-    data, template = maps.table(ends), bridge.SOURCES / "sar.cpp"
-    key = sha256(template.read_bytes() + str(bridge.versions()).encode()).hexdigest()[:16]
-    bridge.call("structured.R", "load_sar", template=str(template), key=key)
+    data = maps.table(ends)
+    bridge.load_template("sar.cpp")
     X = np.column_stack([np.ones(len(data)), data[["x1", "x2"]]])
     for_tmb = {
         "y": data["y"],
