@@ -15,7 +15,8 @@ from pyfh.mcmc.mixture import Mixture
 _FIRST_COMPONENTS = 8
 _MOST_ADDED = 3  # at a time
 _MOST_GROWN = 64
-MOST_COMPONENTS = _MOST_GROWN + _MOST_ADDED
+MOST_MODES = 16  # that were lost, and are put back
+MOST_COMPONENTS = _MOST_GROWN + _MOST_ADDED + MOST_MODES
 _MOST_ROUNDS = 20
 # Scouting ends after so many rounds whose finds hold less than this mass.
 _QUIET_ROUNDS, _QUIET_MASS = 3, 2e-4
@@ -103,12 +104,9 @@ def _scouts(parts: Mixture, interest: np.ndarray) -> Mixture:
     _, lengths, axes = np.linalg.svd(parts.roots)
     lengths[:, 0] *= 2.5
     lengths[:, 1:] *= 0.3
-    return Mixture.of(
-        np.outer([0.45, 0.35, 0.2], weights).ravel(),
-        np.tile(parts.means, (3, 1)),
-        np.vstack([parts.roots, 6 * parts.roots, lengths[:, :, None] * axes]),
-        4,
-    )
+    roots = np.vstack([parts.roots, 6 * parts.roots, lengths[:, :, None] * axes])
+    shares = np.outer([0.45, 0.35, 0.2], weights).ravel()
+    return Mixture.of(shares, np.tile(parts.means, (3, 1)), roots, df=4)
 
 
 def _needed(overlap: np.ndarray, settled: int) -> np.ndarray:
@@ -122,13 +120,9 @@ def _needed(overlap: np.ndarray, settled: int) -> np.ndarray:
 
 def proposal(parts: Mixture, single: Mixture) -> Mixture:
     """In the density's coordinates, with flatter weights for the tails' sake, and the wide t."""
-    weights, size = parts.weights**0.6, parts.means.shape[1]
-    return Mixture.of(
-        np.append(weights * (1 - _DEFENCE) / weights.sum(), _DEFENCE),
-        single.means[0] + np.vstack([parts.means, np.zeros(size)]) @ single.roots[0],
-        np.vstack([parts.roots, 3 * np.eye(size)[None]]) @ single.roots[0],
-        parts.df,
-    )
+    origin, root = single.means[0], single.roots[0]
+    own = Mixture.of(parts.weights**0.6, origin + parts.means @ root, parts.roots @ root, parts.df)
+    return own.joined(Mixture.single(origin, 3 * root, parts.df), _DEFENCE)
 
 
 def _extended(parts: Mixture, z: np.ndarray, excess: np.ndarray) -> Mixture:
@@ -139,9 +133,5 @@ def _extended(parts: Mixture, z: np.ndarray, excess: np.ndarray) -> Mixture:
     nearest = np.square((z - parts.means[:, None]) @ parts.inverses).sum(axis=2).argmin(axis=0)
     heaviest = np.sort(np.unique(nearest, return_index=True)[1])[:_MOST_ADDED]
     weights = np.append(parts.weights, parts.weights[nearest[heaviest]] / 4)
-    return Mixture.of(
-        weights,
-        np.vstack([parts.means, z[heaviest]]),
-        np.vstack([parts.roots, parts.roots[nearest[heaviest]]]),
-        parts.df,
-    )
+    roots = np.vstack([parts.roots, parts.roots[nearest[heaviest]]])
+    return Mixture.of(weights, np.vstack([parts.means, z[heaviest]]), roots, parts.df)

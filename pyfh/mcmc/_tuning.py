@@ -83,8 +83,12 @@ class Tuner:
             if not (last and walk.acceptance):
                 walk.reshape(self.frame)
         for student in self.students:
-            df = student.mixture.df
-            student.reshape(fit_single(draws[..., self.block], self.frame, typical, df))
+            # Fitted in the frame, so that the noise in its shape can be shrunk.
+            origin, df = draws[0, -1, self.block], student.mixture.df
+            z = (draws[..., self.block].reshape(-1, self.size) - origin) @ self.frame.inverse
+            t = Mixture.fit(z, np.ones(len(z)), df)
+            root = self.frame.transformed(shrunken_root(t.roots[0].T @ t.roots[0], typical)).root
+            student.reshape(Mixture.single(origin + t.means[0] @ self.frame.root, root, df))
 
     def freeze(self) -> None:
         self.give_pilot(0)
@@ -102,12 +106,3 @@ class Tuner:
         traces = np.einsum("kii->k", each) + 1e-100
         most = 4 * np.sort(traces)[len(traces) // 2]
         return np.einsum("k,kij->ij", np.minimum(1, most / traces) / len(each), each)
-
-
-def fit_single(draws: np.ndarray, frame: Frame, ess: float, df: float) -> Mixture:
-    """One t for (chain, draw, size) draws that are worth `ess`, with its shape's noise shrunk."""
-    origin = draws[0, -1]
-    z = (draws.reshape(-1, len(origin)) - origin) @ frame.inverse
-    t = Mixture.fit(z, np.ones(len(z)), df)
-    fitted = frame.transformed(shrunken_root(t.roots[0].T @ t.roots[0], ess))
-    return Mixture.single(origin + t.means[0] @ frame.root, fitted.root, df)

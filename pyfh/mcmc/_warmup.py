@@ -32,8 +32,12 @@ class Outcome(NamedTuple):
 class WarmUp:
     """Takes a run through exactly `burn` iterations or, left unset, as many as it needs."""
 
-    def __init__(self, run: Run, schedule: Schedule) -> None:
+    def __init__(self, run: Run, schedule: Schedule, disperse: bool = True) -> None:
         self.run, self.schedule = run, schedule
+        # Clues to modes: where the chains began, and where they first climbed to.
+        self.homes = np.array([*dict.fromkeys(map(tuple, run.plans[0].starts[:, :-1]))])
+        # Under a kernel written in Python, a mode that scattering lost would go unnoticed.
+        self.disperse = disperse and not (run.plans[0].calls_python and len(self.homes) > 1)
         default = run.plans[0].default
         self.mapper = Mapper(run, default, schedule.seeds.spawn(1)[0]) if default else None
         self.burn, self.thin = schedule.burn, schedule.thin
@@ -50,6 +54,10 @@ class WarmUp:
     def __call__(self) -> Outcome:
         if self.run.tuners:
             self._pilot()
+        return self.resume()
+
+    def resume(self) -> Outcome:
+        """The windows and the draws, which are run again if the kernel has since been changed."""
         mixed = self._windows()
         for tuner in self.run.tuners:
             tuner.freeze()
@@ -86,7 +94,9 @@ class WarmUp:
             ]
             previous, level = level, np.median(stretch.log_density[0])
             if window == 0:
-                self._disperse()
+                self.homes = np.vstack([self.homes, *(chain.best[:-1] for chain in run.chains)])
+                if self.disperse:
+                    self._disperse()
             elif np.mean(steady) > 0.7 and level < previous + np.sqrt(self.size):
                 break
         if stretch:

@@ -11,10 +11,8 @@ from pyfh import diagnostics
 from pyfh._chains import Seed, seed_sequence
 from pyfh._random import Stream
 from pyfh.errors import ConvergenceWarning, InputError, SamplingError, listing, warn
-from pyfh.mcmc._frame import Frame
 from pyfh.mcmc._scouting import enough_draws, first_fit, proposal, scouted
 from pyfh.mcmc._target import numbers
-from pyfh.mcmc._tuning import fit_single
 from pyfh.mcmc.mixture import Mixture
 from pyfh.mcmc.results import Draws
 
@@ -63,7 +61,7 @@ def bridge(posterior: Draws, seed: Seed = None) -> Evidence:
         log_q = student.evaluate(np.ascontiguousarray(held).reshape(-1, density.size))
         return _solve(posterior.log_density[:, half:] - log_q.reshape(len(x), -1), at_fresh)
 
-    single = fit_single(training, _frame_of(training), float(ess.mean()), df=8)
+    single = Mixture.fit(training.reshape(-1, density.size), np.ones(half * len(x)), df=8)
     evidence = bridged(single)
     poor = evidence.error * np.sqrt(held[..., 0].size) > _POOR_OVERLAP
     if poor and density.size <= _MOST_SCOUTED and enough_draws(training):
@@ -75,13 +73,6 @@ def bridge(posterior: Draws, seed: Seed = None) -> Evidence:
             ConvergenceWarning,
         )
     return evidence
-
-
-def _frame_of(draws: np.ndarray) -> Frame:
-    points = draws.reshape(-1, draws.shape[2])
-    sd = points.std(axis=0)
-    _, root = np.linalg.qr((points - points.mean(axis=0)) / (sd * np.sqrt(len(points))))
-    return Frame.diagonal(sd).transformed(root)
 
 
 def _solve(at_held: np.ndarray, at_fresh: np.ndarray) -> Evidence:

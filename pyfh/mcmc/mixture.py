@@ -11,7 +11,7 @@ from pyfh.mcmc._proposals import Student
 
 # One component starts from the points' moments, which are nearly its answer. Several start at
 # scattered points. A proposal need not be the exact maximum, so the steps are few.
-_STEPS_FOR_ONE, _STEPS_FOR_SEVERAL = 2, 8
+_STEPS_FOR_ONE, _STEPS_FOR_SEVERAL = 1, 8
 
 
 class Mixture(NamedTuple):
@@ -54,7 +54,7 @@ class Mixture(NamedTuple):
         cls, points: np.ndarray, weights: np.ndarray, df: float, components: int = 1
     ) -> "Mixture":
         """By weighted EM, which gives the same answer each time."""
-        weights = weights / weights.sum()
+        points, weights = np.asfortranarray(points), weights / weights.sum()
         mean = weights @ points
         scale = (weights * (points - mean).T) @ (points - mean)
         # The ridge keeps it positive definite when the points lie in a plane.

@@ -16,6 +16,7 @@ from pyfh.mcmc._density import Density
 from pyfh.mcmc._run import Run, Stretch
 from pyfh.mcmc._target import numbers
 from pyfh.mcmc._warmup import ENOUGH_ROUND_TRIPS
+from pyfh.mcmc.modes import Modes
 from pyfh.mcmc.tails.mapping import MOST_MAPPED
 from pyfh.mcmc.tails.probing import Probe
 from pyfh.mcmc.tails.sticking import Sticking
@@ -43,7 +44,8 @@ class Draws(Posterior):
     def __getstate__(self) -> dict[str, Any]:
         """A pickled result keeps its draws and verdict, but not the density's function."""
         verdict = {"convergence_problem": self.convergence_problem}
-        return self.__dict__ | verdict | dict.fromkeys(["_density", "_run", "_probe", "_sticking"])
+        live = ["_density", "_run", "_probe", "_modes", "_sticking"]
+        return self.__dict__ | verdict | dict.fromkeys(live)
 
     def _live_density(self) -> Density:
         if self._density is None:
@@ -75,10 +77,11 @@ class Chains(Draws):
     """The result of `sample`. ``info`` holds the seed, and the burn and thin that were used."""
 
     def __init__(
-        self, run: Run, stretch: Stretch, probe: Probe | None, info: Mapping[str, Any]
+        self, run: Run, stretch: Stretch, probe: Probe | None, modes: Modes, info: Mapping[str, Any]
     ) -> None:
         super().__init__(stretch.points[0], stretch.log_density[0], run.density, run.names, info)
         self._run, self._counts, self._probe = run, stretch.counts, probe
+        self._modes = modes
         self._kernels = [leaf.label for leaf in run.plans[0].leaves] + [
             f"Swap T = {cold:.3g} with {hot:.3g}"
             for cold, hot in zip(run.temperatures, run.temperatures[1:], strict=False)
@@ -113,7 +116,9 @@ class Chains(Draws):
     @property
     def _out_of_reach(self) -> bool:
         """Whether the draws miss a tail that a longer run would miss too."""
-        return self._sticking.unmapped if self._sticking else bool(self.tail_problem)
+        if not self._sticking:
+            return bool(self.tail_problem)
+        return self._sticking.unmapped or bool(self._probe and self._probe.in_neck)
 
     @cached_property
     def tail_problem(self) -> str | None:
@@ -122,7 +127,7 @@ class Chains(Draws):
         if sticking is None:
             iterations = self.log_density.size * self.info["thin"]
             return tail_problem(self._run, iterations, np.random.SeedSequence(self.info["seed"]))
-        if sticking.unmapped:
+        if self._out_of_reach:
             return (
                 "The chains entered a tail of the density that the kernel has not mapped, such as "
                 "a funnel or a curved ridge, so the draws may miss its far end. Choose parameters "
@@ -145,6 +150,12 @@ class Chains(Draws):
     @cached_property
     def convergence_problem(self) -> str | None:
         problems = [super().convergence_problem, self.tail_problem]
+        for mode, mass in self._modes.lost(self.arrays["x"].reshape(self.log_density.size, -1)):
+            place = listing(f"{x:.3g}" for x in mode.means[0])
+            problems.append(
+                f"The draws miss a mode near ({place}), which holds about {mass:.1%} of the "
+                "probability. The default kernel, with burn unset, jumps between modes."
+            )
         if (trips := self.info.get("round_trips", np.inf)) < ENOUGH_ROUND_TRIPS:
             problems.append(
                 f"Only {trips} states went up the temperatures and back, too few to weigh the "
@@ -178,7 +189,7 @@ class Chains(Draws):
         trips = self.info.get("round_trips", 0)
         so_far = Stretch(self.arrays["x"][None], self.log_density[None], self._counts, trips)
         stretch = so_far.joined(run.advance(draws, self.info["thin"]))
-        longer = Chains(run, stretch, self._probe, self.info)
+        longer = Chains(run, stretch, self._probe, self._modes, self.info)
         longer.warn_unless_converged()
         return longer
 

@@ -10,6 +10,7 @@ from pyfh.mcmc._run import Run
 from pyfh.mcmc._target import Bounds, LogDensity, prepare
 from pyfh.mcmc._warmup import WarmUp
 from pyfh.mcmc.adaptive import Adaptive
+from pyfh.mcmc.modes import Modes
 from pyfh.mcmc.proposals import Kernel
 from pyfh.mcmc.results import Chains
 
@@ -51,16 +52,23 @@ def sample(
     kernel = Adaptive() if kernel is None else kernel
     run = Run(density, states, labels, kernel, seeds, threads, progress)
 
-    outcome = WarmUp(run, schedule)()
+    warm, modes = WarmUp(run, schedule), Modes(run, schedule)
+    outcome = warm()
+    points = outcome.stretch.points.reshape(-1, density.size)
+    modes.search(warm.homes, points, outcome.stretch.log_density.ravel())
+    if warm.mapper and burn is None and (lost := modes.lost(points)):
+        warm.mapper.include([mode for mode, _ in lost])
+        warm.done += draws * outcome.thin
+        outcome = warm.resume()
     info = {"seed": seeds.entropy, "burn": outcome.burn, "thin": outcome.thin}
     stretch = outcome.stretch
-    result = Chains(run, stretch, outcome.probe, info)
+    result = Chains(run, stretch, outcome.probe, modes, info)
     for retry in schedule.retries(outcome.thin, _MOST_GROWTH * outcome.thin):
         if not outcome.hopeful or result.converged or result._out_of_reach:
             break
         stretch = stretch.joined(run.advance(retry.draws, retry.thin), retry.first, 2)
         info = info | {"burn": result.info["burn"] + retry.burnt, "thin": retry.thin}
-        result = Chains(run, stretch, outcome.probe, info)
+        result = Chains(run, stretch, outcome.probe, modes, info)
     if warn:
         result.warn_unless_converged()
     return result

@@ -1,7 +1,7 @@
 """The default finds the probability in funnels, filaments and heavy tails, or says it has not."""
 
 import pickle
-from math import log1p
+from math import exp, log1p
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from scipy import stats
 
 from pyfh import ConvergenceWarning, mcmc
 from pyfh.mcmc._proposals import Local
+from pyfh.mcmc._run import Stretch
 from pyfh.mcmc._target import bounded_density
 from pyfh.mcmc.mixture import Mixture
 from pyfh.mcmc.tails import mapping
@@ -93,11 +94,13 @@ def test_a_filament_that_is_not_mapped_is_reported(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_filament_in_too_many_dimensions_to_map_is_reported_without_a_longer_run(seed):
+def test_a_filament_in_too_many_dimensions_to_map_is_reported_without_a_longer_run(
+    seed, monkeypatch
+):
+    monkeypatch.setattr(Stretch, "joined", lambda *_: pytest.fail("the run was lengthened"))
     with pytest.warns(ConvergenceWarning, match="has not mapped"):
         result = mcmc.sample(mcmc.rosenbrock, np.zeros(21), seed=seed)
     assert not result.converged
-    assert result.info["thin"] < 200
 
 
 @pytest.mark.parametrize("size", [30, 100])
@@ -128,4 +131,29 @@ def test_a_normal_density_is_not_probed(size):
         return normal(x)
 
     info = mcmc.sample(log_density, np.ones(size), 1200, seed=size).info
-    assert len(calls) == 1 + 4 * (info["burn"] + 1200 * info["thin"])
+    # The look for valleys and the climb take a few calls, and a probe would take thousands.
+    assert 0 < len(calls) - 4 * (info["burn"] + 1200 * info["thin"]) < 200
+
+
+def hierarchy(groups, spread):
+    """θ, μ and log τ, centred, for estimates with a standard error of 1 and an sd of `spread`."""
+    y = stats.norm.ppf((np.arange(groups) + 0.5) / groups)
+    y *= spread / y.std()
+
+    def log_density(x):
+        theta, mu, log_tau = x[:-2], x[-2], x[-1]
+        own, misfit = (theta - mu) * exp(-log_tau), y - theta
+        prior = log_tau - mu**2 / 50 - log1p(exp(2 * log_tau) / 25)
+        return prior - groups * log_tau - (own @ own + misfit @ misfit) / 2
+
+    return log_density, np.zeros(groups + 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_neck_that_the_draws_never_entered_is_reported(seed):
+    with pytest.warns(ConvergenceWarning, match="has not mapped"):
+        mcmc.sample(*hierarchy(20, 1.6), seed=seed, bounds=(-30, 30))
+
+
+def test_a_hierarchy_whose_neck_holds_nothing_converges():
+    assert mcmc.sample(*hierarchy(20, 2.5), seed=1, bounds=(-30, 30)).converged

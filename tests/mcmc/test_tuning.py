@@ -115,7 +115,8 @@ def test_a_thin_that_proves_too_small_is_doubled():
     result = mcmc.sample(log_density, 0, 999, seed=1, kernel=mcmc.RandomWalk(0.5), burn=0)
     assert result.info["thin"] > 1
     assert ess_bulk(result.arrays["x"]) > 400
-    assert len(calls) == 1 + 4 * (result.info["burn"] + 999 * result.info["thin"])
+    # 17 calls look for a valley between the start and the draws.
+    assert len(calls) == 1 + 17 + 4 * (result.info["burn"] + 999 * result.info["thin"])
 
 
 @pytest.mark.parametrize("start", [0, 1.5])

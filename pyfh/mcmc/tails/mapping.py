@@ -7,8 +7,17 @@ import numpy as np
 from pyfh._random import Stream
 from pyfh.mcmc._plan import Default
 from pyfh.mcmc._run import Run, Stretch
-from pyfh.mcmc._scouting import enough_draws, first_fit, grown, proposal, scouted, standard
+from pyfh.mcmc._scouting import (
+    MOST_MODES,
+    enough_draws,
+    first_fit,
+    grown,
+    proposal,
+    scouted,
+    standard,
+)
 from pyfh.mcmc.mixture import Mixture
+from pyfh.mcmc.tails.climbing import climb
 from pyfh.mcmc.tails.probing import Probe
 from pyfh.mcmc.tails.sticking import Sticking, log_heavy
 
@@ -20,6 +29,9 @@ MOST_MAPPED = 20
 _MOST_PROBES = 18
 # Mapping ends after so many probes, each twice as long, with less than this share of draws stuck.
 _QUIET_PROBES, _QUIET_SHARE = 3, 0.02
+# A neck is weighed by so many probes of so many draws. They see only its mouth, so one that would
+# spoil a 0.5% quantile can seem to hold little more than this probability.
+_NECK_PROBES, _NECK_DRAWS, _NECK_MASS = 10, 4000, 1.5e-4
 # A mixture mixes fast whatever it misses, so a run takes this many steps a parameter regardless.
 _LEAST_ITERATIONS = 10_000
 
@@ -59,15 +71,51 @@ class Mapper:
         draws = stretch.points[0]
         sticking = Sticking(self.kernel.student, draws, stretch.log_density[0])
         if self.parts and self.probe:
-            needed = sticking.tail_ess < sticking.needed_ess or self.probe.missed_by(draws).any()
+            needed = sticking.tail_ess < sticking.needed_ess or any(self.probe.missed_by(draws))
         else:
-            needed = sticking.stuck.any()
+            needed = bool(sticking.stuck.any())
+        if not (self.parts or sticking.unmapped or (needed and may_map and self.probes_left)):
+            self.probe = self._probe_neck(stretch, sticking)
+            needed = needed or bool(self.probe)
         if needed and may_map and self.probes_left and enough_draws(draws):
             self._map(stretch)
             return True
         if needed and not self.probe:
             self._probe(self.run, Probe.of(draws), draws.shape[1], ceil(thin / 2))
         return False
+
+    def include(self, modes: list[Mixture]) -> None:
+        """Give the proposal a component for each of these modes, beside those for the draws."""
+        if not self.parts:
+            self.single = self.kernel.student.mixture
+        size, inverse = self.size, self.single.inverses[0]
+        parts = self.parts or Mixture.single(np.zeros(size), np.eye(size), self.single.df)
+        for count, mode in enumerate(modes[:MOST_MODES], 2):
+            own = Mixture.single(standard(mode.means, self.single)[0], mode.roots[0] @ inverse, 1)
+            parts = parts.joined(own, 1 / count)
+        self._adopt(parts)
+        self.probe = None
+
+    def _probe_neck(self, stretch: Stretch, sticking: Sticking) -> Probe | None:
+        """If climbing leads into a funnel, raise that tail alone. Gives any probe that enters."""
+        known, log_p = Probe.of(stretch.points[0]), stretch.log_density[0].ravel()
+        density, t, best = self.run.density, self.kernel.student.mixture, log_p.argmax()
+        top, height = climb(density, known.points[best], log_p[best], t.roots[0])
+        if not sticking.are_remote(top[None], np.array(height))[0]:
+            return None
+        way = np.outer([-1, 1], (top - t.means[0]) / np.linalg.norm(t.roots[0], axis=0))
+        raised = known.raised(density, way == way.max())
+        run = self.run.aside(raised, self.kernel.step, self.seeds.spawn(1)[0])
+        mass = 0.0
+        for _ in range(_NECK_PROBES):
+            found = run.advance(ceil(_NECK_DRAWS / len(run.chains)), self.size, "Tuning")
+            points = found.points.reshape(-1, self.size)
+            lifts = raised.lifts(points)
+            probe = Probe.of(points, lifts)
+            mass += probe.weights @ sticking.are_remote(points, found.log_density.ravel() - lifts)
+            if mass / _NECK_PROBES > _NECK_MASS:
+                return probe._replace(in_neck=True)
+        return None
 
     def _sticks_unmapped(self, stretch: Stretch) -> bool:
         sticking = Sticking(self.kernel.student, stretch.points[0], stretch.log_density[0])

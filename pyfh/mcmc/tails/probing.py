@@ -24,6 +24,8 @@ class Probe(NamedTuple):
 
     points: np.ndarray
     weights: np.ndarray
+    # Whether they went into the neck of a funnel that the kernel has not mapped.
+    in_neck: bool = False
 
     @classmethod
     def of(cls, points: np.ndarray, lifts: ArrayLike = 0) -> "Probe":
@@ -31,12 +33,12 @@ class Probe(NamedTuple):
         weights = np.exp(-np.broadcast_to(lifts, points[..., 0].size))
         return cls(points.reshape(len(weights), -1), weights / weights.sum())
 
-    def raised(self, density: Density) -> Raised:
-        """The density with its tails raised, where these draws say that they are."""
+    def raised(self, density: Density, tails: np.ndarray | bool = True) -> Raised:
+        """The density with its tails raised: all, or those marked in a (side, parameter) array."""
         levels = [_START, 1 - _START, _END, 1 - _END]
         cuts = np.quantile(self.points, levels, 0, weights=self.weights, method="inverted_cdf")
         starts, ends = np.ascontiguousarray(cuts).reshape(2, 2, -1)
-        return Raised(density, starts, ends, log(_HEIGHT))
+        return Raised(density, starts, starts + tails * (ends - starts), log(_HEIGHT))
 
     def missed_by(self, draws: np.ndarray) -> np.ndarray:
         """For each parameter, the probability beyond (chain, draw, ...) draws; 0 if only chance."""

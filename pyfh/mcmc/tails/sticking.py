@@ -35,12 +35,18 @@ class Sticking:
     def __init__(self, proposal: Student, points: np.ndarray, log_p: np.ndarray) -> None:
         log_q = proposal.evaluate(np.ascontiguousarray(points).reshape(log_p.size, -1))
         self.points, self.log_weights = points, log_p - log_q.reshape(log_p.shape)
-        self.log_weights -= np.median(self.log_weights)
+        middle = np.median(self.log_weights)
+        self.log_weights -= middle
+        self._proposal, self._remote = proposal, middle + _log_remote(points.shape[2])
         self.stuck = self.log_weights > log_heavy(points.shape[2])
         # Only walks in the bulk's shape take a chain so far from a single t. They can visit the
         # mouth of a filament often, in the probes too, and yet never follow it to its end.
         remote = bool(self.log_weights.max() > _log_remote(points.shape[2]))
         self.unmapped = remote and len(proposal.mixture.weights) == 1
+
+    def are_remote(self, points: np.ndarray, log_p: np.ndarray) -> np.ndarray:
+        """Whether each of some other points is in a place unlike the bulk."""
+        return log_p - self._proposal.evaluate(points) > self._remote
 
     @cached_property
     def tail_ess(self) -> float:
