@@ -43,6 +43,7 @@ def phase(
     value: Annotated[str | None, _column("The magnitude, or polarization in percent.")] = None,
     error: Annotated[str | None, _column("The value's standard error.")] = None,
     time: Annotated[str | None, _column("The time: a Julian date, or a date.")] = None,
+    station: Annotated[str | None, _column("The observatory, whose offset is learned.")] = None,
     ignore: Annotated[list[str] | None, _column("A column not to use; may be repeated.")] = None,
     sun_distance: Annotated[str | None, _column("In au, to reduce the magnitudes.")] = None,
     observer_distance: Annotated[str | None, _column("In au, to reduce the magnitudes.")] = None,
@@ -83,12 +84,18 @@ def phase(
     without options. A curve that cannot be fitted is reported and keeps its row; the status is
     then 1.
     """
+    from functools import partial
+    from shutil import copyfileobj
     from tempfile import TemporaryDirectory
 
     from pyfh import io
+    from pyfh._chains import seed_sequence
+    from pyfh.cli.surveys import batches, pieces, store, stored
     from pyfh.io.writing import TABLE_SUFFIXES, check_destination
     from pyfh.phase import fit_objects, load_basis, sample_objects
-    from pyfh.phase.tables import curve_labels
+    from pyfh.phase.basis import as_model
+    from pyfh.phase.noise import is_robust
+    from pyfh.phase.tables import curve_labels, find_columns
 
     if sample and unconstrained:
         raise InputError("--sample keeps to the admissible region; leave out --unconstrained.")
@@ -97,66 +104,82 @@ def phase(
         if out.exists() and table.exists() and out.samefile(table):
             raise InputError(f"--out would overwrite the observations in {table}; choose another.")
     chosen = load_basis(model) if model.lower().endswith(".json") else model
-    observations = io.read_table(
-        table,
-        text=[name for name in (object_, band) if name],
-        decimal=decimal,
-        separator=separator,
-        sheet=sheet,
-        keep_totals=True,
-    )
-    observations = observations.drop(
-        columns=[io.find_column(observations, name) for name in ignore or []]
-    )
-    observations.index += 1
-    options: dict[str, Any] = {
+    given: Any = {
         "object": object_,
         "band": band,
         "alpha": alpha,
         "value": value,
         "error": error,
         "time": time,
+        "station": station,
+        "sun_distance": sun_distance,
+        "observer_distance": observer_distance,
+    }
+    options: dict[str, Any] = {
         "fixed": _held(fixed or []),
         "noise": noise,
         "reference_band": reference_band,
-        "sun_distance": sun_distance,
-        "observer_distance": observer_distance,
         "reduced": reduced,
         "extrapolate": extrapolate,
     }
-    with warnings.catch_warnings():
+    entropy: Any = seed_sequence(seed).entropy
+    if sample:
+        fit: Any = partial(sample_objects, draws=draws, seed=entropy, jobs=jobs, **options)
+    else:
+        fit = partial(fit_objects, constrained=not unconstrained, **options)
+
+    with TemporaryDirectory() as scratch, warnings.catch_warnings():
         # Curves that fail are reported below, each with its cause.
         warnings.filterwarnings("ignore", ".* could not be fitted", PyfhWarning)
-        if sample:
-            results = sample_objects(
-                observations, chosen, draws=draws, seed=seed, jobs=jobs, **options
-            )
+        folder = Path(scratch)
+        layout = {"decimal": decimal, "separator": separator, "sheet": sheet, "keep_totals": True}
+        named = [name for name in (object_, band, station) if name]
+        parts = pieces(table, folder, text=named, **layout)
+        first = next(parts)
+        first = first.drop(columns=[io.find_column(first, name) for name in ignore or []])
+        used: Any = find_columns(first, as_model(chosen), given, reduced, is_robust(noise))
+        unused = [name for name in first.columns if name not in used.values()]
+        kept = list(dict.fromkeys(used.values()))
+        if next(parts, None) is None:
+            tables: Any = [first[kept].set_axis(range(1, len(first) + 1))]
         else:
-            results = fit_objects(observations, chosen, constrained=not unconstrained, **options)
-    if out is None:
-        with TemporaryDirectory() as folder:
-            io.write_table(results, path := Path(folder, "results.csv"))
-            sys.stdout.buffer.write(path.read_bytes())
-            sys.stdout.flush()
-    else:
-        io.write_table(results, out)
+            # Names must be text in every piece, though some pieces may hold only numbers.
+            named = [used[role] for role in ("object", "band", "station") if role in used]
+            parts = (part[kept] for part in pieces(table, folder, text=named, **layout))
+            tables = batches(parts, folder, used.get("object"), used.get("band"))
+        del first, parts
 
-    used = results.attrs["columns"]
-    unused = [name for name in observations.columns if name not in used.values()]
-    failed = results[results["problem"] != ""]
+        header: list[str] = []
+        errors: list[str] = []
+        curves = failures = noted = 0
+        for observations in tables:
+            results = fit(observations, chosen, **used)
+            store(results, folder / "results")
+            # A batch in which nothing could be fitted has fewer columns.
+            header = max(header, list(results.columns), key=len)
+            failed = results[results["problem"] != ""]
+            shown = failed.head(_MOST_SHOWN - len(errors))
+            labels = curve_labels(shown.filter(["object", "band"]))
+            errors += map("error: {}: {}".format, labels, shown["problem"])
+            curves, failures = curves + len(results), failures + len(failed)
+            noted += (results["notes"] != "").sum()
+        rows = (results.reindex(columns=header) for results in stored(folder / "results"))
+        io.write_table(rows, out or folder / "results.csv")
+        if out is None:
+            with (folder / "results.csv").open("rb") as file:
+                copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.flush()
+
     lines = [f"columns: {', '.join(f'{role} = {name}' for role, name in used.items())}"]
     if unused:
         lines[0] += f"; not used: {listing(unused)}"
-    lines.append(f"fitted {len(results) - len(failed):,} of {len(results):,} curves with {model}")
+    lines.append(f"fitted {curves - failures:,} of {curves:,} curves with {model}")
     if sample:
-        lines[-1] += f", seed {results.attrs['seed']}"
-    if noted := (results["notes"] != "").sum():
+        lines[-1] += f", seed {entropy}"
+    if noted:
         lines.append(f"note: see the column 'notes' for {noted:,} of them")
-    shown = failed.head(_MOST_SHOWN)
-    labels = curve_labels(shown.filter(["object", "band"]))
-    lines += [f"error: {name}: {why}" for name, why in zip(labels, shown["problem"], strict=True)]
-    if len(failed) > len(shown):
-        lines.append(f"error: {len(failed) - len(shown):,} more; see the column 'problem'")
-    print("\n".join(lines), file=sys.stderr)
-    if len(failed):
+    if failures > len(errors):
+        errors.append(f"error: {failures - len(errors):,} more; see the column 'problem'")
+    print("\n".join(lines + errors), file=sys.stderr)
+    if failures:
         raise Exit(1)

@@ -208,8 +208,7 @@ def fitted(
     const Py_ssize_t[::1] offsets,
 ):
     """Curve i at the angles of rows offsets[i]:offsets[i + 1]."""
-    result = np.empty(terms.shape[0])
-    cdef double[::1] out = result
+    cdef double[::1] out = np.empty(terms.shape[0])
     cdef double q[WIDTH]
     cdef double g[WIDTH]
     cdef Py_ssize_t i, row
@@ -218,13 +217,12 @@ def fitted(
             prepare(<Formula>formula, &params[i, 0], q)
             for row in range(offsets[i], offsets[i + 1]):
                 out[row] = value_at(<Formula>formula, &params[i, 0], q, &terms[row, 0], g)
-    return result
+    return out.base
 
 
 def evaluate(int formula, const double[:, ::1] params, const double[:, ::1] terms):
     """The curve for each row of parameters, at each angle."""
-    result = np.empty((params.shape[0], terms.shape[0]))
-    cdef double[:, ::1] out = result
+    cdef double[:, ::1] out = np.empty((params.shape[0], terms.shape[0]))
     cdef double q[WIDTH]
     cdef double g[WIDTH]
     cdef Py_ssize_t s, i
@@ -233,43 +231,22 @@ def evaluate(int formula, const double[:, ::1] params, const double[:, ::1] term
             prepare(<Formula>formula, &params[s, 0], q)
             for i in range(terms.shape[0]):
                 out[s, i] = value_at(<Formula>formula, &params[s, 0], q, &terms[i, 0], g)
-    return result
+    return out.base
 
 
 def mixture(int formula, const double[:, ::1] params):
     """G1 and G2 of an H system, for each row of parameters."""
-    result = np.empty((params.shape[0], WIDTH))
-    cdef double[:, ::1] out = result
+    cdef double[:, ::1] out = np.empty((params.shape[0], WIDTH))
     cdef Py_ssize_t s
     for s in range(params.shape[0]):
         prepare(<Formula>formula, &params[s, 0], &out[s, 0])
-    return result[:, :2]
+    return out.base[:, :2]
 
 
 def are_allowed(int formula, const double[:, ::1] params):
     """Whether each row of parameters meets the conditions that tie them together."""
-    result = np.empty(params.shape[0], dtype=np.uint8)
-    cdef unsigned char[::1] out = result
+    cdef unsigned char[::1] out = np.empty(params.shape[0], dtype=np.uint8)
     cdef Py_ssize_t s
     for s in range(params.shape[0]):
         out[s] = allowed(<Formula>formula, &params[s, 0])
-    return result.view(bool)
-
-
-def count_distinct(const double[::1] alpha, const Py_ssize_t[::1] offsets):
-    """The number of distinct angles of each curve, counted no further than any model needs."""
-    result = np.zeros(offsets.shape[0] - 1, dtype=np.intp)
-    cdef Py_ssize_t[::1] count = result
-    cdef double seen[WIDTH]
-    cdef Py_ssize_t i, row, j
-    for i in range(count.shape[0]):
-        for row in range(offsets[i], offsets[i + 1]):
-            for j in range(count[i]):
-                if seen[j] == alpha[row]:
-                    break
-            else:
-                seen[count[i]] = alpha[row]
-                count[i] += 1
-                if count[i] == WIDTH:
-                    break
-    return result
+    return out.base.view(bool)

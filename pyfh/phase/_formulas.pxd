@@ -1,6 +1,7 @@
 """Each model's formula and gradient, and the small linear algebra that kernels share."""
 
 from libc.math cimport M_LN10, M_PI, cos, exp, log, sin, sqrt
+from libc.string cimport memset
 
 cdef enum:
     # Parameters and terms are padded to this many, so that loops over them unroll.
@@ -103,19 +104,6 @@ cdef inline bint allowed(Formula formula, const double* p) noexcept nogil:
     return True
 
 
-cdef inline double misfit(const Curve* curve, const double* p) noexcept nogil:
-    """χ²; NaN or infinite where the flux is not positive."""
-    cdef double q[WIDTH]
-    cdef double g[WIDTH]
-    cdef double r, total = 0
-    cdef Py_ssize_t i
-    prepare(curve.formula, p, q)
-    for i in range(curve.n):
-        r = curve.values[i] - value_at(curve.formula, p, q, curve.terms + WIDTH * i, g)
-        total += curve.weights[i] * r * r
-    return total
-
-
 cdef inline Quadratic expand(const Curve* curve, const double* p) noexcept nogil:
     """The Gauss-Newton expansion of χ² at p."""
     cdef Quadratic out
@@ -124,11 +112,7 @@ cdef inline Quadratic expand(const Curve* curve, const double* p) noexcept nogil
     cdef double r, weighted
     cdef Py_ssize_t i
     cdef int j, k
-    out.chi2 = 0
-    for j in range(WIDTH):
-        out.pull[j] = 0
-        for k in range(WIDTH):
-            out.gram[j][k] = 0
+    memset(&out, 0, sizeof(out))
     prepare(curve.formula, p, q)
     for i in range(curve.n):
         r = curve.values[i] - value_at(curve.formula, p, q, curve.terms + WIDTH * i, g)

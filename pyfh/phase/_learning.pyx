@@ -18,9 +18,10 @@ from pyfh.phase._formulas cimport (
 from pyfh.phase._noise cimport KINDS, LEVEL, Noise, Scales
 
 # The coordinates of the noise: log scatter, the log odds of the night's share of its variance,
-# the log sds of apparitions and of the bands' shapes, and then a standard normal for each band.
+# and of the cell's share of the rest; the log sds of apparitions, of the bands' shapes and of
+# stations; and then a standard normal for each band.
 cdef enum:
-    SCATTER, SHARE, APPARITION, SHAPE, BANDS
+    SCATTER, SHARE, BLOCK, APPARITION, SHAPE, STATION, BANDS
 
 cdef enum:
     MOST_ROUNDS = 200
@@ -71,7 +72,7 @@ cdef class Learner:
     cdef const double[::1] typical, least, most
     cdef const Py_ssize_t[::1] first_curve, reference
     cdef bint constrained, tied, robust, factor
-    cdef double apparition_sd, shape_sd, band_sd, penalty
+    cdef double apparition_sd, shape_sd, station_sd, band_sd, penalty
     cdef double tightness[WIDTH]
     cdef double usual[WIDTH]
     cdef double p[WIDTH]
@@ -80,9 +81,9 @@ cdef class Learner:
     cdef double[::1] x, own, effects, asked, whitened, nightly, left
     cdef double[:, ::1] band_params
 
-    cdef double[:, ::1] shared, coordinates, params, se, lever
+    cdef double[:, ::1] shared, coordinates, params, se, lever, reference_lever
     cdef double[:, :, ::1] gram
-    cdef double[::1] penalties, crowding, colour_se, trust, night_trust, residuals
+    cdef double[::1] penalties, crowding, colour_se, trust, night_trust, residuals, offsets
 
     def __init__(self, survey, Noise noise, bint constrained, priors, out):
         cdef int j
@@ -93,7 +94,7 @@ cdef class Learner:
         self.first_curve, self.reference = survey.first_curve, survey.reference
         self.typical = survey.typical
         self.least, self.most = survey.scatter_limits
-        self.apparition_sd, self.shape_sd, self.band_sd = priors
+        self.apparition_sd, self.shape_sd, self.station_sd, self.band_sd = priors
         for j in model.shape:
             parameter = model.parameters[j]
             self.tightness[j] = 12 / (parameter.high - parameter.low) ** 2
@@ -104,8 +105,9 @@ cdef class Learner:
         self.nightly, self.left = np.zeros((2, noise.weight.shape[0]))
         self.shared, self.coordinates, self.gram = out.shared, out.coordinates, out.gram
         self.penalties, self.crowding = out.penalty, out.crowding
-        self.params, self.se, self.lever = out.params, out.se, out.lever
-        self.colour_se = out.colour_se
+        self.params, self.se = out.params, out.se
+        self.lever, self.reference_lever = out.lever, out.reference_lever
+        self.colour_se, self.offsets = out.colour_se, out.station_offsets
         self.trust, self.night_trust, self.residuals = out.trust, out.night_trust, out.residuals
 
     def run(self, Py_ssize_t first, Py_ssize_t last):
@@ -145,16 +147,22 @@ cdef class Learner:
         cdef double* x = &self.x[0]
         cdef Py_ssize_t b, bands = self.noise.bands
         cdef double total = 0, mean = 0, share = 0, scatter = exp(x[SCATTER])
+        cdef double unit = self.typical[self.index] if self.factor else 1
         cdef Quadratic bounded
         cdef Factor factor
-        self.scales = Scales(0, 0, 0)
+        self.scales = Scales(0, 0, 0, 0, 0)
         if self.noise.timed:
             share = 1 / (1 + exp(-x[SHARE]))
-            self.scales.night = scatter * sqrt(share)
-            if self.factor:
-                self.scales.night *= self.typical[self.index]
+            self.scales.night = unit * scatter * sqrt(share)
             self.scales.apparition = exp(x[APPARITION])
             total += log(share * (1 - share)) + log_prior(x[APPARITION], self.apparition_sd)
+        if self.noise.blocked:
+            scatter, share = scatter * sqrt(1 - share), 1 / (1 + exp(-x[BLOCK]))
+            self.scales.block = unit * scatter * sqrt(share)
+            total += log(share * (1 - share))
+        if self.noise.stations:
+            self.scales.station = exp(x[STATION])
+            total += log_prior(x[STATION], self.station_sd)
         self.own[0] = scatter * sqrt(1 - share)
         if bands > 1:
             self.scales.shape = exp(x[SHAPE])
@@ -218,6 +226,10 @@ cdef class Learner:
         if self.noise.timed:
             here = self.climb(SHARE, here, -20, 20)
             here = self.climb(APPARITION, here, -20, 20)
+        if self.noise.blocked:
+            here = self.climb(BLOCK, here, -20, 20)
+        if self.noise.stations:
+            here = self.climb(STATION, here, -20, 20)
         if self.noise.bands > 1:
             here = self.climb(SHAPE, here, -20, 20)
             for b in range(self.noise.bands):
@@ -252,7 +264,7 @@ cdef class Learner:
             self.noise.formula, self.noise.n, &self.noise.terms[first, 0],
             &self.noise.values[first], &self.noise.weight[0],
         )
-        if self.noise.timed or self.noise.bands > 1:
+        if self.noise.timed or self.noise.size > KINDS:
             self.curve.correlated, self.curve.context = correlated, <void*>self
         memcpy(self.p, start, sizeof(self.p))
         self.noise.linearise(self.p)
@@ -263,7 +275,7 @@ cdef class Learner:
             min(max(sqrt(total / self.noise.n), self.least[self.index]), self.most[self.index])
         )
         self.x[APPARITION], self.x[SHAPE] = log(self.apparition_sd), log(self.shape_sd)
-        self.penalty = 0
+        self.x[STATION], self.penalty = log(self.station_sd), 0
         memset(&self.effects[0], 0, self.noise.size * sizeof(double))
         self.lay_out()
 
@@ -338,7 +350,8 @@ cdef class Learner:
     cdef void report(self) noexcept nogil:
         cdef Py_ssize_t b, c, i, night, curve, index = self.index, first = self.noise.first
         cdef int j, kind
-        cdef double weight, crowding = 0
+        cdef Py_ssize_t other = max(self.reference[index], 0)
+        cdef double crowding = 0
         self.height()
         if self.noise.bands > 1:
             self.noise.explain(&self.effects[0], &self.nightly[0], &self.left[0])
@@ -355,29 +368,41 @@ cdef class Learner:
                 self.noise.cell_row[self.noise.night_cell[night + 1]],
             ):
                 self.night_trust[first + i] = self.noise.night_trust[night]
+                if self.noise.stations:
+                    c = self.noise.night_cell[night]
+                    self.offsets[first + i] = self.effects[self.noise.station_of(c)]
                 crowding += self.noise.night_keeps[night] / self.noise.n
         self.penalties[index], self.crowding[index] = self.penalty, crowding
 
         for b in range(self.noise.bands):
+            self.average_slopes(b, &self.lever[self.first_curve[index] + b, 0])
+            for j in range(WIDTH):
+                self.band_params[b, j] = self.band_params[other, j]
+        self.noise.lay_out(self.p, &self.band_params[0, 0])
+        for b in range(self.noise.bands):
             curve = self.first_curve[index] + b
+            self.average_slopes(b, &self.reference_lever[curve, 0])
             self.noise.band_parameters(self.p, &self.effects[0], b, &self.params[curve, 0])
             for j in range(WIDTH):
                 self.asked[KINDS * b + LEVEL] = j == 0
                 for kind in range(LEVEL):
                     self.asked[KINDS * b + kind] = j == self.noise.varied[kind]
                 self.se[curve, j] = self.standard_error(j)
-                self.lever[curve, j] = 0
-            self.asked[KINDS * b + LEVEL] += 1
-            self.asked[KINDS * max(self.reference[index], 0) + LEVEL] -= 1
+            for kind in range(KINDS):
+                j = self.noise.varied[kind] if kind < LEVEL else 0
+                self.asked[KINDS * b + kind] += self.lever[curve, j]
+                self.asked[KINDS * other + kind] -= self.reference_lever[curve, j]
             self.colour_se[curve] = self.standard_error(-1)
-            weight = 0
-            for c in range(self.noise.cells):
-                if self.noise.band[first + self.noise.cell_row[c]] == b:
-                    weight += self.noise.cell_weight[c]
-                    for kind in range(LEVEL):
-                        self.lever[curve, self.noise.varied[kind]] += (
-                            self.noise.cell_weight[c] * self.noise.design[c, kind]
-                        )
-            for j in range(WIDTH):
-                self.lever[curve, j] /= weight
-            self.lever[curve, 0] = 0
+
+    cdef void average_slopes(self, Py_ssize_t band, double* out) noexcept nogil:
+        """How far each parameter moves the mean of a band's rows, as they are now laid out."""
+        cdef Py_ssize_t c, j
+        cdef double total = 0
+        memset(out, 0, WIDTH * sizeof(double))
+        for c in range(self.noise.cells):
+            if self.noise.band[self.noise.first + self.noise.cell_row[c]] == band:
+                total += self.noise.cell_weight[c]
+                for j in range(LEVEL):
+                    out[self.noise.varied[j]] += self.noise.cell_weight[c] * self.noise.design[c, j]
+        for j in range(WIDTH):
+            out[j] = out[j] / total if j else 1

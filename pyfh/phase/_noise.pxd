@@ -7,25 +7,26 @@ cdef enum:
 
 # The standard deviations that are not a band's own.
 cdef struct Scales:
-    double night, apparition, shape
+    double night, apparition, shape, block, station
 
 
 cdef class Noise:
     cdef Formula formula
     cdef const double[:, ::1] terms
     cdef const double[::1] values, stated, unit
-    cdef const Py_ssize_t[::1] band, night, apparition, offsets
+    cdef const Py_ssize_t[::1] band, night, apparition, station, offsets
+    cdef const unsigned char[::1] in_blocks
     cdef int varied[LEVEL]
     cdef double reach[LEVEL]
-    cdef double level_sd
+    cdef double level_sd, station_sd
     cdef bint in_use[4]
 
     # The selected object, and where each of its cells, nights and apparitions starts.
-    cdef Py_ssize_t first, n, bands, cells, nights, apparitions, size
-    cdef bint timed
+    cdef Py_ssize_t first, n, bands, stations, cells, nights, apparitions, size
+    cdef bint timed, blocked
     cdef Py_ssize_t[::1] cell_row, night_cell, apparition_night
 
-    cdef double[::1] trust, night_trust, weight, logs, cell_weight, night_keeps, gains
+    cdef double[::1] trust, night_trust, weight, logs, cell_weight, cell_keeps, night_keeps, gains
     cdef double[:, ::1] design, columns, sums, seen, gram, lower
     cdef double[::1] work
     cdef double scale[LEVEL]
@@ -34,7 +35,8 @@ cdef class Noise:
     cdef void lay_out(self, const double* shared, const double* own) noexcept nogil
     cdef double weigh(self, const double* own) noexcept nogil
     cdef double factorise(self, Scales scales) noexcept nogil
-    cdef double decompose(self, double shape_sd) noexcept nogil
+    cdef inline Py_ssize_t station_of(self, Py_ssize_t cell) noexcept nogil
+    cdef double decompose(self, double shape_sd, double station_sd) noexcept nogil
     cdef void whiten(self, double* effects, double* out) noexcept nogil
     cdef void unwhiten(self, const double* x, double* effects) noexcept nogil
     cdef void project(self, int column) noexcept nogil

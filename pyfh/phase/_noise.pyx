@@ -1,8 +1,9 @@
 """The likelihood of one object's observations, with its Gaussian effects integrated out.
 
-A residual is the sum of effects for its band, its apparition and its night, and its own noise.
-Nights lie within apparitions, so each of those is eliminated by a rank-one update, in time linear
-in the rows. That leaves a small dense system for the bands. A "cell" is a night's rows in one band.
+A residual is the sum of effects for its band, station, apparition, night and cell, and its own
+noise. A "cell" is a night's rows in one band, and a night is one station's. Cells lie within nights
+and nights within apparitions, so each of those is eliminated by a rank-one update, in time linear
+in the rows. That leaves a small dense system for the bands, followed by the stations.
 
 The trust of a row or a night multiplies its precision but not its normalising constant: it is the
 expected precision under a distribution with outliers.
@@ -81,36 +82,40 @@ cdef class Noise:
         self.terms, self.values, self.offsets = survey.terms, survey.values, survey.offsets
         self.stated, self.unit = survey.stated, survey.unit
         self.band, self.night, self.apparition = survey.band, survey.night, survey.apparition
+        self.station, self.in_blocks = survey.station, survey.in_blocks.view(np.uint8)
         for j, index in enumerate(model.varied):
             self.varied[j], self.reach[j] = index, model.parameters[index].vague
         for j in model.shape:
             self.in_use[j] = True
 
-        n, size = np.diff(survey.offsets).max(), KINDS * (survey.band.max() + 1)
+        n, size = np.diff(survey.offsets).max(), (KINDS * survey.bands + survey.stations).max()
         apparitions = survey.apparitions.max() + 1
         self.cell_row, self.night_cell, self.apparition_night = np.empty((3, n + 1), np.intp)
         self.trust, self.night_trust, self.weight, self.logs = np.empty((4, n))
-        self.cell_weight, self.night_keeps = np.empty((2, n))
+        self.cell_weight, self.cell_keeps, self.night_keeps = np.empty((3, n))
         self.design, self.columns = np.empty((n, LEVEL)), np.empty((WIDTH + 1, n))
-        # These hold an entry for each of the bands' effects, then each night, then each apparition.
-        self.gains = np.empty(size + n + apparitions)
-        self.sums = np.empty((WIDTH + 1, size + n + apparitions))
+        # An entry for each effect of the dense system, and then each night, apparition and cell.
+        self.gains = np.empty(size + 2 * n + apparitions)
+        self.sums = np.empty((WIDTH + 1, size + 2 * n + apparitions))
         self.seen = np.empty((apparitions, size))
         self.gram, self.lower = np.zeros((2, size, size))
         self.work = np.empty(size)
 
     cdef void select(self, Py_ssize_t index) noexcept nogil:
-        """Turn to an object, and trust all its rows. Without times they are one night."""
+        """Turn to an object, and trust all its rows. Without times a station's are one night."""
         cdef Py_ssize_t i, row
         cdef bint new_night
         self.first = self.offsets[index]
         self.n, self.timed = self.offsets[index + 1] - self.first, self.night[self.first] >= 0
-        self.bands = self.cells = self.nights = self.apparitions = 0
+        self.blocked = self.in_blocks[index]
+        self.bands = self.stations = self.cells = self.nights = self.apparitions = 0
         for i in range(self.n):
             row = self.first + i
-            self.trust[i] = self.night_trust[i] = 1
+            self.trust[i] = self.night_trust[i] = self.cell_keeps[i] = 1
             self.bands = max(self.bands, self.band[row] + 1)
+            self.stations = max(self.stations, self.station[row] + 1)
             new_night = i == 0 or self.night[row] != self.night[row - 1]
+            new_night = new_night or self.station[row] != self.station[row - 1]
             if i == 0 or self.apparition[row] != self.apparition[row - 1]:
                 self.apparition_night[self.apparitions] = self.nights
                 self.apparitions += 1
@@ -122,7 +127,7 @@ cdef class Noise:
                 self.cells += 1
         self.cell_row[self.cells], self.night_cell[self.nights] = self.n, self.cells
         self.apparition_night[self.apparitions] = self.nights
-        self.size = KINDS * self.bands
+        self.size = KINDS * self.bands + self.stations
 
     cdef void lay_out(self, const double* shared, const double* own) noexcept nogil:
         """Let each band depart from the shared shape in a straight line, towards its own.
@@ -171,6 +176,7 @@ cdef class Noise:
         cdef double* weight = &self.cell_weight[0]
         cdef double* gram = &self.gram[0, 0]
         cdef double* seen
+        cdef double* cell_gains = &self.gains[self.size + self.nights + self.apparitions]
         cdef Py_ssize_t a, night, c, other, i, j, k, b, start, stop
         cdef Py_ssize_t size = self.size, stride = self.gram.shape[1]
         cdef double total, gain, keeps, whole, w, spread, determinant = 0
@@ -185,6 +191,10 @@ cdef class Noise:
                     w = 0
                     for i in range(cell_row[c], cell_row[c + 1]):
                         w += self.weight[i]
+                    if self.blocked:
+                        self.cell_keeps[c] = 1 / (1 + w * scales.block * scales.block)
+                        cell_gains[c] = scales.block * scales.block * self.cell_keeps[c]
+                        w *= self.cell_keeps[c]
                     weight[c] = w
                     total += w
                 self.logs[night] = self.night_trust[night] + total * nightly
@@ -207,6 +217,13 @@ cdef class Noise:
                     seen[b] += keeps * w * design[LEVEL * c]
                     seen[b + 1] += keeps * w * design[LEVEL * c + 1]
                     seen[b + LEVEL] += keeps * w
+                    if self.stations:
+                        j = self.station_of(c)
+                        for k in range(LEVEL):
+                            gram[j * stride + b + k] += keeps * w * design[LEVEL * c + k]
+                        gram[j * stride + b + LEVEL] += keeps * w
+                        gram[j * stride + j] += keeps * w
+                        seen[j] += keeps * w
             spread = 1 + whole * scales.apparition * scales.apparition
             determinant += log(spread)
             gain = scales.apparition * scales.apparition / spread
@@ -214,13 +231,19 @@ cdef class Noise:
             for j in range(size):
                 for k in range(j + 1):
                     gram[j * stride + k] -= gain * seen[j] * seen[k]
-        return determinant + sum_of_logs(&self.logs[0], self.nights) + self.decompose(scales.shape)
+        determinant -= sum_of_logs(&self.cell_keeps[0], self.blocked * self.cells)
+        determinant += sum_of_logs(&self.logs[0], self.nights)
+        return determinant + self.decompose(scales.shape, scales.station)
 
-    cdef double decompose(self, double shape_sd) noexcept nogil:
+    cdef inline Py_ssize_t station_of(self, Py_ssize_t cell) noexcept nogil:
+        return KINDS * self.bands + self.station[self.first + self.cell_row[cell]]
+
+    cdef double decompose(self, double shape_sd, double station_sd) noexcept nogil:
         """Factorise the bands' system, given the lower triangle of `gram`; return its log det."""
         cdef Py_ssize_t i, j, k, size = self.size
         cdef double total
         self.scale[0], self.scale[1] = shape_sd * self.reach[0], shape_sd * self.reach[1]
+        self.station_sd = station_sd
         for j in range(size):
             self.gains[j] = 1
             for k in range(j):
@@ -256,6 +279,8 @@ cdef class Noise:
             out[b] = self.scale[0] * (effects[KINDS * b] - first)
             out[bands + b] = self.scale[1] * (effects[KINDS * b + 1] - second)
             out[LEVEL * bands + b] = self.level_sd * effects[KINDS * b + LEVEL]
+        for b in range(KINDS * bands, self.size):
+            out[b] = self.station_sd * effects[b]
 
     cdef void unwhiten(self, const double* x, double* effects) noexcept nogil:
         """Apply T."""
@@ -268,6 +293,8 @@ cdef class Noise:
             effects[KINDS * b] = self.scale[0] * (x[b] - first)
             effects[KINDS * b + 1] = self.scale[1] * (x[bands + b] - second)
             effects[KINDS * b + LEVEL] = self.level_sd * x[LEVEL * bands + b]
+        for b in range(KINDS * bands, self.size):
+            effects[b] = self.station_sd * x[b]
 
     cdef void project(self, int column) noexcept nogil:
         """Find what each effect sees of a column, after `factorise`."""
@@ -288,6 +315,9 @@ cdef class Noise:
                     part = 0
                     for i in range(cell_row[c], cell_row[c + 1]):
                         part += self.weight[i] * x[i]
+                    if self.blocked:
+                        sums[size + self.nights + self.apparitions + c] = part
+                        part *= self.cell_keeps[c]
                     own[c] = part
                     total += part
                 sums[size + night] = total
@@ -298,6 +328,8 @@ cdef class Noise:
                     pull[b] += part * self.design[c, 0]
                     pull[b + 1] += part * self.design[c, 1]
                     pull[b + LEVEL] += part
+                    if self.stations:
+                        pull[self.station_of(c)] += part
             sums[size + self.nights + a] = whole
             whole *= self.gains[size + self.nights + a]
             for j in range(size):
@@ -321,7 +353,7 @@ cdef class Noise:
         """x'V⁻¹y for two columns that have been projected."""
         return dot(&self.weight[0], &self.columns[j, 0], &self.columns[k, 0], self.n) - dot(
             &self.gains[0], &self.sums[j, 0], &self.sums[k, 0],
-            self.size + self.nights + self.apparitions,
+            self.size + self.nights + self.apparitions + self.blocked * self.cells,
         )
 
     cdef void linearise(self, const double* p) noexcept nogil:
@@ -377,12 +409,19 @@ cdef class Noise:
                     own = effects + KINDS * self.band[self.first + self.cell_row[c]]
                     part = shift + own[LEVEL]
                     part += own[0] * self.design[c, 0] + own[1] * self.design[c, 1]
+                    part += effects[self.station_of(c)] if self.stations else 0
                     for i in range(self.cell_row[c], self.cell_row[c + 1]):
                         left[i] = self.columns[RESIDUAL, i] - part
-                        total += self.weight[i] * left[i]
+                        total += self.weight[i] * left[i] * self.cell_keeps[c]
                 nightly[night] = self.gains[size + night] * total
                 for i in range(self.cell_row[start], self.cell_row[stop]):
                     left[i] -= nightly[night]
+        for c in range(self.blocked * self.cells):
+            start, stop, total = self.cell_row[c], self.cell_row[c + 1], 0
+            for i in range(start, stop):
+                total += self.weight[i] * left[i]
+            for i in range(start, stop):
+                left[i] -= self.gains[size + self.nights + self.apparitions + c] * total
 
     cdef void band_parameters(
         self, const double* p, const double* effects, Py_ssize_t band, double* out

@@ -36,11 +36,13 @@ class PhaseCurve(ObservedCurve):
     times
         Julian dates, plain or modified, or calendar dates. The noise then has effects for the
         night and the apparition.
+    stations
+        The observatory of each value. Each then has an offset, which is learned.
     fixed
         Parameters to hold at given values, as in ``{"G": 0.15}``.
     noise
         "robust" learns any scatter beyond the errors and resists outliers. "gaussian" trusts the
-        errors and every row, and uses no times.
+        errors and every row, and uses no times or stations.
     extrapolate
         Accept angles past those for which the model is meant, as far as it can be computed.
     """
@@ -53,13 +55,14 @@ class PhaseCurve(ObservedCurve):
         model: str | Basis = "HG1G2",
         *,
         times: ArrayLike | None = None,
+        stations: ArrayLike | None = None,
         fixed: Mapping[str, float] | None = None,
         noise: str = "robust",
         extrapolate: bool = False,
     ) -> None:
         is_robust(noise)
         found = as_model(model).holding(fixed)
-        observations = one_object(alpha, values, errors, times, found, extrapolate)
+        observations = one_object(alpha, values, errors, times, stations, found, extrapolate)
         super().__init__(found, observations, extrapolate, noise)
 
     def fit(self, constrained: bool = True) -> PhaseFit:
@@ -116,6 +119,7 @@ class PhaseCurve(ObservedCurve):
                 self.errors,
                 model,
                 times=self.observations.times,
+                stations=self.observations.stations,
                 fixed={name: held[name] for name in as_model(model).names if name in held},
                 noise=self.noise,
                 extrapolate=self.extrapolate,

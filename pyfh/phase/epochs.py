@@ -1,4 +1,4 @@
-"""Times of observation, and the nights and apparitions that they fall into."""
+"""Times of observation, and the nights, apparitions, blocks and stations that group them."""
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,11 @@ NIGHT_GAP = 0.4
 APPARITION_GAP = 100
 # Distant objects can be followed almost all year, and come to opposition again after this long.
 LONGEST_APPARITION = 400
+# Filters are taken in blocks if this share of the rows are in runs of so many in one band, on
+# nights that have other bands too. With fewer, a block's effect is much like a row's own scatter.
+_BLOCKED_SHARE, _BLOCK_ROWS = 0.25, 3
+# A fit's time grows with the cube of an object's stations.
+MOST_STATIONS = 300
 _MJD_ZERO = pd.Timestamp("1858-11-17", tz="UTC")
 
 
@@ -74,3 +79,21 @@ def epochs(times: Floats, owner: Indices) -> tuple[Indices, Indices]:
     night = np.empty(len(times), dtype=np.intp)
     night[order] = np.cumsum(new_night) - 1
     return night, (np.cumsum(new_apparition) - 1)[night]
+
+
+def in_blocks(night: Indices, band: Indices, offsets: Indices) -> np.ndarray:
+    """Whether each object's filters were taken in blocks. Rows are in order of night and band."""
+    new_night = np.diff(night, prepend=-2) != 0
+    nights, cells = new_night.cumsum(), (new_night | (np.diff(band, prepend=0) != 0)).cumsum()
+    own, whole = np.bincount(cells)[cells], np.bincount(nights)[nights]
+    crowded = np.add.reduceat((own >= _BLOCK_ROWS) & (own < whole), offsets[:-1], dtype=int)
+    return crowded >= _BLOCKED_SHARE * np.diff(offsets)
+
+
+def station_numbers(stations: np.ndarray, owner: Indices) -> Indices:
+    """Number each owner's stations from 0; or −1 if it has only one, whose offset cannot show."""
+    codes = pd.Series(pd.factorize(stations)[0]).groupby(owner)
+    numbers = codes.rank(method="dense").to_numpy(np.intp) - 1
+    if numbers.max() >= MOST_STATIONS:
+        raise InputError(f"An object has over {MOST_STATIONS} stations. Check their column.")
+    return np.where(codes.transform("nunique") > 1, numbers, -1)

@@ -24,6 +24,7 @@ from pyfh.phase.notes import noise_notes
 from pyfh.phase.posterior import undetermined
 from pyfh.phase.priors import NOISE, Priors, resolve
 from pyfh.phase.sampler.chains import sample
+from pyfh.phase.scales import SHARED
 from pyfh.phase.tables import Columns, Curves, curve_labels, split_curves
 from pyfh.posterior import Posterior, describe
 
@@ -51,10 +52,10 @@ def fit_objects(
     `reference_band`; with ``noise="gaussian"`` each is fitted by itself. `fixed` and `noise` are
     those of `PhaseCurve`.
 
-    `columns` names the columns for `object`, `band`, `alpha`, `value`, `error` and `time`, where
-    they do not have their usual names, and for `sun_distance` and `observer_distance` if the
-    magnitudes are to be reduced. A curve that cannot be fitted keeps its row, with the cause in
-    `problem`.
+    `columns` names the columns for `object`, `band`, `alpha`, `value`, `error`, `time` and
+    `station`, where they do not have their usual names, and for `sun_distance` and
+    `observer_distance` if the magnitudes are to be reduced. A curve that cannot be fitted keeps its
+    row, with the cause in `problem`.
     """
     found, robust = as_model(model).holding(fixed), is_robust(noise)
     curves = split_curves(table, found, columns, reduced, extrapolate, robust)
@@ -72,11 +73,10 @@ def fit_objects(
         results |= {name: value, f"{name}_se": se}
     if learned is not None and reference is not None:
         other = (curves.first_curve[:-1] + reference)[survey.owner]
-        lacking = np.where(reference[survey.owner] < 0, np.nan, 0)
-        results["colour"] = fits.params[:, 0] - fits.params[other, 0] + lacking
-        results["colour_se"] = np.where(
-            np.isnan(fits.se[:, 0]), np.nan, learned.colour_se + lacking
-        )
+        colour = learned.colours(learned.shared[survey.owner], learned.params, other)
+        results["colour"] = np.where(reference[survey.owner] < 0, np.nan, colour)
+        unknown = np.isnan(results["colour"] + fits.se[:, 0])
+        results["colour_se"] = np.where(unknown, np.nan, learned.colour_se)
     results |= derive(found, fits.params) | {"rms": fits.rms}
     if data.errors is not None:
         results["chi2"] = fits.chi2
@@ -132,13 +132,9 @@ def sample_objects(
             own = curves.good[first[i] : first[i + 1]]
             data = curves.observations.take(own).reduced()
             seeds = np.random.SeedSequence(entropy, spawn_key=(crc32(labels[own[0]].encode()),))
-            survey = Survey(found, data, np.array([0, len(own)]), robust, rescale_errors)
-            yield (
-                survey,
-                priors,
-                replace(schedule, seeds=seeds),
-                None if reference is None else reference[i],
-            )
+            against = None if reference is None else reference[i : i + 1]
+            survey = Survey(found, data, np.array([0, len(own)]), robust, rescale_errors, against)
+            yield survey, priors, replace(schedule, seeds=seeds), reference is not None
 
     numbers: dict[str, Floats] = {}
     texts = np.full((len(curves.keys), 2), "", dtype=object)
@@ -172,26 +168,25 @@ _CURVE_DRAWS = 64
 
 
 def _posterior_rows(
-    survey: Survey, priors: Priors | None, schedule: Schedule, reference: int | None
+    survey: Survey, priors: Priors | None, schedule: Schedule, coloured: bool
 ) -> tuple[dict[str, Floats], list[tuple[str, str]]]:
     """The numbers for each band of one object, by column; and each band's texts."""
     run = sample(survey, priors, schedule)
     if run.problem:
         raise SamplingError(f"{run.problem} {Posterior.remedy}")
     model, data, target = survey.model, survey.data, run.target
-    draws: dict[str, Floats] = {
-        name: x.reshape(schedule.kept, -1) for name, x in run.arrays.items()
-    }
+    draws = {name: x.reshape(schedule.kept, -1) for name, x in run.arrays.items()}
     params = np.stack([draws[name] for name in model.names], axis=-1)
     shown: dict[str, Floats] = {name: draws[name] for name in model.names}
-    if reference is not None:
-        level = params[..., 0]
-        shown["colour"] = level - (level[:, reference, None] if reference >= 0 else np.nan)
-    shown |= draws
-    if survey.robust and data.times is not None:
-        # Every object of a table has the same columns, even one whose times are all missing.
-        blank = np.full(params.shape[:2], np.nan)
-        shown |= {name: draws.get(name, blank) for name in ("night", "apparition")}
+    blank = np.full(params.shape[:2], np.nan)
+    colour = draws.pop("colour", np.zeros_like(blank))
+    if coloured:
+        shown["colour"] = colour if survey.reference[0] >= 0 else blank
+    shown |= {name: x for name, x in draws.items() if name not in SHARED}
+    # Every object of a table has the same columns, even one whose times are all missing.
+    for name in SHARED:
+        if survey.robust and (data.stations if name == "station" else data.times) is not None:
+            shown[name] = draws.get(name, blank)
     derived = derive(model, params.reshape(-1, len(model.names)))
     shown |= {name: x.reshape(params.shape[:2]) for name, x in derived.items()}
 
@@ -237,8 +232,9 @@ def _references(curves: Curves, model: Model, robust: bool, wanted: Any) -> Indi
             raise InputError("Colours need magnitudes, a column of bands and noise='robust'.")
         return None
     names = curves.keys["band"].astype(str).to_numpy()
-    if wanted is not None and str(wanted) not in names:
-        raise InputError(f"There is no band {wanted!r}; the table has {listing(pd.unique(names))}.")
+    known = curves.keys["band"].astype("category").cat.categories.astype(str)
+    if wanted is not None and str(wanted) not in known:
+        raise InputError(f"There is no band {wanted!r}; the table has {listing(known)}.")
     names, first = names[curves.good], curves.first_curve
     if wanted is None:
         # Failing the usual ones, the band with the most observations.

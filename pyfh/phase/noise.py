@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyfh.errors import InputError
 from pyfh.phase import _fitting, _learning, _noise, scales
 from pyfh.phase._arrays import WIDTH, Floats, Indices, padded
-from pyfh.phase.epochs import epochs
+from pyfh.phase.epochs import epochs, in_blocks, station_numbers
 from pyfh.phase.models import Model
 from pyfh.phase.observations import Observations, ObservedCurve
 from pyfh.phase.priors import NOISE
@@ -55,7 +55,7 @@ def least_squares(
 class Survey:
     """Object i has the curves first_curve[i]:first_curve[i + 1] of `data`, which are its bands.
 
-    The arrays with an entry for each row are in the kernels' order: by object, night and band.
+    Arrays with an entry for each row are in the kernels' order: by object, night, station and band.
     With `factor`, the scatter multiplies the errors, if there are any, and does not add to them.
     `reference` is the band of each object, counted from 0, against which colours are taken.
     """
@@ -77,15 +77,20 @@ class Survey:
         owner = np.repeat(self.owner, data.counts)
         band = np.repeat(np.arange(len(data)) - first_curve[self.owner], data.counts)
 
-        self.order: Indices | slice = slice(None)
-        night = apparition = np.full(len(band), -1, dtype=np.intp)
+        night = apparition = station = np.full(len(band), -1, dtype=np.intp)
         self.timed = np.zeros(len(self.bands), dtype=bool)
         if robust and data.times is not None:
             night, apparition = epochs(data.times, owner)
-            self.order = np.argsort(night, kind="stable")
             self.timed = np.logical_or.reduceat(np.isfinite(data.times), self.offsets[:-1])
             night = np.where(self.timed[owner], night, -1)
-        self.band, self.night, self.apparition = (x[self.order] for x in (band, night, apparition))
+        if robust and data.stations is not None:
+            station = station_numbers(data.stations, owner)
+        self.stations = np.maximum.reduceat(station, self.offsets[:-1]) + 1
+        self.order = np.lexsort((station, night, owner))
+        self.band, self.night, self.apparition, self.station = (
+            x[self.order] for x in (band, night, apparition, station)
+        )
+        self.in_blocks = in_blocks(self.night, self.band, self.offsets) & self.timed
         self.apparitions = (
             self.apparition[self.offsets[1:] - 1] - self.apparition[self.offsets[:-1]] + 1
         )
@@ -152,15 +157,26 @@ class Learned:
     penalty: Floats
     # The share of its weight that a row keeps, on average, for being one of several in a night.
     crowding: Floats
-    # For each curve. `lever` is how far each parameter moves the band's mean magnitude.
+    # For each curve. `lever` is how far each parameter moves the band's mean magnitude, and
+    # `reference_lever` how far it moves the reference band's curve at the same angles.
     params: Floats
     se: Floats
     lever: Floats
+    reference_lever: Floats
     colour_se: Floats
     # For each row, in the kernels' order. The residuals are net of all effects.
     trust: Floats
     night_trust: Floats
     residuals: Floats
+    station_offsets: Floats
+
+    def colours(self, shared: Floats, params: Floats, reference: Indices) -> Floats:
+        """Each band's curve less its reference's, averaged over the band's own angles.
+
+        `params` is (..., band, parameter), before `admissible`.
+        """
+        own, other = params - shared, params.take(reference, axis=-2) - shared
+        return (own * self.lever - other * self.reference_lever).sum(axis=-1)
 
 
 def learn(survey: Survey, constrained: bool = True) -> Learned:
@@ -177,23 +193,26 @@ def learn(survey: Survey, constrained: bool = True) -> Learned:
     out = Learned(
         shared=start,
         gram=np.zeros((objects, WIDTH, WIDTH)),
-        coordinates=np.zeros((objects, 4 + survey.bands.max())),
+        coordinates=np.zeros((objects, 6 + survey.bands.max())),
         penalty=np.zeros(objects),
         crowding=np.zeros(objects),
         params=np.zeros((curves, WIDTH)),
         se=np.zeros((curves, WIDTH)),
         lever=np.zeros((curves, WIDTH)),
+        reference_lever=np.zeros((curves, WIDTH)),
         colour_se=np.zeros(curves),
         trust=np.zeros(rows),
         night_trust=np.zeros(rows),
         residuals=np.zeros(rows),
+        station_offsets=np.zeros(rows),
     )
     has_level = len(model.free) > len(model.shape)
     noise = _noise.Noise(survey, FLAT if has_level else 0)
-    priors = scales.APPARITION, scales.SHAPE, scales.BAND
+    priors = scales.APPARITION, scales.SHAPE, scales.STATION, scales.BAND
     learner = _learning.Learner(survey, noise, constrained, priors, out)
     for first, last in _chunks(survey.offsets):
         learner.run(first, last)
+    out.colour_se[survey.in_blocks[survey.owner]] *= scales.RECURRENCE
     return out
 
 

@@ -47,6 +47,12 @@ def noise_notes(survey: Survey, learned: Learned | None, chi2: Floats) -> dict[i
         notes[i].append(
             "There is one apparition, so the uncertainties assume a typical change between them."
         )
+    offsets = survey.unsorted(learned.station_offsets)
+    for i in np.flatnonzero(survey.stations[survey.owner]).tolist():
+        own = slice(data.offsets[i], data.offsets[i + 1])
+        found = dict(zip(np.asarray(data.stations)[own], offsets[own], strict=True))
+        named = ", ".join(f"{station} {offset:+.3f}" for station, offset in found.items())
+        notes[i].append(f"The stations' offsets are {named}.")
     if data.times is not None:
         undated = np.isnan(data.times)
         for i in np.flatnonzero(total(undated)).tolist():

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pyfh.errors import InputError, listing
-from pyfh.phase import _fitting
 from pyfh.phase._arrays import Floats, Indices
 from pyfh.phase.epochs import days
 from pyfh.phase.models import Formula, Model
@@ -21,6 +20,9 @@ Fault = tuple[NDArray[np.bool_], str]
 
 # No planet or moon lies outside this range; surveys write 99 or -99 for a missing magnitude.
 _MAGNITUDES = (-35, 55)
+# The steepest that a surge, and a branch of polarization, can be for each degree. For each radian,
+# magnitudes rise by 1 to 3. Over a smaller range than this, rotation alone could be as steep.
+_STEEPEST, _LEAST_RADIANS = (0.6, 2), 0.05
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Observations:
     distances: tuple[Floats, Floats] | None = None
     # In days; NaN where a row has none.
     times: Floats | None = None
+    stations: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -62,6 +65,7 @@ class Observations:
             offsets,
             self.distances and (self.distances[0][rows], self.distances[1][rows]),
             None if self.times is None else self.times[rows],
+            None if self.stations is None else self.stations[rows],
         )
 
     def reduced(self) -> "Observations":
@@ -69,10 +73,6 @@ class Observations:
         if self.distances is None:
             return self
         return replace(self, values=_reduce(self.values, *self.distances), distances=None)
-
-    def problems(self, model: Model, extrapolate: bool) -> dict[int, str]:
-        """Why each object that cannot be fitted cannot be, by its position."""
-        return self.too_sparse(model) | self.bad_rows(model, extrapolate)
 
     def bad_rows(self, model: Model, extrapolate: bool) -> dict[int, str]:
         """The problems that lie in the rows themselves."""
@@ -84,7 +84,8 @@ class Observations:
                 sentence = message.format(name_rows(self.rows[own]))
                 found[owner] = f"{found[owner]} {sentence}" if owner in found else sentence
         if model.formula is Formula.LINEXP_FLUX:
-            for owner in np.flatnonzero(self._fall_steadily()).tolist():
+            slope, se = self._slopes()
+            for owner in np.flatnonzero(slope < -5 * se).tolist():
                 found.setdefault(
                     owner,
                     "The values fall steadily as the phase angle grows, as fluxes do. linexp_flux "
@@ -95,7 +96,11 @@ class Observations:
     def too_sparse(self, model: Model) -> dict[int, str]:
         """The objects with fewer distinct angles than free parameters."""
         found, needed = {}, len(model.free)
-        distinct = _fitting.count_distinct(self.alpha, self.offsets)
+        distinct, last = 0 * self.counts, np.full(len(self), -np.inf)
+        for _ in range(needed):
+            later = np.where(self.alpha > np.repeat(last, self.counts), self.alpha, np.inf)
+            last = np.minimum.reduceat(later, self.offsets[:-1])
+            distinct += last < np.inf
         for owner in np.flatnonzero(distinct < needed).tolist():
             named = name_rows(self.rows[self.offsets[owner] : self.offsets[owner + 1]])
             found[owner] = (
@@ -105,8 +110,24 @@ class Observations:
             )
         return found
 
-    def _fall_steadily(self) -> NDArray[np.bool_]:
-        """Whether each object's least-squares slope is over five standard errors below zero."""
+    def refuse_radians(self, model: Model, extrapolate: bool) -> None:
+        """Distant objects do keep to small angles, but their curves are not so steep."""
+        low, high = np.fmin.reduce(self.alpha), np.fmax.reduce(self.alpha)
+        if extrapolate or not low + _LEAST_RADIANS < high <= np.pi:
+            return
+        with np.errstate(all="ignore"):
+            slope, se = self.reduced()._slopes()
+            weight = np.nansum(se**-2)
+            pooled = abs(np.nansum(slope / se**2) / weight)
+            if pooled - 3 / np.sqrt(weight) > _STEEPEST[model.is_polarization]:
+                raise InputError(
+                    f"The phase angles seem to be in radians: none is over π, and the values "
+                    f"change by {pooled:.2g} for each unit. Multiply them by 180/π. If they are in "
+                    "degrees, pass extrapolate=True (--extrapolate)."
+                )
+
+    def _slopes(self) -> tuple[Floats, Floats]:
+        """Each object's least-squares slope, and its standard error."""
 
         def total(x: Floats) -> Floats:
             return np.add.reduceat(x, self.offsets[:-1])
@@ -116,8 +137,9 @@ class Observations:
                 z - np.repeat(total(z) / self.counts, self.counts)
                 for z in (self.alpha, self.values)
             )
-            r = total(x * y) / np.sqrt(total(x * x) * total(y * y))
-            return (r < 0) & (r * r * (self.counts - 2) > 25 * (1 - r * r))
+            slope = total(x * y) / total(x * x)
+            spread = np.maximum(total(y * y) / total(x * x) - slope**2, 1e-12)
+            return slope, np.sqrt(spread / (self.counts - 2))
 
     def _faults(self, model: Model, extrapolate: bool) -> Iterator[Fault]:
         yield from _angle_faults(self.alpha, model, extrapolate)
@@ -206,6 +228,7 @@ def one_object(
     values: ArrayLike,
     errors: ArrayLike | None,
     times: ArrayLike | None,
+    stations: ArrayLike | None,
     model: Model,
     extrapolate: bool,
 ) -> Observations:
@@ -221,8 +244,12 @@ def one_object(
         _row_labels(alpha, size),
         np.array([0, size], dtype=np.intp),
         times=None if times is None else numbers(days(times), "times", size),
+        stations=None if stations is None else np.array(stations, dtype=object),
     )
-    if problems := found.problems(model, extrapolate):
+    if stations is not None and np.shape(stations) != (size,):
+        raise InputError(f"stations must name the observatory of each of the {size} observations.")
+    found.refuse_radians(model, extrapolate)
+    if problems := found.too_sparse(model) | found.bad_rows(model, extrapolate):
         raise InputError(problems[0])
     return found
 
@@ -249,19 +276,8 @@ class ObservedCurve:
         self, model: Model, observations: Observations, extrapolate: bool, noise: str
     ) -> None:
         self.model, self.observations, self.extrapolate = model, observations, extrapolate
-        self.noise = noise
-
-    @property
-    def alpha(self) -> Floats:
-        return self.observations.alpha
-
-    @property
-    def values(self) -> Floats:
-        return self.observations.values
-
-    @property
-    def errors(self) -> Floats | None:
-        return self.observations.errors
+        self.noise, self.alpha = noise, observations.alpha
+        self.values, self.errors = observations.values, observations.errors
 
     def drawn(self, residuals: Floats, errors: Floats | None, notes: list[str]) -> "Data":
         from pyfh.plots.phase import Data

@@ -6,11 +6,15 @@ import numpy as np
 
 from pyfh.phase._arrays import Floats
 
-# A typical sd of apparitions; and of the bands' shapes, as a share of each parameter's "too wide".
-APPARITION = 0.08
-SHAPE = 0.06
+# The scales that an object's bands share, in the order in which the sampler's kernel takes them.
+SHARED = ("station", "night", "apparition", "block")
+# A typical sd of apparitions and stations; and of bands' shapes, as a share of "too wide".
+APPARITION, STATION, SHAPE = 0.08, 0.1, 0.06
 # The sd of the logarithm of a band's scatter about its object's.
 BAND = 0.5
+# Blocks recur at like hours, so a rotation can meet them at the same phase each night. That mimics
+# a colour and leaves no scatter: in simulations, colours' errors are this many times the model's.
+RECURRENCE = 1.3
 # Extra scatter runs from this share of the typical error, and becomes unlikely past that value.
 LEAST_SCATTER = 0.01
 USUAL_SCATTER = 0.3

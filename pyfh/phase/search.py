@@ -170,7 +170,7 @@ def _curves(
         )
     curves = split_curves(table, start.model, columns, reduced, extrapolate=False)
     if curves.problems:
-        labels = curves.labels
+        labels = curve_labels(curves.keys)
         causes = [f"{labels[i]} ({cause})" for i, cause in sorted(curves.problems.items())]
         raise InputError(f"The search cannot use {listing(causes, 4)}.")
     return curves.keys, curves.observations.reduced()

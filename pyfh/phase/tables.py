@@ -1,5 +1,6 @@
 """A table of observations, sorted into objects and bands."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TypedDict
@@ -26,18 +27,21 @@ class Columns(TypedDict, total=False):
     value: str | None
     error: str | None
     time: str | None
+    station: str | None
     sun_distance: str | None
     observer_distance: str | None
 
 
 _USUAL = {
-    "object": "object object_id name asteroid designation target id",
-    "band": "band filter",
+    "object": "object object_id name asteroid designation target provid permid ssnamenr "
+    "ssObjectId ObjID id",
+    "band": "band filter fid filt optFilter",
+    "station": "station stn obscode observatory",
     "alpha": "alpha alpha_deg phase phase_deg phase_angle phase_angle_deg",
 }
 _MAGNITUDE = _USUAL | {
-    "value": "mag magnitude reduced_mag reduced_magnitude V V_mag value",
-    "error": "error err sigma mag_err mag_error e_mag V_err",
+    "value": "mag magnitude reduced_mag reduced_magnitude m magpsf magpsf_red V V_mag value",
+    "error": "error err sigma mag_err mag_error e_mag V_err dm rmsmag sigmapsf",
 }
 _POLARIZATION = _USUAL | {
     "value": "polarization polarisation pol P Pr Pr_pct value",
@@ -45,16 +49,18 @@ _POLARIZATION = _USUAL | {
 }
 # In order of preference, since a table often gives one time in several ways.
 _TIMES = "mjd jd midpointMjdTai midPointTai mjd_obs obstime datetime date_obs time date epoch"
+# Patterns for headers in their plain form.
 _DISTANCES = {
-    "sun_distance": "sun_distance r r_au rh r_helio heliocentricDist helioRange Dhelio",
-    "observer_distance": "observer_distance delta delta_au topocentricDist topoRange Dobs",
+    "sun_distance": "r|rau|rh|[rd]helio|(helio|sun).*(dist|range).*|objsunltc.*",
+    "observer_distance": "delta(au|km)?|dobs|range(ltc)?(au|km)?|(topo|geo|obs).*(dist|range).*",
 }
+_BAND_HEADER, _MAGNITUDE_HEADER = ".*(band|filt).*", "(?!.*(err|sig|rms|unc)).*(?<!i)mag.*"
+_FILTER = r"(.*[ _:-]|[ZzL])?[ugrizyocwUBVRIGJHK]['ps]?"
 
 
-def _matches(table: pd.DataFrame, names: list[str]) -> list[Hashable]:
-    """The columns with these names. Fink puts "i:" before some of its own."""
-    wanted = {plain(name) for name in names}
-    return [c for c in table.columns if plain(str(c).removeprefix("i:")) in wanted]
+def _matches(table: pd.DataFrame, pattern: str) -> list[Hashable]:
+    """The columns whose plain names fit. Fink puts "i:" before some of its own."""
+    return [c for c in table.columns if re.fullmatch(pattern, plain(str(c).removeprefix("i:")))]
 
 
 def _option(role: str) -> str:
@@ -75,7 +81,14 @@ def find_columns(
     found: dict[str, Hashable] = {}
     for role in [*named, *(role for role in usual if role not in named)]:
         if role not in named:
-            matches = [c for c in _matches(table, usual[role].split()) if c not in found.values()]
+            pattern = "|".join(map(plain, usual[role].split()))
+            matches = [c for c in _matches(table, pattern) if c not in found.values()]
+            if role == "object" and (len(matches) > 1 or any(table[c].is_unique for c in matches)):
+                # An id may number the observations.
+                matches = [c for c in matches if plain(c) != "id"]
+            if role == "value" and [plain(c) for c in matches] in (["v"], ["vmag"]):
+                # Beside another magnitude, V may be the ephemeris's prediction.
+                matches = list(dict.fromkeys(matches + _matches(table, _MAGNITUDE_HEADER)))
         else:
             matches = [find_column(table, str(named[role]))]
         if len(matches) > 1:
@@ -87,7 +100,7 @@ def find_columns(
             found[role] = matches[0]
 
     if not robust:
-        found.pop("time", None)
+        found = {role: name for role, name in found.items() if role not in ("time", "station")}
     elif "time" not in found and (time := _time_column(table, found)) is not None:
         found["time"] = time
 
@@ -101,11 +114,19 @@ def find_columns(
                 f"Name it with {_option(role)}."
             )
     _check_distances(table, model, found, reduced)
+    for name in [] if "band" in found else [c for c in table.columns if c not in found.values()]:
+        labels = pd.Series(pd.unique(np.ravel(table[name].dropna()))[: MOST_BANDS + 1]).astype(str)
+        alike = name in _matches(table, _BAND_HEADER) or labels.str.fullmatch(_FILTER).all()
+        if alike and 1 < len(labels) <= MOST_BANDS:
+            raise InputError(
+                f"The column {name!r} could be the band. Name it with {_option('band')}, or drop "
+                "it (--ignore) to fit all rows as one band."
+            )
     return found
 
 
 def _time_column(table: pd.DataFrame, found: dict[str, Hashable]) -> Hashable | None:
-    named = [c for name in _TIMES.split() for c in _matches(table, [name])]
+    named = [c for name in _TIMES.split() for c in _matches(table, plain(name))]
     named = [column for column in named if column not in found.values()]
     for column in named:
         if are_dates(table[find_column(table, str(column))]):
@@ -128,7 +149,7 @@ def _check_distances(
         raise InputError("Distances are for reducing apparent magnitudes only; leave them out.")
     if given == 1:
         raise InputError(f"Reducing magnitudes takes both {both}.")
-    seen = [_matches(table, names.split()) for names in _DISTANCES.values()]
+    seen = [_matches(table, pattern) for pattern in _DISTANCES.values()]
     if all(seen) and not (given or reduced or model.is_polarization):
         raise InputError(
             f"The table has distances, in {seen[0][0]!r} and {seen[1][0]!r}. If its magnitudes "
@@ -147,10 +168,6 @@ class Curves:
     # The curves that can be fitted, in groups that are fitted together, and where each starts.
     good: Indices
     first_curve: Indices
-
-    @property
-    def labels(self) -> list[str]:
-        return curve_labels(self.keys)
 
 
 def curve_labels(keys: pd.DataFrame) -> list[str]:
@@ -197,7 +214,9 @@ def split_curves(
         if "sun_distance" in columns
         else None,
         days(table[columns["time"]])[order] if "time" in columns else None,
+        _key(table[columns["station"]]).to_numpy(object)[order] if "station" in columns else None,
     )
+    data.refuse_radians(model, extrapolate)
     keys = keys.iloc[order[offsets[:-1]]].reset_index(drop=True)
     problems = data.bad_rows(model, extrapolate)
     if "object" in keys:

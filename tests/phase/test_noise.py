@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from pyfh import InputError, PyfhWarning
 from pyfh._schedule import Schedule
@@ -17,18 +17,26 @@ from pyfh.phase.tables import split_curves
 from tests.reference.phase import TYPICAL, covariance, curve, simulate, simulate_survey
 
 
-def small_object(timed):
-    """Three bands, an outlier, and rows in the kernels' order."""
+def small_object(timed, grouped=False):
+    """Three bands, an outlier, and rows in the kernels' order. `grouped`: blocks and stations."""
     rows = simulate_survey(np.random.default_rng(3), 1, 2, 4)
     rows["band"] = np.resize(list("rggrrirgi"), len(rows))
     rng = np.random.default_rng(3)
-    nights = rng.normal(0, 0.05, 8)[rows["night"]]
+    if grouped:
+        rows["night"] //= 2
+        rows["mjd"] = rows.groupby("night")["mjd"].transform("first") + 0.01 * (rows.index % 6)
+        rows["band"], rows["station"] = list("rrrgggiiirrrrrrgggiiiggg"), rows["night"] % 2
+    nights = rng.normal(0, 0.05, 8)[rows["night"]] + 0.1 * rows.get("station", 0)
     rows["mag"] = rng.normal(curve("HG", rows["alpha"].to_numpy(), [7, 0.45]) + nights, 0.06)
     rows.loc[7, "mag"] += 1.5
     rows = rows if timed else rows.drop(columns="mjd")
     curves = split_curves(rows, MODELS["HG"], {}, False, False, True)
     survey = Survey(MODELS["HG"], curves.observations, curves.first_curve, True)
-    return rows.loc[curves.observations.rows[survey.order]], survey
+    assert survey.in_blocks[0] == (timed and grouped)
+    rows["block"] = rows["band"] + rows["night"].astype(str)
+    # So few nights leave pauses that are long enough to end an apparition.
+    rows = rows.loc[curves.observations.rows[survey.order]].assign(apparition=survey.apparition)
+    return rows, survey
 
 
 def slopes_at(alpha, g):
@@ -40,14 +48,15 @@ def departures_at(alpha, learned, survey):
     return 0.5 * slopes_at(alpha, halfway)[:, None]
 
 
+@pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("timed", [True, False])
-def test_posterior_and_evidence_match_dense_brute_force(timed):
-    rows, survey = small_object(timed)
+def test_posterior_and_evidence_match_dense_brute_force(timed, grouped):
+    rows, survey = small_object(timed, grouped)
     run = sample(survey, {"H": Normal(7, 0.2)}, Schedule.checked(3000, 4, 1, None, None, 1, False))
     learned = run.target.learned
     assert learned.trust[rows.index.get_loc(7)] < 0.05
 
-    rng, size = np.random.default_rng(1), 20_000
+    rng, size = np.random.default_rng(1), 30_000
     typical = stats.gmean(rows["error"])
     # Thinning a log-uniform variable gives the scatter's prior.
     scatter = stats.loguniform(typical / 100, 1e3).rvs(5 * size, rng)
@@ -55,12 +64,15 @@ def test_posterior_and_evidence_match_dense_brute_force(timed):
     g, share = rng.uniform(-0.253, 1.194, size), timed * rng.uniform(size=size)
     apparition, shape = (stats.lomax(3, scale=3 * x).rvs(size, rng) for x in (0.08, 0.06))
     ratios = rng.normal(0, 0.5, (size, 3))
-    own = (scatter * np.sqrt(1 - share))[:, None] * np.exp(ratios - ratios.mean(1, keepdims=True))
+    rest, part = scatter * np.sqrt(1 - share), timed * grouped * rng.uniform(size=size)
+    own = (rest * np.sqrt(1 - part))[:, None] * np.exp(ratios - ratios.mean(1, keepdims=True))
+    block, station = rest * np.sqrt(part), stats.lomax(3, scale=0.3).rvs(size, rng)
+    more = {"block": block, "station": station} if grouped else {}
     night, band = scatter * np.sqrt(share), np.eye(3)[survey.band]
     alpha = rows["alpha"].to_numpy()
     slopes = departures_at(alpha, learned, survey)
     scales = own @ band.T, night, timed * apparition, shape
-    full = covariance(rows, slopes, *scales, learned.trust, learned.night_trust)
+    full = covariance(rows, slopes, *scales, learned.trust, learned.night_trust, **more)
     full += 0.2**2 * band @ band.T
     residuals = rows["mag"].to_numpy() - curve("HG", alpha, [7, g[:, None]])
     solved = np.linalg.solve(full, residuals[..., None])[..., 0]
@@ -73,14 +85,21 @@ def test_posterior_and_evidence_match_dense_brute_force(timed):
     weights = likelihood / likelihood.sum()
 
     departures = 0.5 * shape[:, None] ** 2 * ((solved * slopes.T) @ (band - 1 / 3))
+    levels = 7 + 0.2**2 * solved @ band
+    colours = levels - levels[:, :1] + learned.lever[:, 1] * departures
+    colours -= learned.reference_lever[:, 1] * departures[:, :1]
     expected = {
-        "H": 7 + 0.2**2 * solved @ band,
+        "H": levels,
         "G": g[:, None] + departures,
-        "scatter": np.hypot(own, night[:, None]),
+        "colour": colours,
+        "scatter": np.hypot(own, np.hypot(night, block)[:, None]),
     } | ({"night": night[:, None], "apparition": apparition[:, None]} if timed else {})
+    expected |= {name: sd[:, None] for name, sd in more.items() if sd.any()}
     assert list(run.arrays) == list(expected)
     for name, exact in expected.items():
-        ours, centre = run.arrays[name], weights @ exact
+        own = slice(name == "colour", None)
+        ours, exact = run.arrays[name][..., own], exact[:, own]
+        centre = weights @ exact
         error = np.hypot(mcse_mean(ours), np.linalg.norm(weights * (exact - centre).T, axis=1))
         assert (abs(ours.mean(axis=(0, 1)) - centre) < 4 * error).all(), name
     error = np.hypot(run.integral.error, np.linalg.norm(weights))
@@ -88,26 +107,38 @@ def test_posterior_and_evidence_match_dense_brute_force(timed):
     assert abs(run.integral.log_integral - np.log(likelihood.mean())) < 4 * error
 
 
-def test_best_fit_is_generalised_least_squares():
-    rows, survey = small_object(True)
+@pytest.mark.parametrize("grouped", [False, True])
+def test_best_fit_is_generalised_least_squares(grouped):
+    rows, survey = small_object(True, grouped)
     learned = learn(survey, constrained=False)
-    log_scatter, odds, log_apparition, log_shape, *ratios = learned.coordinates[0]
-    scatter, share = np.exp(log_scatter), 1 / (1 + np.exp(-odds))
-    own = scatter * np.sqrt(1 - share) * np.exp(0.5 * (ratios - np.mean(ratios)))
+    log_scatter, *odds, log_apparition, log_shape, log_station = learned.coordinates[0, :6]
+    scatter, (share, part) = np.exp(log_scatter), special.expit(odds) * [1, grouped]
+    rest, ratios = scatter * np.sqrt(1 - share), learned.coordinates[0, 6:]
+    own = rest * np.sqrt(1 - part) * np.exp(0.5 * (ratios - np.mean(ratios)))
+    more = {"block": [rest * np.sqrt(part)], "station": [np.exp(log_station)]} if grouped else {}
     others = np.array([[scatter * np.sqrt(share)], [np.exp(log_apparition)], [np.exp(log_shape)]])
     alpha, g = rows["alpha"].to_numpy(), learned.shared[0, 1]
     slopes = slopes_at(alpha, g)[:, None]
     trusts = learned.trust, learned.night_trust
-    (full,) = covariance(
-        rows, departures_at(alpha, learned, survey), own[None, survey.band], *others, *trusts
-    )
+    departures = departures_at(alpha, learned, survey)
+    (full,) = covariance(rows, departures, own[None, survey.band], *others, *trusts, **more)
     design = np.c_[np.eye(3)[survey.band], slopes]
     errors = np.linalg.inv(design.T @ np.linalg.solve(full, design))
     best = errors @ design.T @ np.linalg.solve(full, rows["mag"] - curve("HG", alpha, [0, g]))
     assert (abs(best - [*learned.params[:, 0], 0]) < 0.05 * np.sqrt(errors.diagonal())).all()
     np.testing.assert_allclose(learned.se[:, 0], np.sqrt(errors.diagonal()[:3]), rtol=0.01)
-    colours = np.eye(4)[1:3] - np.eye(4)[0]
-    expected = np.sqrt((colours @ errors @ colours.T).diagonal())
+
+    # The colour is a contrast of the levels and of the bands' departures, which are random effects.
+    band, centred = np.eye(3)[survey.band], np.eye(3) - 1 / 3
+    prior = (0.5 * np.exp(log_shape)) ** 2 * centred
+    shared = 2 * departures * band @ prior
+    contrast = np.eye(3)[1:] - np.eye(3)[0]
+    of_shapes = learned.lever[1:, 1, None] * np.eye(3)[1:]
+    of_shapes[:, 0] = -learned.reference_lever[1:, 1]
+    gains = np.linalg.solve(full, shared @ of_shapes.T).T
+    fixed = np.c_[contrast, [0, 0]] - gains @ design
+    variance = of_shapes @ (prior @ of_shapes.T - shared.T @ gains.T) + fixed @ errors @ fixed.T
+    expected = np.sqrt(variance.diagonal()) * (1.3 if grouped else 1)
     np.testing.assert_allclose(learned.colour_se, [0, *expected], rtol=0.01)
 
 
@@ -203,11 +234,19 @@ def test_bands_share_a_shape_only_as_far_as_the_data_allow():
     ).assign(error=0.005)
     fits = fit_objects(table, "HG")
     assert (abs(fits["G"] - [0.1, 0.4, 0.25]) < 3 * fits["G_se"]).all()
-    assert (abs(fits["colour"] - [0, -0.8, 0.8]) <= 3 * fits["colour_se"]).all()
+
+    def colours(reference):
+        """Over each band's own angles."""
+        gaps = [
+            curve("HG", np.array(x), p) - curve("HG", np.array(x), reference) for _, x, *p in bands
+        ]
+        return [gap.mean() for gap in gaps]
+
+    assert (abs(fits["colour"] - colours([7, 0.1])) <= 3 * fits["colour_se"]).all()
     assert fits["G_se"][0] < 0.005 and 0.05 < fits["G_se"][2] < 0.5
     assert (fits["reference_band"] == "V").all()
     posts = sample_objects(table, "HG", seed=1, reference_band="I")
-    assert (abs(posts["colour"] - [0.8, 0, 1.6]) <= 3 * posts["colour_sd"]).all()
+    assert (abs(posts["colour"] - colours([6.2, 0.4])) <= 3 * posts["colour_sd"]).all()
     with pytest.raises(InputError, match="no band 'K'"):
         fit_objects(table, reference_band="K")
 

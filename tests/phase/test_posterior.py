@@ -97,7 +97,7 @@ def test_a_loose_width_is_sampled_in_full_and_reported(alpha, a, d, seed):
     """Any a fits when d is below the first angle: a ridge, or else a faint second mode."""
     alpha = np.array(alpha)
     values = curve("linexp", alpha, [8.5, a, d, 0.05])
-    post = PhaseCurve(alpha, values, 0.01, "linexp", noise="gaussian").sample(seed=seed)
+    post = PhaseCurve(alpha, values, 0.01, "linexp", noise="gaussian").sample(4000, seed=seed)
 
     # Quadrature over a and d, with m0 and k, which are far from their limits, projected out.
     edges = np.geomspace(0.01, 20, 601)

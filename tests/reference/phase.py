@@ -84,10 +84,11 @@ def simulate_survey(rng, objects, apparitions=4, nights=12, sds=(0.08, 0.06, 0.0
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
 
 
-def covariance(rows, slopes, own, night, apparition, shape, trust=1, night_trust=1):
+def covariance(rows, slopes, own, night, apparition, shape, trust=1, night_trust=1, **more):
     """Of one object's residuals, written out in full, for each of several sets of scales.
 
-    `own` is (set, row), and `slopes` is (row, parameter), in units of its "too wide".
+    `own` is (set, row), and `slopes` is (row, parameter), in units of its "too wide". `more` has
+    the sds of the effects of any other columns.
     """
 
     def same(column):
@@ -102,4 +103,20 @@ def covariance(rows, slopes, own, night, apparition, shape, trust=1, night_trust
         + scaled(night, same("night") / night_trust)
         + scaled(apparition, same("apparition"))
         + scaled(shape, centred * (slopes @ slopes.T))
+        + sum(scaled(sd, same(column)) for column, sd in more.items())
     )
+
+
+def with_rotation(schedules, colours, rng, objects):
+    """H,G12* magnitudes at the `mjd`, `alpha`, `band` and `error` of each schedule in turn.
+
+    Each object has a light curve of 0.1 to 0.6 mag from peak to peak, and a period of 2.2 to 24 h.
+    """
+    tables = []
+    for name in range(objects):
+        rows = schedules[name % len(schedules)]
+        turns = 24 * rows["mjd"] / np.exp(rng.uniform(np.log(2.2), np.log(24))) + rng.uniform()
+        mag = curve("HG12star", rows["alpha"].to_numpy(), [15, rng.uniform()])
+        mag += rows["band"].map(colours) + rng.uniform(0.1, 0.6) / 2 * np.sin(4 * np.pi * turns)
+        tables.append(rows.assign(object=name, mag=rng.normal(mag, rows["error"])))
+    return pd.concat(tables, ignore_index=True)

@@ -17,7 +17,7 @@ from pyfh.phase._formulas cimport (
     HG12STAR, LINEXP, LINEXP_FLUX, POL_LINEXP, WIDTH, Curve, Factor, Quadratic, allowed, backward,
     descend, expand, factorise, independent, prepare, value_at,
 )
-from pyfh.phase._noise cimport LEVEL, Noise
+from pyfh.phase._noise cimport KINDS, LEVEL, Noise
 
 
 cdef extern from "_lanes.h" nogil:
@@ -25,12 +25,13 @@ cdef extern from "_lanes.h" nogil:
         LANES "PYFH_LANES"
 
     ctypedef struct Rows "phase_rows":
-        Py_ssize_t apparitions, size
-        int timed
+        Py_ssize_t apparitions, size, stations
+        int timed, blocked
         const Py_ssize_t* apparition_night
         const Py_ssize_t* night_cell
         const Py_ssize_t* cell_row
         const Py_ssize_t* band
+        const Py_ssize_t* station
         const double* stated
         const double* unit
         const double* trust
@@ -113,8 +114,8 @@ cdef class Density:
         if self.has_level:
             self.inner[0] = noise.level_sd > 0
         self.x, self.pull, self.effects = np.empty((3, noise.size))
-        self.mixture, self.variances = np.zeros((3, LANES)), np.ones((2 + noise.bands, LANES))
-        self.residuals, self.room = np.zeros((noise.n, LANES)), np.empty((2 * noise.size, LANES))
+        self.mixture, self.variances = np.zeros((3, LANES)), np.ones((3 + noise.bands, LANES))
+        self.residuals, self.room = np.zeros((2, noise.n + noise.size, LANES))
         self.system = np.empty(((noise.size + 1) * noise.size, LANES))
 
     cdef double unstandardise(self, double* p) noexcept nogil:
@@ -167,7 +168,7 @@ cdef class Density:
             for i in range(j + 1, size):
                 mean -= self.noise.lower[i, j] * x[i]
             mean *= sd
-            if j >= LEVEL * self.noise.bands and scale > 0:
+            if LEVEL * self.noise.bands <= j < KINDS * self.noise.bands and scale > 0:
                 low = (self.prior[LOW, 0] - level) / scale
                 high = (self.prior[HIGH, 0] - level) / scale
                 x[j] = truncated(&self.stream.rng, mean, sd, low, high)
@@ -185,16 +186,15 @@ cdef class Density:
         cdef double jacobian = 0
         cdef Py_ssize_t i
         if self.rounds:
-            self.noise.weigh(scales + 3)
+            self.noise.weigh(scales + 5)
             jacobian = self.unstandardise(p)
         for i in range(self.has_level, self.size):
             if not self.prior[LOW, i] <= p[i] <= self.prior[HIGH, i]:
                 return -INFINITY
         if self.tied and not allowed(self.noise.formula, p):
             return -INFINITY
-        self.variances[0, lane], self.variances[1, lane] = scales[0] ** 2, scales[1] ** 2
-        for i in range(self.noise.bands):
-            self.variances[2 + i, lane] = scales[3 + i] ** 2
+        for i in range(3 + self.noise.bands):
+            self.variances[i, lane] = scales[2 + i] ** 2
         prepare(self.noise.formula, p, q)
         self.mixture[0, lane], self.mixture[1, lane], self.mixture[2, lane] = p[0], q[0], q[1]
         for i in range(self.noise.n if self.noise.formula > HG12STAR else 0):
@@ -205,9 +205,10 @@ cdef class Density:
 
     cdef void eliminate(self, double* deviance) noexcept nogil:
         cdef Rows rows = Rows(
-            self.noise.apparitions, self.noise.size, self.noise.timed,
-            &self.noise.apparition_night[0], &self.noise.night_cell[0], &self.noise.cell_row[0],
-            &self.noise.band[0], &self.noise.stated[0], &self.noise.unit[0], &self.noise.trust[0],
+            self.noise.apparitions, self.noise.size, self.noise.stations, self.noise.timed,
+            self.noise.blocked, &self.noise.apparition_night[0], &self.noise.night_cell[0],
+            &self.noise.cell_row[0], &self.noise.band[0], &self.noise.station[0],
+            &self.noise.stated[0], &self.noise.unit[0], &self.noise.trust[0],
             &self.noise.night_trust[0], &self.noise.design[0, 0],
         )
         if self.noise.formula <= HG12STAR:
@@ -221,7 +222,7 @@ cdef class Density:
         )
 
     cdef double unload(
-        self, int lane, double deviance, const double* p, double shape_sd, double* bands
+        self, int lane, double deviance, const double* p, const double* scales, double* bands
     ) noexcept nogil:
         """Finish a lane's log likelihood, and draw its bands' parameters."""
         cdef Py_ssize_t j, k, size = self.noise.size
@@ -230,7 +231,7 @@ cdef class Density:
             self.pull[j] = self.system[size * size + j, lane]
             for k in range(j + 1):
                 self.noise.gram[j, k] = self.system[j * size + k, lane]
-        deviance += self.noise.decompose(shape_sd)
+        deviance += self.noise.decompose(scales[0], scales[1])
         deviance -= self.noise.solve(&self.pull[0], &self.x[0])
         # It is NaN where the flux is negative, which no observation can be.
         if not isfinite(deviance):
@@ -246,8 +247,8 @@ cdef class Density:
     ):
         """The log likelihood, less its 2π, at each row of `shared` and `scales`.
 
-        `scales` holds the sds of nights, apparitions and shapes, then each band's scatter. The
-        inner coordinates in `shared` become parameters, and `bands` gets each band's.
+        `scales` holds the sds of shapes, stations, nights, apparitions and cells, then each band's
+        scatter. The inner coordinates in `shared` become parameters, and `bands` gets each band's.
         """
         cdef Py_ssize_t loaded[LANES]
         cdef double deviance[LANES]
@@ -264,6 +265,6 @@ cdef class Density:
                     for lane in range(used):
                         j = loaded[lane]
                         out[j] += self.unload(
-                            lane, deviance[lane], &shared[j, 0], scales[j, 2], &bands[j, 0, 0]
+                            lane, deviance[lane], &shared[j, 0], &scales[j, 0], &bands[j, 0, 0]
                         )
                     used = 0

@@ -8,9 +8,9 @@
 typedef double phase_lanes[PYFH_LANES];
 
 typedef struct {
-    ptrdiff_t apparitions, size;
-    int timed;
-    const ptrdiff_t *apparition_night, *night_cell, *cell_row, *band;
+    ptrdiff_t apparitions, size, stations;
+    int timed, blocked;
+    const ptrdiff_t *apparition_night, *night_cell, *cell_row, *band, *station;
     const double *stated, *unit, *trust, *night_trust, *design;
 } phase_rows;
 
@@ -48,10 +48,10 @@ PYFH_INLINE void phase_flush(double *product, double *sum) {
     }
 }
 
-/* Integrate out the nights and apparitions. `variances` has those of a night and an apparition,
-   and then each band's scatter. The lower triangle of the bands' system goes to `system_`, with
-   their pull in a further row, and the log determinant plus chi-square goes to `deviance`.
-   `room` takes 2 * size rows. */
+/* Integrate out the cells, nights and apparitions. `variances` has those of a night, an apparition
+   and a cell, and then each band's scatter. The lower triangle of the dense system goes to
+   `system_`, with its pull in a further row, and the log determinant plus chi-square goes to
+   `deviance`. `room` takes a row for each effect and each cell. */
 PYFH_VECTOR(phase_eliminate,
             (const phase_rows *rows, const double *variances, const double *residuals,
              double *system_, double *room, double *deviance),
@@ -80,13 +80,20 @@ PYFH_VECTOR(phase_eliminate,
                 for (ptrdiff_t i = o.cell_row[c]; i < o.cell_row[c + 1]; i++) {
                     const double stated = o.stated[i], unit = o.unit[i], trust = o.trust[i];
                     PYFH_EACH_LANE(k) {
-                        double spread = stated + unit * variance[2 + band][k], w = trust / spread;
+                        double spread = stated + unit * variance[3 + band][k], w = trust / spread;
                         product[k] *= spread;
                         weight[k] += w;
                         own[k] += w * r[i][k];
                         sum[k] += w * r[i][k] * r[i][k];
                     }
                     if (++factors >= 8) phase_flush(product, sum), factors = 0;
+                }
+                if (o.blocked) {
+                    PYFH_EACH_LANE(k) {
+                        double spread = 1 + weight[k] * variance[2][k];
+                        sum[k] += pyfh_ln(spread) - variance[2][k] * own[k] * own[k] / spread;
+                        weight[k] /= spread, own[k] /= spread;
+                    }
                 }
                 phase_lanes *block = gram + b * size + b;
                 phase_add(block[0], weight, u * u);
@@ -100,9 +107,9 @@ PYFH_VECTOR(phase_eliminate,
                 phase_add(pull[b + 2], own, 1);
                 phase_add(total, weight, 1);
                 phase_add(total_pull, own, 1);
-                PYFH_EACH_LANE(k) cell_weight[band][k] = weight[k];
+                PYFH_EACH_LANE(k) cell_weight[c][k] = weight[k];
             }
-            if (!o.timed) continue;
+            if (!o.timed && !o.stations) continue;
 
             const double trust = o.night_trust[night];
             PYFH_EACH_LANE(k) {
@@ -115,19 +122,30 @@ PYFH_VECTOR(phase_eliminate,
                 sum[k] -= gain[k] * total_pull[k] * total_pull[k];
             }
             factors++;
+            const ptrdiff_t s = size - o.stations + o.station[o.cell_row[start]];
+            if (o.stations) {
+                PYFH_EACH_LANE(k) {
+                    gram[s * size + s][k] += keeps[k] * total[k];
+                    seen[s][k] += keeps[k] * total[k];
+                    pull[s][k] += keeps[k] * total_pull[k];
+                }
+            }
             for (ptrdiff_t c = start; c < stop; c++) {
                 const ptrdiff_t band = o.band[o.cell_row[c]], b = 3 * band;
                 const double x[3] = {o.design[2 * c], o.design[2 * c + 1], 1};
-                const double *weight = cell_weight[band];
+                const double *weight = cell_weight[c];
                 PYFH_EACH_LANE(k) part[k] = keeps[k] * weight[k];
                 for (int j = 0; j < 3; j++) phase_add(seen[b + j], part, x[j]);
+                for (int j = 0; j < 3 && o.stations; j++)
+                    phase_add(gram[s * size + b + j], part, x[j]);
+                if (!o.timed) continue;
                 PYFH_EACH_LANE(k) part[k] = gain[k] * weight[k] * total_pull[k];
                 for (int j = 0; j < 3; j++) phase_add(pull[b + j], part, -x[j]);
                 for (ptrdiff_t d = start; d <= c; d++) {
                     const ptrdiff_t other = o.band[o.cell_row[d]];
                     const double y[3] = {o.design[2 * d], o.design[2 * d + 1], 1};
                     phase_lanes *block = gram + b * size + 3 * other;
-                    PYFH_EACH_LANE(k) part[k] = gain[k] * weight[k] * cell_weight[other][k];
+                    PYFH_EACH_LANE(k) part[k] = gain[k] * weight[k] * cell_weight[d][k];
                     for (int j = 0; j < 3; j++)
                         for (int m = 0; m < 3; m++)
                             if (m <= j || d < c) phase_add(block[j * size + m], part, -x[j] * y[m]);

@@ -19,6 +19,7 @@ from pyfh.phase.noise import Survey
 from pyfh.phase.priors import Priors
 from pyfh.phase.sampler.proposal import adapt, first_guess, guarded
 from pyfh.phase.sampler.target import PARTS, Target
+from pyfh.phase.scales import SHARED
 from pyfh.posterior import convergence_problem
 
 Evaluate = Callable[[Floats], tuple[Floats, Floats]]
@@ -163,6 +164,6 @@ def _monitored(target: Target, arrays: dict[str, Floats]) -> dict[str, Floats]:
     return {
         name if target.bands == 1 else f"{name} of band {band + 1}": values[..., band]
         for name, values in arrays.items()
-        if name not in fixed
-        for band in range(1 if name in ("night", "apparition") else target.bands)
+        if name not in (*fixed, "colour")
+        for band in range(1 if name in SHARED else target.bands)
     }

@@ -113,9 +113,13 @@ class Target:
             self._noise["scatter"] = prior, max(np.exp(found[0]), typical / 5)
         if survey.timed[0]:
             self._noise["night"] = Uniform(0, 1), expit(found[1])
-            self._noise["apparition"] = scales.Lomax(scales.APPARITION), np.exp(found[2])
+            self._noise["apparition"] = scales.Lomax(scales.APPARITION), np.exp(found[3])
+        if survey.in_blocks[0]:
+            self._noise["block"] = Uniform(0, 1), expit(found[2])
+        if survey.stations[0]:
+            self._noise["station"] = scales.Lomax(scales.STATION), np.exp(found[5])
         if self.bands > 1:
-            self._noise["shape"] = scales.Lomax(scales.SHAPE), np.exp(found[3])
+            self._noise["shape"] = scales.Lomax(scales.SHAPE), np.exp(found[4])
         # Orthonormal rows, each of which sums to zero.
         self._contrasts = np.linalg.svd(np.ones((1, self.bands)))[2][1:]
         self._scales = len(self._noise) + self.bands - 1
@@ -148,7 +152,7 @@ class Target:
                 np.interp(best, prior.quantile(ndtr(_NORMAL_GRID)), _NORMAL_GRID)
                 for prior, best in self._noise.values()
             ],
-            self._contrasts @ learned.coordinates[0, 4 : 4 + self.bands],
+            self._contrasts @ learned.coordinates[0, 6 : 6 + self.bands],
         ]
         covariance = np.eye(len(shape) + self._scales)
         outer = np.ix_(self.outer, self.outer)
@@ -169,14 +173,14 @@ class Target:
         }
         none = np.zeros((len(x), 1))
         total, share = at.get("sigma", at.get("scatter", none)), at.get("night", none)
-        night = total * np.sqrt(share)
+        night, rest, share = total * np.sqrt(share), total * np.sqrt(1 - share), at.get("block", 0)
         ratios = np.exp(np.clip(scales.BAND * x[:, len(at) :] @ self._contrasts, -20, 20))
-        own = total * np.sqrt(1 - share) * ratios
-        whole = np.sqrt(own**2 + night**2)
-        if self.survey.factor:
-            night = night * self.survey.typical[0]
-        table = np.hstack([night, at.get("apparition", none), at.get("shape", none), own])
-        return table, at | {"sigma": whole, "scatter": whole, "night": night}
+        block, own = rest * np.sqrt(share), rest * np.sqrt(1 - share) * ratios
+        whole = np.sqrt(own**2 + block**2 + night**2)
+        unit = self.survey.typical[0] if self.survey.factor else 1
+        at |= {"sigma": whole, "scatter": whole, "night": unit * night, "block": unit * block}
+        shared = [at.get(name, none) for name in ("shape", *scales.SHARED)]
+        return np.hstack([*shared, own]), at
 
     def evaluate(self, x: Floats, pool: Executor | None = None) -> tuple[Floats, Floats]:
         """The log density at each point, and a record of it for `quantities`."""
@@ -212,6 +216,10 @@ class Target:
         params = admissible(self.model, rest[:, :1], rest[:, 1:], lever, self._low, self._high)
         _, noise = self._noise_at(x)
         found = {name: params[..., j] for j, name in enumerate(self.model.names)}
+        if self.bands > 1:
+            colour = self.learned.colours(rest[:, :1], rest[:, 1:], self.survey.reference)
+            widening = scales.RECURRENCE - 1 if self.survey.in_blocks[0] else 0
+            found["colour"] = colour + widening * (colour - colour.mean(axis=0))
         return found | {
             name: np.broadcast_to(noise[name], params.shape[:2]) for name in self.noise_names
         }
