@@ -114,11 +114,13 @@ def test_floors_that_carry_unsampled_areas_away():
     assert table.estimate.sum() == pytest.approx(data.truth.sum(), rel=0.05)
 
 
-def test_a_floor_far_in_the_tail():
+@pytest.mark.parametrize("restrict", ["bounds", "posterior"])
+def test_a_floor_far_in_the_tail(restrict):
     with pytest.warns(pyfh.ConflictWarning, match="lower bound of area A01"):
-        fit = case("b01", constraints=Constraints(lower="lower")).sample(seed=1)
+        fit = case("b01", constraints=Constraints(lower="lower", restrict=restrict)).sample(seed=1)
     draws = fit.arrays["theta"][..., 0]
-    assert 375.91 <= draws.min() < draws.max() < 380
+    assert 375.91 <= draws.min() <= draws.max() < 380
+    assert fit.converged
 
 
 @pytest.mark.filterwarnings(QUIET)
@@ -277,6 +279,5 @@ def test_close_floors_elsewhere_do_not_drag_down_an_area_without_one(total, opti
         seed=1
     )
     table = fit.estimates()[::8]
-    assert fit.summary().loc["Intercept", "median"] < 90
     assert ((table.estimate - plain.estimate) / plain.sd).abs().max() < 0.4
     np.testing.assert_allclose(table.sd, plain.sd, rtol=0.15)

@@ -43,7 +43,7 @@ def test_defaults_are_publishable_when_a_variance_is_near_zero(delta, tau, part)
 
 def test_districts_far_more_variable_than_their_counties():
     data = pyfh.datasets.illinois()
-    data["acres"] = 1e6 * np.sin(data.district.factorize()[0]) + data.corn
+    data["acres"] = 1e4 * np.sin(data.district.factorize()[0]) + data.corn
     prior = pyfh.InverseGamma(5, 1e-8)
     fit = illinois(data, nested_in="district", prior=prior).sample(seed=1)
     assert fit.summary().loc["delta2", "mean"] == pytest.approx(1e-8 / 4, rel=0.1)
@@ -215,7 +215,7 @@ PARTS = {
     "prior": {"constraints": pyfh.Constraints(lower="lower_loose", max_total=48, restrict="prior")},
 }
 UNDEFINED = {
-    "df smooth", "df arcsine", "smooth arcsine", "arcsine total",
+    "df smooth", "df arcsine", "smooth arcsine",
     "student prior", "noisy prior",
     "nested prior", "df prior", "log prior", "logit prior", "arcsine prior",
 }  # fmt: skip

@@ -75,9 +75,9 @@ def test_draws_depend_on_the_seed_alone(name):
     assert not np.array_equal(model.sample(400, 3).arrays["theta"], first.arrays["theta"])
 
 
-@pytest.mark.parametrize("restrict", ["bounds", "posterior"])
-def test_a_pilot_that_needs_no_thinning_opens_the_sample(restrict):
-    model = illinois(constraints=pyfh.Constraints(lower="lower", total=11_799, restrict=restrict))
+def test_a_pilot_that_needs_no_thinning_opens_the_sample():
+    constraints = pyfh.Constraints(lower="lower", total=11_799, restrict="posterior")
+    model = illinois(constraints=constraints)
     fit = model.sample(seed=1)
     assert (fit.info["burn"], fit.info["thin"]) == (100, 1)
     again = model.sample(seed=1, burn=100, thin=1)

@@ -215,10 +215,9 @@ def test_the_callers_table_is_neither_changed_nor_followed():
 @pytest.mark.parametrize(
     ("options", "call", "message"),
     [
-        ({"df": 5}, lambda m: m.integrate(), "not defined with df"),
-        ({"nested_in": "district"}, lambda m: m.eblup(), "not defined with nested_in"),
+        ({"df": 5}, lambda m: m.eblup(), "not defined with df"),
         ({"transform": "log"}, lambda m: m.eblup(), "not defined with transform"),
-        ({"constraints": pyfh.Constraints(lower=0)}, lambda m: m.integrate(), "constraints"),
+        ({"constraints": pyfh.Constraints(lower=0)}, lambda m: m.eblup(), "constraints"),
         ({"df": 5}, lambda m: m.sample(method="exact"), "takes 'gibbs'"),
         ({}, lambda m: m.sample(method="metropolis"), "does not fit"),
         ({}, lambda m: m.sample(sweeps=3), "sweeps= is for"),

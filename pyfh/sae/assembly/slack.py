@@ -14,6 +14,8 @@ from pyfh.sae.region.constraints import Constraints, Region, Totals, link_bounds
 
 # A bound this many sds from an area's prediction says next to nothing of it.
 _FAR = 3.0
+# A bound is a stray if its slack is clearly more than this many times the median slack.
+_STRAY = 6.0
 # Bounds become a covariate if this share of them is near, and there are this many to spare.
 _NEAR_SHARE, _SPARE = 0.1, 3
 # A link bends over this multiple of the mean slack, but over no more than this many residual sds,
@@ -37,10 +39,13 @@ def nearness(
     softness, slacks, any_near = np.full(len(areas), _MOST_SOFTNESS), {}, False
     for response in range(len(responses) * bool(np.isfinite(bounds).any())):
         among, close = (responses.codes == response) & ~region.fixed, []
-        for sign, bound, given in zip(
+        for sign, side, given in zip(
             (1, -1), bounds, (constraints.lower, constraints.upper), strict=True
         ):
-            used = among & np.isfinite(bound)
+            used = among & np.isfinite(side)
+            if given is not None and used.any():
+                used &= ~_stray(scaled, used, sign, side, np.equal(given, 0))
+            bound = np.where(used, side, -sign * np.inf)
             if not (near := used & _near(scaled, among, sign, bound)).any():
                 continue
             any_near, mean = True, _mean_slack(areas, scaled, region, used, sign, bound)
@@ -53,6 +58,22 @@ def nearness(
             close.sort(key=lambda side: side[:2])
             slacks[response] = Slack(among, [side[2] for side in close], close[0][1], close[0][0])
     return Nearness(any_near, softness, slacks)
+
+
+def _stray(scaled: Scaled, used: Mask, sign: int, bound: Array, zero: Mask) -> Mask:
+    """Bounds that are much further off than the usual one, and so tell nothing of their areas.
+
+    A bound of ``zero`` often stands for no record at all, and gets no benefit of the doubt.
+    """
+    # An unsampled area has only the regression.
+    gaps, variance = sign * (scaled.y - bound), np.where(scaled.sampled, scaled.variance, 1)
+    told = used & ~zero if (used & ~zero).any() else used
+    weights = 1 / (variance[told] + 0.1) * np.where(scaled.sampled[told], 1, 1e-6)
+    usual = np.quantile(gaps[told], 0.5, weights=weights, method="inverted_cdf")
+    usual = max(usual, 0) + np.sum(1 / (variance[told] + 1e-12)) ** -0.5
+    doubtful = zero & ~told
+    gaps = np.where(doubtful, np.maximum(gaps, -sign * bound), gaps - _FAR * np.sqrt(variance))
+    return gaps > np.where(doubtful, 2, _STRAY) * usual
 
 
 def _near(scaled: Scaled, among: Mask, sign: int, bound: Array) -> Mask:

@@ -17,6 +17,8 @@ from pyfh.sae.spec import Spec
 
 # A cell with a smaller standardised variance would lose its residual to rounding.
 _LEAST_VARIANCE = 1e-4
+# One of so few cells can move the parameters' posterior beyond the quadrature's nodes.
+_FEW = 40
 
 
 def _precision(system: System) -> Matrix:
@@ -79,6 +81,9 @@ def residuals(spec: Spec, fitted: pd.Series) -> Residuals:
 def log_predictive_densities(spec: Spec) -> Array:
     """Of each cell of a Gaussian model given the others: the harmonic mean over the parameters."""
     quadrature, system = quadrature_of(spec), System(spec, data_sites(spec, _LEAST_VARIANCE))
-    z, share = _predictions(system, quadrature.nodes)
+    points, weights = quadrature.nodes, quadrature.weights()
+    if len(spec.areas) <= _FEW:
+        points, weights = quadrature.points, quadrature.point_weights
+    z, share = _predictions(system, points)
     densities = (np.log(_precision(system).diagonal()[:, None] * share / (2 * np.pi)) - z**2) / 2
-    return -logsumexp(-densities, axis=1, b=quadrature.weights()) - np.log(spec.scaled.unit)
+    return -logsumexp(-densities, axis=1, b=weights) - np.log(spec.scaled.unit)

@@ -57,12 +57,12 @@ class Variance(Parameter):
     @property
     def limits(self) -> tuple[float, float]:  # type: ignore[override]
         least = self.prior.least / self.unit**2
-        return (log(least) if least else -30.0), 14.0
+        return (log(least) if least else min(-30.0, self.start - 10)), 14.0
 
     @property
     def start(self) -> float:  # type: ignore[override]
         """At most the prior's median, since close bounds can make that tiny."""
-        median = self.prior.scale / self.unit**2
+        median = (self.prior.scale or self.prior.rate / (self.prior.shape or 1)) / self.unit**2
         return min(-1.0, log(median)) if median else -1.0
 
     def value(self, x: Array) -> Array:

@@ -45,8 +45,9 @@ class CloseBounds(Bounding):
         return {"Bounds": "a link; they lie close to the estimates, so they are a covariate too"}
 
     def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        """An inverse gamma whose mean is the variance that the bound explains elsewhere."""
         return [
-            Variance(f"unbounded {k}", VariancePrior(1, scale=variance), 1)
+            Variance(f"unbounded {k}", VariancePrior(3, rate=2 * variance), 1)
             for k, slack in enumerate(self.slacks)
             if (variance := _missing_variance(scaled, slack))
         ]

@@ -35,6 +35,11 @@ class Cells(NamedTuple):
     precision: Array
     family: Family
 
+    def uncut(self) -> "Cells":
+        """Without the bounds that truncate, so that such a cell's η is its t."""
+        lower, upper = np.where(self.cut, [[-np.inf], [np.inf]], [self.lower, self.upper])
+        return self._replace(lower=lower, upper=upper, lift=0 * self.lift)
+
 
 def data(spec: Spec) -> tuple[Array, Array]:
     """The standardised direct estimates and their variances. What constraints fix is known."""
@@ -44,6 +49,8 @@ def data(spec: Spec) -> tuple[Array, Array]:
     variance = np.where(scaled.sampled, scaled.variance, np.inf)
     # No link reaches its bound, so an area that is held there says nothing of the parameters.
     silent = ((lower <= low) | (upper >= high)) & ~spec.areas.exact
+    # Unless the others are too few to tell them.
+    silent &= np.count_nonzero((scaled.sampled | fixed) & ~silent) > scaled.X.shape[1] + 4
     return y, np.where(fixed, np.where(silent, np.inf, 0), variance)
 
 

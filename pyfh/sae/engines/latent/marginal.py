@@ -7,6 +7,7 @@ import numpy as np
 
 from pyfh.mcmc.mixture import Mixture
 from pyfh.posterior import Array
+from pyfh.sae.core.field import Variance
 from pyfh.sae.engines.latent.search import Peak, summit
 from pyfh.sae.engines.latent.system import System
 
@@ -14,6 +15,8 @@ from pyfh.sae.engines.latent.system import System
 COSTLY = 3e5
 # The error that an interpolated log density may have near its peak.
 _TOLERANCE = 0.005
+# Above this sd of its log, a variance's likelihood is too far from any polynomial.
+_WIDE = 0.3
 #: The degrees of freedom of the t's that propose the parameters.
 PROPOSAL_DF = 7.0
 
@@ -58,6 +61,9 @@ class Interpolant:
         self._centre, self._level = np.average(smooth, 0, weights), likelihood.max()
         spread = np.cov(smooth.T, aweights=weights, ddof=0) + 1e-14 * np.eye(points.shape[1])
         self._whiten = np.linalg.inv(np.linalg.cholesky(spread)).T / 2
+        self._middle = np.median(points, axis=0)
+        variances = [isinstance(x, Variance) for x in self._prior.parameters]
+        self._wide = variances & (points.std(axis=0) > _WIDE)
         basis = self._basis(points) * weights[:, None]
         self._error = np.inf
         if len(basis) < 1.5 * basis.shape[1]:
@@ -78,7 +84,11 @@ class Interpolant:
         return np.column_stack([parameter.smooth(x) for parameter, x in columns])
 
     def _basis(self, points: Array) -> Array:
-        return polynomials((self._smooth(points) - self._centre) @ self._whiten, 130)
+        smooth = polynomials((self._smooth(points) - self._centre) @ self._whiten, 130)
+        # A variance v of few effects has a log likelihood like -Σ log(v + vₖ)/2 - S/2v.
+        d = (np.clip(points, *self._prior.limits) - self._middle)[:, self._wide]
+        bends = (np.logaddexp(d, k) for k in range(-8, 3, 2))
+        return np.column_stack([smooth, d, np.exp(-np.maximum(d, -8)), *bends])
 
     @property
     def useful(self) -> bool:

@@ -4,15 +4,17 @@ A sweep finds each cell's marginal under the sites, swaps its own site for its t
 bounds and curve, and chooses the site that gives the marginal the moments which result.
 """
 
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from pyfh.errors import SamplingError
 from pyfh.posterior import Array
 from pyfh.sae.core.sparse import LANES
 from pyfh.sae.engines.latent._cells import Evaluator
-from pyfh.sae.engines.latent.cells import Cells, cells_of
+from pyfh.sae.engines.latent.cells import KNOWN, Cells, cells_of
 from pyfh.sae.engines.latent.marginal import Marginal
 from pyfh.sae.engines.latent.search import Peak, climb, summit
 from pyfh.sae.engines.latent.system import Coupling, Projection, Sites, System, data_sites
@@ -25,9 +27,12 @@ _MOST_CHANGE = 6.0
 _SOFTNESS = 0.35
 # Sites are trusted this far from where they were fitted, in any parameter's coordinate.
 _REACH = 1.5
-_MOST_ROUNDS, _SWEEPS = 14, 3
+_MOST_ROUNDS = 14
 # The sites have settled when a sweep would move all the cells together by this many sds.
 _SETTLED = 0.2
+# A step has overshot if it leaves them this many times as far from that, and they are lost beyond
+# this many sds for each cell.
+_OVERSHOT, _LOST = 3.0, 1.0
 
 
 @cache
@@ -67,6 +72,8 @@ class Propagation:
     def adopt(self, cells: Cells) -> None:
         self.cells, self.evaluator = cells, Evaluator(cells)
         bounded = np.isfinite([cells.lower, cells.upper]).any()
+        # Bounds this close would make a site so sharp that the factor lost the rest to rounding.
+        self._pinched = cells.cut & (cells.upper - cells.lower < np.sqrt(12 * KNOWN))
         self._nodes = _hermite(21 if bounded or cells.family.kind == "student" else 11)
 
     def sweep(self, sites: Sites, points: Array) -> Sweep:
@@ -78,15 +85,23 @@ class Propagation:
         # A cell that the totals all but fix has a variance that is only rounding.
         variance = np.maximum(variance, 1e-14)
         old, sd = sites.in_lanes().about(mean), np.sqrt(variance)
+        cells, fitting = self.cells, _SOFTNESS * sd.mean(axis=1)
+        if (blunt := cells.cut & (cells.softness > 3 * fitting)).any():
+            # Such a bend would carry the nodes far from the marginal.
+            softness = np.where(blunt, fitting, cells.softness)
+            self.adopt(cells._replace(softness=softness, lift=cells.lift * ~blunt))
         tilt = -(self._shares @ x[system.multipliers])
         given = np.array([mean, sd, old.gradient, old.curvature, tilt, old.level, old.gain])
         sums = self.evaluator.tilted(given, *self._nodes)
         shift, square, value, product, z = sums[2:] / sums[1]
         spread = np.maximum(square - shift**2, 1e-12 * variance)
+        gain = np.maximum((product - value * shift) / spread, old.gain / _MOST_CHANGE)
+        # Where the nodes all fall on a bound, they cannot show a slope.
+        gain = np.where(self.cells.cut[:, None] & (spread < 1e-6 * variance), old.gain, gain)
+        spread[self._pinched] = KNOWN
         limited = np.clip(spread, variance / _MOST_CHANGE, variance * _MOST_CHANGE)
         curvature = np.maximum(old.curvature + 1 / limited - 1 / variance, 0)
         cavity = np.maximum(1 / variance - old.curvature, 0)
-        gain = np.maximum((product - value * shift) / spread, old.gain / _MOST_CHANGE)
         gradient = old.gradient + (cavity + curvature) * shift
         new = Sites(mean, gradient, curvature, old.level + value - gain * shift, gain)
 
@@ -132,31 +147,41 @@ class Approximation:
     They are the average of those at four ``points`` around the ``peak`` of their own posterior.
     """
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, sweeps: int = 3, longest: float = 0.9) -> None:
+        """So many ``sweeps`` follow each climb, and go at most the ``longest`` share of the way."""
         self._spec, cells = spec, cells_of(spec)
         sites, cells = _first_sites(spec, cells)
         self.propagation = Propagation(System(spec, sites), cells)
-        self.system, share = self.propagation.system, 1.0
-        point, moved = summit(self.system, 0.5).point, np.inf
+        self.system, self._share, self._longest = self.propagation.system, 1.0, longest
+        point, self.moved = summit(self.system, 0.5).point, np.inf
         for _ in range(_MOST_ROUNDS):
             near = np.clip(point + np.array([[-_REACH], [_REACH]]), *self.system.prior.limits)
             self.peak = climb(self.system.log_posterior, point, near, 0.02)
             step, point = self.peak.point - point, self.peak.point
-            if moved < _SETTLED and step @ self.peak.curvature @ step < 0.25:
+            if self.moved < _SETTLED and step @ self.peak.curvature @ step < 0.25:
                 break
-            self.points, moved = _around(self.peak), np.inf
-            for _ in range(_SWEEPS):
-                sweep = self.propagation.sweep(sites, self.points)
-                old, new = _pooled(sweep.old), _pooled(sweep.new)
-                self.variance, before = sweep.variance.mean(axis=1), moved
-                moved = distance(old, new, self.variance)
-                # Cells that are updated together can overshoot.
-                share = max(share / 2, 0.2) if moved > before else min(1.2 * share, 0.9)
-                sites = self._coupled(blend(old, new, share if moved > _SETTLED else 1))
-                moved += self._reshape(sweep)
-                if moved < _SETTLED:
-                    break
-            self.system = self.system.with_sites(sites)
+            self.points = _around(self.peak)
+            self.system = self.system.with_sites(self._refined(self.system.sites, sweeps))
+
+    def _refined(self, sites: Sites, sweeps: int) -> Sites:
+        self.moved, last = np.inf, (sites, sites)
+        for _ in range(sweeps):
+            sweep = self.propagation.sweep(sites, self.points)
+            old, new = _pooled(sweep.old), _pooled(sweep.new)
+            moved = distance(old, new, sweep.variance.mean(axis=1))
+            if not moved <= _OVERSHOT * max(self.moved, 1):
+                # As in Newton's method, a step onto the flat of a link is taken back.
+                self._share /= 3
+                sites = self._coupled(blend(*last, self._share))
+                continue
+            # Cells that are updated together can overshoot.
+            share = max(self._share / 2, 0.2) if moved > self.moved else 1.2 * self._share
+            self._share, last = min(share, self._longest), (old, new)
+            sites = self._coupled(blend(old, new, self._share if moved > _SETTLED else 1))
+            self.variance, self.moved = sweep.variance.mean(axis=1), moved + self._reshape(sweep)
+            if self.moved < _SETTLED:
+                break
+        return sites
 
     @property
     def cells(self) -> Cells:
@@ -201,7 +226,7 @@ def _first_sites(spec: Spec, cells: Cells) -> tuple[Sites, Cells]:
     margin = np.minimum(2 * cells.softness, (cells.upper - cells.lower) / 2)
     shrunken = sites.mean * sites.curvature * sd**2
     sites = sites.about(np.clip(shrunken, cells.lower + margin, cells.upper - margin))
-    level, gain = Evaluator(cells).at(sites.in_lanes().mean)[2:4, :, 0]
+    level, gain = Evaluator(cells.uncut()).at(sites.in_lanes().mean)[2:4, :, 0]
     # Data beyond a bound would drag the first fit onto the flat of the link.
     beyond = ~cells.cut & (sites.mean != shrunken) & (sites.gradient * (sites.mean - shrunken) < 0)
     gradient = np.where(beyond, 0, sites.gradient)
@@ -218,7 +243,12 @@ def _around(peak: Peak) -> Array:
 
 @once
 def approximation_of(spec: Spec) -> Approximation:
-    return Approximation(spec)
+    """Bounds that a total all but pins an area to need many short steps."""
+    with np.errstate(all="ignore"):
+        with suppress(SamplingError):
+            if (found := Approximation(spec)).moved < _LOST * np.sqrt(len(found.variance)):
+                return found
+        return Approximation(spec, 25, 0.3)
 
 
 @once

@@ -97,9 +97,8 @@ class TiltedQuadrature(LatentQuadrature):
         u = low + (high - low) * np.linspace(0, 1, 96 if bounded else 48)
         self._eta, self._widths = mean + unit * np.sinh(u), unit * np.cosh(u) * (u[:, 1:2] - low)
         self._widths[:, [0, -1]] /= 2
-        lower, upper = np.where(cells.cut, [[-np.inf], [np.inf]], [cells.lower, cells.upper])
-        evaluator = Evaluator(cells._replace(lower=lower, upper=upper, lift=0 * cells.lift))
-        eta, found = np.zeros((len(lower), LANES)), np.empty((3, *u.shape))
+        evaluator = Evaluator(cells.uncut())
+        eta, found = np.zeros((len(cells.lower), LANES)), np.empty((3, *u.shape))
         for lanes in in_fours(u.shape[1]):
             eta[:n] = self._eta[:, lanes]
             found[..., lanes] = evaluator.at(eta)[::2, :n]
