@@ -1,16 +1,13 @@
-"""Phase curves, against NumPy written for the one model, emcee, SciPy and an earlier pyfh."""
+"""Phase curves, against NumPy written for the one model, emcee and SciPy."""
 
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-import pyfh
-from pyfh.phase import PhaseCurve, evaluate, fit_objects, functions
-from r_compare.checkouts import InCheckout, baseline
+from pyfh.phase import PhaseCurve, evaluate, fit_objects, functions, sample_objects
 from r_compare.parity import Check, compare_draws, compare_values
 from r_compare.registry import benchmark, parity
 from r_compare.timing import Python, Race, Target, smallest_ess
@@ -256,18 +253,17 @@ def best_fits(quick: bool) -> Iterator[Race]:
 
 @benchmark("phase-survey")
 def survey_posteriors(quick: bool) -> Iterator[Race]:
-    """Against commit 444d567 if PYFH_BASELINE names a folder in which that is built."""
     objects = 4 if quick else 16
     name, table = sky_survey(objects)
-    code = "import pyfh.phase; pyfh.phase.sample_objects(table, seed=seed, progress=False)"
-    earlier = baseline(code, table, objects)
+
+    def sample(seed: int) -> object:
+        return sample_objects(table, seed=seed, progress=False)
+
     yield Race(
         f"H,G1,G2 posterior of a survey's object, {name}",
-        [InCheckout("pyfh", Path(pyfh.__file__).parents[1], code, table, work=objects), *earlier],
-        [Target(rival.name, 4) for rival in earlier],
+        [Python("pyfh", sample, work=objects)],
         note=(
             f"The time for each of {objects} objects, with {len(table) / objects:,.0f} magnitudes "
-            "in four bands, and 4 chains of 1,000 draws. Commit 444d567 samples each band by "
-            "itself and trusts the errors; pyfh fits them together and learns the noise."
+            "in four bands, and 4 chains of 1,000 draws. The bands are fitted together."
         ),
     )
