@@ -115,9 +115,9 @@ def compute(factor: Factor, weights: Array) -> Array:
 
 def batches(weights: Array) -> Array:
     """From (term, matrix) to (batch, term, 4). The last matrix fills up the last batch."""
-    count = weights.shape[1]
-    padded = weights[:, np.minimum(np.arange(count + -count % LANES), count - 1)]
-    return np.ascontiguousarray(padded.reshape(len(weights), -1, LANES).swapaxes(0, 1))
+    count, fours = weights.shape[1], -(-weights.shape[1] // LANES)
+    padded = weights[:, np.minimum(np.arange(fours * LANES), count - 1)]
+    return np.ascontiguousarray(padded.reshape(len(weights), fours, LANES).swapaxes(0, 1))
 
 
 def in_fours(count: int) -> Iterator[slice]:

@@ -384,6 +384,8 @@ def _combined(each: list[Groups]) -> Groups:
 
 
 def _by_group(amounts: pd.Series, groups: Groups, argument: str) -> Array:
+    if groups.labels.nlevels == 1 < amounts.index.nlevels:
+        amounts = amounts.set_axis([", ".join(map(str, key)) for key in amounts.index])
     if groups.labels.nlevels == amounts.index.nlevels == 1:
         places = match_codes(amounts.index, groups.labels)
     else:

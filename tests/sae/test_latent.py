@@ -1,0 +1,92 @@
+"""The latent Gaussian engine as a whole: its approximation, its link, and its time limit."""
+
+import numpy as np
+import pytest
+
+import pyfh
+from pyfh import Constraints
+from pyfh.sae.engines import sampler
+from tests.sae.common import QUIET, TOTAL, assert_moments, illinois
+
+pytestmark = pytest.mark.filterwarnings(QUIET)
+
+
+def crops(**options):
+    data, neighbours = pyfh.datasets.crops()
+    data, effects = data[data.year == 2024], [pyfh.BYM2(neighbours)]
+    return pyfh.FayHerriot(
+        "crop_yield ~ soil", data, se="yield_se", area="county", effects=effects, **options
+    )
+
+
+def proportions(**options):
+    data = pyfh.datasets.illinois()
+    data["p"] = np.random.default_rng(1).binomial(20, data.truth / 600) / 20
+    return pyfh.FayHerriot("p ~ corn", data, size=20, statistic="proportion", **options)
+
+
+MODELS = {
+    "loose floors": lambda: illinois(constraints=Constraints(lower="lower_loose")),
+    "floors and a total": lambda: illinois(constraints=Constraints(lower="lower", total=TOTAL)),
+    "conditioned": lambda: illinois(
+        constraints=Constraints(lower="lower_loose", max_total=TOTAL, restrict="posterior")
+    ),
+    "log total": lambda: illinois(transform="log", constraints=Constraints(total=TOTAL)),
+    "estimated variances": lambda: illinois(df=5, nested_in="district"),
+    "noisy": lambda: illinois(covariate_se={"corn": 0.3}),
+    "t in space": lambda: crops(residual=pyfh.StudentT(4)),
+    "proportions": proportions,
+    "proportions with a total": lambda: proportions(constraints=Constraints(total=TOTAL / 600)),
+}
+HARD = "floors and a total", "t in space"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_integrate_is_near_a_long_chain(name):
+    model = MODELS[name]()
+    ours, theirs = model.integrate().estimates(), model.sample(10_000, seed=1, thin=2).estimates()
+    gaps = (ours - theirs).div(theirs.sd, axis=0).abs().max()
+    # These are the figures of docs/methods.md.
+    assert gaps[["estimate", "sd"]].max() < (0.1 if name in HARD else 0.04)
+    assert gaps[["ci_low", "ci_high"]].max() < (0.45 if name in HARD else 0.13)
+
+
+def test_a_far_bound_changes_nothing():
+    plain = illinois().integrate()
+    fit = illinois(constraints=Constraints(lower=-500, upper=1000)).sample(4000, seed=1)
+    assert_moments(fit.arrays["theta"], *plain.estimates()[["estimate", "sd"]].T.to_numpy())
+    assert_moments(fit.arrays["beta"], *plain.summary()[["mean", "sd"]][:3].T.to_numpy())
+
+
+@pytest.mark.parametrize("floors", ["lower_loose", "lower", "lower_tight"])
+def test_under_close_floors_the_coefficients_still_describe_the_truth(floors):
+    data = pyfh.datasets.illinois()
+    X = np.column_stack([np.ones(102), data.corn, data.soybeans])
+    found = illinois(constraints=Constraints(lower=floors)).sample(seed=1).summary()[:3]
+    assert (np.abs(found["mean"] - np.linalg.lstsq(X, data.truth)[0]) < 3 * found.sd).all()
+
+
+def test_a_floor_of_zero_among_close_floors_says_nothing_of_its_area():
+    data = pyfh.datasets.illinois()
+    blank, zero = (
+        illinois(constraints=Constraints(lower=data.lower.where(data.index % 5 > 0, none)))
+        .integrate()
+        .estimates()
+        for none in (np.nan, 0)
+    )
+    assert ((zero - blank).div(blank.sd, axis=0)[["estimate", "sd"]].abs() < 0.05).all(axis=None)
+
+
+@pytest.mark.parametrize("restrict", ["bounds", "posterior"])
+def test_a_fit_that_runs_out_of_time_stops_and_says_so(restrict, monkeypatch, tmp_path):
+    model = illinois(constraints=Constraints(lower="lower", total=TOTAL, restrict=restrict))
+    # By this clock, every reading is an hour after the last.
+    hours = iter(range(10**9, 10**10, 3600))
+    monkeypatch.setattr(sampler, "perf_counter", lambda: next(hours))
+    with pytest.warns(pyfh.ConvergenceWarning, match="time limit"):
+        fit = model.sample(seed=1)
+    assert fit.arrays["theta"].shape[1] < 1000
+    np.testing.assert_allclose(fit.arrays["theta"].sum(axis=-1), TOTAL)
+    fit.save(tmp_path / "fit.pyfh")
+    assert not fit.converged
+    assert not pyfh.load(tmp_path / "fit.pyfh").converged

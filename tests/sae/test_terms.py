@@ -1,0 +1,112 @@
+"""Random effects and smooths in a formula."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import pyfh
+from pyfh.sae.inputs.terms import Term, without_terms
+from tests.sae.common import QUIET, assert_moments
+
+pytestmark = pytest.mark.filterwarnings(QUIET)
+
+
+def cells(n=36):
+    rng = np.random.default_rng(2)
+    a, b, x = np.arange(n) % 6, np.arange(n) // 6 % 3, rng.normal(size=n)
+    y = 1 + x + rng.normal(size=6)[a] + x * rng.normal(size=3)[b] + rng.normal(size=n)
+    return pd.DataFrame({"a": a, "b": b, "x": x, "y": y, "se": rng.uniform(0.5, 1, n)})
+
+
+def model(formula, data=None, **options):
+    data = cells() if data is None else data
+    return pyfh.FayHerriot(formula, data, se="se", likelihood="normal", **options)
+
+
+@pytest.mark.parametrize(
+    ("formula", "fixed", "terms"),
+    [
+        ("y ~ x + (1 | a)", "y ~ x", [(("a",), None)]),
+        ("y ~ (1|a/b)", "y ~ 1", [(("a",), None), (("a", "b"), None)]),
+        ("y ~ (1 | a:`b c`) + x - 1", "y ~ x - 1", [(("a", "b c"), None)]),
+        ("y ~ x + (0 + x | a)", "y ~ x", [(("a",), "x")]),
+        ("y ~ x + (x || a)", "y ~ x", [(("a",), None), (("a",), "x")]),
+        ("y ~ s(log(x))", "y ~ log(x)", [((), "log(x)")]),
+        ("y ~ (x > 1 | a > 2)", "y ~ (x > 1 | a > 2)", []),
+    ],
+)
+def test_terms_are_read_as_in_lme4(formula, fixed, terms):
+    left, found = without_terms(formula)
+    assert (left.split(), found) == (fixed.split(), [Term(*term) for term in terms])
+
+
+def test_crossed_effects_and_slopes_against_dense_quadrature():
+    data, prior = cells(), pyfh.InverseGamma(3, 2)
+    X, slopes = np.column_stack([np.ones(36), data.x]), pd.get_dummies(data.b) * data[["x"]].values
+    shapes = [np.eye(36), np.equal.outer(*[data.a.values] * 2), slopes @ slopes.T]
+    logs = np.array(np.meshgrid(*[np.linspace(-3.5, 4, 22)] * 3)).reshape(3, -1).T
+    psi = data.se.values**2
+    W = np.linalg.inv(np.tensordot(np.exp(logs), np.array(shapes, float), 1) + np.diag(psi))
+    information = X.T @ W @ X
+    P = W - W @ X @ np.linalg.solve(information, X.T @ W)
+    heights = (
+        np.linalg.slogdet(W)[1] - np.linalg.slogdet(information)[1] - P @ data.y.values @ data.y
+    )
+    weights = special.softmax(heights / 2 - (3 * logs + 2 * np.exp(-logs)).sum(axis=1))
+    means = data.y.values - psi * (P @ data.y.values)
+    mean = weights @ means
+    sd = np.sqrt(weights @ (psi - psi**2 * np.einsum("kii->ki", P) + (means - mean) ** 2))
+
+    found = model("y ~ x + (1 | a) + (0 + x | b)", prior=prior, tau_prior=prior)
+    table = found.integrate().estimates()
+    np.testing.assert_allclose((table.estimate - mean) / sd, 0, atol=0.01)
+    np.testing.assert_allclose(table.sd, sd, rtol=0.005)
+    fit = found.sample(4000, seed=1)
+    assert_moments(fit.arrays["theta"], mean, sd)
+    variances = [fit.arrays[name] for name in ("delta2", "tau2[a]", "tau2[x | b]")]
+    centre = weights @ logs
+    assert_moments(np.log(np.stack(variances, -1)), centre, (weights @ (logs - centre) ** 2) ** 0.5)
+    assert fit.draws["u[a]"].shape == (4, 4000, 6)
+
+
+def test_several_columns_in_nested_in_are_levels():
+    prior = pyfh.HalfCauchy(1)
+    ours = model("y ~ x", nested_in=["a", "b"], tau_prior=prior).integrate().estimates()
+    theirs = model("y ~ x + (1 | a/b)", tau_prior=prior).integrate().estimates()
+    pd.testing.assert_frame_equal(ours, theirs, atol=0.01)
+
+
+@pytest.mark.parametrize("bend", [0, 1])
+def test_a_smooth_finds_a_curve_and_costs_little_on_a_line(bend):
+    rng = np.random.default_rng(1)
+    x = rng.uniform(-3, 3, 300)
+    truth = x + 2 * bend * np.sin(2 * x) + rng.normal(0, 0.3, 300)
+    data = pd.DataFrame({"x": x, "y": rng.normal(truth), "se": 1})
+    smooth, line = (model(f, data).integrate().estimates() for f in ("y ~ s(x)", "y ~ x"))
+    ratio = (smooth.estimate - truth).std() / (line.estimate - truth).std()
+    assert ratio < (0.55 if bend else 1.05)
+    assert ((smooth.ci_low < truth) & (truth < smooth.ci_high)).mean() > 0.88
+
+
+def test_terms_are_saved(tmp_path):
+    fit = model("y ~ s(x) + (1 | a/b)").sample(100, seed=1)
+    fit.save(tmp_path / "fit.pyfh")
+    back = pyfh.load(tmp_path / "fit.pyfh")
+    pd.testing.assert_frame_equal(back.summary(), fit.summary())
+    np.testing.assert_array_equal(back.model.sample(100, seed=1).draws.theta, fit.draws.theta)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("(x | a)", "independent ones"),
+        ("s(x, k=4)", "one covariate"),
+        ("s(b)", "four or more"),
+        ("(1 | se)", "fewer than there are rows"),
+        ("(1 | nowhere)", "nowhere"),
+    ],
+)
+def test_a_term_that_cannot_work_says_why(term, message):
+    with pytest.raises(pyfh.InputError, match=message):
+        model(f"y ~ {term}")
