@@ -22,6 +22,7 @@ from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect
 from pyfh.sae.engines import choice
+from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
@@ -142,6 +143,10 @@ class Model:
 
     def __repr__(self) -> str:
         return str(self.spec)
+
+    def fit_of(self, draws: Draws) -> Fit:
+        """The fit that has these draws."""
+        return Fit(draws, self)
 
     def _derived(self, fit: Fit) -> Fit:
         """The fit that the user gets, from the one that was sampled."""

@@ -178,9 +178,9 @@ class Spec:
         words = [word for word in words if word not in ("time", "several responses")]
         kind = "Fay-Herriot" if areas.within is None else "Unit-level"
         if "indicator" in self.arguments:
-            words.insert(
-                0, f"{self.arguments['indicator']}, from log(y + {self.arguments['shift']:.5g})"
-            )
+            shift = self.arguments["shift"]
+            scale = "normal scores" if shift is None else f"log(y + {shift:.5g})"
+            words.insert(0, f"{self.arguments['indicator']}, from {scale}")
         if self.arguments["statistic"]:
             words.insert(0, f"a {self.arguments['statistic']}")
         if self.constrained and self.constraints.restrict != "bounds":

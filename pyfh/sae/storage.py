@@ -13,7 +13,6 @@ from pyfh.sae.assembly.table import ROUNDING_NOISE
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import archive
 from pyfh.sae.fit.result import AreaResult
-from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.models import FayHerriot
 
 
@@ -71,7 +70,7 @@ def _rebuild(stored: dict[str, Any]) -> AreaResult:
         if stored["draws"] is not None:
             if stored["draws"]["theta"].shape[2:] != (len(model.areas),):
                 raise ValueError("its draws do not match its areas")
-            return Fit(Draws(model.spec, stored["draws"], info), model)
+            return model.fit_of(Draws(model.spec, stored["draws"], info))
         fit = model.integrate() if info["method"] == "integrate" else model.eblup(info["method"])
     for record in info.get("benchmarks", []):
         fit = fit.replayed(record)
