@@ -1,7 +1,8 @@
 """The model for a survey's own records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,15 +15,16 @@ from pyfh.sae.assembly.responses import require_stackable, require_unitless
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
-from pyfh.sae.inputs.columns import Column
+from pyfh.sae.inputs.columns import Column, Columns
 from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.models import Model
 from pyfh.sae.records import binary, continuous
 from pyfh.sae.records.census import Census
 from pyfh.sae.records.frame import areas_of_census
-from pyfh.sae.records.indicators import Indicator
-from pyfh.sae.records.mapping import Mapping
+from pyfh.sae.records.indicators import Indicator, Kind, read_indicators
 from pyfh.sae.records.nested import Nested
+from pyfh.sae.records.prediction.result import Censuses, CensusFit, Shown, shown_spec
+from pyfh.sae.records.prediction.simulation import Prediction, Request, has_many_zeros
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.records.responses import error_correlations
 from pyfh.sae.records.sample import (
@@ -61,16 +63,25 @@ class UnitLevel(Model):
         proportion, and any other a mean.
     weight, strata, cluster
         The design, as columns of the records.
-    indicator, line, quantile, shift
-        With a census, in place of a statistic: ``"headcount"`` or ``"gap"`` below a poverty
-        ``line``, ``"mean"``, a ``"quantile"``, ``"gini"``, or a function of an array of incomes.
-        The model is for log(y + shift); by default the shift is learned.
+    indicator, quantile
+        With a census, in place of a statistic: ``"headcount"``, ``"gap"`` or ``"severity"`` below
+        a poverty line, ``"mean"``, a ``"quantile"``, ``"gini"``, a function of an array of
+        incomes, or a list of these.
+    line, persons
+        The poverty line, as a number or a column, and a column of each household's size.
+    shift
+        Take log(y + shift) to be normal, as Molina and Rao do. By default the shape is learned.
     options
         ``prior``, ``nested_in``, ``tau_prior``, ``residual``, ``time``, ``effects`` and
         ``error_correlation``, as for `FayHerriot`. ``time`` names a column of every table.
     """
 
-    _mapping: Mapping | None = None
+    #: If the census is simulated: the areas' model on each latent scale, and the areas' table.
+    latent: Sequence[Spec] = ()
+    frame: Columns
+    _prediction: Prediction | None = None
+    # What builds the Spec of the records' sums by area, which integrate() and eblup() use.
+    _summed: Callable[[], Spec] | None = None
 
     def __init__(
         self,
@@ -86,8 +97,9 @@ class UnitLevel(Model):
         weight: str | None = None,
         strata: str | None = None,
         cluster: str | None = None,
-        indicator: str | Callable[[Array], float] | None = None,
-        line: float | None = None,
+        indicator: Kind | Sequence[Kind] | None = None,
+        line: float | str | None = None,
+        persons: str | None = None,
         quantile: float | None = None,
         shift: float | None = None,
         constraints: Constraints | None = None,
@@ -102,6 +114,7 @@ class UnitLevel(Model):
             "count": count,
         }
         given |= {"indicator": indicator, "line": line, "quantile": quantile, "shift": shift}
+        given["persons"] = persons
         _check_request(given | options | {"statistic": statistic, "constraints": constraints})
         rows = rows_of(records, "records", "record")
         counted = None if census is None else rows_of(census, "census", "census row")
@@ -116,7 +129,8 @@ class UnitLevel(Model):
             columns.labels,
             dict(with_terms({"nested_in": None, "effects": None} | options, [], columns)),
         )
-        if listed and indicator is not None and time is None and not options.get("effects"):
+        structured = time is not None or options["effects"] or options["nested_in"] is not None
+        if listed and indicator is not None and not structured:
             labels = with_other_areas(rows, area, columns)
         samples = [
             Sample.read(one, rows, area, labels, weight, strata, cluster) for one in alone.values()
@@ -129,7 +143,7 @@ class UnitLevel(Model):
         if counted is None:
             means, sizes = area_means(sample, columns), columns.positive(population, "population")
         else:
-            frame = Census(counted, rows, formula, area, count)
+            frame = Census(counted, rows, formula, area, count, (cluster, strata))
             sizes, means = frame.means(labels)
             frame.note_unmatched(columns)
             columns.refuse(
@@ -143,12 +157,7 @@ class UnitLevel(Model):
         everywhere = replace(columns, labels=labels, rows=None, sheet=None)
         require_plausible(sample, everywhere, means, sizes, census=counted is not None)
 
-        total, stored["population"] = statistic == "total", sizes[: len(areas)]
-
-        def reduce(sample: Sample) -> Reduced:
-            if statistic == "proportion":
-                return binary.reduce(sample, means, sizes)
-            return continuous.reduce(sample, sample.y, means, sizes, total)
+        stored["population"] = sizes[: len(areas)]
 
         if len(alone) > 1:
             if indicator is not None:
@@ -158,23 +167,34 @@ class UnitLevel(Model):
             require_unitless(options.get("prior"))
             if statistic != "proportion" and options.get("error_correlation") is None:
                 options["error_correlation"] = error_correlations(samples, list(cells.slot.labels))
-            self.spec = assemble_responses(
-                cells, [*map(reduce, samples)], constraints, options, stored
-            )
+            each = [_reduced(one, means, sizes, statistic) for one in samples]
+            self.spec = assemble_responses(cells, each, constraints, options, stored)
             return
         if indicator is None:
-            reduced, ones = reduce(sample), np.ones(len(sample.y))
-            sums = Nested.of(sample, sample.y, ones, ones)._asdict()
-            plain = {"sums": sums, "means": means, "population": sizes, "total": total}
-            self.spec = assemble(columns, reduced, constraints, options, stored | {"plain": plain})
-            return
-        if not sample.size[: len(areas)].any():
-            raise InputError("No area of areas= has a record. Include one that does.")
-        wanted = Indicator(indicator, line, quantile)
-        self._mapping = Mapping(sample, frame, labels, len(areas), means, wanted, shift)
-        self._latent = assemble(everywhere, self._mapping.reduced, None, options, stored)
-        named = stored | {"indicator": str(wanted), "shift": self._mapping.shift}
-        self.spec = assemble(columns, self._mapping.shown(), None, options, named)
+            summed = partial(_summed, columns, sample, means, sizes, constraints, options, stored)
+            curved = np.isin(sample.y, (0, 1)).all() or (
+                statistic != "proportion" and has_many_zeros(sample)
+            )
+            if counted is None or constraints is not None or not curved:
+                self.spec = summed()
+                return
+            self._summed, request = summed, Request([Indicator("mean")])
+        else:
+            if not sample.size[: len(areas)].any():
+                raise InputError("No area of areas= has a record. Include one that does.")
+            request = Request(read_indicators(indicator, line, quantile), line, persons, shift)
+            if len(request.indicators) > 1 and time is not None:
+                raise InputError("Several indicators do not combine with time=. Fit each alone.")
+            stored = stored | {"indicator": listing(request.indicators, 20), "shift": shift}
+        self.frame, self._prediction = columns, Prediction(sample, frame, columns, means, request)
+        modelled = columns if len(labels) == len(areas) else everywhere
+        self.latent = [
+            assemble(modelled, layer.reduced, None, options, stored)
+            for layer in self._prediction.layers
+        ]
+        people = self._prediction.people(self._prediction.population.area, len(areas))
+        shown = Shown.of(self._prediction, people, sample.area, statistic == "total", True)
+        self.spec = shown_spec(self.latent[0], columns, shown)
 
     @classmethod
     def from_saved(cls, arguments: dict[str, Any], data: pd.DataFrame | None) -> "UnitLevel":
@@ -186,7 +206,13 @@ class UnitLevel(Model):
         own = ("formula", "statistic", "population", "plain", "indicator", "shift")
         stored = {name: arguments[name] for name in own if name in arguments}
         reduced, constraints = arguments["reduced"], arguments["constraints"]
-        if all(isinstance(value, dict) for value in reduced.values()):
+        if "latent" in arguments:
+            own = arguments["latent"]
+            modelled = read_columns(len(own["area"]), None, None, own["area"], own["time"])
+            options |= {name: own[name] for name in ("time", "nested_in")}
+            model.latent = [assemble(modelled, Reduced(**reduced), None, options, stored)]
+            model.spec = shown_spec(model.latent[0], columns, Shown(**arguments["shown"]))
+        elif all(isinstance(value, dict) for value in reduced.values()):
             cells, each = Stacked.of_responses(columns, list(reduced)), reduced.values()
             model.spec = assemble_responses(
                 cells, [Reduced(**r) for r in each], constraints, options, stored
@@ -196,25 +222,44 @@ class UnitLevel(Model):
         return model
 
     def vetted(self) -> Spec:
-        if "indicator" not in self.arguments:
-            return self.spec
-        if self._mapping is None:
+        if self._prediction is not None:
+            return self.latent[0]
+        if self.latent or "indicator" in self.arguments:
             raise InputError("A saved fit holds no census. Build the model again to sample it.")
-        return self._latent
+        return self.spec
 
     def _derived(self, fit: Fit) -> Fit:
-        if self._mapping is None:
+        if self._prediction is None:
             return fit
-        rng = np.random.default_rng([fit.info["seed"], 0])
-        theta = self._mapping.draws(fit.arrays["theta"], rng)
-        info = fit.info | {"shift": self._mapping.shift}
-        return Fit(Draws(self.spec, fit.arrays | {"theta": theta}, info), self)
+        fits, (chains, draws) = [fit], fit.arrays["theta"].shape[:2]
+        for spec in self.latent[1:]:
+            seed = int(np.random.default_rng([fit.info["seed"], 3]).integers(2**63))
+            fits.append(_OfSpec(spec).sample(draws, chains, seed, threads=1, progress=False))
+        censuses = Censuses.of(self._prediction, fits)
+        theta = censuses.draws(self._prediction.population.area, self.spec)
+        problem = next(filter(None, (x.convergence_problem for x in fits)), None)
+        info = fit.info | {"problem": problem, "censuses": censuses.thetas[0].shape[1]}
+        if self._prediction.request.shift is not None:
+            info["shift"] = self._prediction.request.shift
+        found = CensusFit(Draws(self.spec, fit.arrays | {"theta": theta}, info), self)
+        found.censuses = censuses
+        return found
+
+    def fit_of(self, draws: Draws) -> Fit:
+        """The fit that has these draws."""
+        return (CensusFit if self.latent else Fit)(draws, self)
+
+    def _from_sums(self) -> "UnitLevel":
+        if self._summed is None:
+            self.vetted()
+            raise InputError("An indicator is simulated over the census. Use sample().")
+        model = UnitLevel.__new__(UnitLevel)
+        model.spec = self._summed()
+        return model
 
     def integrate(self) -> "IntegratedFit":
-        """As `FayHerriot.integrate`."""
-        if "indicator" in self.arguments:
-            raise InputError("An indicator is simulated over the census. Use sample().")
-        return super().integrate()
+        """As `FayHerriot.integrate`. It reduces a census to its means."""
+        return self._from_sums().integrate() if self.latent else super().integrate()
 
     def eblup(self, method: str | None = None) -> "EblupFit":
         """The textbook EBLUP and its MSE, by ``"reml"`` (the default) or ``"ml"``.
@@ -225,6 +270,8 @@ class UnitLevel(Model):
         from pyfh.sae.fit.computed import EblupFit
         from pyfh.sae.records.eblup import NestedEblup
 
+        if self.latent and "indicator" not in self.arguments:
+            return self._from_sums().eblup(method)
         given = self.arguments
         refused = [n for n in ("constraints", "nested_in", "indicator") if given.get(n) is not None]
         if refused := refused + [part.keyword for part in self.spec.structures]:
@@ -232,6 +279,33 @@ class UnitLevel(Model):
         eblup = NestedEblup(given["plain"], Reduced(**given["reduced"]), method or "reml")
         spec = assemble(self.spec.columns, eblup.reduced, None, {}, {})
         return EblupFit(replace(spec, arguments=given), self, eblup)
+
+
+class _OfSpec(Model):
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+
+def _reduced(sample: Sample, means: Array, sizes: Array, statistic: str | None) -> Reduced:
+    if statistic == "proportion":
+        return binary.reduce(sample, means, sizes)
+    return continuous.reduce(sample, sample.y, means, sizes, statistic == "total")
+
+
+def _summed(
+    columns: Columns,
+    sample: Sample,
+    means: Array,
+    sizes: Array,
+    constraints: Constraints | None,
+    options: dict[str, Any],
+    stored: dict[str, Any],
+) -> Spec:
+    """The model that needs only the areas' means of the covariates."""
+    reduced, ones = _reduced(sample, means, sizes, stored["statistic"]), np.ones(len(sample.y))
+    plain = {"sums": Nested.of(sample, sample.y, ones, ones)._asdict(), "means": means}
+    plain |= {"population": sizes, "total": stored["statistic"] == "total"}
+    return assemble(columns, reduced, constraints, options, stored | {"plain": plain})
 
 
 def _check_request(given: dict[str, Any]) -> None:
@@ -247,14 +321,14 @@ def _check_request(given: dict[str, Any]) -> None:
     if not isinstance(given.get("time"), str | None):
         raise InputError("time= must be the name of a column, in the records and in the areas.")
     needs = {"count": "census", "indicator": "census"}
-    for name, needed in (needs | dict.fromkeys(["line", "quantile", "shift"], "indicator")).items():
+    needs |= dict.fromkeys(["line", "persons", "quantile", "shift"], "indicator")
+    for name, needed in needs.items():
         if given[name] is not None and given[needed] is None:
             raise InputError(f"{name}= needs {needed}= too.")
     clashes = [
         ("census", "population", "the census counts the units"),
         ("indicator", "statistic", "give one of them"),
         ("indicator", "constraints", "it is not linear in the model, so use fit.benchmark()"),
-        ("indicator", "nested_in", "give the districts as a covariate"),
     ]
     for name, other, reason in clashes:
         if given[name] is not None and given.get(other) is not None:

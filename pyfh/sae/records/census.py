@@ -14,7 +14,7 @@ from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
 from pyfh.sae.inputs.sheet import Sheet
-from pyfh.sae.records.sample import locate
+from pyfh.sae.records.sample import Sample, has, locate
 
 _PIECE = 250_000
 # Just under the factors of usual slips: months for years, or tens for units.
@@ -22,13 +22,23 @@ _OTHER_SCALE = 8
 
 
 class Census:
-    """``count`` names a column that says how many units each row stands for."""
+    """``count`` names a column that says how many units each row stands for.
+
+    ``design`` names the records' columns of clusters and of strata, if they have any.
+    """
 
     def __init__(
-        self, rows: Columns, records: Columns, formula: str, area: str, count: str | None
+        self,
+        rows: Columns,
+        records: Columns,
+        formula: str,
+        area: str,
+        count: str | None,
+        design: tuple[str | None, str | None] = (None, None),
     ) -> None:
         assert rows.data is not None and records.data is not None
-        self._rows, self._records, self._area, self._count = rows, records, area, count
+        self.rows, self.records, self._area, self._count = rows, records, area, count
+        self._cluster, self._strata = design
         self._side = formulas.split(formula)[1]
         self._names = [
             n for n in formulas.variables(self._side) if match_column(records.data.columns, n)
@@ -47,13 +57,13 @@ class Census:
         self._known = pd.DataFrame(
             {n: records.find(n).iloc[self._examples].reset_index(drop=True) for n in self._names}
         )
-        design = formulas.covariates(self._side, records)
-        self._design = replace(design, matrix=design.matrix[self._examples])
+        whole = formulas.covariates(self._side, records)
+        self._design = replace(whole, matrix=whole.matrix[self._examples])
         self._expected = self._design.matrix
 
     def _require_same_scale(self, name: str) -> None:
         """Under a long tail the means cannot tell that the census is in smaller units."""
-        ours, theirs = (table.numbers(name, name, True) for table in (self._records, self._rows))
+        ours, theirs = (table.numbers(name, name, True) for table in (self.records, self.rows))
         # Zero is zero on any scale.
         counts, ours = self._sampled_counts * (theirs > 0), ours[ours > 0]
         if not ours.size:
@@ -69,16 +79,16 @@ class Census:
     @cached_property
     def _sampled_counts(self) -> Array:
         """0 in the areas with no record, which may differ from the others as they like."""
-        sampled = self._records.find(self._area).dropna().unique()
-        counts = self._rows.numbers(self._count or 1.0, "count")
-        return np.where(match_codes(self._rows.find(self._area), sampled) < 0, 0, counts.clip(0))
+        sampled = self.records.find(self._area).dropna().unique()
+        counts = self.rows.numbers(self._count or 1.0, "count")
+        return np.where(match_codes(self.rows.find(self._area), sampled) < 0, 0, counts.clip(0))
 
     def note_unmatched(self, wanted: Columns) -> None:
         """Say which areas of the census, and of the records, have no counterpart."""
         areas = wanted.labels.get_level_values(0).unique()
         counted, surveyed = (
             pd.Index(table.find(self._area).unique().tolist())
-            for table in (self._rows, self._records)
+            for table in (self.rows, self.records)
         )
         if len(left := counted[match_codes(counted, areas) < 0]):
             wanted.note(f"The census also has {listing(left)}, which areas= leaves out.")
@@ -94,8 +104,8 @@ class Census:
                 )
 
     def pieces(self, labels: pd.Index) -> Iterator[tuple[Codes, Array, Array]]:
-        """Each piece's areas, design and counts."""
-        rows, known = self._rows, len(self._examples)
+        """Each piece's areas, design and counts. A row of none of these areas has -1."""
+        rows = self.rows
         assert rows.data is not None
         for start in range(0, len(rows.labels), _PIECE):
             span = slice(start, start + _PIECE)
@@ -107,22 +117,58 @@ class Census:
                 piece.refuse(
                     ~(counts >= 0), f"Column {self._count!r} is missing or negative", "Correct it."
                 )
-            codes = locate(piece, self._area, labels)
-            both = {name: self._joined(name, piece) for name in self._names}
-            numbers = pd.RangeIndex(start + 1 - known, start + 1 + len(counts))
-            joined = Sheet(pd.DataFrame(both, range(len(numbers))))
-            table = replace(piece, labels=numbers, sheet=joined)
-            design = formulas.covariates(self._side, table, like=self._design).matrix
-            if design[:known].shape != self._expected.shape or not np.allclose(
-                design[:known], self._expected
-            ):
-                raise InputError(
-                    f"A term of {self._side!r} depends on the whole table, as x.rank() does, so it "
-                    "would differ between the records and the census. Compute it as a column of "
-                    "both."
-                )
-            kept = codes >= 0
-            yield codes[kept], design[known:][kept], counts[kept]
+            yield locate(piece, self._area, labels), self._evaluated(piece, start), counts
+
+    def design(self, positions: Codes) -> Array:
+        """That of these rows."""
+        assert self.rows.data is not None
+        names = [self.rows.find(name).name for name in self._names]
+        sheet = Sheet(self.rows.data[names].iloc[positions])
+        piece = replace(self.rows, labels=self.rows.labels[positions], rows=None, sheet=sheet)
+        return self._evaluated(piece, 0)
+
+    def _evaluated(self, piece: Columns, start: int) -> Array:
+        both, known = {name: self._joined(name, piece) for name in self._names}, len(self._examples)
+        numbers = pd.RangeIndex(start + 1 - known, start + 1 + len(piece.labels))
+        table = replace(piece, labels=numbers, sheet=Sheet(pd.DataFrame(both, range(len(numbers)))))
+        design = formulas.covariates(self._side, table, like=self._design).matrix
+        if design[:known].shape != self._expected.shape or not np.allclose(
+            design[:known], self._expected
+        ):
+            raise InputError(
+                f"A term of {self._side!r} depends on the whole table, as x.rank() does, so it "
+                "would differ between the records and the census. Compute it as a column of both."
+            )
+        return design[known:]
+
+    def clusters(
+        self, sample: Sample, area: Codes
+    ) -> tuple[Codes | None, tuple[Codes, Codes] | None]:
+        """Each row's cluster: the sample's code for it, or a negative one if it has no record.
+
+        Then, if every record's cluster is in the census, the rows' and the records' clusters
+        numbered in the order of their areas. There is neither if the census does not tell them.
+        """
+        if sample.cluster is None or self._cluster is None or not has(self.rows, self._cluster):
+            return None, None
+        theirs, ours = area + 1, sample.area + 1
+        found = np.ones(len(ours), bool)
+        for name in (self._strata, self._cluster):
+            if name is not None and has(self.rows, name):
+                groups = self.rows.groups(name, "cluster")
+                places = match_codes(self.records.find(name)[sample.kept], groups.labels)
+                theirs, ours = theirs * len(groups) + groups.codes, ours * len(groups) + places
+                found &= places >= 0
+        known, theirs = np.unique(theirs, return_inverse=True)
+        places = np.minimum(np.searchsorted(known, ours), len(known) - 1)
+        found &= known[places] == ours
+        codes = -1 - np.arange(len(known))
+        codes[places[found]] = sample.cluster[found]
+        if (codes[places[found]] != sample.cluster[found]).any():
+            # One label is several clusters, in strata that the census lacks.
+            return None, None
+        complete = found[sample.area <= area.max()].all()
+        return codes[theirs], (theirs, places) if complete else None
 
     def _joined(self, name: str, piece: Columns) -> pd.Series:
         ours, theirs = self._known[name], piece.find(name)
@@ -134,7 +180,9 @@ class Census:
         """Each area's number of units, and its means; NaN if it has none."""
         sums = np.zeros((1 + self._expected.shape[1], len(labels)))
         for codes, design, counts in self.pieces(labels):
-            sums += [np.bincount(codes, x * counts, len(labels)) for x in (1, *design.T)]
+            sums += [
+                np.bincount(codes + 1, x * counts, len(labels) + 1)[1:] for x in (1, *design.T)
+            ]
         with np.errstate(invalid="ignore"):
             return sums[0], (sums[1:] / sums[0]).T
 

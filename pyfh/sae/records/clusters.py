@@ -41,16 +41,17 @@ def variance_of_sums(sample: Sample, terms: Array, rho: float) -> Array:
     return (1 - rho) * alone + rho * together
 
 
-def population_effects(sample: Sample, rho: float, left: Array) -> Array:
-    """The same design effect for a sum over each area's ``left`` units, in whole clusters.
-
-    A cluster's size is its weight over the least weight, which is that of a cluster taken whole.
-    """
+def usual_size(sample: Sample) -> float:
+    """A cluster's size is its weight over the least weight: that of a cluster taken whole."""
     if sample.cluster is None:
-        return np.ones(len(left))
+        return 1.0
     sizes = np.bincount(sample.cluster, sample.weight)[sample.cluster] / sample.weight.min()
-    typical = np.average(sizes, weights=sample.weight)
-    return 1 + rho * np.maximum(np.minimum(typical, left) - 1, 0)
+    return float(np.average(sizes, weights=sample.weight))
+
+
+def population_effects(sample: Sample, rho: float, left: Array) -> Array:
+    """The same design effect for a sum over each area's ``left`` units, in whole clusters."""
+    return 1 + rho * np.maximum(np.minimum(usual_size(sample), left) - 1, 0)
 
 
 def direct_errors(sample: Sample, y: Array, rho: float) -> Array:

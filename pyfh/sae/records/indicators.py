@@ -1,19 +1,21 @@
-"""Indicators of an area's incomes, when log(income + shift) is normal (Molina and Rao 2010)."""
+"""What is measured on a group's incomes. The poverty indices are Foster and others' (1984)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from pyfh.errors import InputError
+from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 
-KINDS = ("headcount", "gap", "mean", "quantile", "gini")
-# A larger area is stood for by this many units.
-_UNITS = 1000
+Kind = str | Callable[[Array], float]
+#: The power of a poor unit's shortfall, as a share of the line.
+POWERS = {"headcount": 0, "gap": 1, "severity": 2}
+KINDS = (*POWERS, "mean", "quantile", "gini")
+# A function is tried on this many incomes.
+_TRIED = 1000
 # A line this many times below the poorest record is in other units, such as thousands.
 _FAR_BELOW = 20
 # With every unit counted twice a sum doubles, and a quantile or a variance hardly moves.
@@ -24,43 +26,98 @@ _GROWTH = 0.25
 class Indicator:
     """``kind`` is one of `KINDS`, or a function of an array of incomes."""
 
-    kind: str | Callable[[Array], float]
-    line: float | None
-    quantile: float | None
-
-    def __post_init__(self) -> None:
-        if not callable(self.kind) and self.kind not in KINDS:
-            raise InputError(f"indicator must be a function or one of {KINDS}, not {self.kind!r}.")
-        wanted: list[tuple[str, Any, bool, float, str]] = [
-            ("line", self.line, self.kind in ("headcount", "gap"), np.inf, "the poverty line"),
-            ("quantile", self.quantile, self.kind == "quantile", 1, "such as 0.5 for the median"),
-        ]
-        for name, value, needed, most, meaning in wanted:
-            if needed and not (isinstance(value, Real) and 0 < float(value) < most):
-                raise InputError(f"indicator={self.kind!r} needs {name}=, {meaning}.")
-            if value is not None and not needed:
-                raise InputError(f"indicator={self} has no use for {name}=: leave it out.")
+    kind: Kind
+    quantile: float | None = None
 
     def __str__(self) -> str:
-        return (
-            self.kind if isinstance(self.kind, str) else getattr(self.kind, "__name__", "function")
-        )
+        if isinstance(self.kind, str):
+            return self.kind
+        return getattr(self.kind, "__name__", "function")
 
-    def require_suited(self, incomes: Array) -> None:
-        """Refuse a line on another scale than these incomes, and a function that will not do."""
-        low, high = incomes.min(), incomes.max()
-        if self.line is not None and not low / _FAR_BELOW < self.line <= high:
-            raise InputError(
-                f"line={self.line:g} is far from the responses, which run from {low:,.6g} to "
-                f"{high:,.6g}. Give both in the same units, and the income itself as the "
-                "response: the model takes its logarithm."
-            )
-        if not callable(self.kind):
-            return
-        # The others put some units on each side of any threshold.
-        some = np.concatenate([np.resize(incomes, _UNITS), [low / 2, 2 * high] * 10])
+    @property
+    def additive(self) -> bool:
+        """Whether it is a mean over units."""
+        return self.kind in (*POWERS, "mean")
+
+    def limits(self, least: float, most: float) -> tuple[float, float]:
+        """Its range, if incomes have this one."""
+        if self.kind in ("mean", "quantile"):
+            return least, most
+        if callable(self.kind):
+            return -np.inf, np.inf
+        return 0, 1 if least >= 0 or self.kind == "headcount" else np.inf
+
+    def of_units(self, y: Array, line: Array | float) -> Array:
+        """What each unit adds, if the indicator is additive."""
+        if self.kind == "mean":
+            return y
+        if self.kind == "headcount":
+            return (y < line).astype(float)
+        return np.maximum(1 - y / line, 0) ** POWERS[str(self.kind)]
+
+    def of_sorted(self, y: Array, weight: Array) -> Array:
+        """For each row of increasing incomes. ``weight`` is in people, and may have one row."""
+        ends, rows = weight.cumsum(axis=1), np.arange(len(y))
+        total, middles = ends[:, -1:], ends - weight / 2
+        if self.kind == "gini":
+            amounts = np.vecdot(y, weight * total)
+            gaps = np.vecdot(y, weight * (2 * middles - total))
+            # Where nobody has anything, all are equal.
+            return np.divide(gaps, amounts, out=np.zeros(len(y)), where=amounts != 0)
+        if callable(self.kind):
+            if np.ptp(weight) > 0:
+                even = (np.arange(y.shape[1]) + 0.5) / y.shape[1] * total[0]
+                y = np.array([x[np.searchsorted(e, even)] for x, e in zip(y, ends, strict=True)])
+            return np.array([float(self.kind(row)) for row in y.copy()])
+        # With weights of 1 this is the usual interpolation between order statistics.
+        assert self.quantile is not None
+        place, middles = 0.5 + self.quantile * (total - 1), np.broadcast_to(middles, y.shape)
+        above = np.minimum((middles < place).sum(axis=1), y.shape[1] - 1)
+        below = np.maximum(above - 1, 0)
+        step = np.maximum(middles[rows, above] - middles[rows, below], 1e-300)
+        share = np.clip(place[:, 0] - middles[rows, below], 0, step) / step
+        return y[rows, below] + share * (y[rows, above] - y[rows, below])
+
+
+def read_indicators(
+    given: Kind | Sequence[Kind], line: object, quantile: float | None
+) -> list[Indicator]:
+    """Each has what it needs, and nothing is given in vain."""
+    kinds: list[Any] = list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
+    for kind in kinds or [kinds]:
+        if not callable(kind) and kind not in KINDS:
+            raise InputError(f"indicator must be a function or one of {KINDS}, not {kind!r}.")
+    found = [Indicator(kind, quantile) for kind in kinds]
+    if len(set(map(str, found))) < len(found):
+        raise InputError(f"The indicators {listing(found)} need a different name each.")
+    wanted = [
+        ("line", line, tuple(POWERS), np.inf, "the poverty line or a column of lines"),
+        ("quantile", quantile, ("quantile",), 1, "such as 0.5 for the median"),
+    ]
+    for name, value, users, most, meaning in wanted:
+        valid = isinstance(value, Real) and 0 < float(value) < most
+        valid |= name == "line" and isinstance(value, str)
+        if (needing := [kind for kind in kinds if kind in users]) and not valid:
+            raise InputError(f"indicator={needing[0]!r} needs {name}=, {meaning}.")
+        if value is not None and not needing:
+            raise InputError(f"indicator={listing(found)} has no use for {name}=: leave it out.")
+    return found
+
+
+def require_suited(indicators: Sequence[Indicator], line: float | None, incomes: Array) -> None:
+    """Refuse a ``line`` on another scale than the incomes, and a function that will not do."""
+    low, high = incomes.min(), incomes.max()
+    if line is not None and not low / _FAR_BELOW < line <= high:
+        raise InputError(
+            f"line={line:g} is far from the responses, which run from {low:,.6g} to "
+            f"{high:,.6g}. Give both in the same units, and the income itself as the "
+            "response: the model finds its own scale."
+        )
+    # The others put some units on each side of any threshold.
+    some = np.concatenate([np.resize(incomes, _TRIED), [low / 2, 2 * high] * 10])
+    for function in (x.kind for x in indicators if callable(x.kind)):
         try:
-            once, twice = float(self.kind(some.copy())), float(self.kind(np.tile(some, 2)))
+            once, twice = float(function(some.copy())), float(function(np.tile(some, 2)))
         except TypeError as error:
             raise InputError(
                 "indicator= must be a function of one argument, an array of incomes, that gives "
@@ -72,71 +129,3 @@ class Indicator:
                 "area is simulated with fewer units than it has. Give a mean or a share, and "
                 "multiply the estimates by the areas' populations."
             )
-
-    def of_units(self, y: Array) -> Array | None:
-        """What each unit adds, if the indicator is a mean over them."""
-        if self.line is not None:
-            gaps = np.maximum(1 - y / self.line, 0)
-            return gaps if self.kind == "gap" else np.sign(gaps)
-        return y if self.kind == "mean" else None
-
-    def draws(
-        self, means: Array, counts: Array, sd: Array, shift: float, rng: np.random.Generator
-    ) -> Array:
-        """For an area with ``counts`` units a cell. ``means`` is (draw, cell), ``sd`` by draw."""
-        if self.of_units(counts) is None:
-            return self._simulated(means, counts, sd, shift, rng)
-        first, second = self._moments(means, sd[:, None], shift)
-        spread = np.sqrt(np.maximum(second - first**2, 0) @ counts)
-        values = (first @ counts + spread * rng.standard_normal(len(means))) / counts.sum()
-        return (
-            values
-            if self.line is None
-            else np.clip(values, 0, 1 if self.kind == "headcount" else None)
-        )
-
-    def _moments(self, mean: Array, sd: Array, shift: float) -> tuple[Array, Array]:
-        """The first two of one unit's term, from those of a log-normal below the line."""
-        limit = np.inf if self.line is None else np.log(max(self.line + shift, 1e-300))
-        below = ndtr((limit - mean) / sd)
-        if self.kind == "headcount":
-            return below, below
-        one, two = (
-            np.exp(k * mean + (k * sd) ** 2 / 2) * ndtr((limit - mean) / sd - k * sd)
-            for k in (1, 2)
-        )
-        origin, unit = (shift, 1.0) if self.line is None else (self.line + shift, -self.line)
-        return (one - origin * below) / unit, (two - 2 * origin * one + origin**2 * below) / unit**2
-
-    def _simulated(
-        self, means: Array, counts: Array, sd: Array, shift: float, rng: np.random.Generator
-    ) -> Array:
-        """Simulate the area's units, or for a large area a few of them.
-
-        Evenly spread units give a large area's limit. A random set strays from that as the whole
-        area does, but further by the root of the ratio of their sizes.
-        """
-        size = int(np.clip(np.round(counts.sum()), 1, _UNITS))
-        places = (np.arange(size) + 0.5) / size
-        cells = np.searchsorted(counts.cumsum() / counts.sum(), places)
-        noise = rng.standard_normal((len(means), size))
-        random = self._of(np.exp(means[:, cells] + sd[:, None] * noise) - shift)
-        if counts.sum() < _UNITS + 0.5:
-            return random
-        # Multiples of the golden ratio give every run of units an even spread of errors.
-        errors = ndtri(places)[np.argsort(np.argsort(np.arange(size) * 0.6180339887 % 1))]
-        even = self._of(np.exp(means[:, cells] + sd[:, None] * errors / errors.std()) - shift)
-        gaps = random - even
-        return even + gaps.mean() + (gaps - gaps.mean()) * np.sqrt(size / counts.sum())
-
-    def _of(self, incomes: Array) -> Array:
-        """For each row."""
-        if callable(self.kind):
-            return np.array([float(self.kind(row)) for row in incomes])
-        incomes.sort()
-        size = incomes.shape[1]
-        if self.quantile is not None:
-            place = self.quantile * (size - 1)
-            below, above = incomes[:, int(place)], incomes[:, min(int(place) + 1, size - 1)]
-            return below + place % 1 * (above - below)
-        return incomes @ (2 * np.arange(size) + 1 - size) / (size * incomes.sum(axis=1))

@@ -1,7 +1,7 @@
 """A survey's records and the frame of its areas, checked against each other."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from pyfh.io.codes import match_codes
 from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
-from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.columns import Codes, Columns, Mask
 from pyfh.sae.inputs.sheet import Sheet
 
 
@@ -20,6 +20,10 @@ def rows_of(table: object, name: str, noun: str) -> Columns:
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError(f"{name} must be a pandas DataFrame with rows. For a file use read_table.")
     return Columns(pd.RangeIndex(1, len(table) + 1), table.index, Sheet(table), noun=noun)
+
+
+def has(table: Columns, name: str) -> bool:
+    return table.data is not None and match_column(table.data.columns, name) is not None
 
 
 def locate(rows: Columns, area: str, labels: pd.Index) -> Codes:
@@ -47,7 +51,10 @@ def with_other_areas(rows: Columns, area: str, wanted: Columns) -> pd.Index:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The records with a positive weight. ``cluster`` is None if each unit was drawn alone."""
+    """The records with a positive weight: the rows of their table that are ``kept``.
+
+    ``cluster`` is None if each unit was drawn alone.
+    """
 
     y: Array
     X: Array
@@ -56,6 +63,7 @@ class Sample:
     areas: int
     weight: Array
     cluster: Codes | None
+    kept: Mask
 
     @classmethod
     def read(
@@ -92,10 +100,19 @@ class Sample:
         used = slice(None) if weights.all() else weights > 0
         sample = cls(
             y[used], design.matrix[used], design.names, codes[used], len(labels), weights[used],
-            None if clusters is None else clusters[used],
+            None if clusters is None else clusters[used], weights > 0,
         )  # fmt: skip
         sample._require_information()
         return sample
+
+    def of_records(self, which: Mask) -> "Sample":
+        if which.all():
+            return self
+        kept = self.kept.copy()
+        kept[kept] = which
+        cluster = None if self.cluster is None else self.cluster[which]
+        own = {name: getattr(self, name)[which] for name in ("y", "X", "area", "weight")}
+        return replace(self, cluster=cluster, kept=kept, **own)
 
     def _require_information(self) -> None:
         p = len(self.names)

@@ -1,0 +1,99 @@
+"""The columns that a learned model adds to the formula's: splines, and the area's context."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyfh.posterior import Array
+from pyfh.sae.inputs.columns import Codes
+from pyfh.sae.records.prediction.mixed import Design
+
+#: The areas' own columns. The second is for a response's positive values.
+CONTEXTS = ("area's mean prediction", "area's effect on being positive")
+_QUINTILES = np.array([0.2, 0.4, 0.6, 0.8])
+# The prediction's own spline has knots in its tails too, where the poor are.
+_INDEX_KNOTS = np.array([0.05, *_QUINTILES, 0.95])
+# Only so many covariates get a spline, the strongest first, so that wide formulas stay quick.
+_MOST_SPLINES = 10
+# The prior sd of a standardised covariate's slope, in sds of the response: as weak as that of
+# Gelman and others (2008) for a logit, which keeps β finite if a covariate separates the outcomes.
+_SLOPE = 1.5
+# That of a context's slope, which is seldom as large as that of the units' own prediction.
+_CONTEXT = 0.5
+
+
+def linear_index(X: Array, y: Array, weight: Array) -> Array:
+    """Weighted least squares coefficients, scaled so that the records' index has sd 1."""
+    products = X.T * weight @ X
+    norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    beta = np.linalg.lstsq(products / np.outer(norms, norms), (weight * y) @ X / norms)[0] / norms
+    sd = np.std(X @ beta)
+    return beta / sd if sd > 1e-9 * np.std(y) else 0 * beta
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The formula's columns, then the context, a constant and linear splines.
+
+    A spline's column is ``X @ directions`` between its knot and its end, less its regression on X,
+    so that the formula's coefficients keep their meaning.
+    """
+
+    context: Array
+    directions: Array
+    knots: Array
+    ends: Array
+    regression: Array
+    blocks: list[slice]
+
+    @classmethod
+    def plain(cls, covariates: int, areas: int) -> "Basis":
+        nothing = np.empty((covariates, 0))
+        return cls(np.empty((areas, 0)), nothing, np.empty(0), np.empty(0), nothing, [])
+
+    @classmethod
+    def learned(cls, X: Array, index: Array, means: Array, others: Sequence[Array]) -> "Basis":
+        """For records ``X``, an ``index``, and the areas' ``means`` and ``others`` of context."""
+        p, sds = X.shape[1], X.std(axis=0)
+        context = np.column_stack([(means - X.mean(axis=0)) @ index, *others])
+        first = p + context.shape[1] + 1
+        curved = [j for j in np.argsort(-np.abs(index) * sds) if len(np.unique(X[:, j])) > 4]
+        wanted = [
+            [(np.eye(p)[j] / sds[j], _QUINTILES) for j in curved[:_MOST_SPLINES]],
+            [(index, _INDEX_KNOTS)] if np.count_nonzero(sds) > 1 else [],
+        ]
+        columns, blocks = list[tuple[Array, float, float]](), []
+        for splines in wanted:
+            start = len(columns)
+            for direction, chances in splines:
+                # Of the distinct values, so that a covariate that is mostly zero has knots too.
+                values = np.unique(X @ direction)
+                columns += [(direction, k, values[-1]) for k in np.quantile(values, chances)]
+            if len(columns) > start:
+                blocks.append(slice(first + start, first + len(columns)))
+        directions = np.reshape([x[0] for x in columns], (-1, p)).T
+        knots, ends = (np.array([x[k] for x in columns]) for k in (1, 2))
+        bends = np.clip(X @ directions, knots, ends) - knots
+        norms = np.linalg.norm(X, axis=0) + 1e-300
+        regression = np.linalg.lstsq(X / norms, bends)[0] / norms[:, None]
+        return cls(context, directions, knots, ends, regression, blocks)
+
+    def of(self, X: Array, area: Codes) -> Array:
+        if not self.context.size:
+            return X
+        bends = np.clip(X @ self.directions, self.knots, self.ends) - self.knots
+        context = np.broadcast_to(self.context[area], (len(X), self.context.shape[1]))
+        return np.hstack([X, context, np.ones((len(X), 1)), bends - X @ self.regression])
+
+    def design(self, X: Array, area: Codes, sds: Array, unit: float) -> Design:
+        """With priors for covariates that have these ``sds``, and a response whose sd is ``unit``.
+
+        The constant matters only to a formula with no intercept, whose scale is not the user's.
+        """
+        matrix = self.of(X, area)
+        if not self.context.size:
+            return Design(matrix, 0 * sds)
+        context = np.full(self.context.shape[1], _CONTEXT**-2)
+        ridge = np.concatenate([(sds / _SLOPE) ** 2, context, np.ones(1 + len(self.knots))])
+        return Design(matrix, ridge / unit**2, self.blocks, unit / 2)

@@ -1,0 +1,303 @@
+"""A fit whose draws are of simulated censuses, for the areas or for any other grouping."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+from pyfh.posterior import Array
+from pyfh.sae.assess.checks import Checks, Evidence, Finding, check
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.link import Link
+from pyfh.sae.core.part import Orders
+from pyfh.sae.engines.draws import Draws
+from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.panel import Panel, Stacked, naming, read_columns
+from pyfh.sae.inputs.sheet import Sheet
+from pyfh.sae.records.prediction.simulation import Prediction
+from pyfh.sae.records.sample import has
+from pyfh.sae.region.constraints import Region
+from pyfh.sae.spec import Spec
+from pyfh.sae.tails import fitted_orders
+
+# The Monte Carlo error of an estimate is then under a twentieth of its sd. More draws than the
+# default's 4,000 get more censuses in proportion.
+_FEWEST_CENSUSES, _DRAWS_OF_A_CENSUS = 500, 8
+# These findings are about the areas' effects, and so are made on the latent scale.
+_LATENT_FINDINGS = ("Outliers", "Moran's I")
+
+
+class Shown(NamedTuple):
+    """What a fit shows besides its draws, by group and indicator, and what a saved one keeps."""
+
+    names: list[str]
+    additive: list[bool]
+    limits: Array
+    people: Array
+    direct: Array
+    direct_se: Array
+    #: Whether the groups are the model's own areas.
+    of_areas: bool
+
+    @classmethod
+    def of(
+        cls, prediction: Prediction, people: Array, records: Codes, total: bool, of_areas: bool
+    ) -> "Shown":
+        """For groups with so many ``people``, given the group of each of the ``records``."""
+        direct, se = prediction.direct(records, len(people)) * (people[:, None] if total else 1)
+        indicators = prediction.request.indicators
+        names, additive = [*map(str, indicators)], [x.additive for x in indicators]
+        return cls(names, additive, prediction.limits(), people, direct, se, of_areas)
+
+
+class _Within(Link):
+    """The identity, for quantities that each have their own range."""
+
+    def __init__(self, low: Any, high: Any) -> None:
+        self.low, self.high = low, high
+
+
+def shown_spec(latent: Spec, groups: Columns, shown: Shown) -> Spec:
+    """The ``latent`` model's parameters, with a row for each group and indicator."""
+    cells = Stacked.of_responses(groups, shown.names) if len(shown.names) > 1 else groups
+    direct, se, count = shown.direct.ravel(), shown.direct_se.ravel(), len(cells.labels)
+    zeros, ones, sampled = np.zeros(count), np.ones(count), np.isfinite(direct)
+    if shown.of_areas:
+        sampled = latent.areas.sampled[: len(groups.labels)].repeat(len(shown.names))
+    areas = Areas(
+        cells.labels, direct, se, direct, se, np.where(sampled, 0, np.nan), zeros * np.nan,
+        zeros[:, None][:, :0], latent.areas.coefficients, ones,
+        _Within(*np.tile(shown.limits, len(groups.labels))), zeros, ones, zeros, ones,
+        within=latent.areas.within,
+    )  # fmt: skip
+    own = {name: latent.arguments[name] for name in ("area", "time", "nested_in")}
+    arguments = latent.arguments | naming(groups) | {"latent": own, "shown": shown._asdict()}
+    arguments |= {"population": shown.people} | ({} if shown.of_areas else {"nested_in": None})
+    region = Region(-np.inf * ones, np.inf * ones)
+    return replace(latent, columns=cells, areas=areas, region=region, arguments=arguments)
+
+
+class Censuses(NamedTuple):
+    """Each layer's θ as (area, census), and the census that each (chain, draw) shows."""
+
+    prediction: Prediction
+    thetas: list[Array]
+    of_draws: Codes
+    seed: int
+
+    @classmethod
+    def of(cls, prediction: Prediction, fits: Sequence[Fit]) -> "Censuses":
+        shape, seed = fits[0].arrays["theta"].shape, fits[0].info["seed"]
+        draws = shape[0] * shape[1]
+        count = min(draws, max(_FEWEST_CENSUSES, draws // _DRAWS_OF_A_CENSUS))
+        used = np.arange(count) * draws // count
+        thetas = [fit.arrays["theta"].reshape(draws, -1)[used].T.copy() for fit in fits]
+        # Those draws show their own census, and the others repeat them in a random order.
+        of_draws = np.full(draws, -1)
+        of_draws[used] = np.arange(count)
+        rng = np.random.default_rng([seed, 2])
+        of_draws[of_draws < 0] = rng.permutation(draws - count) % count
+        return cls(prediction, thetas, of_draws.reshape(shape[:2]), seed)
+
+    def draws(self, group: Codes, spec: Spec) -> Array:
+        """Of this Spec's rows, given the group of each census row."""
+        people = spec.arguments["population"]
+        found = self.prediction.simulate(self.thetas, self.seed, group, len(people))
+        if spec.arguments["statistic"] == "total":
+            found *= people[:, None]
+        return found.reshape(len(found), -1)[self.of_draws]
+
+
+class CensusFit(Fit):
+    """``theta`` is the indicators. ``beta`` and the variances are on the model's latent scale."""
+
+    censuses: Censuses | None = None
+
+    @property
+    def _latent(self) -> Spec:
+        spec: Spec = self.model.latent[0]
+        return spec
+
+    @property
+    def _layout(self) -> Shown:
+        return Shown(**self.spec.arguments["shown"])
+
+    @property
+    def _groups(self) -> Columns:
+        cells = self.spec.columns
+        return cells.wide if isinstance(cells, Stacked) else cells
+
+    @property
+    def convergence_problem(self) -> str | None:
+        return self.info["problem"]
+
+    @property
+    def converged(self) -> bool:
+        return self.info["problem"] is None
+
+    def parameters(self) -> dict[str, Array]:
+        return Draws(self._latent, self.arrays, self.info).parameters
+
+    def _moment_orders(self) -> Orders:
+        orders = fitted_orders(self._latent, self._reach)
+        return replace(orders, theta=np.full(len(self.spec.areas), np.inf))
+
+    def _parameter_table(self, table: dict[str, Array]) -> tuple[dict[str, Array], list[str]]:
+        return Fit(Draws(self._latent, self.arrays, self.info), None)._parameter_table(table)
+
+    def _evidence(self) -> Evidence:
+        spec, fitted = replace(self.spec, parts=()), pd.Series(dtype=float)
+        return Evidence(spec, self.estimates(), fitted, bayesian=True)
+
+    def _latent_checks(self, neighbours: Any = None) -> Checks:
+        spec, labels = self._latent, self.spec.areas.labels
+        if self._layout.of_areas and len(labels) == len(spec.areas):
+            # A report may have given the areas their names.
+            spec = replace(spec, areas=replace(spec.areas, labels=labels))
+        areas = spec.areas
+        estimates = pd.DataFrame({"estimate": areas.y, "sd": areas.se, "cv": 0.0}, areas.labels)
+        fitted = pd.Series({name: np.median(x) for name, x in self.parameters().items()})
+        return check(Evidence(spec, estimates, fitted, bayesian=True), neighbours)
+
+    def _with_residuals(self, table: pd.DataFrame, latent: Checks) -> pd.DataFrame:
+        if not self._layout.of_areas:
+            return table
+        rows = np.arange(len(table)) // len(self._layout.names)
+        return table.assign(
+            **{x: latent.areas[x].to_numpy()[rows] for x in ("residual", "outlier")}
+        )
+
+    def _area_table(self, level: float = 0.95) -> pd.DataFrame:
+        return self._with_residuals(super()._area_table(level), self._latent_checks())
+
+    def check(self, neighbours: Any = None) -> Checks:
+        """The level and the gain in CV against the survey, and the areas' latent residuals."""
+        own, latent = check(self._evidence()), self._latent_checks(neighbours)
+        findings = {x.check: x for x in own.findings}
+        findings |= {x.check: x for x in latent.findings if x.check in _LATENT_FINDINGS}
+        sentence = self.convergence_problem or "The chains agree, and have enough effective draws."
+        last = Finding("Convergence", self.converged, np.nan, np.nan, sentence)
+        return Checks((*findings.values(), last), self._with_residuals(own.areas, latent))
+
+    def _weights_of_means(self, weights: Any, average: bool) -> Any:
+        if weights is not None or not average or self.totals or not all(self._layout.additive):
+            return weights
+        return None if self.spec.arguments["statistic"] == "total" else self._layout.people
+
+    def aggregate(
+        self, by: Any = None, weights: Any = None, *, average: bool = False, level: float = 0.95
+    ) -> pd.DataFrame:
+        """As for any fit. Means over units are averaged by the areas' people."""
+        weights = self._weights_of_means(weights, average)
+        return super().aggregate(by, weights, average=average, level=level)
+
+    def by(self, by: str | Sequence[str] | None = None) -> "CensusFit":
+        """The fit for the groups of one or more columns of the census or the areas; or the whole.
+
+        Each group is measured on its own people, in the same simulated censuses.
+        """
+        names = [] if by is None else [by] if isinstance(by, str) else list(by)
+        table, shown = self._groups, self._layout
+        censuses = None if self.benchmarks else self.censuses
+        averaged = all(shown.additive) and all(has(table, name) for name in names)
+        if censuses is None and not averaged:
+            raise InputError(
+                f"{listing(shown.names)} by {listing(names) or 'the whole'} needs the simulated "
+                "census, which a saved or benchmarked fit does not have. Call by() on the fit "
+                "that sample() gave, and then save or benchmark that."
+            )
+        if averaged and (censuses is None or shown.of_areas):
+            columns, member = _grouped(table, names, _time(table))
+            people = np.bincount(member, shown.people).astype(float)
+            blank = np.full((len(people), len(shown.names)), np.nan)
+            new = shown._replace(people=people, direct=blank, direct_se=blank, of_areas=False)
+            if censuses is not None:
+                records = np.append(member, -1)[
+                    censuses.prediction.sample.area.clip(max=len(member))
+                ]
+                new = Shown.of(censuses.prediction, people, records, self._total, False)
+            spec = shown_spec(self._latent, columns, new)
+            theta = self._averages(member, 1 if self._total else shown.people / people[member])
+        else:
+            assert censuses is not None
+            columns, rows, records = self._census_groups(censuses.prediction, names)
+            people = censuses.prediction.people(rows, len(columns.labels))
+            new = Shown.of(censuses.prediction, people, records, self._total, False)
+            spec = shown_spec(self._latent, columns, new)
+            theta = censuses.draws(rows, spec)
+        info = {name: value for name, value in self.info.items() if name != "benchmarks"}
+        fit = CensusFit(Draws(spec, self.arrays | {"theta": theta}, info), self.model)
+        fit.censuses = censuses
+        return fit
+
+    @property
+    def _total(self) -> bool:
+        return bool(self.spec.arguments["statistic"] == "total")
+
+    def _averages(self, member: Codes, shares: Array | float) -> Array:
+        from scipy import sparse
+
+        count, theta = len(member), self.arrays["theta"]
+        matrix = sparse.csr_array((shares * np.ones(count), (member, np.arange(count))))
+        matrix = sparse.kron(matrix, sparse.eye_array(len(self._layout.names)), "csr")
+        found = np.array([(matrix @ chain.T).T for chain in theta])
+        if not self._total:
+            # Shares add up to 1 only to rounding.
+            np.clip(found, *np.tile(self._layout.limits, member.max() + 1), out=found)
+        return found
+
+    def _census_groups(
+        self, prediction: Prediction, names: list[str]
+    ) -> tuple[Columns, Codes, Codes]:
+        """The groups, and that of each census row and each record; -1 where there is none."""
+        areas, census, sample = self.model.frame, prediction.census, prediction.sample
+        area = prediction.population.area
+        inside, listed = prediction.population.count > 0, sample.area < prediction.areas
+
+        def values(name: str, rows: Columns, area: Codes, used: Any) -> Any:
+            if has(areas, name):
+                return areas.find(name).array[area]
+            return rows.find(name, "the census").array[used]
+
+        keys = {name: values(name, census.rows, area[inside], inside) for name in names}
+        numbers = census.rows.labels[inside]
+        sheet = Sheet(pd.DataFrame(keys, range(len(numbers))))
+        rows = Columns(numbers, sheet=sheet, noun=census.rows.noun)
+        time = _time(areas)
+        columns, member = _grouped(rows, names, None if time is None else time[area[inside]])
+        group, records = np.zeros(len(area), np.intp), np.full(len(listed), -1)
+        group[inside] = member
+        if all(has(areas, name) or has(census.records, name) for name in names):
+            used, own = np.flatnonzero(sample.kept)[listed], sample.area[listed]
+            ours = [values(name, census.records, own, used) for name in names]
+            theirs: list[Any] = [
+                np.asarray(keys[name][np.unique(member, return_index=True)[1]]) for name in names
+            ]
+            if time is not None:
+                ours, theirs = [*ours, time[own]], [*theirs, columns.labels.get_level_values(1)]
+            known = pd.MultiIndex.from_arrays(theirs or [[0]])
+            records[listed] = known.get_indexer(pd.MultiIndex.from_arrays(ours or [0 * own]))
+        return columns, group, records
+
+
+def _time(columns: Columns) -> pd.Index | None:
+    return columns.labels.get_level_values(1) if isinstance(columns, Panel) else None
+
+
+def _grouped(rows: Columns, names: list[str], time: pd.Index | None) -> tuple[Columns, Codes]:
+    """The groups of these columns, each time apart, and the group of each row."""
+    groups = Columns.groups(rows, names or None, "by")
+    member = groups.codes
+    if time is not None:
+        member = pd.factorize(pd.factorize(time)[0] * len(groups) + member)[0]
+    first = np.unique(member, return_index=True)[1]
+    labels = groups.labels[groups.codes[first]].rename(", ".join(names) or "area")
+    data = pd.DataFrame({x: rows.find(x).array[first] for x in names}) if names else None
+    index = None if data is None else data.index
+    return read_columns(
+        len(first), index, data, labels, None if time is None else time[first]
+    ), member

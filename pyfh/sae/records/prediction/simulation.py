@@ -1,0 +1,220 @@
+"""The model of a response, and censuses that are simulated from it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError
+from pyfh.posterior import Array
+from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.records import clusters
+from pyfh.sae.records.census import Census
+from pyfh.sae.records.indicators import Indicator, require_suited
+from pyfh.sae.records.prediction.basis import linear_index
+from pyfh.sae.records.prediction.layer import Frame, Layer, Outcomes
+from pyfh.sae.records.prediction.spread import normal_scores
+from pyfh.sae.records.prediction.tally import Tally
+from pyfh.sae.records.prediction.units import Population
+from pyfh.sae.records.sample import Sample, has
+
+# Fewer zeros than this share are only the least of the values, and need no model of their own.
+_MANY_ZEROS = 0.05
+# Clusters whose mean predictions differ by under this share of the units' sd are all alike.
+_CONTEXT, _NO_CONTEXT = "cluster's mean prediction", 0.01
+
+
+class Request(NamedTuple):
+    """What is to be measured. ``line`` and ``persons`` may name columns."""
+
+    indicators: Sequence[Indicator]
+    line: float | str | None = None
+    persons: str | None = None
+    shift: float | None = None
+
+
+def has_many_zeros(sample: Sample) -> bool:
+    """And no negative value, and enough positive ones for a model of their own."""
+    positive = sample.y > 0
+    return bool(
+        sample.y.min() == 0
+        and np.average(~positive, weights=sample.weight) >= _MANY_ZEROS
+        and positive.sum() >= len(sample.names) + 5
+        and len(np.unique(sample.area[positive])) > 1
+    )
+
+
+class Prediction:
+    """The ``wanted`` areas are the first of the sample's, which have these covariate ``means``.
+
+    A unit's outcome is the product of the ``layers``': whether it is positive, and then how large.
+    """
+
+    def __init__(
+        self, sample: Sample, census: Census, wanted: Columns, means: Array, request: Request
+    ) -> None:
+        self.census, self.request, self.areas = census, request, len(wanted.labels)
+        y, shift = sample.y, request.shift
+        if shift is not None and not y.min() + shift > 0:
+            raise InputError(
+                f"shift={shift!r} leaves an income of {y.min():,.6g} without a logarithm. "
+                "Give a larger shift, or leave it out to have the incomes' shape learned."
+            )
+        index = linear_index(sample.X, normal_scores(y, sample.weight), sample.weight)
+        self.population = population = Population(census, wanted.labels, index)
+        self._listed = listed = np.flatnonzero(sample.area < self.areas)
+        self._persons, persons = self._column(request.persons or 1.0, "persons", sample, wanted)
+        self._line, self._own_line = self._column(request.line or 1.0, "line", sample, wanted)
+        usual = None if request.line is None else float(np.median(self._own_line[listed]))
+        require_suited(request.indicators, usual, y)
+
+        self._clusters, blocks = census.clusters(sample, population.area)
+        # Molina and Rao's model predicts every unit, as the census may leave the records out.
+        self._seen = listed if shift is None else listed[:0]
+        self._rows = self._seen
+        if shift is None:
+            own = blocks and (blocks[0], blocks[1][listed])
+            self._rows = population.match(sample.X[listed], sample.area[listed], own)
+        self._context: Array | None = None
+        if shift is None and blocks is not None and len(listed) == len(y):
+            # A cluster's mean prediction is one more covariate, whose mean in each area is 0.
+            context = population.context(blocks[0])
+            if np.std(context[blocks[1]]) > _NO_CONTEXT:
+                X, names = (
+                    np.column_stack([sample.X, context[blocks[1]]]),
+                    [*sample.names, _CONTEXT],
+                )
+                sample, means = replace(sample, X=X, names=names), np.pad(means, ((0, 0), (0, 1)))
+                self._context = context[blocks[0]]
+        self._cluster_size = clusters.usual_size(sample)
+
+        # A record stands for itself, and for its weight less one of the units that were not seen.
+        weight = sample.weight * population.count.sum() / sample.weight[listed].sum()
+        unseen = np.maximum(weight - (sample.area < self.areas), weight / 10) * persons
+        left = np.bincount(population.area + 1, population.left, sample.areas + 1)[1:]
+        self._whole = ((left == 0) & (np.arange(sample.areas) < self.areas))[sample.area]
+        self.sample = sample = replace(sample, weight=weight * persons)
+        self._own_persons = persons
+
+        frame, positive = Frame(means, population.traits(sample.areas), sample.X.std(axis=0)), y > 0
+        if shift is not None:
+            self.layers = [Layer("log", sample, frame, unseen, shift)]
+        elif np.isin(y, (0, 1)).all():
+            self.layers = [Layer("binary", sample, frame, unseen)]
+        elif has_many_zeros(sample):
+            first = Layer("binary", replace(sample, y=positive.astype(float)), frame, unseen)
+            some = sample.of_records(positive)
+            self.layers = [first, Layer("scores", some, frame, unseen[positive], presence=first)]
+        else:
+            self.layers = [Layer("scores", sample, frame, unseen)]
+
+    def _column(
+        self, value: float | str, argument: str, sample: Sample, wanted: Columns
+    ) -> tuple[Array, Array]:
+        """For each census row and each record. A line may be a column of the areas instead."""
+        rows, area = self.census.rows, self.population.area
+        if not isinstance(value, str):
+            return np.broadcast_to(value, len(area)), np.broadcast_to(value, len(sample.y))
+        if argument == "line" and has(wanted, value) and not has(rows, value):
+            theirs = wanted.positive(value, argument)[area]
+        else:
+            rows.find(value, "the census")
+            theirs = rows.positive(value, argument, area >= 0)
+        by_area = np.full(sample.areas + 1, np.nan)
+        by_area[area] = theirs
+        if argument == "line" and np.array_equal(by_area[area][area >= 0], theirs[area >= 0]):
+            return theirs, by_area[sample.area]
+        self.census.records.find(value, "the records")
+        return theirs, self.census.records.positive(value, argument, sample.kept)[sample.kept]
+
+    def people(self, group: Codes, groups: int) -> Array:
+        """How many each group has, given the group of each census row."""
+        inside = self.population.count > 0
+        people = (self.population.count * self._persons)[inside]
+        return np.bincount(group[inside], people, groups).astype(float)
+
+    def direct(self, group: Codes, groups: int) -> Array:
+        """Rows of estimates and their errors, by group and indicator, given each record's group.
+
+        They are blank for an indicator that is no mean over units.
+        """
+        found = np.full((2, groups, len(self.request.indicators)), np.nan)
+        used = (group >= 0) & (self.sample.area < self.areas)
+        if not used.any():
+            return found
+        weight = np.where(self._whole, self._own_persons, self.sample.weight)
+        sample = replace(self.sample, area=group, areas=groups, weight=weight).of_records(used)
+        if sample.cluster is not None:
+            within = pd.factorize(sample.cluster * groups + sample.area)[0]
+            sample = replace(sample, cluster=within)
+        for k, indicator in enumerate(self.request.indicators):
+            if indicator.additive:
+                terms = indicator.of_units(sample.y, self._own_line[used])
+                rho = clusters.correlation(sample, terms)
+                found[..., k] = sample.means(terms), clusters.direct_errors(sample, terms, rho)
+        return found
+
+    def simulate(self, thetas: Sequence[Array], seed: int, group: Codes, groups: int) -> Array:
+        """The indicators, as (census, group, indicator), from each layer's θ as (area, census).
+
+        The same ``seed`` gives the same censuses, however their rows are grouped.
+        """
+        request, rng = self.request, np.random.default_rng([seed, 0])
+        if len(thetas) > 1:
+            thetas = [thetas[0], self.layers[1].given(thetas[1], thetas[0])]
+        layers = [Outcomes(*pair, rng) for pair in zip(self.layers, thetas, strict=True)]
+        units, seen = self.population.units(group), self._seen
+        if self._context is not None:
+            units = units._replace(X=np.column_stack([units.X, self._context[units.row]]))
+        tallies: dict[int, Tally] = defaultdict(lambda: Tally(request.indicators))
+        for g, own in _members(group[self._rows]).items():
+            y, line = self.sample.y[None, seen[own]], self._own_line[seen[own]]
+            tallies[g].add(y, self._persons[self._rows[own]], line)
+
+        found = np.empty((thetas[0].shape[1], groups, len(request.indicators)))
+        last = np.full(groups, -1)
+        np.maximum.at(last, units.group, units.area)
+
+        def finish(g: int) -> None:
+            for k, values in enumerate(tallies.pop(g).values()):
+                found[:, g, k] = values
+
+        for area, own in _members(units.area).items():
+            rng, rows, count = (
+                np.random.default_rng([seed, 1, area]),
+                units.row[own],
+                units.stands_for[own],
+            )
+            cluster = self._clusters_of(rows, count.sum(), rng)
+            y, *amounts = (x.of(units.X[own], area, cluster, count, rng) for x in layers)
+            y = y * amounts[0] if amounts else y
+            people, line = count * self._persons[rows], self._line[rows]
+            for g, part in _members(units.group[own]).items():
+                tallies[g].add(y if len(part) == len(own) else y[:, part], people[part], line[part])
+                if last[g] == area:
+                    finish(g)
+        for g in list(tallies):
+            finish(g)
+        return np.clip(found, *self.limits(), out=found)
+
+    def limits(self) -> Array:
+        """Rows of the least and the most that each indicator can be."""
+        y = self.sample.y
+        least, most = 0 if y.min() >= 0 else -np.inf, 1 if np.isin(y, (0, 1)).all() else np.inf
+        return np.array([x.limits(least, most) for x in self.request.indicators]).T
+
+    def _clusters_of(self, rows: Codes, size: float, rng: np.random.Generator) -> Codes | None:
+        """Those of the census; or else random ones, of the size that the weights imply."""
+        if self._clusters is not None or self.sample.cluster is None:
+            return None if self._clusters is None else self._clusters[rows]
+        return -1 - rng.permutation(len(rows)) % max(round(size / self._cluster_size), 1)
+
+
+def _members(codes: Codes) -> dict[int, Codes]:
+    """The places of each code that occurs, in increasing order of the codes."""
+    order = np.argsort(codes, kind="stable")
+    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    return dict(zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))

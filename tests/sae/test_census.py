@@ -1,0 +1,319 @@
+"""Models that predict every unit of a census: their parts, their results, and real populations."""
+
+import importlib.util
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import pyfh
+from pyfh.sae.records.indicators import Indicator
+from pyfh.sae.records.prediction import mixed
+from pyfh.sae.records.prediction.spread import Spread
+from pyfh.sae.records.prediction.tally import Tally
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyfh.errors.PyfhWarning")
+FOUR = ["headcount", "gap", "severity", "gini"]
+
+
+def households(seed=1, towns=24, each=150):
+    """A simulated census. Large households are poor, and so are women's and the first region."""
+    rng = np.random.default_rng(seed)
+    town = np.repeat(np.arange(towns), each)
+    n = len(town)
+    census = pd.DataFrame({"town": town, "region": town % 3, "block": np.arange(n) // 15})
+    census = census.assign(x=rng.normal(size=n), sex=rng.choice(["f", "m"], n))
+    census["size"] = rng.integers(1, 7, n)
+    eta = 0.4 * census.x + 0.4 * (census.sex == "m") + 0.5 * census.region
+    eta += 0.2 * rng.normal(size=towns)[town]
+    census["income"] = np.exp(eta - 0.15 * census["size"] + 0.4 * rng.normal(size=n))
+    census["ill"] = 1.0 * (rng.random(n) < expit(3 * eta - 4))
+    census["crop"] = census.income * (rng.random(n) < expit(2 * eta - 2))
+    return census.assign(line=0.8 + 0.3 * census.region)
+
+
+def fitted(census, formula="income ~ x + sex", n=600, **given):
+    records = given.pop("records", None)
+    records = census.sample(n, random_state=1) if records is None else records
+    model = pyfh.UnitLevel(formula, records, area="town", census=census, **given)
+    return model.sample(300, chains=1, seed=1)
+
+
+def gini(y):
+    y = np.sort(y)
+    return y @ (2 * np.arange(len(y)) + 1 - len(y)) / (len(y) * y.sum())
+
+
+def assert_honest(table, truth, most=3.5):
+    z = (table.estimate - truth.reindex(table.index)) / table.sd
+    assert z.notna().all()
+    assert z.abs().max() < most
+    assert len(z) < 10 or 0.5 < np.sqrt(np.mean(z**2)) < 1.5
+
+
+def test_nested_effects_equal_a_dense_solve():
+    rng = np.random.default_rng(1)
+    cluster, X, y = rng.integers(12, size=80), rng.normal(size=(80, 3)), rng.normal(size=80)
+    precision, ridge, sds = rng.uniform(1, 3, 80), np.array([0, 1, 2.0]), [0.5, 0.3, 0.8]
+    levels = [
+        mixed.Level(cluster, 12, rng.uniform(1, 2, 80), 1),
+        mixed.Level(cluster // 3, 5, rng.normal(size=80), 1),
+        mixed.Level(cluster // 3, 5, np.ones(80), 1),
+    ]
+    found = mixed.solve(mixed.Design(X, ridge), levels, sds, y, precision)
+    whole = np.hstack([*(np.eye(x.groups)[x.group] * x.loading[:, None] for x in levels), X])
+    prior = np.concatenate([np.repeat(np.power(sds, -2), [12, 5, 5]), ridge])
+    covariance = np.linalg.inv(whole.T * precision @ whole + np.diag(prior))
+    mean = covariance @ (whole.T @ (precision * y))
+    np.testing.assert_allclose(found.beta, mean[22:])
+    np.testing.assert_allclose(
+        np.hstack(found.effects), [mean[:22], covariance.diagonal()[:22]], atol=1e-12
+    )
+    np.testing.assert_allclose(found.mean, whole @ mean)
+    np.testing.assert_allclose(found.variance, np.diag(whole @ covariance @ whole.T))
+
+
+@pytest.mark.parametrize(("y", "mean", "variance"), [(1, 0, 1), (0, 2, 4), (1, -3, 0.5)])
+def test_a_logistic_site_gives_the_moments_of_quadrature(y, mean, variance):
+    grid = mean + np.sqrt(variance) * np.linspace(-9, 9, 2001)
+    mass = np.exp(-((grid - mean) ** 2) / variance / 2) * expit((2 * y - 1) * grid)
+    first = np.average(grid, weights=mass)
+    precision, shift = mixed.logistic_sites(*np.array([[y], [mean], [variance]], float))[:, 0]
+    ours = 1 / (1 / variance + precision)
+    assert ours == pytest.approx(np.average((grid - first) ** 2, weights=mass), rel=2e-3)
+    assert ours * (mean / variance + shift) == pytest.approx(first, abs=2e-3)
+
+
+@pytest.mark.parametrize("stands_for", [1, 4, 10])
+def test_a_few_units_vary_as_all_that_they_stand_for(stands_for):
+    spread, rng = Spread.normal(1, 1.0, 100), np.random.default_rng(1)
+    errors = spread.errors[spread.places(0, np.full(500, stands_for), 4000, False, rng)]
+    assert errors.mean(axis=1).std() == pytest.approx((500 * stands_for) ** -0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("parts", [1, 40])
+def test_weighted_indicators_equal_those_of_the_people(parts):
+    rng = np.random.default_rng(1)
+    y, persons = rng.lognormal(size=(parts, 2, 300)), rng.integers(1, 5, (parts, 300))
+    tally = Tally([Indicator(x, 0.3) for x in (*FOUR, "mean", "quantile", np.median)])
+    for some, weight in zip(y, persons, strict=True):
+        tally.add(some, weight.astype(float), 0.7)
+    people = np.repeat(y[:, 1].ravel(), persons.ravel())
+    gaps = np.maximum(1 - people / 0.7, 0)
+    found = np.array(tally.values())[:, 1]
+    expected = [np.mean(gaps > 0), gaps.mean(), np.mean(gaps**2), gini(people), people.mean()]
+    np.testing.assert_allclose(found[:5], expected, rtol=1e-5)
+    np.testing.assert_allclose(found[5:], np.quantile(people, [0.3, 0.5]), rtol=0.01)
+
+
+def test_several_indicators_equal_each_alone():
+    census = households()
+    table = fitted(census, indicator=FOUR, line=1).estimates()
+    for name in ("severity", "gini"):
+        alone = fitted(census, indicator=name, line=1 if name == "severity" else None).estimates()
+        np.testing.assert_allclose(table.xs(name, level=1), alone)
+
+
+def test_persons_and_a_column_of_lines():
+    census = households()
+    table = fitted(census, indicator="headcount", line="line", persons="size").by().estimates()
+    poor = census.income < census.line
+    assert_honest(table, pd.Series({"all": np.average(poor, weights=census["size"])}), 2.5)
+    assert table.ci_low.item() > poor.mean()
+
+
+def test_a_line_may_be_a_column_of_the_areas():
+    census = households()
+    areas = census[["town", "line"]].drop_duplicates()
+    given = {"indicator": "gap", "line": "line"}
+    pd.testing.assert_frame_equal(
+        fitted(census.drop(columns="line"), areas=areas, **given).estimates(),
+        fitted(census, **given).estimates(),
+    )
+
+
+def test_a_regions_gini_coefficient_is_not_an_average():
+    census = households()
+    fit = fitted(census, indicator="gini")
+    assert_honest(fit.by("region").estimates(), census.groupby("region").income.apply(gini))
+    whole = fit.by().estimates()
+    assert_honest(whole, pd.Series({"all": gini(census.income)}))
+    assert whole.ci_low.item() > fit.estimates().estimate.mean()
+
+
+@pytest.mark.parametrize("each", [150, 5000])
+def test_subgroups_add_up_to_their_areas(each):
+    census = households(towns=12, each=each)
+    fit = fitted(census, indicator="headcount", line=1)
+    parts = fit.by(["town", "sex"])
+    truth = (census.income < 1).groupby(census.town.astype(str) + ", " + census.sex).mean()
+    assert_honest(parts.estimates(), truth)
+    assert parts.estimates().direct.notna().all()
+    again = parts.by("town").arrays["theta"]
+    # A large area is stood for by other units when it is split.
+    np.testing.assert_allclose(again, fit.arrays["theta"], atol=1e-12 if each == 150 else 0.1)
+    np.testing.assert_allclose(again.mean(axis=1), fit.arrays["theta"].mean(axis=1), atol=0.005)
+
+
+def test_counts_stand_for_rows():
+    census = households().assign(x=lambda d: d.x.round())
+    cells = census.groupby(["town", "x", "sex"]).size().rename("count").reset_index()
+    given = {"indicator": FOUR, "line": 1, "records": census.sample(600, random_state=1)}
+    ours, theirs = fitted(cells, count="count", **given), fitted(census, **given)
+    pd.testing.assert_frame_equal(ours.estimates(), theirs.estimates(), rtol=1e-3)
+
+
+@pytest.mark.parametrize("given", [{}, {"indicator": "gini"}])
+@pytest.mark.parametrize("towns", [[5], range(24)])
+def test_an_area_sampled_whole_is_known(given, towns):
+    census = households(each=30)
+    records = census[census.town.isin(towns) | (census.index % 5 == 0)]
+    table = fitted(census, "crop ~ x + sex", records=records, **given).estimates()
+    own = census.crop[census.town == 5]
+    assert table.estimate[5] == pytest.approx(gini(own) if given else own.mean())
+    assert table.sd[5] == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("response", "statistic"), [("ill", "proportion"), ("crop", "mean"), ("crop", "total")]
+)
+def test_prevalence_and_zeros(response, statistic):
+    census = households()
+    fit = fitted(census, f"{response} ~ x + sex", statistic=statistic, nested_in="region")
+    how = "sum" if statistic == "total" else "mean"
+    assert_honest(fit.estimates(), census.groupby("town")[response].agg(how))
+    for name in ("region", "sex"):
+        assert_honest(fit.by(name).estimates(), census.groupby(name)[response].agg(how))
+    assert fit.arrays["theta"].min() >= 0
+    assert len(fit.districts()) == 3
+
+
+def test_a_bounded_response_stays_within_its_range():
+    census = households().assign(share=lambda d: np.minimum(d.income / 2, 1))
+    theta = fitted(census, "share ~ x", indicator="quantile", quantile=0.95).arrays["theta"]
+    assert 0 < theta.min() < theta.max() == 1
+
+
+@pytest.mark.parametrize(("response", "given"), [("income", {"indicator": "mean"}), ("ill", {})])
+def test_weights_undo_an_informative_design(response, given):
+    census = households(each=400)
+    chance = np.where(census[response] > census[response].median(), 0.3, 0.1)
+    records = census.assign(w=1 / chance)[np.random.default_rng(1).random(len(census)) < chance]
+    weighted, plain = (
+        fitted(census, f"{response} ~ x", records=records, weight=w, **given).by().estimates()
+        for w in ("w", None)
+    )
+    assert_honest(weighted, pd.Series({"all": census[response].mean()}), 2.5)
+    assert (plain.estimate > census[response].mean() + 5 * plain.sd).all()
+
+
+@pytest.mark.parametrize("in_census", [True, False])
+def test_clusters_have_effects(in_census):
+    census = households(towns=40)
+    census["income"] *= np.random.default_rng(2).lognormal(0, 0.4, 400)[census.block]
+    records = census[census.block % 4 == 0]
+    given = {"records": records, "indicator": "headcount", "line": 1}
+    frame = census if in_census else census.drop(columns="block")
+    table = fitted(frame, cluster="block", **given).estimates()
+    assert_honest(table, (census.income < 1).groupby(census.town).mean())
+    assert table.sd.mean() > 1.2 * fitted(frame, **given).estimates().sd.mean()
+
+
+def test_times_are_kept_apart():
+    census = pd.concat(households(k).assign(year=2020 + k) for k in range(3))
+    fit = fitted(census, n=1800, indicator="gini", time="year")
+    assert_honest(fit.by("sex").estimates(), census.groupby(["sex", "year"]).income.apply(gini))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"indicator": FOUR, "line": 1, "nested_in": "region"},
+        {"indicator": "gap", "line": 1, "areas": pd.DataFrame({"town": range(20)})},
+        {"formula": "ill ~ x"},
+        {"formula": "crop ~ x", "statistic": "total"},
+    ],
+)
+@pytest.mark.parametrize("by", [None, "sex"])
+def test_saving_checking_and_the_report(given, by, tmp_path):
+    fit = fitted(households(), **given)
+    fit = fit.by(by) if by else fit
+    fit.save(tmp_path / "fit.pyfh")
+    loaded = pyfh.load(tmp_path / "fit.pyfh")
+    pd.testing.assert_frame_equal(loaded.estimates(), fit.estimates())
+    pd.testing.assert_frame_equal(loaded.summary(), fit.summary())
+    pd.testing.assert_frame_equal(loaded.check().table, fit.check().table)
+    assert fit.check().table.ok["Level"]
+    assert fit.draws["theta"].shape[2] == len(fit.estimates())
+    loaded.report(tmp_path / "report.html")
+    with pytest.raises(pyfh.InputError, match="needs the simulated census"):
+        loaded.by("block")
+    with pytest.raises(pyfh.InputError, match="holds no census"):
+        loaded.model.sample()
+
+
+def test_a_benchmark_carries_over_to_larger_areas():
+    census = households()
+    fit = fitted(census, indicator="headcount", line=1)
+    wanted = 0.9 * fit.by("region").estimates().estimate
+    moved = fit.benchmark(wanted.to_dict(), by="region", weights=1 / 8)
+    np.testing.assert_allclose(moved.by("region").estimates().estimate, wanted)
+
+
+def test_integrate_and_eblup_use_the_means():
+    census = households()
+    records = census.sample(600, random_state=1)
+    areas = census.groupby("town", as_index=False).agg(x=("x", "mean"), N=("x", "size"))
+    first, second = (
+        pyfh.UnitLevel("crop ~ x", records, area="town", **given)
+        for given in ({"census": census}, {"areas": areas, "population": "N"})
+    )
+    for method in ("integrate", "eblup"):
+        ours, theirs = (getattr(model, method)().estimates() for model in (first, second))
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"indicator": ["gap", "gap"], "line": 1}, "different name each"),
+        ({"indicator": []}, "must be a function or one of"),
+        ({"indicator": ["gini", "severity"]}, "'severity' needs line="),
+        ({"indicator": "gini", "line": 1}, "no use for line="),
+        ({"indicator": "gap", "line": "limit"}, "limit"),
+        ({"indicator": "gini", "persons": "x"}, "'x' is missing, zero or negative for census rows"),
+        ({"persons": "size"}, "persons= needs indicator="),
+    ],
+)
+def test_bad_requests_are_refused(given, message):
+    with pytest.raises(pyfh.InputError, match=message):
+        fitted(households(), **given)
+
+
+@pytest.fixture
+def scoreboard(shared, monkeypatch):
+    monkeypatch.syspath_prepend(shared / "scoreboard")
+    spec = importlib.util.spec_from_file_location("census", shared / "scoreboard/census.py")
+    module = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, "census", module)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.mark.parametrize(
+    ("route", "task", "samples"),
+    [
+        ("poverty", "lucas_informative_gap", 3),
+        ("poverty", "lucas_clustered_gini", 3),
+        ("zeros", "oregon", 10),
+        ("prevalence", "washington", 10),
+    ],
+)
+def test_real_populations(scoreboard, route, task, samples):
+    found = scoreboard.run({task: scoreboard.ROUTES[route][task]}, samples).iloc[0]
+    assert found.refused == found.impossible == 0
+    assert found.cover > 85
+    assert abs(found.level) < 10
+    assert found.vs_direct < 0.9
