@@ -11,9 +11,9 @@ from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 
 Kind = str | Callable[[Array], float]
-#: The power of a poor unit's shortfall, as a share of the line.
-POWERS = {"headcount": 0, "gap": 1, "severity": 2}
-KINDS = (*POWERS, "mean", "quantile", "gini")
+#: The means of the powers 0, 1 and 2 of the poor's shortfalls, as shares of the line.
+POVERTY = ("headcount", "gap", "severity")
+KINDS = (*POVERTY, "mean", "quantile", "gini")
 # A function is tried on this many incomes.
 _TRIED = 1000
 # A line this many times below the poorest record is in other units, such as thousands.
@@ -37,7 +37,7 @@ class Indicator:
     @property
     def additive(self) -> bool:
         """Whether it is a mean over units."""
-        return self.kind in (*POWERS, "mean")
+        return self.kind in (*POVERTY, "mean")
 
     def limits(self, least: float, most: float) -> tuple[float, float]:
         """Its range, if incomes have this one."""
@@ -53,15 +53,18 @@ class Indicator:
             return y
         if self.kind == "headcount":
             return (y < line).astype(float)
-        return np.maximum(1 - y / line, 0) ** POWERS[str(self.kind)]
+        gaps = y / line
+        np.maximum(np.subtract(1, gaps, out=gaps), 0, out=gaps)
+        return gaps if self.kind == "gap" else np.square(gaps, out=gaps)
 
     def of_sorted(self, y: Array, weight: Array) -> Array:
         """For each row of increasing incomes. ``weight`` is in people, and may have one row."""
         ends, rows = weight.cumsum(axis=1), np.arange(len(y))
-        total, middles = ends[:, -1:], ends - weight / 2
+        total = ends[:, -1:]
         if self.kind == "gini":
-            amounts = np.vecdot(y, weight * total)
-            gaps = np.vecdot(y, weight * (2 * middles - total))
+            shares = y * weight
+            amounts = shares.sum(axis=1) * total[:, 0]
+            gaps = 2 * np.vecdot(shares, ends) - np.vecdot(shares, weight) - amounts
             # Where nobody has anything, all are equal.
             return np.divide(gaps, amounts, out=np.zeros(len(y)), where=amounts != 0)
         if callable(self.kind):
@@ -71,7 +74,10 @@ class Indicator:
             return np.array([float(self.kind(row)) for row in y.copy()])
         # With weights of 1 this is the usual interpolation between order statistics.
         assert self.quantile is not None
-        place, middles = 0.5 + self.quantile * (total - 1), np.broadcast_to(middles, y.shape)
+        place, middles = (
+            0.5 + self.quantile * (total - 1),
+            np.broadcast_to(ends - weight / 2, y.shape),
+        )
         above = np.minimum((middles < place).sum(axis=1), y.shape[1] - 1)
         below = np.maximum(above - 1, 0)
         step = np.maximum(middles[rows, above] - middles[rows, below], 1e-300)
@@ -91,7 +97,7 @@ def read_indicators(
     if len(set(map(str, found))) < len(found):
         raise InputError(f"The indicators {listing(found)} need a different name each.")
     wanted = [
-        ("line", line, tuple(POWERS), np.inf, "the poverty line or a column of lines"),
+        ("line", line, POVERTY, np.inf, "the poverty line or a column of lines"),
         ("quantile", quantile, ("quantile",), 1, "such as 0.5 for the median"),
     ]
     for name, value, users, most, meaning in wanted:

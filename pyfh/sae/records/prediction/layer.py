@@ -201,8 +201,9 @@ class Outcomes:
 
     def __init__(self, layer: Layer, theta: Array, rng: np.random.Generator) -> None:
         self._layer, sample, count = layer, layer.sample, theta.shape[1]
-        self._theta = theta.astype(np.float32)
-        self._beta = rng.standard_normal((count, len(layer.beta)), np.float32)
+        # β's standardised errors, and then 1 for its estimate.
+        self._beta = rng.standard_normal((count, len(layer.beta) + 1), np.float32)
+        self._beta[:, -1] = 1
         self._factors = layer.spread.factors(count, rng).astype(np.float32)
         self._errors = layer.spread.errors.astype(np.float32)
 
@@ -217,7 +218,8 @@ class Outcomes:
             for coefficient, later in zip(rows, drawn, strict=False):
                 effects -= coefficient * later[area]
             drawn.insert(0, effects + rows[-1])
-        self._slopes = drawn[sample.cluster is not None : -1]
+        # The areas' slopes, and then θ.
+        self._effects = np.array([*drawn[sample.cluster is not None : -1], theta], np.float32)
         self._clusters = None if sample.cluster is None else drawn[0]
         if sample.cluster is not None:
             # If the design favours high clusters, those that it left behind are low.
@@ -275,11 +277,15 @@ class Outcomes:
             latent += clusters
         latent *= sd.astype(np.float32)
         latent *= self._factors[area].T
-        latent += self._theta[area].T
-        latent += gaps.astype(np.float32)
-        for slopes, loading in zip(self._slopes, layer.slopes(gaps), strict=True):
-            latent += slopes[area].T * loading.astype(np.float32)
-        latent += self._beta @ (features @ layer.root).T.astype(np.float32)
+        shared = np.column_stack([features @ layer.root, gaps]).T
+        loadings = np.array([*layer.slopes(gaps), np.ones(len(gaps))], np.float32)
+        if len(area) == 1:
+            coefficients = np.hstack([self._beta, self._effects[:, area[0]].T])
+            latent += coefficients @ np.vstack([shared, loadings], dtype=np.float32)
+            return latent
+        latent += self._beta @ shared.astype(np.float32)
+        for effects, loading in zip(self._effects, loadings, strict=True):
+            latent += effects[area].T * loading
         return latent
 
     def of(

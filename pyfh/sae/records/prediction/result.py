@@ -24,9 +24,9 @@ from pyfh.sae.region.constraints import Region
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import fitted_orders
 
-# The Monte Carlo error of an estimate is then under a twentieth of its sd. More draws than the
+# The Monte Carlo error of an estimate is then a twentieth of its sd. More draws than the
 # default's 4,000 get more censuses in proportion.
-_FEWEST_CENSUSES, _DRAWS_OF_A_CENSUS = 500, 8
+_FEWEST_CENSUSES, _DRAWS_OF_A_CENSUS = 400, 10
 # These findings are about the areas' effects, and so are made on the latent scale.
 _LATENT_FINDINGS = ("Outliers", "Moran's I")
 

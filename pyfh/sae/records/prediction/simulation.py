@@ -215,6 +215,8 @@ class Prediction:
 
 def _members(codes: Codes) -> dict[int, Codes]:
     """The places of each code that occurs, in increasing order of the codes."""
+    if len(codes) and (codes == codes[0]).all():
+        return {int(codes[0]): np.arange(len(codes))}
     order = np.argsort(codes, kind="stable")
     starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
     return dict(zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
