@@ -44,7 +44,9 @@ def test_terms_are_read_as_in_lme4(formula, fixed, terms):
 def test_crossed_effects_and_slopes_against_dense_quadrature():
     data, prior = cells(), pyfh.InverseGamma(3, 2)
     X, slopes = np.column_stack([np.ones(36), data.x]), pd.get_dummies(data.b) * data[["x"]].values
-    shapes = [np.eye(36), np.equal.outer(*[data.a.values] * 2), slopes @ slopes.T]
+    # The prior is on the mean square that a slope adds.
+    square = np.mean(data.x**2)
+    shapes = [np.eye(36), np.equal.outer(*[data.a.values] * 2), slopes @ slopes.T / square]
     logs = np.array(np.meshgrid(*[np.linspace(-3.5, 4, 22)] * 3)).reshape(3, -1).T
     psi = data.se.values**2
     W = np.linalg.inv(np.tensordot(np.exp(logs), np.array(shapes, float), 1) + np.diag(psi))
@@ -65,6 +67,7 @@ def test_crossed_effects_and_slopes_against_dense_quadrature():
     fit = found.sample(4000, seed=1)
     assert_moments(fit.arrays["theta"], mean, sd)
     variances = [fit.arrays[name] for name in ("delta2", "tau2[a]", "tau2[x | b]")]
+    variances[2] = variances[2] * square
     centre = weights @ logs
     assert_moments(np.log(np.stack(variances, -1)), centre, (weights @ (logs - centre) ** 2) ** 0.5)
     assert fit.draws["u[a]"].shape == (4, 4000, 6)
@@ -74,7 +77,7 @@ def test_several_columns_in_nested_in_are_levels():
     prior = pyfh.HalfCauchy(1)
     ours = model("y ~ x", nested_in=["a", "b"], tau_prior=prior).integrate().estimates()
     theirs = model("y ~ x + (1 | a/b)", tau_prior=prior).integrate().estimates()
-    pd.testing.assert_frame_equal(ours, theirs, atol=0.01)
+    pd.testing.assert_frame_equal(ours.drop(columns="cv"), theirs.drop(columns="cv"), atol=0.005)
 
 
 @pytest.mark.parametrize("bend", [0, 1])

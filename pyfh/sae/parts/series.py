@@ -144,6 +144,15 @@ class Series(Structure):
             independent("own", np.arange(len(nodes)), lambda values: _OWN_SHARE * values["time2"]),
         ]
 
+    def straightened(self, values: Values) -> Values:
+        """The data tell a cell's whole variance, and half that of a step, far better than ρ."""
+        if self.rho is not None:
+            return values
+        step = values["time2"] / (1 + values["time_rho"])
+        whole = values["delta2"] + step / (1 - values["time_rho"])
+        share = {"phi": values["phi"] * values["delta2"] / whole} if "phi" in values else {}
+        return {**values, "delta2": whole, "time2": step, **share}
+
     def common(self, options: Options, areas: Areas) -> tuple[Part, ...]:
         """The walk that all areas share, unless the covariates give each time its own level."""
         slot, X = self.cells.slot, areas.X / np.abs(areas.X).max(axis=0).clip(1e-300)

@@ -12,7 +12,8 @@ from pyfh.sae.core.field import Variance
 from pyfh.sae.core.sparse import LANES, in_fours
 from pyfh.sae.engines.latent.propagation import Approximation
 
-_SWEEPS = 4
+# Each of these sweeps moves a cell by at most so many sds, since far points can make them diverge.
+_SWEEPS, _LONGEST = 4, 0.5
 
 
 class Drift:
@@ -64,10 +65,12 @@ def _changes(approximation: Approximation, points: Array) -> Array:
     first = sites = approximation.system.sites.in_lanes()
     for _ in range(_SWEEPS):
         sweep = approximation.propagation.sweep(sites, points)
-        old, new, shift = sweep.old, sweep.new, sweep.shift
+        old, new, reach = sweep.old, sweep.new, _LONGEST * np.sqrt(sweep.variance)
+        shift = np.clip(sweep.shift, -reach, reach)
+        rise = new.level - old.level + (new.gain - old.gain) * sweep.shift
         sites = old._replace(
             gradient=old.gradient + shift / sweep.variance,
-            level=new.level + (new.gain - old.gain) * shift,
+            level=old.level + np.clip(rise, -reach * old.gain, reach * old.gain),
         )
     sites = sites.about(first.mean)
     return np.array([sites.gradient - first.gradient, sites.level - first.level])

@@ -1,5 +1,6 @@
 """Exact draws of a model that is not Gaussian, by Markov chains that its approximation steers."""
 
+from contextlib import suppress
 from functools import partial
 from math import ceil, sqrt
 from typing import Any
@@ -15,8 +16,9 @@ from pyfh.sae.core.sparse import LANES
 from pyfh.sae.engines.latent._chains import Chains
 from pyfh.sae.engines.latent.drift import Drift
 from pyfh.sae.engines.latent.marginal import fitted_proposal
-from pyfh.sae.engines.latent.propagation import approximation_of, rough_marginal
+from pyfh.sae.engines.latent.propagation import Approximation, approximation_of, rough_marginal
 from pyfh.sae.engines.latent.records import Recorder
+from pyfh.sae.engines.latent.search import Peak
 from pyfh.sae.engines.latent.target import Target
 from pyfh.sae.engines.sampler import Sampler
 from pyfh.sae.spec import Spec
@@ -28,6 +30,8 @@ _MOST_STEPS = 24
 _ROUNDS = 40, 100, 200
 # A share of accepted proposals that leaves little to gain.
 _ENOUGH = 0.5
+# The sites are fitted again if the chains settle this many sds from where they were expected.
+_ASTRAY = 1.0
 
 
 class Group:
@@ -85,19 +89,19 @@ class Hamiltonian(Sampler):
     """Chains come in fours, and any beyond those that were asked for are dropped."""
 
     def __init__(self, spec: Spec, schedule: Schedule) -> None:
-        approximation = approximation_of(spec)
-        system = approximation.system
+        system = approximation_of(spec).system
         super().__init__(spec, schedule, "structured", system.form.work)
-        self.recorder = Recorder(spec, system)
-        self._proposal = rough_marginal(spec).proposal
-        drift = Drift(approximation, self._proposal)
-        target = Target(spec, approximation, drift, self.recorder.picked)
-        self.groups = [
-            Group(target, np.clip(approximation.points, *system.prior.limits), seed)
-            for seed in schedule.seeds.spawn(-(-schedule.chains // LANES))
-        ]
-        self.steps, self.moves, self._curvature = 4, 1, approximation.peak.curvature
+        self.recorder, self.steps, self.moves = Recorder(spec, system), 4, 1
+        self._start(approximation_of(spec), rough_marginal(spec).proposal)
         self._warm_up(_ENOUGH)
+
+    def _start(self, approximation: Approximation, proposal: Mixture) -> None:
+        drift = Drift(approximation, proposal)
+        target = Target(self.spec, approximation, drift, self.recorder.picked)
+        points = np.clip(approximation.points, *approximation.system.prior.limits)
+        seeds = self.schedule.seeds.spawn(-(-self.schedule.chains // LANES))
+        self.groups = [Group(target, points, seed) for seed in seeds]
+        self._approximation, self._proposal = approximation, proposal
 
     @property
     def most_thin(self) -> int:
@@ -127,7 +131,7 @@ class Hamiltonian(Sampler):
         self._warm_up(1.0)
 
     def _warm_up(self, enough: float) -> None:
-        first, curvature = self._proposal, self._curvature
+        first, curvature = self._proposal, self._approximation.peak.curvature
         root: Any = None
         for _ in range(2):
             self._tune(10)
@@ -140,6 +144,13 @@ class Hamiltonian(Sampler):
                 seen = seen[len(seen) // 5 :]
                 fitted = fitted_proposal(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
                 self._proposal = fitted.joined(first, 0.1)
+                found = Peak(seen.mean(axis=0), np.nan, np.linalg.inv(spread))
+                gap = found.point - self._approximation.peak.point
+                if gap @ found.curvature @ gap > _ASTRAY**2:
+                    first = fitted
+                    with suppress(SamplingError):
+                        self._start(self._approximation.about(found), fitted)
+                    self._tune(10)
             root = np.linalg.cholesky(spread / len(spread)).T
         else:
             landed = self._tune(30)[1]

@@ -57,13 +57,13 @@ class Interpolant:
         density = likelihood + self._prior.log_density(points)
         self._top, near = density.max(), density > density.max() - 25
         points, likelihood, density = points[near], likelihood[near], density[near]
-        weights, smooth = self._weights(density), self._smooth(points)
-        self._centre, self._level = np.average(smooth, 0, weights), likelihood.max()
-        spread = np.cov(smooth.T, aweights=weights, ddof=0) + 1e-14 * np.eye(points.shape[1])
-        self._whiten = np.linalg.inv(np.linalg.cholesky(spread)).T / 2
         self._middle = np.median(points, axis=0)
         variances = [isinstance(x, Variance) for x in self._prior.parameters]
         self._wide = variances & (points.std(axis=0) > _WIDE)
+        weights, smooth = self._weights(density), self._prior.smooth(points)
+        self._centre, self._level = np.average(smooth, 0, weights), likelihood.max()
+        spread = np.cov(smooth.T, aweights=weights, ddof=0) + 1e-14 * np.eye(points.shape[1])
+        self._whiten = np.linalg.inv(np.linalg.cholesky(spread)).T / 2
         basis = self._basis(points) * weights[:, None]
         self._error = np.inf
         if len(basis) < 1.5 * basis.shape[1]:
@@ -79,12 +79,8 @@ class Interpolant:
         """An error matters less where the density is low."""
         return np.exp(np.minimum(density - self._top, 0) / 3)
 
-    def _smooth(self, points: Array) -> Array:
-        columns = zip(self._prior.parameters, np.clip(points, *self._prior.limits).T, strict=True)
-        return np.column_stack([parameter.smooth(x) for parameter, x in columns])
-
     def _basis(self, points: Array) -> Array:
-        smooth = polynomials((self._smooth(points) - self._centre) @ self._whiten, 130)
+        smooth = polynomials((self._prior.smooth(points) - self._centre) @ self._whiten, 130)
         # A variance v of few effects has a log likelihood like -Σ log(v + vₖ)/2 - S/2v.
         d = (np.clip(points, *self._prior.limits) - self._middle)[:, self._wide]
         bends = (np.logaddexp(d, k) for k in range(-8, 3, 2))
@@ -118,7 +114,7 @@ class Marginal:
         covariance = np.linalg.inv(self.peak.curvature + 0.1 * np.eye(size))
         self.proposal = Mixture.around(self.peak.point, 1.7 * covariance, PROPOSAL_DF)
         first = max(64, 2.5 * polynomials(np.empty((0, size)), 130).shape[1])
-        for turn in range(2 if rough else 6):
+        for turn in range(2 if rough and not self.costly else 6):
             cheap = self.interpolant or not self.costly
             count = int((400 if rough else 1500) if cheap else first)
             points, log_odds = self.proposal.draw(count, rng)

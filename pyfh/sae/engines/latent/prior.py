@@ -74,6 +74,13 @@ class Prior:
             values = part.reported(values)
         return values
 
+    def smooth(self, points: Array) -> Array:
+        """The points on scales on which a log likelihood is close to a polynomial."""
+        values = self.values(np.clip(points, *self.limits))
+        for part in self.parts:
+            values = part.straightened(values)
+        return np.column_stack([x.smooth(x.coordinate(values[x.name])) for x in self.parameters])
+
     def _df(self, values: Values) -> Array | None:
         return next((df for part in self.parts if (df := part.tails(values)) is not None), None)
 

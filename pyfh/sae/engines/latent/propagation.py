@@ -5,6 +5,7 @@ bounds and curve, and chooses the site that gives the marginal the moments which
 """
 
 from contextlib import suppress
+from copy import copy
 from functools import cache
 from typing import NamedTuple
 
@@ -162,6 +163,20 @@ class Approximation:
                 break
             self.points = _around(self.peak)
             self.system = self.system.with_sites(self._refined(self.system.sites, sweeps))
+
+    def about(self, peak: Peak) -> "Approximation":
+        """The same with sites that suit another place, where chains have found the parameters.
+
+        It stays as it is if they do not settle, or under t effects, whose widths its form holds.
+        """
+        if self.system.prior.heavy:
+            return self
+        other = copy(self)
+        other.propagation = Propagation(self.system, self.cells)
+        other.peak, other.points, other._share = peak, _around(peak), self._longest
+        with np.errstate(all="ignore"):
+            other.system = self.system.with_sites(other._refined(self.system.sites, 12))
+        return other if other.moved < 5 * _SETTLED else self
 
     def _refined(self, sites: Sites, sweeps: int) -> Sites:
         self.moved, last = np.inf, (sites, sites)
