@@ -167,10 +167,10 @@ def test_no_chain_starts_where_a_curved_total_ran_away():
         ("poisson bounds total halves", [145, 233]),
     ],
 )
-def test_curved_totals_mix_on_every_survey(name, traps):
+def test_curved_totals_converge_on_every_survey(name, traps):
     """In the surveys numbered in ``traps``, a chain that starts badly never comes back."""
     words, rng = set(name.split()), np.random.default_rng(78)
     surveys = [simulate(words, rng)[1:] for _ in range(360)]
     for seed in [*range(60), *traps]:
-        fit = build(words, *surveys[seed]).sample(1000, 4, seed, burn=200, thin=1)
-        assert pyfh.diagnostics.ess_bulk(stacked(words, fit)[..., :3]).min() > 150
+        fit = build(words, *surveys[seed]).sample(seed=seed)
+        assert fit.converged
