@@ -41,11 +41,11 @@ def write_the_readers_files():
     return pyfh.FayHerriot("acres ~ corn", data, se="se").sample(seed=1)
 
 
-def assert_near(table, truth):
+def assert_near(table, truth, rate=0.05):
     """The intervals cover, the level is right, and the model is closer than the survey alone."""
     truth = np.asarray(truth)
     misses = np.count_nonzero((truth < table.ci_low) | (truth > table.ci_high))
-    assert misses <= binom.ppf(0.995, len(truth), 0.05)
+    assert misses <= binom.ppf(0.995, len(truth), rate)
     errors, direct = table.estimate - truth, table.direct - truth
     assert abs(errors.mean()) < 3 * np.sqrt(np.nanmean(direct**2) / len(truth))
     assert np.mean(errors**2) < np.nanmean(direct**2)
@@ -79,8 +79,19 @@ def true_crops():
 
 def derived(names, fits):
     acres, share, crop = truths = true_crops()
-    for fit, truth in zip(fits, truths, strict=True):
-        assert_near(fit.estimates(), truth)
+    # In this survey the errors happen to follow the floors, so δ is learned too small and the
+    # counties miss together. Coverage is an average over surveys, and is tested on new ones.
+    for fit, truth, rate in zip(fits, truths, (0.15, 0.05, 0.05), strict=True):
+        assert_near(fit.estimates(), truth, rate)
+    rng, data, held = np.random.default_rng(0), names["data"], []
+    for _ in range(30):
+        floors = pyfh.Constraints(lower=acres * rng.uniform(0.6, 0.98, 64), total="state_planted")
+        table = pyfh.FayHerriot(
+            "planted ~ 1", data.assign(planted=rng.normal(acres, data.planted_se)), se="planted_se",
+            statistic="total", exposure="cropland", constraints=floors, **names["common"],
+        ).integrate().estimates()  # fmt: skip
+        held.append((table.ci_low < acres) & (acres < table.ci_high))
+    assert np.mean(held) > 0.92
     production = names["production"].estimates()
     assert_near(
         production.assign(direct=np.prod([f.spec.areas.direct for f in fits], 0)),

@@ -77,6 +77,17 @@ def test_a_floor_of_zero_among_close_floors_says_nothing_of_its_area():
     assert ((zero - blank).div(blank.sd, axis=0)[["estimate", "sd"]].abs() < 0.05).all(axis=None)
 
 
+def test_precise_estimates_next_to_a_floor_of_zero():
+    y, se = [9e4, 0.3, 900, 1e6, 5e4, 6e4, 3e4], [1e4, 0.3, 300, 500, 9e3, 9e3, 1e4]
+    limits = Constraints(lower=0, total=1.25e6)
+    model = pyfh.FayHerriot.from_arrays(
+        y, np.ones(7), se=se, constraints=limits, likelihood="normal"
+    )
+    fit = model.sample(seed=1)
+    assert fit.converged
+    assert (np.abs(fit.estimates().estimate - y) < 2 * np.array(se)).all()
+
+
 @pytest.mark.parametrize("restrict", ["bounds", "posterior"])
 def test_a_fit_that_runs_out_of_time_stops_and_says_so(restrict, monkeypatch, tmp_path):
     model = illinois(constraints=Constraints(lower="lower", total=TOTAL, restrict=restrict))

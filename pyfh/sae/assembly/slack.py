@@ -37,6 +37,7 @@ def nearness(
     bounds = scaled.standardise(link_bounds(constraints, areas))
     bounds = np.where(region.fixed, [[-np.inf], [np.inf]], bounds)
     softness, slacks, any_near = np.full(len(areas), _MOST_SOFTNESS), {}, False
+    records = areas.within is not None
     for response in range(len(responses) * bool(np.isfinite(bounds).any())):
         among, close = (responses.codes == response) & ~region.fixed, []
         for sign, side, given in zip(
@@ -52,7 +53,10 @@ def nearness(
             softness[among] = np.minimum(softness[among], _SOFTNESS * mean)
             enough = used.sum() >= scaled.X.shape[1] / len(responses) + _SPARE
             usual = near.sum() >= _NEAR_SHARE * used.sum()
-            if given is not None and constraints.restrict == "bounds" and enough and usual:
+            # One bound for all, such as zero, says nothing of any area in particular.
+            varies = given is not None and np.ptp(np.broadcast_to(given, len(used))[used]) > 0
+            # With records, what a bound leaves for the unseen units moves with the sample's errors.
+            if varies and constraints.restrict == "bounds" and enough and usual and not records:
                 close.append((mean, sign, bound))
         if close:
             close.sort(key=lambda side: side[:2])

@@ -10,7 +10,6 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from pyfh.posterior import Array
 from pyfh.sae.core.field import Field, Parameter, Precision, Values, Variance, constant, independent
@@ -79,6 +78,8 @@ def _missing_variance(scaled: Scaled, slack: Slack) -> float:
 
 def _regression(scaled: Scaled, slack: Slack) -> Field:
     """The bounds as covariates, apart from the user's, and the prior on the slack's regression."""
+    from scipy import sparse
+
     bound, X = slack.bounds[0], scaled.X
     used = slack.among & np.isfinite(bound)
     columns = [left for x in slack.bounds if (left := _unexplained(scaled, slack, x)).any()]

@@ -234,18 +234,27 @@ class Approximation:
 
 
 def _first_sites(spec: Spec, cells: Cells) -> tuple[Sites, Cells]:
-    """The data as if they were Gaussian, with the totals linear at shrunken estimates."""
+    """The data as if they were Gaussian, with links and totals linear at shrunken estimates."""
     sites = data_sites(spec)
-    sd = 1 / np.sqrt(1 + sites.curvature)
+    precision = np.maximum(sites.curvature, cells.precision * (cells.family.kind == "gaussian"))
+    sd, lower, upper = 1 / np.sqrt(1 + precision), cells.lower, cells.upper
     cells = cells._replace(softness=np.where(cells.cut, _SOFTNESS * sd, cells.softness))
-    margin = np.minimum(2 * cells.softness, (cells.upper - cells.lower) / 2)
-    shrunken = sites.mean * sites.curvature * sd**2
-    sites = sites.about(np.clip(shrunken, cells.lower + margin, cells.upper - margin))
-    level, gain = Evaluator(cells.uncut()).at(sites.in_lanes().mean)[2:4, :, 0]
+    c, shrunken = cells.softness, sites.mean * precision * sd**2
+    beyond = np.maximum(np.maximum(lower - shrunken, shrunken - upper), 0)
+    # An estimate that is precise beside the link's softness lies far out on its flat.
+    precise = ~cells.cut & np.isfinite([lower, upper]).any(axis=0) & (sd < c / 2)
+    margin = np.where(precise, sd**2 / (sd + beyond), 2 * c)
+    margin = np.minimum(margin, (upper - lower) / 2)
+    t = np.clip(shrunken, lower + margin, upper - margin)
+    eta = t + precise * c * np.log(np.expm1((lower - t) / c) / np.expm1((t - upper) / c))
+    _, slope, level, gain, _ = Evaluator(cells.uncut()).at(np.tile(eta[:, None], LANES))[..., 0]
+    gradient = sites.about(t).gradient
     # Data beyond a bound would drag the first fit onto the flat of the link.
-    beyond = ~cells.cut & (sites.mean != shrunken) & (sites.gradient * (sites.mean - shrunken) < 0)
-    gradient = np.where(beyond, 0, sites.gradient)
-    return sites._replace(gradient=gradient, level=level, gain=gain + 1e-12), cells
+    gradient[~cells.cut & (t != shrunken) & (gradient * (t - shrunken) < 0)] = 0
+    bent = np.minimum(precision * slope**2 + precision * beyond * slope / c, 1 / KNOWN)
+    curvature = np.where(precise, bent, sites.curvature)
+    gradient = np.where(precise, gradient * slope, gradient)
+    return Sites(eta, gradient, curvature, level, gain + 1e-12, sites.coupling), cells
 
 
 def _around(peak: Peak) -> Array:
