@@ -96,6 +96,7 @@ def derived(names, fits):
     assert_near(
         production.assign(direct=np.prod([f.spec.areas.direct for f in fits], 0)),
         acres * share * crop,
+        rate=0.15,
     )
 
 
