@@ -17,6 +17,7 @@ from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Column, Columns
 from pyfh.sae.inputs.panel import Stacked, read_columns
+from pyfh.sae.inputs.terms import Term, without_terms
 from pyfh.sae.models import Model
 from pyfh.sae.records import binary, continuous
 from pyfh.sae.records.census import Census
@@ -30,6 +31,7 @@ from pyfh.sae.records.responses import error_correlations
 from pyfh.sae.records.sample import (
     Sample,
     area_means,
+    has,
     require_plausible,
     rows_of,
     with_other_areas,
@@ -118,17 +120,24 @@ class UnitLevel(Model):
         _check_request(given | options | {"statistic": statistic, "constraints": constraints})
         rows = rows_of(records, "records", "record")
         counted = None if census is None else rows_of(census, "census", "census row")
-        time, alone = options.get("time"), formulas.by_response(formula)
+        fixed, terms = without_terms(formula)
+        time, alone = options.get("time"), formulas.by_response(fixed)
         listed = areas is not None
         if areas is None:
             assert counted is not None
             areas = areas_of_census(counted, [*filter(None, [area, time])])
         count_of_areas = len(rows_of(areas, "areas", "area").labels)
         columns = read_columns(count_of_areas, areas.index, areas.copy(), area, time)
+        terms, groups = _by_level(terms, columns, counted is not None)
         labels, options = (
             columns.labels,
-            dict(with_terms({"nested_in": None, "effects": None} | options, [], columns)),
+            dict(with_terms({"nested_in": None, "effects": None} | options, terms, columns)),
         )
+        if groups and (len(alone) > 1 or constraints is not None or shift is not None):
+            raise InputError(
+                f"(1 | {':'.join(groups[0])}) differs within areas, and so does not combine with "
+                "several responses, constraints= or shift=. Make it a covariate."
+            )
         structured = time is not None or options["effects"] or options["nested_in"] is not None
         if listed and indicator is not None and not structured:
             labels = with_other_areas(rows, area, columns)
@@ -143,7 +152,7 @@ class UnitLevel(Model):
         if counted is None:
             means, sizes = area_means(sample, columns), columns.positive(population, "population")
         else:
-            frame = Census(counted, rows, formula, area, count, (cluster, strata))
+            frame = Census(counted, rows, fixed, area, count, (cluster, strata))
             sizes, means = frame.means(labels)
             frame.note_unmatched(columns)
             columns.refuse(
@@ -175,14 +184,19 @@ class UnitLevel(Model):
             curved = np.isin(sample.y, (0, 1)).all() or (
                 statistic != "proportion" and has_many_zeros(sample)
             )
-            if counted is None or constraints is not None or not curved:
+            if counted is None or constraints is not None or not (curved or groups):
                 self.spec = summed()
                 return
-            self._summed, request = summed, Request([Indicator("mean")])
+            if statistic == "proportion":
+                binary.require_binary(sample.y)
+            self._summed = None if groups else summed
+            request = Request([Indicator("mean")], groups=groups)
         else:
             if not sample.size[: len(areas)].any():
                 raise InputError("No area of areas= has a record. Include one that does.")
-            request = Request(read_indicators(indicator, line, quantile), line, persons, shift)
+            request = Request(
+                read_indicators(indicator, line, quantile), line, persons, shift, groups
+            )
             if len(request.indicators) > 1 and time is not None:
                 raise InputError("Several indicators do not combine with time=. Fit each alone.")
             stored = stored | {"indicator": listing(request.indicators, 20), "shift": shift}
@@ -252,7 +266,7 @@ class UnitLevel(Model):
     def _from_sums(self) -> "UnitLevel":
         if self._summed is None:
             self.vetted()
-            raise InputError("An indicator is simulated over the census. Use sample().")
+            raise InputError("This model is simulated over the census. Use sample().")
         model = UnitLevel.__new__(UnitLevel)
         model.spec = self._summed()
         return model
@@ -284,6 +298,27 @@ class UnitLevel(Model):
 class _OfSpec(Model):
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
+
+
+def _by_level(
+    terms: list[Term], areas: Columns, census: bool
+) -> tuple[list[Term], list[tuple[str, ...]]]:
+    """The formula's terms that are the areas' own, and the groups of those that are the units'."""
+    own, groups = [], []
+    for term in terms:
+        names = [*term.groups, *formulas.variables(term.covariate or "")]
+        if not (absent := [name for name in names if not has(areas, name)]):
+            own.append(term)
+        elif term.covariate is not None:
+            raise InputError(
+                f"s() and a slope for each group are for columns of the areas, which {absent[0]!r} "
+                f"is not. For a unit's covariate write a spline such as bs({term.covariate}, df=4)."
+            )
+        elif not census:
+            raise InputError(f"areas has no column {absent[0]!r}. Add it, or give census=.")
+        else:
+            groups.append(term.groups)
+    return own, groups
 
 
 def _reduced(sample: Sample, means: Array, sizes: Array, statistic: str | None) -> Reduced:

@@ -221,6 +221,38 @@ def test_clusters_have_effects(in_census):
     assert table.sd.mean() > 1.2 * fitted(frame, **given).estimates().sd.mean()
 
 
+@pytest.mark.parametrize("response", ["ill", "wage"])
+def test_multilevel_regression_and_poststratification(response):
+    census, rng = households(each=600), np.random.default_rng(3)
+    census["age"] = rng.integers(5, size=len(census))
+    eta = rng.normal(0, 0.7, 5)[census.age] + rng.normal(0, 0.6, (24, 5))[census.town, census.age]
+    census = census.assign(ill=1.0 * (rng.random(len(eta)) < expit(eta)))
+    census = census.assign(wage=eta + rng.normal(size=len(eta)))
+    truth = census[response].groupby(census.town.astype(str) + ", " + census.age.astype(str)).mean()
+    tables = [
+        fitted(census, f"{response} ~ {terms}", 2400).by(["town", "age"]).estimates()
+        for terms in ("(1 | age) + (1 | town:age)", "(1 | age)")
+    ]
+    assert_honest(tables[0], truth, 4)
+    crossed, plain = ((table.estimate - truth).std() for table in tables)
+    assert crossed < 0.8 * plain
+    towns = fitted(census, f"{response} ~ (1 | age) + (1 | town:age)", 2400).estimates()
+    assert_honest(towns, census.groupby("town")[response].mean())
+
+
+@pytest.mark.parametrize("response", ["ill", "income"])
+def test_an_effect_for_each_region(response):
+    fit = fitted(households(), f"{response} ~ x + (1 | region)")
+    assert "tau2[region]" in fit.summary().index
+
+
+@pytest.mark.parametrize("term", ["poly(x, 3)", "bs(x, df=4, extrapolation='clip')"])
+def test_splines_keep_the_records_knots(term):
+    census = households()
+    table = fitted(census, f"income ~ {term} + sex", indicator="headcount", line=1).estimates()
+    assert_honest(table, (census.income < 1).groupby(census.town).mean())
+
+
 def test_times_are_kept_apart():
     census = pd.concat(households(k).assign(year=2020 + k) for k in range(3))
     fit = fitted(census, n=1800, indicator="gini", time="year")
@@ -232,7 +264,7 @@ def test_times_are_kept_apart():
     [
         {"indicator": FOUR, "line": 1, "nested_in": "region"},
         {"indicator": "gap", "line": 1, "areas": pd.DataFrame({"town": range(20)})},
-        {"formula": "ill ~ x"},
+        {"formula": "ill ~ x + (1 | region) + (1 | size)"},
         {"formula": "crop ~ x", "statistic": "total"},
     ],
 )
@@ -284,6 +316,10 @@ def test_integrate_and_eblup_use_the_means():
         ({"indicator": "gini", "line": 1}, "no use for line="),
         ({"indicator": "gap", "line": "limit"}, "limit"),
         ({"indicator": "gini", "persons": "x"}, "'x' is missing, zero or negative for census rows"),
+        ({"formula": "ill ~ s(x)"}, "columns of the areas, which 'x' is not"),
+        ({"formula": "ill ~ (1 | x)"}, "has 3,600 groups"),
+        ({"formula": "income ~ (1 | sex)", "statistic": "proportion"}, "response of 0 or 1"),
+        ({"formula": "income ~ (1 | sex)", "indicator": "gini", "shift": 1}, "does not combine"),
         ({"persons": "size"}, "persons= needs indicator="),
     ],
 )

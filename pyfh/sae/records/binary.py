@@ -40,13 +40,17 @@ def _logistic(sample: Sample, weight: Array) -> tuple[Array, Array]:
     return beta, precision - centres.T / own @ centres
 
 
-def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
-    y, n, area = sample.y, sample.size, sample.area
+def require_binary(y: Array) -> None:
     if not np.isin(y, (0, 1)).all():
         raise InputError(
             "statistic='proportion' needs a response of 0 or 1 for each record, but it has "
             f"{y[~np.isin(y, (0, 1))][0]:g}. Recode it, or use statistic='mean'."
         )
+
+
+def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
+    y, n, area = sample.y, sample.size, sample.area
+    require_binary(y)
     weight = sample.effective_weight
     beta, within = _logistic(sample, weight)
     linear, centres = sample.X @ beta, means @ beta

@@ -1,6 +1,6 @@
 """A census of the units' covariates, read in pieces so that memory does not grow with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -141,13 +141,29 @@ class Census:
             )
         return design[known:]
 
+    def groups(self, names: Sequence[str], sample: Sample) -> tuple[Codes, Codes]:
+        """Each row's and each record's combination of these columns. A group may have no record."""
+        codes = np.zeros(len(sample.y) + len(self.rows.labels), np.intp)
+        for name in names:
+            self.rows.find(name, "the census")
+            theirs, ours = self.rows.groups(name, name), self.records.find(name, "the records")
+            places = match_codes(ours, theirs.labels)
+            self.records.refuse(
+                sample.kept & (places < 0),
+                f"Column {name!r} is missing, or has a category that the census lacks,",
+                "Spell the categories alike in both.",
+            )
+            both = np.concatenate([places[sample.kept], theirs.codes])
+            codes = pd.factorize(codes * len(theirs) + both)[0]
+        return codes[len(sample.y) :], codes[: len(sample.y)]
+
     def clusters(
         self, sample: Sample, area: Codes
     ) -> tuple[Codes | None, tuple[Codes, Codes] | None]:
         """Each row's cluster: the sample's code for it, or a negative one if it has no record.
 
         Then, if every record's cluster is in the census, the rows' and the records' clusters
-        numbered in the order of their areas. There is neither if the census does not tell them.
+        in one numbering. There is neither if the census does not tell them.
         """
         if sample.cluster is None or self._cluster is None or not has(self.rows, self._cluster):
             return None, None

@@ -34,10 +34,11 @@ def linear_index(X: Array, y: Array, weight: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The formula's columns, then the context, a constant and linear splines.
+    """The formula's columns, then the context, a constant, linear splines and groups' dummies.
 
     A spline's column is ``X @ directions`` between its knot and its end, less its regression on X,
-    so that the formula's coefficients keep their meaning.
+    so that the formula's coefficients keep their meaning. If there are random effects, X ends with
+    a column of codes for each, which has so many ``levels``.
     """
 
     context: Array
@@ -46,6 +47,7 @@ class Basis:
     ends: Array
     regression: Array
     blocks: list[slice]
+    levels: Sequence[int] = ()
 
     @classmethod
     def plain(cls, covariates: int, areas: int) -> "Basis":
@@ -53,7 +55,9 @@ class Basis:
         return cls(np.empty((areas, 0)), nothing, np.empty(0), np.empty(0), nothing, [])
 
     @classmethod
-    def learned(cls, X: Array, index: Array, means: Array, others: Sequence[Array]) -> "Basis":
+    def learned(
+        cls, X: Array, index: Array, means: Array, others: Sequence[Array], levels: Sequence[int]
+    ) -> "Basis":
         """For records ``X``, an ``index``, and the areas' ``means`` and ``others`` of context."""
         p, sds = X.shape[1], X.std(axis=0)
         context = np.column_stack([(means - X.mean(axis=0)) @ index, *others])
@@ -72,19 +76,23 @@ class Basis:
                 columns += [(direction, k, values[-1]) for k in np.quantile(values, chances)]
             if len(columns) > start:
                 blocks.append(slice(first + start, first + len(columns)))
+        starts = first + len(columns) + np.cumsum([0, *levels])
+        blocks += map(slice, starts[:-1], starts[1:])
         directions = np.reshape([x[0] for x in columns], (-1, p)).T
         knots, ends = (np.array([x[k] for x in columns]) for k in (1, 2))
         bends = np.clip(X @ directions, knots, ends) - knots
         norms = np.linalg.norm(X, axis=0) + 1e-300
         regression = np.linalg.lstsq(X / norms, bends)[0] / norms[:, None]
-        return cls(context, directions, knots, ends, regression, blocks)
+        return cls(context, directions, knots, ends, regression, blocks, levels)
 
     def of(self, X: Array, area: Codes) -> Array:
         if not self.context.size:
             return X
+        X, codes = np.split(X, [len(self.directions)], axis=1)
+        dummies = [x[:, None] == np.arange(n) for x, n in zip(codes.T, self.levels, strict=True)]
         bends = np.clip(X @ self.directions, self.knots, self.ends) - self.knots
         context = np.broadcast_to(self.context[area], (len(X), self.context.shape[1]))
-        return np.hstack([X, context, np.ones((len(X), 1)), bends - X @ self.regression])
+        return np.hstack([X, context, np.ones((len(X), 1)), bends - X @ self.regression, *dummies])
 
     def design(self, X: Array, area: Codes, sds: Array, unit: float) -> Design:
         """With priors for covariates that have these ``sds``, and a response whose sd is ``unit``.
@@ -95,5 +103,7 @@ class Basis:
         if not self.context.size:
             return Design(matrix, 0 * sds)
         context = np.full(self.context.shape[1], _CONTEXT**-2)
-        ridge = np.concatenate([(sds / _SLOPE) ** 2, context, np.ones(1 + len(self.knots))])
+        ridge = np.concatenate(
+            [(sds / _SLOPE) ** 2, context, np.ones(1 + len(self.knots) + sum(self.levels))]
+        )
         return Design(matrix, ridge / unit**2, self.blocks, unit / 2)

@@ -46,11 +46,15 @@ _LOGISTIC_SD = np.pi / np.sqrt(3)
 
 
 class Frame(NamedTuple):
-    """The areas' covariate ``means`` and ``traits``, and the covariates' ``sds`` in the survey."""
+    """The areas' covariate ``means`` and ``traits``, and the covariates' ``sds`` in the survey.
+
+    For each of the formula's random effects, the areas have ``shares`` of units in its groups.
+    """
 
     means: Array
     traits: Array
     sds: Array
+    shares: Sequence[Array]
 
 
 class Layer:
@@ -136,16 +140,21 @@ class Layer:
         self.basis = Basis.plain(len(frame.sds), sample.areas)
         if self.kind != "log":
             others = [] if self.presence is None else [self.presence.effects]
-            index = linear_index(sample.X, sample.y, weight)
-            self.basis = Basis.learned(sample.X, index, frame.means, others)
+            X, sizes = sample.X[:, : len(frame.sds)], [x.shape[1] for x in frame.shares]
+            index = linear_index(X, sample.y, weight)
+            self.basis = Basis.learned(X, index, frame.means, others, sizes)
         design = self.basis.design(sample.X, sample.area, frame.sds, self._unit)
         levels, p = self._levels(sample), len(frame.sds) + self.basis.context.shape[1]
         fitted = mixed.fit(self._family, design, levels, sample.y, weight)
         self.beta = fitted.solution.beta
         self.root = mixed.covariance_root(fitted.solution.information)
         # The splines have no mean of their own, so an area's is taken as zero.
-        self.means = self.basis.of(frame.means, np.arange(sample.areas)).copy()
-        self.means[:, p + 1 :] = 0
+        self.means = frame.means
+        if self.kind != "log":
+            ones, zeros = np.ones(sample.areas), np.zeros((sample.areas, len(self.basis.knots)))
+            self.means = np.column_stack(
+                [self.means, self.basis.context, ones, zeros, *frame.shares]
+            )
         self.centres = self.means @ self.beta
         free = [sweep.sd for sweep in fitted.solution.sweeps[:-1]] + [1e3 * self._unit]
         within = mixed.solve(fitted.design, levels, free, fitted.y, fitted.precision).information
@@ -168,6 +177,8 @@ class Layer:
         X, ones, delta2 = self.means[:, :p], np.ones(len(y)), own.sd**2
         usual, weights = float(np.nanmedian(noise)), np.nan_to_num(1 / (noise + delta2))
         names = [*self.sample.names, *CONTEXTS][:p]
+        # A group that lies in one area was fitted to that area's records, so it predicts nothing.
+        known = np.count_nonzero(self.means[:, p:], axis=0) > 1
         return Reduced(
             direct=y,
             direct_se=se,
@@ -175,7 +186,7 @@ class Layer:
             se=se,
             X=X,
             names=names,
-            offset=self.centres - X @ self.beta[:p],
+            offset=self.means[:, p:] @ (self.beta[p:] * known),
             effect_scale=ones,
             seen=0 * ones,
             unseen=ones,

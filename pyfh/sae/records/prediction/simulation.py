@@ -23,6 +23,8 @@ from pyfh.sae.records.sample import Sample, has
 
 # Fewer zeros than this share are only the least of the values, and need no model of their own.
 _MANY_ZEROS = 0.05
+# The units' random effects are solved for as dense columns, at a cost in the cube of their number.
+_MOST_GROUPS = 1000
 # Clusters whose mean predictions differ by under this share of the units' sd are all alike.
 _CONTEXT, _NO_CONTEXT = "cluster's mean prediction", 0.01
 
@@ -34,6 +36,8 @@ class Request(NamedTuple):
     line: float | str | None = None
     persons: str | None = None
     shift: float | None = None
+    #: For each of the units' random effects, the columns that name its groups.
+    groups: Sequence[Sequence[str]] = ()
 
 
 def has_many_zeros(sample: Sample) -> bool:
@@ -72,13 +76,15 @@ class Prediction:
         require_suited(request.indicators, usual, y)
 
         self._clusters, blocks = census.clusters(sample, population.area)
+        groups = [census.groups(names, sample) for names in request.groups]
         # Molina and Rao's model predicts every unit, as the census may leave the records out.
         self._seen = listed if shift is None else listed[:0]
         self._rows = self._seen
         if shift is None:
-            own = blocks and (blocks[0], blocks[1][listed])
-            self._rows = population.match(sample.X[listed], sample.area[listed], own)
-        self._context: Array | None = None
+            kinds = [(theirs, ours[listed]) for theirs, ours in [*filter(None, [blocks]), *groups]]
+            self._rows = population.match(sample.X[listed], sample.area[listed], kinds)
+        # The census's columns beyond those of the formula's fixed part.
+        self._more: list[Array] = []
         if shift is None and blocks is not None and len(listed) == len(y):
             # A cluster's mean prediction is one more covariate, whose mean in each area is 0.
             context = population.context(blocks[0])
@@ -88,7 +94,14 @@ class Prediction:
                     [*sample.names, _CONTEXT],
                 )
                 sample, means = replace(sample, X=X, names=names), np.pad(means, ((0, 0), (0, 1)))
-                self._context = context[blocks[0]]
+                self._more.append(context[blocks[0]])
+        sds, shares = sample.X.std(axis=0), list[Array]()
+        for names, (theirs, ours) in zip(request.groups, groups, strict=True):
+            shares.append(
+                self._shares(names, theirs, max(ours.max(), theirs.max()) + 1, sample.areas)
+            )
+            sample = replace(sample, X=np.column_stack([sample.X, ours]))
+            self._more.append(theirs.astype(float))
         self._cluster_size = clusters.usual_size(sample)
 
         # A record stands for itself, and for its weight less one of the units that were not seen.
@@ -99,7 +112,7 @@ class Prediction:
         self.sample = sample = replace(sample, weight=weight * persons)
         self._own_persons = persons
 
-        frame, positive = Frame(means, population.traits(sample.areas), sample.X.std(axis=0)), y > 0
+        frame, positive = Frame(means, population.traits(sample.areas), sds, shares), y > 0
         if shift is not None:
             self.layers = [Layer("log", sample, frame, unseen, shift)]
         elif np.isin(y, (0, 1)).all():
@@ -110,6 +123,18 @@ class Prediction:
             self.layers = [first, Layer("scores", some, frame, unseen[positive], presence=first)]
         else:
             self.layers = [Layer("scores", sample, frame, unseen)]
+
+    def _shares(self, names: Sequence[str], group: Codes, groups: int, areas: int) -> Array:
+        """Each area's shares of units in the groups of these columns, given each census row's."""
+        area, count = self.population.area + 1, self.population.count
+        if groups > _MOST_GROUPS:
+            raise InputError(
+                f"(1 | {':'.join(names)}) has {groups:,} groups, and one that differs within areas "
+                f"can have {_MOST_GROUPS:,}. Merge some, or cross a larger level than the area."
+            )
+        sums = np.bincount(area * groups + group, count, (areas + 1) * groups)
+        shares = sums.reshape(-1, groups)[1:]
+        return shares / np.maximum(shares.sum(axis=1), 1e-300)[:, None]
 
     def _column(
         self, value: float | str, argument: str, sample: Sample, wanted: Columns
@@ -167,8 +192,10 @@ class Prediction:
             thetas = [thetas[0], self.layers[1].given(thetas[1], thetas[0])]
         layers = [Outcomes(*pair, rng) for pair in zip(self.layers, thetas, strict=True)]
         units, seen = self.population.units(group), self._seen
-        if self._context is not None:
-            units = units._replace(X=np.column_stack([units.X, self._context[units.row]]))
+        if self._more:
+            units = units._replace(
+                X=np.column_stack([units.X, *(x[units.row] for x in self._more)])
+            )
         tallies: dict[int, Tally] = defaultdict(lambda: Tally(request.indicators))
         for g, own in _members(group[self._rows]).items():
             y, line = self.sample.y[None, seen[own]], self._own_line[seen[own]]

@@ -79,6 +79,7 @@ class Regression(NamedTuple):
     and the area's ``traits``. Each stays within its ``limits`` among the records.
     """
 
+    covariates: int
     knots: Array
     traits: Array
     limits: Array
@@ -88,7 +89,9 @@ class Regression(NamedTuple):
     def columns(self, X: Array, area: Codes, predicted: Array, gaps: Array) -> Array:
         traits = np.broadcast_to(self.traits[area], (len(X), self.traits.shape[1]))
         bends = np.maximum(predicted[:, None] - self.knots, 0)
-        return np.column_stack([bends, np.abs(gaps), X, traits]).clip(*self.limits)
+        return np.column_stack([bends, np.abs(gaps), X[:, : self.covariates], traits]).clip(
+            *self.limits
+        )
 
     def of(self, X: Array, area: Codes, predicted: Array, gaps: Array) -> Array:
         return self.columns(X, area, predicted, gaps) @ self.coefficients + self.intercept
@@ -142,7 +145,7 @@ class Spread(NamedTuple):
         sizes, rows = np.abs(errors) / usual, (sample.X, sample.area, predicted, gaps)
         levels = [level._replace(scale=_AMONG_GROUPS) for level in levels]
         knots, wide = np.quantile(predicted, _KNOTS), np.array([-np.inf, np.inf])
-        regression = Regression(knots, traits, wide, np.empty(0))
+        regression = Regression(len(sample.names), knots, traits, wide, np.empty(0))
         columns = regression.columns(sample.X[used], sample.area[used], predicted[used], gaps[used])
         # A few far records would decide a slope for all.
         limits = np.quantile(columns, [0.01, 0.99], axis=0)
@@ -153,7 +156,9 @@ class Spread(NamedTuple):
         some = [x._replace(group=x.group[used], loading=x.loading[used]) for x in levels]
         beta = mixed.fit("gamma", design, some, sizes[used], weight[used]).solution.beta
         slopes = beta[1:] / sds
-        regression = Regression(knots, traits, limits, slopes, beta[0] - centres @ slopes)
+        regression = regression._replace(
+            limits=limits, coefficients=slopes, intercept=beta[0] - centres @ slopes
+        )
 
         logs = mixed.in_pieces(regression.of, *rows)
         fitted = mixed.fit("gamma", Design.empty(len(logs)), levels, sizes, weight, logs)

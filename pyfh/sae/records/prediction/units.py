@@ -1,5 +1,6 @@
 """The census's units that are simulated: all of a small area's, and an even spread of a large's."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -79,13 +80,17 @@ class Population:
         )
         return means * self._range / _SPAN
 
-    def match(self, X: Array, area: Codes, blocks: tuple[Codes, Codes] | None) -> Codes:
+    def match(self, X: Array, area: Codes, kinds: Sequence[tuple[Codes, Codes]]) -> Codes:
         """Take from the census, for each record, a unit of its area with the nearest prediction.
 
-        ``blocks`` are the rows' and the records' clusters, numbered in the order of their areas.
+        It is of the same ``kinds``, such as clusters, each given for the rows and for the records.
         """
-        theirs, ours = blocks or (self.area, area)
-        order = self._order if blocks is None else np.argsort(theirs + self._index)
+        theirs, ours = self.area, area
+        for rows, records in kinds:
+            count = max(rows.max(), records.max()) + 1
+            both = np.concatenate([theirs * count + rows, ours * count + records])
+            theirs, ours = np.split(np.unique(both, return_inverse=True)[1], [len(rows)])
+        order = np.argsort(theirs + self._index) if kinds else self._order
         keys = ours + self._scaled(X @ self._coefficients) - _TIE / 100
         turn, ends = np.argsort(keys), np.append(0, self.count[order].cumsum())
         places = ends[np.searchsorted((theirs + self._index)[order], keys[turn])]
