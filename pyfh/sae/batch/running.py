@@ -160,7 +160,7 @@ def run_batch(
     categorical = [column.cat for _, column in data.select_dtypes("category").items()]
     factors = [column.codes.to_numpy() for column in categorical]
     ordered = [column.ordered and column.categories.tolist() for column in categorical]
-    if any(map(callable, recipe.model.values())):
+    if any(map(callable, [*recipe.model.values(), *np.ravel(recipe.model.get("indicator", []))])):
         # What a function gives may depend on anything, so no earlier result can be vouched for.
         shared = uuid4().hex
     else:
@@ -263,6 +263,8 @@ def _are_names(value: Any) -> bool:
 
 def _pairs_rows(recipe: Recipe, part: Mapping[str, Any], name: str, value: Any) -> bool:
     """Whether a value is by row, and not by group, time, response, covariate or lag."""
+    if name == "indicator":
+        return False
     if name == "constraints" or (name in ("area", "by", "nested_in") and _are_names(value)):
         return False
     responses = formulas.by_response(recipe.formula)

@@ -59,7 +59,7 @@ _INSTEAD = {
     r"\brelevel\(": "to choose the baseline, list it first: factor(g, levels=c('b', 'a'))",
     r"%\w+%": "for %in% write a:b to nest, or g.isin(['a', 'b']) to test for values",
     r"\b(cut|interaction|ordered|paste0?)\(": "compute such categories as a column of the table",
-    r"(?<![\w.)])\.(?![\w.])": "a dot stands only for the covariates of FayHerriot: name them",
+    r"(?<![\w.)])\.(?![\w.])": "a dot stands only for a model's covariates: name them",
 }
 
 
