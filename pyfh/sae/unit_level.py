@@ -120,6 +120,8 @@ class UnitLevel(Model):
         _check_request(given | options | {"statistic": statistic, "constraints": constraints})
         rows = rows_of(records, "records", "record")
         counted = None if census is None else rows_of(census, "census", "census row")
+        named = [area, weight, strata, cluster, count, line, persons, *options.values()]
+        formula = formulas.written_out(formula, rows.headers, named)
         fixed, terms = without_terms(formula)
         time, alone = options.get("time"), formulas.by_response(fixed)
         listed = areas is not None
@@ -206,8 +208,8 @@ class UnitLevel(Model):
             assemble(modelled, layer.reduced, None, options, stored)
             for layer in self._prediction.layers
         ]
-        people = self._prediction.people(self._prediction.population.area, len(areas))
-        shown = Shown.of(self._prediction, people, sample.area, statistic == "total", True)
+        of_rows = self._prediction.population.area
+        shown = Shown.of(self._prediction, of_rows, sample.area, statistic == "total", True)
         self.spec = shown_spec(self.latent[0], columns, shown)
 
     @classmethod

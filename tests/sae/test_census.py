@@ -190,6 +190,30 @@ def test_prevalence_and_zeros(response, statistic):
     assert len(fit.districts()) == 3
 
 
+def test_a_handful_of_positive_values_gives_nothing_negative():
+    census = households().assign(rare=lambda d: d.income * (d.x > 2.6))
+    fit = fitted(census, "rare ~ x")
+    assert fit.arrays["theta"].min() == 0
+    assert_honest(fit.by().estimates(), pd.Series({"all": census.rare.mean()}))
+
+
+def test_a_dot_is_the_records_other_columns():
+    census = households()
+    records = census.sample(600, random_state=1)[["town", "ill", "x", "sex", "size"]]
+    ours, theirs = (
+        fitted(census, f"ill ~ {terms}", records=records, weight="size")
+        for terms in (".", "x + sex")
+    )
+    pd.testing.assert_frame_equal(ours.estimates(), theirs.estimates())
+
+
+def test_a_batch_takes_several_indicators():
+    census = households()
+    given = {"area": "town", "census": census, "indicator": ["gap", "gini"], "line": 1}
+    batch = pyfh.fit_many("income ~ x", census[::6], "sex", **given, seed=1, jobs=1, draws=100)
+    assert len(batch.estimates()) == 2 * 24 * 2
+
+
 def test_a_bounded_response_stays_within_its_range():
     census = households().assign(share=lambda d: np.minimum(d.income / 2, 1))
     theta = fitted(census, "share ~ x", indicator="quantile", quantile=0.95).arrays["theta"]
@@ -292,6 +316,13 @@ def test_a_benchmark_carries_over_to_larger_areas():
     wanted = 0.9 * fit.by("region").estimates().estimate
     moved = fit.benchmark(wanted.to_dict(), by="region", weights=1 / 8)
     np.testing.assert_allclose(moved.by("region").estimates().estimate, wanted)
+
+
+def test_a_benchmark_leaves_an_area_that_was_sampled_whole():
+    census = households(each=30)
+    fit = fitted(census, "crop ~ x", records=census[(census.town == 5) | (census.index % 3 == 0)])
+    moved = fit.benchmark(0.9 * fit.estimates().estimate.sum()).estimates()
+    assert moved.estimate[5] == pytest.approx(census.crop[census.town == 5].mean())
 
 
 def test_integrate_and_eblup_use_the_means():

@@ -58,12 +58,9 @@ def _excess(errors: Array, weight: Array, records: Array) -> Array:
     return excess - np.average(excess, weights=weight)
 
 
-def reduce(
-    sample: Sample, y: Array, means: Array, population: Array | None, total: bool
-) -> Reduced:
-    """Without ``population`` the model is the plain one, for the mean of endless units."""
+def reduce(sample: Sample, y: Array, means: Array, population: Array, total: bool) -> Reduced:
     X, n, area = sample.X, sample.size, sample.area
-    sizes = _sizes(sample, total) if population is not None else Sizes(np.zeros(X.shape[1]), 1.0)
+    sizes = _sizes(sample, total)
     size = sizes.of(X)
     weight = sample.effective_weight
 
@@ -81,9 +78,8 @@ def reduce(
         power = float(np.average(_POWERS, weights=np.exp(evidence)))
     sd_shape, rho = size**power, 0.0
     nested, precisions, z = model(power)
-    fit, observed, excess = nested.fitted(), y, np.zeros(len(y))
-    if population is not None:
-        excess = _excess(_errors(nested, fit, sample, y, z) / sd_shape, weight, n[area])
+    fit, observed = nested.fitted(), y
+    excess = _excess(_errors(nested, fit, sample, y, z) / sd_shape, weight, n[area])
     if excess.any():
         y = y - excess * sd_shape
         nested, precisions, z = model(power)
@@ -111,11 +107,9 @@ def reduce(
     )
     effects = nested.effects(beta) - bias / np.maximum(n, 1)
 
-    left = np.ones(len(n)) if population is None else population - n
-    rest = means
-    if population is not None:
-        rest = (population[:, None] * means - sample.sums(X)) / np.maximum(left, 1e-300)[:, None]
-        rest = np.where(left[:, None] > 1e-9 * population[:, None], rest, means)
+    left = population - n
+    rest = (population[:, None] * means - sample.sums(X)) / np.maximum(left, 1e-300)[:, None]
+    rest = np.where(left[:, None] > 1e-9 * population[:, None], rest, means)
     typical = np.maximum(sizes.of(rest), 0.1 * sizes.of(means))
     loading = typical ** (1 if total else min(power, 1))
     lever = rest - loading[:, None] * nested.centres[:, :-1]
@@ -126,8 +120,8 @@ def reduce(
         nested.within[:-1, :-1] / scale2, rest, loading, weights, delta2, delta2 + usual
     )
 
-    unit = 1.0 if population is None else np.ones(len(n)) if total else 1 / population
-    direct = sample.means(observed) * (population if total and population is not None else 1)
+    unit = np.ones(len(n)) if total else 1 / population
+    direct = sample.means(observed) * (population if total else 1)
     direct_se = clusters.direct_errors(sample, observed, rho)
     reduced = Reduced(
         direct=direct,
@@ -145,8 +139,6 @@ def reduce(
         scale=float(np.sqrt(3 * delta2 + usual)),
         noise=np.array([np.full(len(n), np.sqrt(variance)), np.zeros(len(n))]),
     )
-    if population is None:
-        return reduced
 
     # The unsampled units have their outliers in full.
     errors = errors + excess

@@ -1,6 +1,6 @@
 """What is kept of the records, and saved: a few numbers for each area."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,20 +34,6 @@ class Reduced(NamedTuple):
     noise: Array | None = None
     counts: Array | None = None
     units_left: Array | None = None
-
-    def of_areas(self, which: Any) -> "Reduced":
-        by_area = (
-            "direct",
-            "direct_se",
-            "y",
-            "se",
-            "X",
-            "offset",
-            "effect_scale",
-            "seen",
-            "unseen",
-        )
-        return self._replace(**{name: getattr(self, name)[which] for name in by_area})
 
 
 def area_prior(

@@ -1,12 +1,12 @@
-"""One latent regression for the records, and draws of any unit's outcome from it.
+"""One latent regression for the records.
 
 A unit j of area i and cluster k has the latent value
 
-    θᵢ + (fⱼ - fᵢ)'β + bᵢdⱼ + cₖ + σᵢ·sdⱼ·eⱼ,
+    θᵢ + (fⱼ - fᵢ)'β + aᵢdⱼ + bᵢ|dⱼ| + σᵢsⱼ(cₖ + eⱼ),
 
-where f is the `Basis`, fᵢ is the area's means, and dⱼ is the unit's prediction less the area's. The
-records give β and each area's own estimate of θᵢ. The engine draws θ from those, with any effects
-in space and time, and the rest is drawn given θ.
+where f is the `Basis`, fᵢ is the area's means, and dⱼ is the unit's prediction less the area's.
+`Spread` has σ, s and e. The records give β and each area's own estimate of θᵢ. The engine draws θ
+from those, with any effects in space and time, and the rest is drawn given θ.
 """
 
 from collections.abc import Sequence
@@ -14,32 +14,23 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pyfh.posterior import Array
-from pyfh.sae.inputs.columns import Codes, Mask
+from pyfh.sae.inputs.columns import Mask
 from pyfh.sae.records.prediction import mixed
 from pyfh.sae.records.prediction.basis import CONTEXTS, Basis, linear_index
 from pyfh.sae.records.prediction.mixed import Design, Level
 from pyfh.sae.records.prediction.spread import (
     GOLDEN,
-    QUANTILES,
-    Places,
     Spread,
     normal_scores,
-    quantiles,
 )
-from pyfh.sae.records.prediction.units import evenly
 from pyfh.sae.records.reduced import Reduced, area_prior
 from pyfh.sae.records.sample import Sample
 
 Kind = Literal["binary", "scores", "log"]
 # β is learned from about this many records: its error is then far below any area's.
 _ENOUGH = 20_000
-# As many records stand for a larger sample, when the latent scale is matched to the response's.
-_MATCHED = 8000
-# The latent scale is looked up in this many steps.
-_STEPS = 2048
 # The scale of the prior on the sd of the areas' slopes, as a share of the common slope.
 _SLOPES = 0.25
 _LOGISTIC_SD = np.pi / np.sqrt(3)
@@ -58,7 +49,7 @@ class Frame(NamedTuple):
 
 
 class Layer:
-    """The latent value is a logit's, the response's normal score, or log(y + ``shift``).
+    """The latent value is a logit's of being positive, a normal score, or log(y + ``shift``).
 
     The last is the model of Molina and Rao (2010), with no splines, slopes or unequal variances.
     ``unseen`` is how many unsampled units each record stands for. If these are the records with a
@@ -85,7 +76,9 @@ class Layer:
         self.kind, self.sample, self.unseen, self.shift = kind, sample, unseen, shift
         self.presence, y, area = presence, sample.y, sample.area
         self._family: Literal["normal", "logistic"] = "logistic" if kind == "binary" else "normal"
-        if kind != "binary":
+        if kind == "binary":
+            y = (y > 0).astype(float)
+        else:
             y = np.log(y + shift) if kind == "log" else normal_scores(y, sample.weight)
         self._unit = _LOGISTIC_SD if kind == "binary" else float(np.std(y)) or 1.0
         # Within an area, weights add up to Kish's effective size (Pfeffermann and others 1998).
@@ -205,116 +198,3 @@ def _enough(sample: Sample) -> Mask:
     # A rare event needs all its records.
     rare = not len(y) or min(np.sum(y > y.min()), np.sum(y < y.max())) < _ENOUGH / 100
     return used | rare
-
-
-class Outcomes:
-    """A layer's parameters for each simulated census, given ``theta`` as (area, census)."""
-
-    def __init__(self, layer: Layer, theta: Array, rng: np.random.Generator) -> None:
-        self._layer, sample, count = layer, layer.sample, theta.shape[1]
-        # β's standardised errors, and then 1 for its estimate.
-        self._beta = rng.standard_normal((count, len(layer.beta) + 1), np.float32)
-        self._beta[:, -1] = 1
-        self._factors = layer.spread.factors(count, rng).astype(np.float32)
-        self._errors = layer.spread.errors.astype(np.float32)
-
-        # Each level given those after it, from the areas down.
-        drawn = [(theta - layer.centres[:, None]).astype(np.float32)]
-        for level, sweep in zip(layer.levels[-2::-1], layer.sweeps[-2::-1], strict=True):
-            area = np.zeros(level.groups, np.intp)
-            area[level.group] = sample.area
-            rows = sweep.coefficients.T[..., None].astype(np.float32)
-            effects = rng.standard_normal((level.groups, count), np.float32)
-            effects /= np.sqrt(sweep.precision)[:, None].astype(np.float32)
-            for coefficient, later in zip(rows, drawn, strict=False):
-                effects -= coefficient * later[area]
-            drawn.insert(0, effects + rows[-1])
-        # The areas' slopes, and then θ.
-        self._effects = np.array([*drawn[sample.cluster is not None : -1], theta], np.float32)
-        self._clusters = None if sample.cluster is None else drawn[0]
-        if sample.cluster is not None:
-            # If the design favours high clusters, those that it left behind are low.
-            sizes, weights = np.bincount(sample.cluster), np.bincount(sample.cluster, layer.unseen)
-            self._others = (weights / weights.sum() - sizes / sizes.sum()) @ drawn[0]
-        if layer.kind != "log":
-            self._match_scales(rng)
-
-    def _match_scales(self, rng: np.random.Generator) -> None:
-        """For each census, the increasing map that takes a simulated sample to the real one.
-
-        So no impossible value is drawn, and the whole agrees with the survey's own regression
-        estimate, whatever the model. The simulated sample's noise gives the map its uncertainty.
-        """
-        layer, sample, weight = self._layer, self._layer.sample, self._layer.unseen
-        effective = weight.sum() ** 2 / (weight @ weight)
-        used, fresh, shares = np.arange(len(weight)), 1.0, weight / weight.sum()
-        if len(weight) > _MATCHED:
-            order = np.argsort(layer.predicted + layer.effects[sample.area])
-            used = order[evenly(weight[order], np.zeros(len(order), np.intp), np.array([_MATCHED]))]
-            fresh, shares = _MATCHED / effective, np.full(_MATCHED, 1 / _MATCHED)
-        clusters, counts = None, np.full(len(used), 1 / fresh)
-        errors = layer.spread.places(None, counts, len(self._beta), layer.kind == "binary", rng)
-        if self._clusters is not None and sample.cluster is not None:
-            clusters = self._clusters[sample.cluster[used]].T
-        latent = self._latent(sample.X[used], sample.area[used], clusters, errors)
-        low, high, count = latent.min(axis=1), latent.max(axis=1), len(latent)
-        self._step = ((high - low) / (_STEPS - 4))[:, None]
-        # A random origin, so that the steps round no threshold the same way every time.
-        self._origin = low[:, None] - self._step * (1 + rng.random((count, 1), np.float32))
-        places = self._places(latent).ravel()
-        mass = np.bincount(places, np.tile(shares, count), count * _STEPS).reshape(count, -1)
-        # n values make n + 1 gaps, and the two outer ones are the least and the greatest value's.
-        chances = (mass.cumsum(axis=1) - mass / 2 + 0.5 / effective) / (1 + 1 / effective)
-        self._values = quantiles(sample.y, weight, chances.ravel())
-
-    def _places(self, latent: Array) -> Codes:
-        latent -= self._origin
-        latent /= self._step
-        places = np.clip(latent, 0, _STEPS - 1, out=latent).astype(np.intp)
-        places += np.arange(0, len(places) * _STEPS, _STEPS)[:, None]
-        return places
-
-    def _latent(
-        self, X: Array, area: Codes, clusters: NDArray[np.float32] | None, errors: Places
-    ) -> Array:
-        """``area`` has each unit's, or one for them all. ``errors`` are their places."""
-        layer = self._layer
-        features = layer.basis.of(X, area) - layer.means[area]
-        gaps = features @ layer.beta
-        usual = gaps + (layer.centres[area] + layer.effects[area])
-        sd = layer.spread.sd(X, area, usual, gaps)
-        latent = self._errors.take(errors + QUANTILES * layer.spread.edges.searchsorted(usual))
-        if clusters is not None:
-            latent += clusters
-        latent *= sd.astype(np.float32)
-        latent *= self._factors[area].T
-        shared = np.column_stack([features @ layer.root, gaps]).T
-        loadings = np.array([*layer.slopes(gaps), np.ones(len(gaps))], np.float32)
-        if len(area) == 1:
-            coefficients = np.hstack([self._beta, self._effects[:, area[0]].T])
-            latent += coefficients @ np.vstack([shared, loadings], dtype=np.float32)
-            return latent
-        latent += self._beta @ shared.astype(np.float32)
-        for effects, loading in zip(self._effects, loadings, strict=True):
-            latent += effects[area].T * loading
-        return latent
-
-    def of(
-        self, X: Array, area: int, cluster: Codes | None, counts: Array, rng: np.random.Generator
-    ) -> Array:
-        """As (census, unit), for units of one area. Clusters that have no record are negative."""
-        clusters = None
-        if self._clusters is not None and cluster is not None:
-            codes, place = np.unique(cluster, return_inverse=True)
-            effects = rng.standard_normal((len(codes), len(self._beta)), np.float32)
-            effects = effects * self._layer.sweeps[0].sd + self._others.astype(np.float32)
-            # A cluster with no positive record is unknown to the layer of positive values.
-            known = (codes >= 0) & (codes < len(self._clusters))
-            effects[known] = self._clusters[codes[known]]
-            clusters = effects.T[:, place]
-        layer = self._layer
-        errors = layer.spread.places(area, counts, len(self._beta), layer.kind == "binary", rng)
-        latent = self._latent(X, np.array([area]), clusters, errors)
-        if self._layer.kind == "log":
-            return np.exp(latent, dtype=float) - self._layer.shift
-        return self._values.take(self._places(latent))

@@ -38,6 +38,9 @@ class Shown(NamedTuple):
     additive: list[bool]
     limits: Array
     people: Array
+    units: Array
+    #: How many records each group has.
+    size: Array
     direct: Array
     direct_se: Array
     #: Whether the groups are the model's own areas.
@@ -45,13 +48,27 @@ class Shown(NamedTuple):
 
     @classmethod
     def of(
-        cls, prediction: Prediction, people: Array, records: Codes, total: bool, of_areas: bool
+        cls, prediction: Prediction, rows: Codes, records: Codes, total: bool, of_areas: bool
     ) -> "Shown":
-        """For groups with so many ``people``, given the group of each of the ``records``."""
-        direct, se = prediction.direct(records, len(people)) * (people[:, None] if total else 1)
+        """Given the group of each of the census's ``rows``, and of each of the ``records``."""
+        people, units, seen = prediction.counts(rows)
+        size = np.bincount(records + 1, minlength=len(units) + 1)[1 : len(units) + 1]
+        direct, se = prediction.direct(records, len(units)) * (people[:, None] if total else 1)
+        se *= np.sqrt(np.maximum(1 - seen / units, 0))[:, None]
         indicators = prediction.request.indicators
         names, additive = [*map(str, indicators)], [x.additive for x in indicators]
-        return cls(names, additive, prediction.limits(), people, direct, se, of_areas)
+        counts = people, units, np.maximum(size, seen)
+        return cls(names, additive, prediction.limits(), *counts, direct, se, of_areas)
+
+    def merged(self, member: Codes) -> "Shown":
+        """For larger groups, with no direct estimates, given the one that each of these is in."""
+        people, units, size = (
+            np.bincount(member, x).astype(float) for x in (self.people, self.units, self.size)
+        )
+        blank = np.full((len(people), len(self.names)), np.nan)
+        return Shown(
+            self.names, self.additive, self.limits, people, units, size, blank, blank, False
+        )
 
 
 class _Within(Link):
@@ -65,18 +82,21 @@ def shown_spec(latent: Spec, groups: Columns, shown: Shown) -> Spec:
     """The ``latent`` model's parameters, with a row for each group and indicator."""
     cells = Stacked.of_responses(groups, shown.names) if len(shown.names) > 1 else groups
     direct, se, count = shown.direct.ravel(), shown.direct_se.ravel(), len(cells.labels)
-    zeros, ones, sampled = np.zeros(count), np.ones(count), np.isfinite(direct)
-    if shown.of_areas:
-        sampled = latent.areas.sampled[: len(groups.labels)].repeat(len(shown.names))
+    zeros, ones = np.zeros(count), np.ones(count)
+    sampled = (shown.size > 0).repeat(len(shown.names))
+    # An area that was sampled whole is its direct estimate, and no benchmark moves it.
+    exact = (shown.size >= shown.units).repeat(len(shown.names)) & (se == 0) & shown.of_areas
     areas = Areas(
-        cells.labels, direct, se, direct, se, np.where(sampled, 0, np.nan), zeros * np.nan,
+        cells.labels, direct, se, direct, se, np.where(sampled, 0, np.nan),
+        np.where(exact, 0, np.nan),
         zeros[:, None][:, :0], latent.areas.coefficients, ones,
         _Within(*np.tile(shown.limits, len(groups.labels))), zeros, ones, zeros, ones,
         within=latent.areas.within,
     )  # fmt: skip
     own = {name: latent.arguments[name] for name in ("area", "time", "nested_in")}
     arguments = latent.arguments | naming(groups) | {"latent": own, "shown": shown._asdict()}
-    arguments |= {"population": shown.people} | ({} if shown.of_areas else {"nested_in": None})
+    arguments |= {"population": shown.people, "units": shown.units}
+    arguments |= {} if shown.of_areas else {"nested_in": None}
     region = Region(-np.inf * ones, np.inf * ones)
     return replace(latent, columns=cells, areas=areas, region=region, arguments=arguments)
 
@@ -212,21 +232,18 @@ class CensusFit(Fit):
             )
         if averaged and (censuses is None or shown.of_areas):
             columns, member = _grouped(table, names, _time(table))
-            people = np.bincount(member, shown.people).astype(float)
-            blank = np.full((len(people), len(shown.names)), np.nan)
-            new = shown._replace(people=people, direct=blank, direct_se=blank, of_areas=False)
+            new = shown.merged(member)
             if censuses is not None:
-                records = np.append(member, -1)[
-                    censuses.prediction.sample.area.clip(max=len(member))
-                ]
-                new = Shown.of(censuses.prediction, people, records, self._total, False)
+                prediction, of_area = censuses.prediction, np.append(member, -1)
+                records = of_area[prediction.sample.area.clip(max=len(member))]
+                rows = of_area[prediction.population.area]
+                new = Shown.of(prediction, rows, records, self._total, False)
             spec = shown_spec(self._latent, columns, new)
-            theta = self._averages(member, 1 if self._total else shown.people / people[member])
+            theta = self._averages(member, 1 if self._total else shown.people / new.people[member])
         else:
             assert censuses is not None
             columns, rows, records = self._census_groups(censuses.prediction, names)
-            people = censuses.prediction.people(rows, len(columns.labels))
-            new = Shown.of(censuses.prediction, people, records, self._total, False)
+            new = Shown.of(censuses.prediction, rows, records, self._total, False)
             spec = shown_spec(self._latent, columns, new)
             theta = censuses.draws(rows, spec)
         info = {name: value for name, value in self.info.items() if name != "benchmarks"}
@@ -261,7 +278,11 @@ class CensusFit(Fit):
         def values(name: str, rows: Columns, area: Codes, used: Any) -> Any:
             if has(areas, name):
                 return areas.find(name).array[area]
-            return rows.find(name, "the census").array[used]
+            column = rows.find(name, "the census")
+            missing = np.zeros(len(column), bool)
+            missing[used] = column.isna().to_numpy()[used]
+            rows.refuse(missing, f"Column {name!r} is missing", "Fill it in, to group by it.")
+            return column.array[used]
 
         keys = {name: values(name, census.rows, area[inside], inside) for name in names}
         numbers = census.rows.labels[inside]

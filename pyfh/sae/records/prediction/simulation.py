@@ -15,7 +15,8 @@ from pyfh.sae.records import clusters
 from pyfh.sae.records.census import Census
 from pyfh.sae.records.indicators import Indicator, require_suited
 from pyfh.sae.records.prediction.basis import linear_index
-from pyfh.sae.records.prediction.layer import Frame, Layer, Outcomes
+from pyfh.sae.records.prediction.layer import Frame, Layer
+from pyfh.sae.records.prediction.outcomes import Outcomes
 from pyfh.sae.records.prediction.spread import normal_scores
 from pyfh.sae.records.prediction.tally import Tally
 from pyfh.sae.records.prediction.units import Population
@@ -41,14 +42,9 @@ class Request(NamedTuple):
 
 
 def has_many_zeros(sample: Sample) -> bool:
-    """And no negative value, and enough positive ones for a model of their own."""
-    positive = sample.y > 0
-    return bool(
-        sample.y.min() == 0
-        and np.average(~positive, weights=sample.weight) >= _MANY_ZEROS
-        and positive.sum() >= len(sample.names) + 5
-        and len(np.unique(sample.area[positive])) > 1
-    )
+    """And no negative value."""
+    share = np.average(sample.y == 0, weights=sample.weight)
+    return bool(sample.y.min() == 0 and share >= _MANY_ZEROS)
 
 
 class Prediction:
@@ -69,7 +65,7 @@ class Prediction:
             )
         index = linear_index(sample.X, normal_scores(y, sample.weight), sample.weight)
         self.population = population = Population(census, wanted.labels, index)
-        self._listed = listed = np.flatnonzero(sample.area < self.areas)
+        listed = np.flatnonzero(sample.area < self.areas)
         self._persons, persons = self._column(request.persons or 1.0, "persons", sample, wanted)
         self._line, self._own_line = self._column(request.line or 1.0, "line", sample, wanted)
         usual = None if request.line is None else float(np.median(self._own_line[listed]))
@@ -78,28 +74,23 @@ class Prediction:
         self._clusters, blocks = census.clusters(sample, population.area)
         groups = [census.groups(names, sample) for names in request.groups]
         # Molina and Rao's model predicts every unit, as the census may leave the records out.
-        self._seen = listed if shift is None else listed[:0]
-        self._rows = self._seen
-        if shift is None:
-            kinds = [(theirs, ours[listed]) for theirs, ours in [*filter(None, [blocks]), *groups]]
-            self._rows = population.match(sample.X[listed], sample.area[listed], kinds)
+        self._seen = self._rows = listed[:0]
         # The census's columns beyond those of the formula's fixed part.
         self._more: list[Array] = []
-        if shift is None and blocks is not None and len(listed) == len(y):
-            # A cluster's mean prediction is one more covariate, whose mean in each area is 0.
-            context = population.context(blocks[0])
-            if np.std(context[blocks[1]]) > _NO_CONTEXT:
-                X, names = (
-                    np.column_stack([sample.X, context[blocks[1]]]),
-                    [*sample.names, _CONTEXT],
-                )
-                sample, means = replace(sample, X=X, names=names), np.pad(means, ((0, 0), (0, 1)))
-                self._more.append(context[blocks[0]])
+        if shift is None:
+            kinds = [*groups, blocks] if blocks else [*groups]
+            if request.persons is not None:
+                sizes = pd.factorize(np.append(self._persons, persons), use_na_sentinel=False)[0]
+                kinds.append((sizes[: -len(y)], sizes[-len(y) :]))
+            kinds = [(theirs, ours[listed]) for theirs, ours in kinds]
+            self._seen = listed
+            self._rows = population.match(sample.X[listed], sample.area[listed], kinds)
+            if blocks and len(listed) == len(y):
+                sample, means = self._with_context(sample, means, *blocks)
         sds, shares = sample.X.std(axis=0), list[Array]()
         for names, (theirs, ours) in zip(request.groups, groups, strict=True):
-            shares.append(
-                self._shares(names, theirs, max(ours.max(), theirs.max()) + 1, sample.areas)
-            )
+            count = max(ours.max(), theirs.max()) + 1
+            shares.append(self._shares(names, theirs, count, sample.areas))
             sample = replace(sample, X=np.column_stack([sample.X, ours]))
             self._more.append(theirs.astype(float))
         self._cluster_size = clusters.usual_size(sample)
@@ -113,16 +104,29 @@ class Prediction:
         self._own_persons = persons
 
         frame, positive = Frame(means, population.traits(sample.areas), sds, shares), y > 0
+        area, binary = sample.area, np.isin(y, (0, 1)).all()
         if shift is not None:
             self.layers = [Layer("log", sample, frame, unseen, shift)]
-        elif np.isin(y, (0, 1)).all():
+        elif not (binary or has_many_zeros(sample)):
+            self.layers = [Layer("scores", sample, frame, unseen)]
+        elif len(np.unique(y)) < 3 or positive.sum() < len(sds) + 5 or not np.ptp(area[positive]):
+            # The positive values are too few for a model of their own, and follow the chances.
             self.layers = [Layer("binary", sample, frame, unseen)]
-        elif has_many_zeros(sample):
+        else:
             first = Layer("binary", replace(sample, y=positive.astype(float)), frame, unseen)
             some = sample.of_records(positive)
             self.layers = [first, Layer("scores", some, frame, unseen[positive], presence=first)]
-        else:
-            self.layers = [Layer("scores", sample, frame, unseen)]
+
+    def _with_context(
+        self, sample: Sample, means: Array, rows: Codes, records: Codes
+    ) -> tuple[Sample, Array]:
+        """A cluster's mean prediction is one more covariate, whose mean in each area is 0."""
+        context = self.population.context(rows)
+        if np.std(context[records]) < _NO_CONTEXT:
+            return sample, means
+        self._more.append(context[rows])
+        X, names = np.column_stack([sample.X, context[records]]), [*sample.names, _CONTEXT]
+        return replace(sample, X=X, names=names), np.pad(means, ((0, 0), (0, 1)))
 
     def _shares(self, names: Sequence[str], group: Codes, groups: int, areas: int) -> Array:
         """Each area's shares of units in the groups of these columns, given each census row's."""
@@ -155,11 +159,11 @@ class Prediction:
         self.census.records.find(value, "the records")
         return theirs, self.census.records.positive(value, argument, sample.kept)[sample.kept]
 
-    def people(self, group: Codes, groups: int) -> Array:
-        """How many each group has, given the group of each census row."""
-        inside = self.population.count > 0
-        people = (self.population.count * self._persons)[inside]
-        return np.bincount(group[inside], people, groups).astype(float)
+    def counts(self, group: Codes) -> Array:
+        """Rows of each group's people, units, and units that were seen, given each row's group."""
+        count, inside = self.population.count, self.population.count > 0
+        each = count * self._persons, count, count - self.population.left
+        return np.array([np.bincount(group[inside], x[inside]) for x in each], float)
 
     def direct(self, group: Codes, groups: int) -> Array:
         """Rows of estimates and their errors, by group and indicator, given each record's group.
@@ -199,7 +203,7 @@ class Prediction:
         tallies: dict[int, Tally] = defaultdict(lambda: Tally(request.indicators))
         for g, own in _members(group[self._rows]).items():
             y, line = self.sample.y[None, seen[own]], self._own_line[seen[own]]
-            tallies[g].add(y, self._persons[self._rows[own]], line)
+            tallies[g].add(y, self._own_persons[seen[own]], line)
 
         found = np.empty((thetas[0].shape[1], groups, len(request.indicators)))
         last = np.full(groups, -1)
@@ -210,11 +214,8 @@ class Prediction:
                 found[:, g, k] = values
 
         for area, own in _members(units.area).items():
-            rng, rows, count = (
-                np.random.default_rng([seed, 1, area]),
-                units.row[own],
-                units.stands_for[own],
-            )
+            rng = np.random.default_rng([seed, 1, area])
+            rows, count = units.row[own], units.stands_for[own]
             cluster = self._clusters_of(rows, count.sum(), rng)
             y, *amounts = (x.of(units.X[own], area, cluster, count, rng) for x in layers)
             y = y * amounts[0] if amounts else y

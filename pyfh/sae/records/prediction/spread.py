@@ -49,17 +49,19 @@ def _likeness(sample: Sample, errors: Array, ranks: Array, weight: Array) -> flo
     """The correlation of two errors of one area, in their shape alone: its posterior mean.
 
     Shape is Legendre's polynomials 3 to 6 of the ``ranks`` (Neyman's smooth test), less what the
-    areas' levels and spreads have taken.
+    areas' levels and spreads have taken. An indicator may rest on any one of them, so it is the
+    largest of their correlations that counts.
     """
     root = np.sqrt(weight / weight.sum())[:, None]
     columns = [np.ones(len(errors)), errors, np.abs(errors), legvander(2 * ranks - 1, 6)[:, 3:]]
     shapes = np.linalg.qr(np.column_stack(columns) * root).Q[:, 3:] / root * weight[:, None]
-    pairs = shapes.shape[1] * (np.sum(sample.sums(weight) ** 2) - weight @ weight)
+    pairs = np.sum(sample.sums(weight) ** 2) - weight @ weight
     if pairs < 1:
         return _ALIKE
-    mean, sd = (np.sum(sample.sums(shapes) ** 2) - np.sum(shapes**2)) / pairs, np.sqrt(2 / pairs)
+    products = np.sum(sample.sums(shapes) ** 2, axis=0) - np.sum(shapes**2, axis=0)
+    sd = np.sqrt(2 / pairs)
     # With an exponential prior, the posterior is a normal that is cut at zero.
-    z = mean / sd - sd / _ALIKE
+    z = products.max() / pairs / sd - sd / _ALIKE
     return float(min(sd * (z + np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))), 1))
 
 
