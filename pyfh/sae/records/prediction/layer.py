@@ -16,10 +16,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pyfh.posterior import Array
-from pyfh.sae.inputs.columns import Mask
+from pyfh.sae.inputs.columns import Codes, Mask
 from pyfh.sae.records.prediction import mixed
 from pyfh.sae.records.prediction.basis import CONTEXTS, Basis, linear_index
-from pyfh.sae.records.prediction.mixed import Design, Level
+from pyfh.sae.records.prediction.mixed import Design, Level, Sweep
 from pyfh.sae.records.prediction.spread import (
     GOLDEN,
     Spread,
@@ -33,6 +33,9 @@ Kind = Literal["binary", "scores", "log"]
 _ENOUGH = 20_000
 # The scale of the prior on the sd of the areas' slopes, as a share of the common slope.
 _SLOPES = 0.25
+# The powers of an area's size that its effect's sd may follow: from none, to that of a mean of
+# independent parts. Each is weighed at these multiples of the common sd.
+_POWERS, _SDS = np.linspace(-0.5, 0, 11), np.geomspace(0.4, 2.5, 41)
 _LOGISTIC_SD = np.pi / np.sqrt(3)
 
 
@@ -92,33 +95,37 @@ class Layer:
         predicted = mixed.in_pieces(lambda *x: self.basis.of(*x) @ self.beta, sample.X, area)
         gaps, nothing = predicted - self.centres[area], Design.empty(len(y))
         self._bend = float(np.average(np.abs(gaps), weights=weight))
-        levels = self._levels(sample, self.slopes(gaps))
+        self.scales, shape = np.ones(sample.areas), np.ones(len(y))
+        levels = self._levels(sample, self.slopes(gaps, area))
         fitted = mixed.fit(self._family, nothing, levels, y, weight, predicted)
-        self.effects = fitted.solution.effects[-1][0]
-        if kind == "binary":
-            self.spread = Spread.logistic(sample.areas)
-        elif kind == "log":
+        found, self.effects = fitted.solution, fitted.solution.effects[-1][0]
+        if kind == "log":
             self.spread = Spread.normal(sample.areas, np.sqrt(fitted.variance), weight.sum())
         else:
-            found, usual = fitted.solution, predicted + self.effects[area]
+            self.scales = _scales(found.sweeps[-1], frame.traits[:, 0])
+            levels = self._levels(sample, self.slopes(gaps, area))
+            self.spread = Spread.logistic(sample.areas)
+        if kind == "scores":
             # A residual lacks the part of its error that the effects took.
             kept = np.clip(1 - found.variance * fitted.precision, 0.05, 1)
-            errors, groups = (y - predicted - found.mean) / np.sqrt(kept), self._levels(sample)
-            spread = Spread.learned(sample, errors, weight, usual, gaps, frame.traits, groups, used)
-            sd = mixed.in_pieces(spread.sd, sample.X, area, usual, gaps)
-            factors = np.exp(spread.logs[0] + spread.logs[1])
-            if sample.cluster is not None:
-                levels[0] = levels[0]._replace(loading=sd * factors[area])
-            fitted = mixed.fit(
-                "normal", nothing, levels, y, weight, predicted, (sd * factors[area]) ** 2
+            errors = (y - predicted - found.mean) / np.sqrt(kept)
+            usual, groups = predicted + self.effects[area], self._levels(sample)
+            self.spread = Spread.learned(
+                sample, errors, weight, usual, gaps, frame.traits, groups, used
             )
-            self.spread = spread
-        self.levels, self.sweeps, self.predicted = levels, fitted.solution.sweeps, predicted
+            sd = mixed.in_pieces(self.spread.sd, sample.X, area, usual, gaps)
+            shape = np.square(sd * np.exp(self.spread.logs.sum(axis=0))[area])
+            if sample.cluster is not None:
+                levels[0] = levels[0]._replace(loading=np.sqrt(shape))
+        if kind != "log":
+            found = mixed.fit(self._family, nothing, levels, y, weight, predicted, shape).solution
+        self.levels, self.sweeps, self.predicted = levels, found.sweeps, predicted
         self.reduced = self._reduced(within)
 
-    def slopes(self, gaps: Array) -> list[Array]:
+    def slopes(self, gaps: Array, area: Codes) -> list[Array]:
         """What each area has a slope on: a unit's gap from the area's prediction, and its size."""
-        return {"log": [], "binary": [gaps], "scores": [np.abs(gaps) - self._bend, gaps]}[self.kind]
+        each = {"log": [], "binary": [gaps], "scores": [np.abs(gaps) - self._bend, gaps]}
+        return [x * self.scales[area] for x in each[self.kind]]
 
     def _levels(self, sample: Sample, slopes: Sequence[Array] = ()) -> list[Level]:
         """Clusters, the areas' slopes, and the areas: each if there is one."""
@@ -180,14 +187,29 @@ class Layer:
             X=X,
             names=names,
             offset=self.means[:, p:] @ (self.beta[p:] * known),
-            effect_scale=ones,
+            effect_scale=self.scales,
             seen=0 * ones,
             unseen=ones,
             # What the areas say of the context is left to the engine.
             beta=self.beta[:p] * (np.arange(p) < len(self.sample.names)),
-            covariance=area_prior(within, X, ones, weights, delta2, delta2 + usual),
+            covariance=area_prior(within, X, self.scales, weights, delta2, delta2 + usual),
             scale=float(np.sqrt(3 * delta2 + min(usual, self._unit**2))),
         )
+
+
+def _scales(areas: Sweep, log_sizes: Array) -> Array:
+    """The areas' effects over the usual one's: a power of their sizes, at its posterior mean.
+
+    A small area averages over fewer neighbourhoods, and so strays further (Fairfield Smith 1938).
+    """
+    sampled = areas.mass > 0
+    log_sizes = log_sizes - np.average(log_sizes, weights=areas.mass / areas.precision)
+    estimates = (areas.coefficients[:, -1] * areas.precision)[sampled] / areas.mass[sampled]
+    sds = areas.sd * _SDS[:, None, None] * np.exp(_POWERS[:, None] * log_sizes[sampled])
+    variances = sds**2 + 1 / areas.mass[sampled]
+    evidence = -np.sum(np.log(variances) + estimates**2 / variances, axis=-1) / 2
+    power = np.average(_POWERS, weights=np.exp(evidence - evidence.max()).sum(axis=0))
+    return np.exp(power * log_sizes)
 
 
 def _enough(sample: Sample) -> Mask:

@@ -97,7 +97,7 @@ class Outcomes:
         latent *= sd.astype(np.float32)
         latent *= self._factors[area].T
         shared = np.column_stack([features @ layer.root, gaps]).T
-        loadings = np.array([*layer.slopes(gaps), np.ones(len(gaps))], np.float32)
+        loadings = np.array([*layer.slopes(gaps, area), np.ones(len(gaps))], np.float32)
         if len(area) == 1:
             coefficients = np.hstack([self._beta, self._effects[:, area[0]].T])
             latent += coefficients @ np.vstack([shared, loadings], dtype=np.float32)
