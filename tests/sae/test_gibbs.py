@@ -135,7 +135,7 @@ def test_simulation_based_calibration(name, method):
         "tau_prior": pyfh.Shrinkage(1.0),
         "beta_prior": pyfh.Normal(BETA_MEAN, BETA_SD),
     }
-    for seed in range(400):
+    for seed in range(640):
         truth, y = simulate(parts, rng)
         # An exact total is data: the true sum. A maximum is part of the prior.
         source = X @ BETA_MEAN if "max" in parts else truth[-N:]

@@ -62,7 +62,7 @@ def test_unthinned_chains_mix_well(floors, restrict, total):
 
 @pytest.mark.parametrize("table", [1, 3])
 @pytest.mark.parametrize("seed", range(3))
-def test_chains_do_not_stick_under_close_floors(table, seed):
+def test_areas_do_not_stick_under_close_floors(table, seed):
     rng, n = np.random.default_rng(table), 50
     x = rng.normal(size=n)
     p = special.expit(-1 + 0.5 * x + 0.4 * rng.normal(size=n))
@@ -74,11 +74,10 @@ def test_chains_do_not_stick_under_close_floors(table, seed):
     model = pyfh.FayHerriot(
         "y ~ x", data, se="se", size="n", statistic="proportion", constraints=constraints
     )
-    draws = stacked(model.sample(10_000, seed=seed, thin=model.sample(seed=seed).info["thin"]))
-    # Long batches show the rare sticking that a sum of autocorrelations cuts off. These are
-    # ten default runs, each of which claims an ESS of 400.
+    draws = model.sample(10_000, seed=seed, thin=1).arrays["theta"]
+    # Long batches show the rare sticking that a sum of autocorrelations cuts off.
     means = draws.reshape(80, 500, -1).mean(axis=1)
-    assert (80 * draws.var(axis=(0, 1)) / means.var(axis=0)).min() > 10 * 250
+    assert (80 * draws.var(axis=(0, 1)) / means.var(axis=0)).min() > 2000
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,8 @@ class Fit(Summable, Posterior):
     @property
     def convergence_problem(self) -> str | None:
         """Why the draws are not fit to publish and what to do, or None."""
+        if "time_limit" in self.info:
+            return self._draws.problem
         return self._draws.problem and (
             f"{self._draws.problem} Ask for more draws or a thin above {self.info['thin']}. Left "
             "unset, burn and thin are chosen to suit 4 chains of 1,000 draws."

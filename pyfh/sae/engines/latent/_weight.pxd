@@ -60,6 +60,10 @@ cdef class Weight:
     cdef void evaluate(
         self, const double *x, Factor factor, const double *weights, double *slope, double *out
     ) noexcept nogil
+    cdef bint sharpens
+    cdef const Py_ssize_t[::1] sharpened
+    cdef const double[:, ::1] bends
+    cdef void sharpen(self, const double *own_precision) noexcept nogil
     cdef void place(self) noexcept nogil
     cdef void rake(self, double *out) noexcept nogil
     cdef void linearise(self) noexcept nogil

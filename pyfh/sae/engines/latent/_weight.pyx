@@ -3,7 +3,7 @@
 docs/methods.md derives both. The slope only steers Hamiltonian moves, so it may be approximate.
 """
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, expm1, fabs, sqrt
 from libc.string cimport memset
 
 from pyfh._kernels cimport choose_level
@@ -42,6 +42,8 @@ cdef enum:
 
 # The gap that a total may keep, in its sds: at the end of a move, and on the way.
 cdef double EXACT = 1e-11, ROUGH = 0.03
+# In sds of the cell's own effect.
+cdef double WIDEST_BEND = 0.5
 
 
 cdef class Weight:
@@ -68,6 +70,9 @@ cdef class Weight:
         if self.heavy:
             w.df = self.df = e.lanes(0)
             w.widening, w.stretch_turn = e.lanes(target.widening), e.lanes(0)
+        if target.sharpened.size:
+            self.sharpened, self.bends = target.sharpened, np.array(target.bends)
+        self.sharpens = target.sharpened.size > 0
         if target.errors is not None:
             self.errors = Rows(target.errors)
             self.approximate_errors = Rows(target.sites.coupling.matrix)
@@ -101,6 +106,8 @@ cdef class Weight:
                 self.df[i] = weights[k + (i & 3)]
             w.own_precision = &factor.own[0, 0]
             self.own_rows.apply(x, w.own)
+        if self.sharpens:
+            self.sharpen(&factor.own[0, 0])
         if self.totals:
             self.rake(out)
         elif self.changes:
@@ -135,6 +142,20 @@ cdef class Weight:
             pyfh_add_all(slope, 1, &self.vector[0, 0], 4 * self.size, slope)
         if valued:
             pyfh_lane_sums(c.density, NULL, 1, c.size // 4, out)
+
+    cdef void sharpen(self, const double *own_precision) noexcept nogil:
+        """A truncated cell's own effect takes up its bend, which so can be no wider than that."""
+        cdef CellArrays *c = self.cells
+        cdef Py_ssize_t i, j, k
+        cdef double share, softness
+        for j in range(self.sharpened.shape[0]):
+            for k in range(4):
+                i = 4 * self.sharpened[j] + k
+                share = min(WIDEST_BEND / (self.bends[0, j] * sqrt(own_precision[i])), 1.0)
+                if (softness := share * self.bends[0, j]) != c.softness[i]:
+                    (<double *> c.softness)[i], (<double *> c.sharpness)[i] = softness, 1 / softness
+                    (<double *> c.span)[i] = -expm1((c.lower[i] - c.upper[i]) / softness)
+                    (<double *> c.lift)[i] = share * self.bends[1, j]
 
     cdef void place(self) noexcept nogil:
         pyfh_move(self.cells, &self.arrays)

@@ -13,7 +13,7 @@ from pyfh.sae.core.sparse import LANES, in_fours
 from pyfh.sae.engines.latent.propagation import Approximation
 
 # Each of these sweeps moves a cell by at most so many sds, since far points can make them diverge.
-_SWEEPS, _LONGEST = 4, 0.5
+_SWEEPS, _LONGEST = 4, 2.0
 
 
 class Drift:

@@ -44,6 +44,10 @@ class Target:
         self.widening = None
         if self.prior.heavy:
             self.widening = np.maximum(system.shapes[0], 1)
+        #: The truncated areas that have an independent effect, with their softness and lift.
+        cut = self.cells.cut[: self.cells.areas] & bool(self.prior.independent)
+        self.sharpened = np.flatnonzero(cut)
+        self.bends = self.cells.softness[self.sharpened], self.cells.lift[self.sharpened]
         errors = Coupling.of(spec, np.sqrt(self.cells.precision), self.cells.direct)
         self.errors = errors and errors.matrix
 
