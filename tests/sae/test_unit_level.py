@@ -150,7 +150,8 @@ def test_a_response_of_0_or_1_is_a_proportion():
 
 def test_one_record_an_area_still_has_errors(tmp_path):
     fit = model(records=population(1)[0].groupby("area").head(1)).sample(300, seed=1)
-    assert (fit.estimates()[["direct_se", "sd"]] > 1).all(axis=None)
+    assert (fit.estimates()["sd"] > 1).all() and (fit.spec.areas.survey_se > 1).all()
+    assert fit.estimates()["direct_se"].isna().all()
     assert "nan" not in str(fit.check()).split()
     fit.report(tmp_path / "report.html")
 

@@ -99,4 +99,6 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
         scale=_DELTA,
         counts=np.array([effective * share, effective, shift + behind]),
         units_left=left,
+        size=n,
+        own_se=clusters.own_errors(sample, y) * np.sqrt(left / population),
     )

@@ -62,3 +62,13 @@ def direct_errors(sample: Sample, y: Array, rho: float) -> Array:
     pooled = np.average(errors**2, weights=sample.weight) * len(errors) / spare
     mass = np.where(sample.size > 0, sample.sums(sample.weight), np.nan)
     return np.sqrt(pooled * variance_of_sums(sample, sample.weight, rho)) / mass
+
+
+def own_errors(sample: Sample, y: Array) -> Array:
+    """The same from each area's own clusters alone, by linearisation; NaN if it has only one."""
+    cluster = np.arange(len(y)) if sample.cluster is None else sample.cluster
+    keys, cluster = np.unique(cluster * sample.areas + sample.area, return_inverse=True)
+    sums = np.bincount(cluster, sample.weight * (y - sample.means(y)[sample.area]))
+    count, squares = (np.bincount(keys % sample.areas, x, sample.areas) for x in (None, sums**2))
+    spare = np.where(count > 1, count - 1, np.nan)
+    return np.sqrt(squares * count / spare) / sample.sums(sample.weight)

@@ -143,6 +143,7 @@ def reduce(
         beta=beta,
         covariance=prior,
         scale=float(np.sqrt(3 * delta2 + usual)),
+        size=n,
         noise=np.array([np.full(len(n), np.sqrt(variance)), np.zeros(len(n))]),
     )
     if population is None:
@@ -170,6 +171,7 @@ def reduce(
         direct_se=direct_se
         * finite
         * (sizes.of(means) / np.average(size, weights=weight)) ** power,
+        own_se=clusters.own_errors(sample, observed) * finite,
         seen=unit * sample.sums(observed),
         unseen=unit * left,
         outliers_show=bool(np.average(errors**4, weights=weight) / mean_square**2 < 6),

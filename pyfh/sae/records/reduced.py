@@ -34,6 +34,9 @@ class Reduced(NamedTuple):
     noise: Array | None = None
     counts: Array | None = None
     units_left: Array | None = None
+    # Each area's number of records, and the error that those alone give: ``direct_se`` is pooled.
+    size: Array | None = None
+    own_se: Array | None = None
 
     def of_areas(self, which: Any) -> "Reduced":
         by_area = (

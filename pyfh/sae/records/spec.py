@@ -85,7 +85,7 @@ def _setup(columns: Columns, r: Reduced) -> Setup:
     areas = Areas(
         labels=columns.labels,
         direct=np.where(r.unseen > 0, r.direct, r.seen),
-        direct_se=r.direct_se,
+        direct_se=r.direct_se if r.own_se is None else np.where(r.unseen > 0, r.own_se, 0),
         survey=r.direct,
         survey_se=r.direct_se,
         X=r.X,
