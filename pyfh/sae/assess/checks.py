@@ -108,7 +108,10 @@ def area_checks(fit: Evidence) -> pd.DataFrame:
         residual = _residuals(fit.spec, fitted)
         regression = areas.X @ fitted[areas.coefficients].to_numpy()
     limit = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(np.isfinite(residual).sum(), 1))
-    direct_cv = 100 * pd.Series(areas.survey_se, areas.labels).div(np.abs(areas.survey))
+    # The survey's own errors, not the moderated ones. A zero from one record measures nothing.
+    own = np.where((areas.direct_se > 0) | areas.exact, areas.direct_se, np.nan)
+    se = areas.survey_se if np.isnan(areas.direct_se).all() else own
+    direct_cv = 100 * pd.Series(se, areas.labels).div(np.abs(areas.direct))
     gain = 100 * (1 - estimates["cv"] / direct_cv)
     return pd.DataFrame(
         {
