@@ -44,6 +44,8 @@ class Draws:
     @cached_property
     def problem(self) -> str | None:
         """Which quantities have not converged, if any."""
+        if "problem" in self.info:  # These draws are made from others, which were judged.
+            return self.info["problem"]
         if self.info["method"] == "exact":
             return None
         if "time_limit" in self.info:
