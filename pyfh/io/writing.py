@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -78,12 +79,28 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) ->
     suffix = Path(path).suffix.lower()
     with atomic_write(path) as temporary:
         if suffix == ".xlsx":
-            _write_excel(parts, temporary)
+            with _workbook(temporary) as book:
+                _write_sheet(parts, book.add_worksheet())
         elif suffix == ".parquet":
             _write_parquet(parts, temporary)
         else:
             with temporary.open("w", encoding="utf-8", newline="") as file:
                 _write_text(parts, file, "\t" if suffix == ".tsv" else ",")
+
+
+def sheet_name(name: str) -> str:
+    """Excel allows 31 characters, and none of these."""
+    return re.sub(r"[][:*?/\\']", " ", name)[:31]
+
+
+def write_workbook(tables: list[tuple[str, pd.DataFrame]], path: PathLike) -> None:
+    """Write each named table as a sheet, as `write_table` would."""
+    check_destination(path, (".xlsx",))
+    if len({sheet_name(name).lower() for name, _ in tables}) < len(tables):
+        raise InputError(f"cannot write {path}: Excel would give two of its sheets one name")
+    with atomic_write(path) as temporary, _workbook(temporary) as book:
+        for name, table in tables:
+            _write_sheet([_with_index(table)], book.add_worksheet(sheet_name(name)))
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
@@ -149,29 +166,27 @@ def _workbook(path: Path) -> Iterator[Any]:
     path.write_bytes(packed.getbuffer())
 
 
-def _write_excel(parts: Iterable[pd.DataFrame], path: Path) -> None:
-    with _workbook(path) as book:
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        row = 0
-        for part in parts:
-            header = [[str(name) for name in part.columns]] if row == 0 else []
-            if row + len(header) + len(part) > EXCEL_ROWS or part.shape[1] > _EXCEL_COLUMNS:
-                raise TooLargeError(
-                    f"an Excel sheet holds {EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns: "
-                    "write a .csv file"
-                )
-            cells = part.astype(object).where(part.notna(), None)
-            for values in chain(header, cells.itertuples(index=False, name=None)):
-                for column, value in enumerate(values):
-                    if isinstance(value, int | float) and abs(value) != float("inf"):
-                        sheet.write(row, column, value)
-                    elif len(str(value)) > _EXCEL_CHARACTERS:
-                        raise TooLargeError(
-                            f"an Excel cell holds {_EXCEL_CHARACTERS:,} characters, and row "
-                            f"{row + 1} has more in column {column + 1}: write a .csv file"
-                        )
-                    elif value is not None:
-                        # write() would take "{=1+1}" for an array formula, whatever the options.
-                        sheet.write_string(row, column, str(value))
-                row += 1
+def _write_sheet(parts: Iterable[pd.DataFrame], sheet: Any) -> None:
+    sheet.freeze_panes(1, 0)
+    row = 0
+    for part in parts:
+        header = [[str(name) for name in part.columns]] if row == 0 else []
+        if row + len(header) + len(part) > EXCEL_ROWS or part.shape[1] > _EXCEL_COLUMNS:
+            raise TooLargeError(
+                f"an Excel sheet holds {EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns: "
+                "write a .csv file"
+            )
+        cells = part.astype(object).where(part.notna(), None)
+        for values in chain(header, cells.itertuples(index=False, name=None)):
+            for column, value in enumerate(values):
+                if isinstance(value, int | float) and abs(value) != float("inf"):
+                    sheet.write(row, column, value)
+                elif len(str(value)) > _EXCEL_CHARACTERS:
+                    raise TooLargeError(
+                        f"an Excel cell holds {_EXCEL_CHARACTERS:,} characters, and row "
+                        f"{row + 1} has more in column {column + 1}: write a .csv file"
+                    )
+                elif value is not None:
+                    # write() would take "{=1+1}" for an array formula, whatever the options.
+                    sheet.write_string(row, column, str(value))
+            row += 1
