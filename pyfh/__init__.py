@@ -21,12 +21,14 @@ _SUBPACKAGES = ("datasets", "diagnostics", "io", "mcmc", "phase", "plots", "sae"
 _HOMES = {
     "FayHerriot": "pyfh.sae.models",
     "UnitLevel": "pyfh.sae.unit_level",
+    "combine": "pyfh.sae.derived",
     "compare": "pyfh.sae.comparison",
     "derive": "pyfh.sae.derived",
     "direct_estimates": "pyfh.sae.inputs.survey",
     "fit_many": "pyfh.sae.batch.running",
     "load": "pyfh.sae.storage",
     "read_table": "pyfh.io",
+    "release": "pyfh.sae.release.making",
     "write_table": "pyfh.io",
     **import_module("pyfh.sae.registry").VALUES,
 }

@@ -10,6 +10,7 @@ from pyfh.sae import comparison, registry
 from pyfh.sae.assess.checks import Checks
 from pyfh.sae.batch.result import Batch
 from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.release.result import Release
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 HEAD = """# Reference
@@ -21,9 +22,11 @@ MEMBERS = {
     "FayHerriot": "from_arrays sample integrate eblup conflict areas data arguments",
     "UnitLevel": "eblup",
     "Fit": "estimates summary draws converged acceptance_rate benchmark aggregate districts change "
-    "probability_above check plot plot_map plot_trace plot_density report publish save",
+    "by ranks difference thinned probability_above "
+    "check plot plot_map plot_trace plot_density report publish save",
     "Checks": "ok table",
-    "Batch": "ok estimates summary aggregates changes write problems",
+    "Batch": "ok estimates summary aggregates changes combined write problems",
+    "Release": "write report revisions",
 }
 
 
@@ -60,7 +63,7 @@ def page():
             parts += entry(f"pyfh.{name}", thing)
     parts += entry("pyfh.sae.comparison.leave_one_out", comparison.leave_one_out)
     parts.append("## Results\n")
-    for result in (Fit, Checks, Batch):
+    for result in (Fit, Checks, Batch, Release):
         head, *members = entry(result.__name__, result)
         parts += [re.sub(r"`\w+\(.*\)`\n\n", "", head, count=1), *members]
     for module in (pyfh.datasets, pyfh.diagnostics, pyfh.mcmc, pyfh.phase):

@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 from scipy.stats import binom
@@ -88,6 +89,20 @@ def derived(names, fits):
     )
 
 
+def programme(names, fits):
+    acres, share, crop = true_crops()
+    areas = pd.read_excel("corn/release.xlsx", engine="openpyxl").query("year == 2024")
+    areas = areas.set_index("county").loc[names["data"]["county"].unique()]
+    assert 32 < areas["publish"].sum() < 64
+    for name, truth in {
+        "planted": acres,
+        "production": acres * share * crop,
+        "yield": crop,
+    }.items():
+        misses = (truth < areas[f"{name}_low"]) | (truth > areas[f"{name}_high"])
+        assert misses.sum() <= binom.ppf(0.995, areas["publish"].sum(), 0.05)
+
+
 def crops(names, fits):
     acres, _, crop = true_crops()
     assert_near(fits[0].estimates().xs(2024, level="year"), crop)
@@ -100,15 +115,18 @@ def crops(names, fits):
 TRUTHS = {
     "area-effects.md": illinois,
     "batches.md": batches,
+    "benchmarks.md": illinois,
     "checks.md": illinois,
     "constraints.md": illinois,
     "derived.md": derived,
     "formulas.md": illinois,
     "model.md": illinois,
     "records.md": poverty,
+    "release.md": illinois,
     "report.md": illinois,
     "space-and-time.md": crops,
     "survey.md": farms,
+    "tutorial.md": programme,
     "variances-and-transforms.md": illinois,
 }
 
@@ -137,6 +155,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
             with monkeypatch.context() as patched:
                 patched.setattr(Model, "sample", kept)
                 exec(code, names)
+        if language == "toml" and (named := re.match(r"# (\S+)\n", code)):
+            Path(named[1]).write_text(code)
         for command in re.findall(r"^pyfh (.*)", code.replace("\\\n", ""), re.MULTILINE):
             with pytest.raises(SystemExit) as stopped:
                 main(shlex.split(command))

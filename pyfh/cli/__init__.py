@@ -18,6 +18,7 @@ from pyfh.cli.estimate import estimate
 from pyfh.cli.fit import fit
 from pyfh.cli.parsing import Commands
 from pyfh.cli.phase import phase
+from pyfh.cli.programme import run as run_programme
 from pyfh.errors import PyfhError, PyfhWarning
 
 _NO_MEMORY = (
@@ -34,6 +35,7 @@ app.add(derive)
 app.add(estimate)
 app.add(fit)
 app.add(phase)
+app.add(run_programme)
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -23,16 +23,30 @@ class DeriveOptions:
     benchmark_se: Annotated[Text, option("That total's standard error.", "VALUE")] = None
     benchmark_method: Annotated[str, option("How to adjust them.", "ratio|difference")] = "ratio"
     weights: Annotated[Text, option("Weights in every sum.", "COLUMN")] = None
-    by: Annotated[Text, option("Groups that each have a total.", "COLUMN")] = None
+    by: Annotated[Text, option("Groups that each have a total.", "COLUMNS")] = None
+
+
+def from_expression(expression: str, fits: dict[str, Any], name: str, bounded: bool = True) -> Any:
+    """The fit of some arithmetic on named fits. Its columns are those of the first."""
+    from pyfh.sae.derived import argument_names
+    from pyfh.sae.inputs.arithmetic import compute
+    from pyfh.sae.inputs.spelling import variables
+
+    names = [term for key, fit in fits.items() for term in argument_names(key, fit)]
+    if unknown := [term for term in variables(expression) if term not in (*names, "pi")]:
+        raise InputError(
+            f"the expression has {listing(unknown)}, but the fits are {listing(names)}"
+        )
+
+    def function(*draws: Any) -> Any:
+        return compute(expression, dict(zip(names, draws, strict=True)).__getitem__)
+
+    return pyfh.derive(function, *fits.values(), name=name, bounded=bounded)
 
 
 def derive(given: DeriveOptions, output: OutputOptions) -> None:
     """Compute a quantity from saved fits, draw by draw."""
     import pandas as pd
-
-    from pyfh.sae.derived import argument_names
-    from pyfh.sae.inputs.arithmetic import compute
-    from pyfh.sae.inputs.spelling import variables
 
     paths = {name.strip(): Path(path) for name, _, path in (x.partition("=") for x in given.fit)}
     if len(paths) < len(given.fit) or Path() in paths.values():
@@ -44,17 +58,8 @@ def derive(given: DeriveOptions, output: OutputOptions) -> None:
         benchmark_method=given.benchmark_method,
     )
     check(sums, list(paths.values()), how, output, BatchOptions())
-    fits: dict[str, Any] = {name: pyfh.load(path) for name, path in paths.items()}
-    names = [term for name, fit in fits.items() for term in argument_names(name, fit)]
-    if unknown := [name for name in variables(given.expression) if name not in (*names, "pi")]:
-        raise InputError(
-            f"the expression has {listing(unknown)}, but the fits are {listing(names)}"
-        )
-
-    def function(*draws: Any) -> Any:
-        return compute(given.expression, dict(zip(names, draws, strict=True)).__getitem__)
-
-    result = pyfh.derive(function, *fits.values(), name=given.name or given.expression)
+    fits = {name: pyfh.load(path) for name, path in paths.items()}
+    result = from_expression(given.expression, fits, given.name or given.expression)
     table, source = result.spec.columns.data, next(iter(paths.values()))
     time = {"time": result.spec.arguments["time"]}
     recipe = recipe_for(

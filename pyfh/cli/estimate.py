@@ -13,9 +13,11 @@ from pyfh.cli.options import (
     Text,
     amount,
     correlations,
+    labels,
     names,
     option,
     parse_value,
+    several,
 )
 from pyfh.cli.parsing import Argument
 from pyfh.errors import InputError
@@ -108,14 +110,16 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     check(model, [*filter(None, inputs)], how, output, batch)
     records = model.read(model.file, [*filter(None, [model.strata, model.cluster])])
     frames = {}
-    groups = [*filter(None, [model.by, model.nested_in, output.aggregate, output.report_by])]
+    texts = (model.by, model.nested_in, output.aggregate, output.report_by)
+    groups = [name for text in texts for name in several(text)]
     if model.areas:
         frames["areas"] = model.read(model.areas, groups, by_area=not names(batch.each))
     if model.census:
         frames["census"] = model.read_census([] if model.areas else groups, names(batch.each))
     table = frames["areas" if model.areas else "census"]
     same = ("area", "count", "statistic", "weight", "strata", "indicator", "line", "quantile")
-    arguments = {name: getattr(model, name) for name in (*same, "shift", "nested_in", "time")}
+    arguments = {name: getattr(model, name) for name in (*same, "shift", "time")}
+    arguments["nested_in"] = labels(table, model.nested_in)
     arguments |= {
         name: parse_value(getattr(model, name)) for name in ("prior", "tau_prior", "residual")
     }

@@ -13,6 +13,7 @@ from pyfh.cli.options import (
     Several,
     Text,
     column,
+    labels,
     names,
     option,
 )
@@ -47,6 +48,9 @@ class FitOptions:
     burn: Annotated[Count, option("Iterations to discard; by default chosen.", "N")] = None
     thin: Annotated[Count, option("Iterations for each draw; by default chosen.", "N")] = None
     sweeps: Annotated[Count, option("Gibbs sweeps for each metropolis draw.", "N")] = None
+    time_limit: Annotated[
+        float | None, option("For one table's chains.  [default: 900]", "SECONDS")
+    ] = None
     seed: Annotated[Count, option("Makes the run repeatable.", "N")] = None
     threads: Annotated[Count, option("Threads for one table's chains.", "N")] = None
     progress: Annotated[bool | None, option("By default shown in a terminal.")] = None
@@ -65,10 +69,13 @@ class OutputOptions:
         None
     )
     round_to: Annotated[float | None, option("Round, keeping totals and bounds.", "UNIT")] = None
+    disclose: Annotated[
+        bool, Option("--disclose", help="Publish the values of one or two units, and bounds.")
+    ] = False
     above: Annotated[Text, option("Add the probability of exceeding this.", "VALUE")] = None
     keep: Annotated[Several, option("Input columns to copy into the estimates.", "COLUMNS")] = None
     summary: Annotated[File, option("The coefficients and variances.", "FILE")] = None
-    aggregate: Annotated[Text, option("Sum the areas by these groups.", "COLUMN")] = None
+    aggregate: Annotated[Text, option("Sum the areas by these groups.", "COLUMNS")] = None
     average: Annotated[bool, Option("--average", help="Average them instead.")] = False
     aggregate_out: Annotated[File, option("Where those sums go.", "FILE")] = None
     change: Annotated[Text, option("Two times: each area's change between them.", "A,B")] = None
@@ -219,9 +226,9 @@ def recipe_for(
         benchmark = {"total": total, "method": how.benchmark_method, **sums}
         benchmark["se"] = column(table, model.parsed(how.benchmark_se))
     if output.aggregate:
-        aggregate = sums | {"by": column(table, output.aggregate), "average": output.average}
+        aggregate = sums | {"by": labels(table, output.aggregate), "average": output.average}
     report: dict[str, Any] = {"title": output.title, "geojson": output.geojson, "key": output.key}
-    report |= {"names": column(table, output.names), "by": column(table, output.report_by)}
+    report |= {"names": column(table, output.names), "by": labels(table, output.report_by)}
     report |= {"weights": sums["weights"] if output.report_by else None, "source": source.name}
     return Recipe(
         formula,
@@ -237,6 +244,7 @@ def recipe_for(
         list(dict.fromkeys(column(table, name) for name in names(output.keep))),
         report if output.report else {},
         change=tuple(names([output.change or ""])) or None,
+        disclose=output.disclose,
     )
 
 

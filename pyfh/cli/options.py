@@ -31,6 +31,18 @@ def names(values: list[str] | None) -> list[str]:
     return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
 
 
+def several(text: str | None) -> list[str]:
+    """The columns of ``county,age``. One whose own name has a comma goes in backticks."""
+    parts = re.findall(r"\s*`([^`]*)`\s*|([^,]+)", text or "")
+    return [quoted or bare.strip() for quoted, bare in parts]
+
+
+def labels(table: "pd.DataFrame", text: str | None) -> Any:
+    """A column of labels, or a list of several, as the table spells them."""
+    found = [column(table, name) for name in several(text)]
+    return found if found[1:] else next(iter(found), None)
+
+
 def amount(text: str | None) -> Any:
     """A number, ``north=10,south=20`` as a mapping, or else a column's name."""
     if text is None:
@@ -141,7 +153,7 @@ class ConstraintOptions:
     total_se: Annotated[Text, option("Its standard error, if it has one.", "VALUE")] = None
     max_total: Annotated[Text, option("The most that they may sum to.", "VALUE")] = None
     weights: Annotated[Text, option("Weights in every sum.", "COLUMN")] = None
-    by: Annotated[Text, option("Groups that each have a total.", "COLUMN")] = None
+    by: Annotated[Text, option("Groups that each have a total.", "COLUMNS")] = None
     restrict: Annotated[str, option("What the constraints restrict.", "bounds|posterior|prior")] = (
         "bounds"
     )
@@ -171,7 +183,7 @@ class ConstraintOptions:
 
     def sums(self, table: "pd.DataFrame") -> dict[str, Any]:
         """The weights and groups of a total."""
-        return {"weights": column(table, self.parsed(self.weights)), "by": column(table, self.by)}
+        return {"weights": column(table, self.parsed(self.weights)), "by": labels(table, self.by)}
 
 
 @dataclass(kw_only=True)
@@ -213,10 +225,9 @@ class ModelOptions(NeighbourOptions, ConstraintOptions, _registered()):  # type:
         self, groups: Several = None, amounts: Several = None, each: Several = None
     ) -> "pd.DataFrame":
         """The table. The arguments are a command's other columns of labels and of numbers."""
-        labels = [
-            getattr(self, name) for name in _of_kind(Kind.LABELS) if name not in ("area", "time")
-        ]
-        groups = [*filter(None, [self.by, *labels]), *(groups or [])]
+        groups = [x for text in (self.by, self.nested_in, *(groups or [])) for x in several(text)]
+        # Files are joined by the first of an area's columns, and by the others that they share.
+        area, within = next(iter(several(self.area)), None), several(self.area)[1:]
         given = [
             *(getattr(self, name) for name in (*_of_kind(Kind.NUMBERS), *BOUNDS, "weights")),
             *(v for name in _of_kind(Kind.COLUMNS) for v in _pairs(getattr(self, name)).values()),
@@ -230,17 +241,17 @@ class ModelOptions(NeighbourOptions, ConstraintOptions, _registered()):  # type:
         numbers = [v for v in values if isinstance(v, str) and not _SIGNS.search(v)]
         table = pyfh.read_table(
             self.file,
-            area=self.area,
+            area=area,
             join=self.join or (),
             add_areas=self.add_areas,
-            text=[*groups, *names(self.text)],
+            text=[*groups, *within, *names(self.text)],
             numbers=[*filter(None, [self.response]), *numbers, *names(self.numbers)],
             missing=self.missing or (),
             decimal=self.decimal,
             separator=self.separator,
             sheet=self.sheet,
             encoding=self.encoding,
-            each=[*(each or ()), *filter(None, [self.time])],
+            each=[*(each or ()), *within, *filter(None, [self.time])],
             leave_out=self.leave_out or (),
             keep_totals=self.keep_totals,
         )
@@ -251,7 +262,7 @@ class ModelOptions(NeighbourOptions, ConstraintOptions, _registered()):  # type:
         """The keyword arguments of `FayHerriot` for a table from `read`."""
         readers: dict[Kind, Callable[[Any], Any]] = {
             Kind.NUMBERS: lambda text: column(table, self.parsed(text)),
-            Kind.LABELS: lambda text: column(table, text),
+            Kind.LABELS: lambda text: labels(table, text),
             Kind.COLUMNS: lambda texts: (
                 {key: column(table, amount(text)) for key, text in _pairs(texts).items()} or None
             ),

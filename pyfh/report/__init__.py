@@ -1,11 +1,9 @@
 """One self-contained HTML page about a small area fit."""
 
 from datetime import date
-from functools import cache
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from pyfh.errors import InputError, TooLargeError, listing
 from pyfh.io.shapes import MapSource
@@ -14,6 +12,7 @@ from pyfh.plots import rows
 from pyfh.plots.maps import Map
 from pyfh.report import figures, tables
 from pyfh.report.contents import Contents
+from pyfh.report.templates import template
 
 __all__ = ["Contents", "require_writable", "write_report"]
 
@@ -38,7 +37,7 @@ def write_report(
     areas = areas[~areas.index.duplicated(keep="last")]
     shapes = None if source is None else Map(source, key, areas)
     parts = rows.by_response(table)
-    page = _template().render(
+    page = template("page.html").render(
         report=contents,
         title=contents.title or _title(contents, parts, len(areas)),
         scope=_title(contents, parts, len(areas)) if contents.title else "",
@@ -51,15 +50,6 @@ def write_report(
     )
     with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
-
-
-@cache
-def _template() -> Template:
-    loader = PackageLoader(__name__, ".")
-    options = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    return options.get_template("page.html")
 
 
 def _title(contents: Contents, parts: dict[Any, pd.DataFrame], count: int) -> str:
@@ -93,7 +83,7 @@ def _section(
 
 def _key_figures(table: pd.DataFrame, contents: Contents) -> list[tuple[str, str, str]]:
     """Each is a figure, what it is, and what to compare it with."""
-    count, direct = len(table), int(table["direct"].notna().sum())
+    count, direct = len(table), int(table[["direct", "direct_cv"]].notna().any(axis=1).sum())
     fit, limit = int(table["publish"].sum()), f"CV at most {contents.max_cv:g}%"
     spec = tables.value_format(table)
     low, middle, high = tables.numbers(table["estimate"].quantile([0, 0.5, 1]), spec)

@@ -57,7 +57,11 @@ def numbers(values: Iterable[float], spec: str) -> list[str]:
 
 
 def value_format(table: pd.DataFrame) -> str:
-    """One number of decimals for all values, which shows two digits of the smaller sds."""
+    """The decimals that rounding has left, or else two digits of the smaller sds."""
+    shown = table[["estimate", "ci_low", "ci_high"]].dropna().to_numpy()
+    for decimals in range(7) if shown.size else ():
+        if (np.round(shown, decimals) == shown).all():
+            return f"z,.{decimals}f"
     return _format(_typical(_sds(table)))
 
 

@@ -1,8 +1,7 @@
-"""Quantities that are computed from other fits, draw by draw."""
+"""Quantities that are computed from other fits, draw by draw, and fits that are put together."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from hashlib import sha256
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,22 +9,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyfh.errors import InputError, listing
-from pyfh.posterior import Array, Posterior, frame
-from pyfh.sae.assess.checks import Checks, Evidence, Finding, area_checks
-from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.link import Link
-from pyfh.sae.core.priors import VariancePrior
-from pyfh.sae.core.scaled import standardise
+from pyfh.posterior import Array
 from pyfh.sae.engines.draws import Draws
-from pyfh.sae.fit.sampled import Fit
-from pyfh.sae.inputs.columns import Columns
-from pyfh.sae.inputs.panel import Stacked, cell_name, naming, read_columns
-from pyfh.sae.region.constraints import Region
-from pyfh.sae.registry import with_defaults
-from pyfh.sae.spec import Spec
-
-#: For each sampled fit behind some draws: its seed, and by how many places its draws are turned.
-Sources = dict[str, list[int]]
+from pyfh.sae.fit import derivation
+from pyfh.sae.fit.benchmarking import Record, record_of
+from pyfh.sae.fit.derivation import LIMITS, Traits, paired, turned
+from pyfh.sae.fit.groups import is_mean, populations
+from pyfh.sae.fit.sampled import Derived, Fit
+from pyfh.sae.fit.settings import quantity
+from pyfh.sae.inputs.columns import Columns, Groups, find
+from pyfh.sae.inputs.panel import Stacked, cell_name, read_columns
+from pyfh.sae.region.constraints import Constraints, Totals
 
 
 class Term(NamedTuple):
@@ -33,28 +27,28 @@ class Term(NamedTuple):
 
     columns: Columns
     theta: Array
-    orders: Array
+    traits: Traits
 
 
-def derive(function: Callable[..., ArrayLike], *fits: Fit, name: str | None = None) -> "Derived":
+def derive(
+    function: Callable[..., ArrayLike], *fits: Fit, name: str | None = None, bounded: bool = True
+) -> Derived:
     """A fit of ``function`` of the fits' areas, to publish, benchmark, aggregate, report or derive.
 
     ``function`` gets one array of (chain, draw, area) for each fit, or for each of a fit's
     responses, with the areas in the first fit's order. Fits that were sampled apart are taken to
     be independent. Those that derive from the same fit keep their dependence. ``name`` says what
     the quantity is.
+
+    If in every draw the result is at most one of the fits, or at least, or never negative, or a
+    share, then a benchmark keeps it so, unless ``bounded`` is false.
     """
     if not callable(function) or not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise InputError(
             "derive takes a function, and then fits from sample(), as in derive(lambda a, b: "
             "a * b, fit_a, fit_b). integrate() and eblup() keep no draws."
         )
-    if len(shapes := {fit.arrays["theta"].shape[:2] for fit in fits}) > 1:
-        raise InputError(
-            f"The fits have different numbers of chains and draws, {listing(sorted(shapes))}. "
-            "Sample them with the same chains= and draws=."
-        )
-    turns, sources = _turns(fits)
+    turns, sources = paired(fits)
     terms = [term for fit, turn in zip(fits, turns, strict=True) for term in _terms(fit, turn)]
     columns = terms[0].columns
     terms = [_aligned(term, columns) for term in terms]
@@ -63,25 +57,31 @@ def derive(function: Callable[..., ArrayLike], *fits: Fit, name: str | None = No
     if theta.shape != terms[0].theta.shape:
         raise InputError(
             f"The function returned the shape {theta.shape}. It must give a value for each chain, "
-            f"draw and area, {terms[0].theta.shape}. To add up areas, use fit.aggregate()."
+            f"draw and area, {terms[0].theta.shape}. To add up areas, use fit.by() or aggregate()."
         )
     columns.refuse(
         ~np.isfinite(theta).all(axis=(0, 1)),
         "The function is undefined or infinite in some draws",
         "Give the fits bounds that keep it defined.",
     )
-    problems = [fit.convergence_problem for fit in fits]
-    info = {
-        "method": "derived",
-        "seed": fits[0].info["seed"],
-        "sources": sources,
-        "from": list(
-            dict.fromkeys(x for fit in fits for x in fit.info.get("from", [str(fit.spec)]))
-        ),
-        "problem": next(filter(None, problems), None),
-    }
-    orders = np.min([term.orders for term in terms], axis=0)
-    return Derived(Draws(_spec(columns, name or "", orders), {"theta": theta}, info), None)
+    arrays = {"theta": theta} | (_order(theta, [x.theta for x in terms]) if bounded else {})
+    traits = {key: np.fmin.reduce([term.traits[key] for term in terms]) for key in terms[0].traits}
+    arguments = traits | {"derived": name or "", "bounded": bounded}
+    return Derived.of(fits, sources, columns, arrays, arguments)
+
+
+def _order(theta: Array, others: Sequence[Array]) -> dict[str, Array]:
+    """The draws that these never pass. Only those that come within a factor of two can matter."""
+    limits: dict[str, Array] = {}
+    for other in others:
+        above, below = (theta > other).any(), (theta < other).any()
+        if above != below and any(
+            (np.abs(x - y) < np.minimum(np.abs(x), np.abs(y))).any()
+            for x, y in zip(theta, other, strict=True)
+        ):
+            name, nearer = ("at_least", np.maximum) if above else ("at_most", np.minimum)
+            limits[name] = nearer(limits[name], other) if name in limits else other
+    return limits
 
 
 def argument_names(name: str, fit: Fit) -> list[str]:
@@ -90,135 +90,156 @@ def argument_names(name: str, fit: Fit) -> list[str]:
     return [f"{name}.{x}" for x in cells.slot.labels] if isinstance(cells, Stacked) else [name]
 
 
-def _sources(fit: Fit) -> Sources:
-    if "sources" in fit.info:
-        return fit.info["sources"]
-    # A benchmark leaves β alone, and so does saving.
-    return {sha256(fit.arrays["beta"].tobytes()).hexdigest()[:16]: [fit.info["seed"], 0]}
-
-
-def _turns(fits: tuple[Fit, ...]) -> tuple[list[int], Sources]:
-    """How far to turn each fit's draws, so that a common source is in step with itself.
-
-    Two models that were sampled with one seed may share their random numbers, so those are turned
-    out of step.
-    """
-    length, each = fits[0].arrays["theta"].shape[1], [_sources(fit) for fit in fits]
-    turns: dict[int, int] = {}
-    known: Sources = {}
-    while waiting := [k for k in range(len(fits)) if k not in turns]:
-        k = max(waiting, key=lambda k: bool(known.keys() & each[k].keys()))
-        needed = {(known[key][1] - at) % length for key, (_, at) in each[k].items() if key in known}
-        choices = needed or (round(step * 0.382 * length) % length for step in range(50))
-        for turn in choices if len(needed) < 2 else []:
-            turned = {key: [seed, (at + turn) % length] for key, (seed, at) in each[k].items()}
-            if not any(
-                place in known.values() for key, place in turned.items() if key not in known
-            ):
-                break
-        else:
-            raise InputError(
-                "These fits share a seed, and their draws cannot be paired so as to keep them "
-                "independent. Sample each model with a seed of its own."
-            )
-        turns[k], known = turn, known | turned
-    return [turns[k] for k in range(len(fits))], known
+def _picked(term: Term, columns: Columns, where: Any) -> Term:
+    return Term(columns, term.theta[..., where], {k: x[where] for k, x in term.traits.items()})
 
 
 def _terms(fit: Fit, turn: int) -> list[Term]:
-    theta, cells, orders = fit.arrays["theta"], fit.spec.columns, fit._orders()
-    theta = np.roll(theta, turn, axis=1) if turn else theta.view()
-    theta.flags.writeable = False
+    cells = fit.spec.columns
+    whole = Term(cells, turned(fit.arrays["theta"], turn), fit._traits())
     if not isinstance(cells, Stacked):
-        return [Term(cells, theta, orders)]
+        return [whole]
     count = len(cells.slot)
-    return [Term(cells.wide, theta[..., k::count], orders[k::count]) for k in range(count)]
+    return [_picked(whole, cells.wide, slice(k, None, count)) for k in range(count)]
 
 
 def _aligned(term: Term, columns: Columns) -> Term:
-    ours, theirs = columns.labels, term.columns.labels
-    if ours.equals(theirs):
-        return term
-    if odd := set(ours) ^ set(theirs):
-        raise InputError(
-            f"Not every fit has {listing(sorted(map(cell_name, odd)))}. Fit each quantity to the "
-            "same areas; a row with a blank estimate is predicted."
-        )
-    order = theirs.get_indexer(ours)
-    return Term(columns, term.theta[..., order], term.orders[order])
+    return _picked(term, columns, derivation.places(columns.labels, term.columns.labels))
 
 
-def _spec(columns: Columns, name: str, orders: Array) -> Spec:
-    """That of areas about which nothing is given."""
-    n = len(columns.labels)
-    blank, zeros, ones = np.full(n, np.nan), np.zeros(n), np.ones(n)
-    areas = Areas(
-        columns.labels, blank, blank, blank, blank, zeros, ones, ones[:, None], ["Intercept"], ones,
-        Link(), zeros, ones, zeros, ones,
-    )  # fmt: skip
-    scaled = standardise(areas, areas.sampled, None)
-    arguments = with_defaults(naming(columns)) | {"constraints": None, "formula": None}
-    arguments |= {"derived": name, "orders": orders}
-    areas = replace(areas, y=blank, se=blank)
-    return Spec(
-        columns,
-        areas,
-        (),
-        Region(-np.inf * ones, np.inf * ones),
-        scaled,
-        VariancePrior(1),
-        arguments,
+def combine(
+    fits: Sequence[Fit] | Mapping[Any, Fit],
+    each: str | Sequence[str] = "table",
+    *,
+    zeros: pd.DataFrame | None = None,
+) -> Derived:
+    """One fit of all these fits' areas, such as a nation's from its states'.
+
+    It keeps their bounds and totals, and their tables' columns. With a mapping, its keys fill the
+    column or columns ``each``, and join an area's name if fits share it, as in "Adams, corn".
+    ``zeros`` are the rows of more areas, which are known to have none, as one with no farms is.
+    """
+    parts = list(fits.values()) if isinstance(fits, Mapping) else fits
+    if not isinstance(parts, Sequence) or not parts or not all(isinstance(x, Fit) for x in parts):
+        raise InputError("combine takes a list of fits from sample(), or a mapping to them.")
+    keys: list[dict[str, Any]] = [{}] * len(parts)
+    if isinstance(fits, Mapping):
+        names = [each] if isinstance(each, str) else list(each)
+        values = [key if isinstance(key, tuple) else (key,) for key in fits]
+        if any(len(key) != len(names) for key in values):
+            raise InputError(f"each= must name a column for each part of a key like {values[0]}.")
+        keys = [dict(zip(names, key, strict=True)) for key in values]
+    tables = [fit.spec.columns.data for fit in parts]
+    return combined(parts, list(zip(tables, keys, strict=True)), zeros)
+
+
+def _none(like: Fit, rows: pd.DataFrame) -> Derived:
+    """A fit of areas that are exactly zero."""
+    area, *time = map(str, like.spec.areas.labels.names)
+    parts = area.split(", ")
+    several = len(parts) > 1 and set(parts) <= set(rows)
+    columns = read_columns(
+        len(rows), rows.index, rows, parts if several else area, next(iter(time), None)
     )
+    ones = np.ones(len(rows))
+    traits = dict.fromkeys(like._traits(), ones) | {"orders": np.inf * ones, "units": 0 * ones}
+    theta = np.broadcast_to(0.0, (*like.arrays["theta"].shape[:2], len(rows)))
+    return Derived.of([like], {}, columns, {"theta": theta}, traits | {"derived": ""})
 
 
-def from_saved(stored: dict[str, Any]) -> "Derived":
+def _naming(fits: Sequence[Fit], data: pd.DataFrame, each: list[str]) -> dict[str, Any]:
+    """The ``area`` and any ``time``. ``data`` gains the areas' column if it lacks it."""
+    labels = fits[0].spec.areas.labels.append([fit.spec.areas.labels for fit in fits[1:]])
+    name, areas = str(fits[0].spec.areas.labels.names[0]), labels.get_level_values(0)
+    parts = name.split(", ") if set(name.split(", ")) <= set(data) else [name]
+    if parts == [name]:
+        data[name] = areas
+    if labels.has_duplicates:
+        if not each:
+            raise InputError(
+                f"Several fits have {listing(map(cell_name, labels[labels.duplicated()].unique()))}"
+                ". Give a mapping from each fit's key, such as its crop, to the fit."
+            )
+        parts += [x for x in each if data.groupby(parts)[x].nunique().max() > 1]
+    given = {"area": parts if parts[1:] else name}
+    return given | ({"time": labels.get_level_values(1)} if labels.nlevels > 1 else {})
+
+
+def combined(
+    fits: Sequence[Fit],
+    tables: Sequence[tuple[pd.DataFrame | None, dict[str, Any]]],
+    zeros: pd.DataFrame | None,
+) -> Derived:
+    """``tables`` has each fit's table, and the values of the columns that tell the fits apart."""
+    sampled, first, each = list(fits), fits[0].spec, list(tables[0][1])
+    if len({type(fit.spec.columns) for fit in fits}) > 1 or isinstance(first.columns, Stacked):
+        raise InputError(
+            "Combine fits of one response, which all have times or all have none. For one of "
+            "several responses, use derive()."
+        )
+    frames = [
+        (pd.DataFrame(index=range(len(fit.spec.areas))) if table is None else table).assign(**keys)
+        for fit, (table, keys) in zip(fits, tables, strict=True)
+    ]
+    if zeros is not None and len(zeros):
+        zeros = zeros.assign(**{name: find(zeros, name, "zeros=") for name in each})
+        groups = (
+            zeros.groupby(each, sort=False, dropna=False, observed=True) if each else [(0, zeros)]
+        )
+        frames += [rows for _, rows in groups]
+        fits = [*fits, *(_none(fits[0], rows) for rows in frames[len(fits) :])]
+    data = pd.concat(frames, ignore_index=True)
+    given = _naming(fits, data, each)
+    columns = read_columns(len(data), data.index, data, given["area"], given.get("time"))
+
+    turns, sources = paired(fits)
+    arrays = {}
+    for name, none in zip(("theta", *LIMITS), (np.nan, -np.inf, np.inf), strict=True):
+        if any(name in fit.arrays for fit in fits):
+            own = (np.broadcast_to(x.arrays.get(name, none), x.arrays["theta"].shape) for x in fits)
+            arrays[name] = np.concatenate(list(map(turned, own, turns)), axis=-1)
+    each_traits = [fit._traits() for fit in fits]
+    arguments: dict[str, Any] = {
+        k: np.concatenate([x[k] for x in each_traits]) for k in each_traits[0]
+    }
+    lower, upper = np.concatenate([fit._given_bounds() for fit in fits], axis=1)
+    arguments |= {"derived": quantity(first), "constraints": Constraints(lower=lower, upper=upper)}
+    arguments |= {"bounded": all(fit._never_negative() for fit in sampled)}
+    arguments["totals"] = _joined_totals(fits, data, each)
+    arguments["statistic"] = "mean" if is_mean(first) else first.arguments["statistic"]
+    if all(populations(fit.spec) is not None for fit in sampled):
+        sizes = np.concatenate([x.spec.columns.weights(populations(x.spec)) for x in sampled])
+        arguments["population"] = np.pad(sizes, (0, len(data) - len(sizes)))
+    return Derived.of(sampled, sources, columns, arrays, arguments)
+
+
+def _joined_totals(fits: Sequence[Fit], data: pd.DataFrame, each: Sequence[str]) -> list[Record]:
+    """Each fit's first set of totals as one set, then each one's second, and so on."""
+    sizes = [len(fit.spec.areas) for fit in fits]
+    keys = data[list(each)].iloc[np.cumsum(sizes) - 1].to_numpy().tolist()
+    records = []
+    for exact in (True, False):
+        held = [[totals for totals in fit._held() if totals.exact == exact] for fit in fits]
+        for sets in zip_longest(*held):
+            codes, labels, weights, amounts = [], list[str](), [], []
+            for own, size, key in zip(sets, sizes, keys, strict=True):
+                own = own or Totals(Groups.single(size), np.ones(size), np.full(1, np.nan), exact)
+                codes.append(own.groups.codes + len(labels))
+                within = [cell_name(label) for label in own.groups.labels]
+                labels += [
+                    ", ".join(map(str, key if key and x == "all" else [*key, x])) for x in within
+                ]
+                weights.append(own.given_weights)
+                amounts.append(own.given_amounts)
+            groups = Groups(np.concatenate(codes), pd.Index(labels))
+            totals = Totals(groups, np.concatenate(weights), np.concatenate(amounts), exact)
+            records.append(record_of(totals))
+    return records
+
+
+def from_saved(stored: dict[str, Any]) -> Derived:
     given, data = stored["model"], stored["data"]
-    rows = None if data is None else data.index
-    columns = read_columns(len(given["area"]), rows, data, given["area"], given["time"])
+    columns = derivation.columns_of(given, data)
     columns.read.update([] if data is None else data.columns)
-    spec = _spec(columns, given["derived"], given["orders"])
+    spec = derivation.blank_spec(columns, given)
     return Derived(Draws(spec, stored["draws"], stored["info"]), None)
-
-
-class Derived(Fit):
-    """It has draws of ``theta`` alone. It has converged if the fits that it comes from have."""
-
-    @property
-    def convergence_problem(self) -> str | None:
-        return self.info["problem"]
-
-    @property
-    def converged(self) -> bool:
-        return self.info["problem"] is None
-
-    def parameters(self) -> dict[str, Array]:
-        return {}
-
-    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
-        return dict.fromkeys(["mean", "sd", "median", "ci_low", "ci_high"], np.empty(0)), []
-
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """No rows: the parameters are those of the fits that it comes from."""
-        return frame(*self._summary(level))
-
-    def _own_orders(self) -> Array:
-        return self.spec.arguments["orders"]
-
-    def _evidence(self) -> Evidence:
-        return Evidence(self.spec, self.estimates(), pd.Series(dtype=float), bayesian=True)
-
-    def check(self, neighbours: Any = None) -> Checks:
-        """Only convergence: the models' own checks are those of their fits."""
-        sentence = self.convergence_problem or "The fits that it comes from have converged."
-        finding = Finding("Convergence", self.converged, np.nan, np.nan, sentence)
-        return Checks((finding,), area_checks(self._evidence()))
-
-    def _method(self) -> str:
-        benchmarks = self._benchmark_words()
-        return f"{Posterior._heading(self)}, from {'; '.join(self.info['from'])}{benchmarks}"
-
-    def _notes(self) -> list[str]:
-        return Posterior._notes(self)
-
-    def _shown(self) -> pd.DataFrame:
-        return self.estimates().iloc[:, 2:]

@@ -201,9 +201,9 @@ def test_benchmark_keeps_constraints_and_exact_areas():
     fit = illinois(**MODELS["constrained"]).sample(seed=1)
     assert (fit.benchmark(TOTAL).arrays["theta"] >= fit.model.data.lower.to_numpy()).all()
     assert "benchmarked by ratio" in repr(fit.benchmark(TOTAL))
-    with pytest.raises(pyfh.InfeasibleError, match="break the bounds of areas C0"):
-        fit.benchmark(11000, "difference")
-    with pytest.raises(pyfh.InfeasibleError, match="break the max_total"):
+    with pytest.raises(pyfh.InfeasibleError, match=r"the total \(9,000\)"):
+        fit.benchmark(9000, "difference")
+    with pytest.raises(pyfh.InfeasibleError, match="the max_total"):
         fit.benchmark(12000)
     table = case("n02", zero_se="exact").sample(seed=1).benchmark(4000).estimates()
     assert (table.estimate.iloc[0], table.estimate.sum()) == (122.56, pytest.approx(4000))
@@ -218,7 +218,7 @@ def test_benchmark_refusals(fit):
     with pytest.raises(pyfh.InputError, match="'ratio' or 'difference'"):
         fit.benchmark(5, "rake")
     with pytest.raises(pyfh.InfeasibleError, match="bounds"):
-        illinois(constraints=pyfh.Constraints(lower="lower")).sample(seed=1).benchmark(11_000)
+        illinois(constraints=pyfh.Constraints(lower="lower")).sample(seed=1).benchmark(9000)
 
 
 def test_a_group_of_one_area_is_its_benchmark(fit):

@@ -83,7 +83,7 @@ class Folder:
 
     def finished(self, key: Key, fingerprint: str) -> dict[str, Any] | None:
         """The group's record, if it was made from these inputs and all its files are there."""
-        record, files = self.read(key), (self._extra(key, kind) for kind in self.extras)
+        record, files = self.read(key), (self.extra(key, kind) for kind in self.extras)
         current = record.get("fingerprint") == fingerprint and all(map(Path.exists, files))
         return record if current else None
 
@@ -105,12 +105,12 @@ class Folder:
     def _stage(self, key: Key, files: Mapping[str, bytes], stack: ExitStack) -> None:
         """Write files that take their places when the stack closes."""
         for kind, content in files.items():
-            stack.enter_context(atomic_write(self._extra(key, kind))).write_bytes(content)
+            stack.enter_context(atomic_write(self.extra(key, kind))).write_bytes(content)
 
     def earlier_files(self, key: Key) -> list[Path]:
-        return [path for kind in self.extras if (path := self._extra(key, kind)).exists()]
+        return [path for kind in self.extras if (path := self.extra(key, kind)).exists()]
 
-    def _extra(self, key: Key, kind: str) -> Path:
+    def extra(self, key: Key, kind: str) -> Path:
         return self.extras[kind] / (file_name(key) + self.SUFFIXES[kind])
 
     @staticmethod

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,15 @@ from pyfh.sae.batch.columnar import Columnar
 from pyfh.sae.engines.choice import SAMPLERS
 from pyfh.sae.fit import publish
 from pyfh.sae.fit.result import AreaResult
+from pyfh.sae.fit.rounding import Unit
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.models import FayHerriot, Model
+from pyfh.sae.region.constraints import listed
 
-SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps")
+SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps", "time_limit")
 _EBLUPS = {"eblup": None, "reml": "reml", "ml": "ml", "fh": "fh"}
 
 
@@ -38,12 +41,13 @@ class Recipe:
     above: str | float | None = None
     level: float = 0.95
     max_cv: float | None = None
-    round_to: float | None = None
+    round_to: Unit | None = None
     keep: Sequence[str] = ()
     report: Mapping[str, Any] = field(default_factory=dict)
     #: For unit records: the tables ``areas`` and ``census``, where they are given.
     frames: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     change: Sequence[object] | None = None
+    disclose: bool = False
 
     def __post_init__(self) -> None:
         methods = (*SAMPLERS, "integrate", *_EBLUPS)
@@ -60,7 +64,10 @@ class Recipe:
                 f"method {self.method!r} makes no draws, so it cannot take {listing(need_draws)}."
             )
         for name, count in self.sample.items():
-            whole_number(name, count, least=int(name != "burn"))
+            if name != "time_limit":
+                whole_number(name, count, least=int(name != "burn"))
+            elif not (isinstance(count, Real) and float(count) > 0):
+                raise InputError(f"time_limit must be a number of seconds above 0, not {count!r}.")
         if self.change and (len(self.change) != 2 or self.model.get("time") is None):
             raise InputError("change needs a model with time=, and two of its times.")
         tail_probabilities(self.level)
@@ -78,8 +85,8 @@ class Recipe:
         """The recipe with its formula's dot replaced by the columns that no step names."""
         if self.frames:
             return self
-        constraints = getattr(self.model.get("constraints"), "__dict__", None)
-        steps = [constraints, self.benchmark, self.aggregate, self.report_columns, self.above]
+        constraints = map(vars, listed(self.model.get("constraints")))
+        steps = [*constraints, self.benchmark, self.aggregate, self.report_columns, self.above]
         named = [*self.model.values(), *steps, *self.keep, *each]
         return replace(self, formula=formulas.written_out(self.formula, data.columns, named))
 
@@ -106,7 +113,12 @@ class Recipe:
 
     def write_report(self, fit: AreaResult, path: Path, group: str = "") -> None:
         title = ": ".join(filter(None, [self.report.get("title"), group])) or None
-        usual = {"level": self.level, "max_cv": self._max_cv}
+        usual: dict[str, Any] = {
+            "level": self.level,
+            "max_cv": self._max_cv,
+            "round_to": self.round_to,
+        }
+        usual["disclose"] = self.disclose
         fit.report(path, **{**usual, **self.report, "title": title})
 
     def tables(self, fit: AreaResult) -> dict[str, Columnar]:
@@ -114,7 +126,8 @@ class Recipe:
         if self.max_cv is None and self.round_to is None:
             estimates = Columnar(fit._estimate_columns(self.level), fit.spec.areas.labels)
         else:
-            estimates = Columnar.of(fit.publish(self._max_cv, self.round_to, self.level))
+            table = fit.publish(self._max_cv, self.round_to, self.level, disclose=self.disclose)
+            estimates = Columnar.of(table)
         summary, names = fit._summary(self.level)
         tables = {"estimates": estimates, "summary": Columnar(summary, _parameters(*names))}
         if isinstance(fit, Fit) and self.above is not None:

@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyfh.errors import InputError
+from pyfh.errors import InputError, listing
 from pyfh.io.writing import write_table
 from pyfh.sae.batch.folder import Folder, Key
+from pyfh.sae.derived import combined
+from pyfh.sae.fit.sampled import Derived, Fit
+from pyfh.sae.storage import load
 
 _ROWS_AT_ONCE = 10_000
 
@@ -39,15 +42,21 @@ class Batch:
     """
 
     def __init__(
-        self, each: list[str], groups: list[Group], folder: Folder, seed: int, rows_are_areas: bool
+        self,
+        each: list[str],
+        groups: list[Group],
+        folder: Folder,
+        seed: int,
+        data: pd.DataFrame | None,
     ) -> None:
-        self._rows_are_areas = rows_are_areas
+        """``data`` is the input, if its rows are areas and not records."""
+        self._data, self._rows_are_areas = data, data is not None
         self.seed, self._each, self._groups, self._folder = seed, each, groups, folder
         keys = pd.MultiIndex.from_tuples([group.values for group in groups], names=each)
         self.status = pd.DataFrame(
             [(g.status, g.reason, len(g.rows), g.seed, g.resumed) for g in groups],
             keys if len(each) > 1 else keys.get_level_values(0),
-            ["status", "reason", "areas" if rows_are_areas else "records", "seed", "resumed"],
+            ["status", "reason", "areas" if self._rows_are_areas else "records", "seed", "resumed"],
         )
 
     @property
@@ -70,6 +79,27 @@ class Batch:
     def changes(self) -> pd.DataFrame:
         """The areas' changes between the times that ``change=`` named."""
         return self._table("changes")
+
+    def combined(self, draws: int | None = None, zeros: pd.DataFrame | None = None) -> Derived:
+        """All the groups as one fit, from those that ``save=`` kept: for a total, or a release.
+
+        It keeps ``draws`` from each chain, by default all. ``zeros`` is as for `pyfh.combine`.
+        """
+        if failed := [", ".join(g.key) for g in self._groups if g.status == "failed"]:
+            raise InputError(f"{listing(failed)} failed, so a sum would lack them: see .status.")
+        if "save" not in self._folder.extras:
+            raise InputError("A batch drops its draws. To combine its fits, give fit_many save=.")
+        fits, tables = [], []
+        for group in self._groups:
+            self._stored(group, "summary")  # Another run may have replaced the files since.
+            fit = load(self._folder.extra(group.key, "save"))
+            if not isinstance(fit, Fit):
+                raise InputError("Only sampled fits can be combined: leave method= out.")
+            fits.append(fit if draws is None else fit.thinned(draws))
+            keys = dict(zip(self._each, group.values, strict=True))
+            own = fit.spec.columns.data if self._data is None else self._data.take(group.rows)
+            tables.append((own, keys))
+        return combined(fits, tables, zeros)
 
     def write(self, path: str | os.PathLike[str], table: str = "estimates") -> None:
         """Write one of these tables as CSV, Excel or Parquet, a few groups at a time."""

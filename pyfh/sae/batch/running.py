@@ -23,6 +23,7 @@ from pyfh.io.writing import PathLike
 from pyfh.sae.batch.folder import Folder, Scratch, digest
 from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
 from pyfh.sae.batch.result import Batch, Group
+from pyfh.sae.fit.rounding import Unit
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import find, require_columns
@@ -49,7 +50,8 @@ def fit_many(
     above: str | float | None = None,
     level: float = 0.95,
     max_cv: float | None = None,
-    round_to: float | None = None,
+    round_to: Unit | None = None,
+    disclose: bool = False,
     keep: Sequence[str] = (),
     folder: PathLike | None = None,
     save: PathLike | None = None,
@@ -78,7 +80,7 @@ def fit_many(
         The first argument of the fit's method of that name, or a mapping of its arguments.
     change
         In a panel, two times: each area's change between them is in ``changes()``.
-    above, level, max_cv, round_to
+    above, level, max_cv, round_to, disclose
         As in a fit's ``probability_above`` and ``publish``.
     keep
         Columns to copy into the estimates.
@@ -115,6 +117,7 @@ def fit_many(
         dict(report_options or {}),
         frames={name: table for name, table in frames.items() if table is not None},
         change=change,
+        disclose=disclose,
     )
     batch = run_batch(recipe, data, each, seed, folder, save, report, jobs, scheduler, progress)
     if batch.problems():
@@ -213,7 +216,7 @@ def run_batch(
     for group in waiting:
         if group.status == "failed" and (earlier := store.earlier_files(group.key)):
             group.reason += f" An earlier run's files are still there: {listing(earlier)}."
-    return Batch(each, groups, store, seed, rows_are_areas=not recipe.frames)
+    return Batch(each, groups, store, seed, None if recipe.frames else data.copy(deep=False))
 
 
 def _file_hash(source: str | Path) -> str:
@@ -305,7 +308,7 @@ def _check_columns(recipe: Recipe, data: pd.DataFrame) -> None:
             require_columns(name, data)
 
 
-def _groups(data: pd.DataFrame, each: list[str], area: str | None, time: str | None) -> list[Group]:
+def _groups(data: pd.DataFrame, each: list[str], area: Any, time: str | None) -> list[Group]:
     if not each:
         raise InputError("Name the columns that tell the tables apart, with each=.")
     columns = [find(data, name).reset_index(drop=True) for name in each]
@@ -317,10 +320,9 @@ def _groups(data: pd.DataFrame, each: list[str], area: str | None, time: str | N
                 "in no group: fill it in, or remove them."
             )
     # Fitted in the order of their names, areas get the same draws however the rows are sorted.
-    names = data.index.to_flat_index() if area is None else find(data, area)
-    rank = pd.factorize(names.astype(str), sort=True)[0]
-    if time is not None:
-        rank = rank * len(data) + pd.factorize(find(data, time).astype(str), sort=True)[0]
+    keys = list(filter(None, [*(area if _are_names(area) else [area]), time]))
+    names = [data.index.to_flat_index()] * (area is None) + [find(data, key) for key in keys]
+    rank = np.lexsort([pd.factorize(x.astype(str), sort=True)[0] for x in names[::-1]]).argsort()
     groups = []
     for key, found in columns[0].groupby(columns, observed=True, sort=False).indices.items():
         values, rows = key if isinstance(key, tuple) else (key,), np.asarray(found)

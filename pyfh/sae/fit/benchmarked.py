@@ -4,11 +4,36 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.engines.eblup import Predictor
-from pyfh.sae.fit.benchmarking import adjust
+from pyfh.sae.fit.benchmarking import AIM, Record, adjust, require_met, standing, totals_of
+from pyfh.sae.fit.groups import natural_range
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
+
+# Crossing margins agree in ten or twenty. Each one lengthens every later sum's error.
+_MOST_SWEEPS = 60
+
+
+def benchmarked(spec: Spec, eblup: Predictor, records: list[Record]) -> Predictor:
+    """With the last of these benchmarks, and then each in turn again until all hold."""
+    records = standing(records)
+    sets, method = [totals_of(record) for record in records], records[-1]["method"]
+    if any(not record.get("exact", True) or "bounds" in record for record in records):
+        raise InputError("An EBLUP is benchmarked to totals only. For bounds, use sample().")
+    eblup = Benchmarked(spec, eblup, sets[-1], method)
+    for _ in range(_MOST_SWEEPS):
+        misses = []
+        for totals in sets:
+            size = totals.sums(np.abs(eblup.theta)) + 1e-300
+            misses.append(np.abs(totals.sums(eblup.theta) - totals.amounts) / size)
+            if misses[-1].max() > AIM:
+                eblup = Benchmarked(spec, eblup, totals, method)
+        if max(miss.max() for miss in misses) <= AIM:
+            break
+    require_met(sets, misses)
+    return eblup
 
 
 class Benchmarked(Predictor):
@@ -25,7 +50,9 @@ class Benchmarked(Predictor):
         variance = np.maximum(totals.groups.sums(weights * own), 0)
         self._noise = np.zeros(len(variance)) if totals.se is None else totals.se**2
         judged = replace(totals, se=np.sqrt(variance + self._noise))
-        self.theta = adjust(spec, eblup.theta[None, None], judged, method, None)[0, 0]
+        bounds = [np.where(spec.areas.exact, eblup.theta, x) for x in natural_range(spec)]
+        point = eblup.theta[None, None]
+        self.theta = adjust(point, [judged], method, spec.areas.exact, bounds, None)[0, 0]
         size = (weights > 0) * (eblup.theta if method == "ratio" else 1.0)
         before, after = (totals.groups.sums(weights * x)[codes] for x in (size, self.theta))
         self._share = np.divide(size, before, out=np.zeros(len(size)), where=weights > 0)

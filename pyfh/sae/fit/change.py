@@ -1,4 +1,4 @@
-"""Each area's change from one time to another."""
+"""Each area's change from one time to another, and the difference between two areas."""
 
 from collections.abc import Callable
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, listing
+from pyfh.io.codes import match_codes
 from pyfh.posterior import Array
-from pyfh.sae.inputs.columns import Codes
-from pyfh.sae.inputs.panel import Panel, Stacked
+from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.panel import Panel, Stacked, areas_of
 from pyfh.sae.spec import Spec
 
 
@@ -46,3 +47,20 @@ def _cells_at(cells: Panel, time: object) -> Codes:
     found, there = np.full(len(cells.area), -1), np.flatnonzero(cells.slot.codes == matches[0])
     found[cells.area.codes[there]] = there
     return found
+
+
+def cells_of_two(columns: Columns, first: object, second: object) -> tuple[Codes, Codes, pd.Index]:
+    """Two areas' cells at each time or response that both have, and the labels of those."""
+    areas, slots = areas_of(columns), columns.groups(None, "by")
+    places = match_codes(pd.Index([first, second]), areas.labels)
+    if (places < 0).any():
+        unknown = [first, second][places.argmin()]
+        raise InputError(f"The fit has no area {unknown!r}. It has {listing(areas.labels)}.")
+    cells = np.full((2, len(slots)), -1)
+    for row, place in zip(cells, places, strict=True):
+        own = np.flatnonzero(areas.codes == place)
+        row[slots.codes[own]] = own
+    if not (both := np.flatnonzero((cells >= 0).all(axis=0))).size:
+        raise InputError(f"{first} and {second} have no time in common. Add their rows, blank.")
+    labels = slots.labels if isinstance(columns, Panel) else pd.Index([f"{first} - {second}"])
+    return cells[0, both], cells[1, both], labels[both]

@@ -11,7 +11,7 @@ from pyfh.posterior import Array, frame
 from pyfh.sae.assess.checks import Evidence
 from pyfh.sae.engines.eblup import Eblup, Predictor, normal_table
 from pyfh.sae.engines.quadrature import Quadrature
-from pyfh.sae.fit.benchmarked import Benchmarked
+from pyfh.sae.fit.benchmarked import benchmarked
 from pyfh.sae.fit.result import AreaResult, estimate_columns
 from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs.columns import Codes, Groups
@@ -50,7 +50,7 @@ class IntegratedFit(AreaResult):
 
     def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
         if not (self.spec.areas.link.linear and hasattr(self.quadrature, "contrasts")):
-            raise InputError("Unless the model is Gaussian, a change needs draws. Use sample().")
+            raise InputError("In this model, a change or a difference needs draws. Use sample().")
         changes = partial(self.quadrature.contrasts, _differences(self.spec, first, second))
         order = self._moment_orders().theta
         return estimate_columns(changes, level, np.minimum(order[first], order[second]), True)
@@ -98,8 +98,9 @@ class EblupFit(Summable):
         changes = partial(self._eblup.contrasts, _differences(self.spec, first, second))
         return estimate_columns(changes, level, np.array(np.inf), linear=True)
 
-    def _adjusted(self, totals: Totals, method: str, info: dict[str, Any]) -> Self:
-        fit = type(self)(self.spec, self.model, Benchmarked(self.spec, self._eblup, totals, method))
+    def _adjusted(self, info: dict[str, Any]) -> Self:
+        eblup = benchmarked(self.spec, self._eblup, info["benchmarks"])
+        fit = type(self)(self.spec, self.model, eblup)
         fit.info = info
         return fit
 

@@ -36,14 +36,26 @@ def report_groups(spec: Spec, by: Column | None, names: pd.Series | None) -> Gro
     return None
 
 
-def populations(spec: Spec) -> Column | None:
-    """The areas' numbers of units, if the model has them and estimates a mean over those units."""
+def is_mean(spec: Spec) -> bool:
+    """Whether the model estimates a mean over each area's units."""
     given = spec.arguments
     kind = given.get("statistic") or given.get("indicator") or given.get("likelihood")
-    if kind not in ("mean", "proportion", "binomial", "headcount", "gap") or "derived" in given:
-        return None
+    return kind in ("mean", "proportion", "binomial", "headcount", "gap")
+
+
+def populations(spec: Spec) -> Column | None:
+    """The areas' numbers of units, if the model has them and estimates a mean over those units."""
     # A model of unit records keeps them with its sums too, and older saved ones only there.
-    return given.get("plain", given).get("population")
+    return spec.arguments.get("plain", spec.arguments).get("population") if is_mean(spec) else None
+
+
+def natural_range(spec: Spec) -> Array:
+    """Rows of the least and the most that such a quantity can be, as anyone knows."""
+    areas = spec.areas
+    low, high = np.maximum(areas.link.low, areas.least), areas.link.high
+    if spec.arguments.get("statistic") == "proportion":
+        low, high = np.maximum(low, 0), 1
+    return np.array([np.broadcast_to(x, len(areas)) for x in (low, high)], float)
 
 
 def group_weights(
@@ -86,9 +98,10 @@ def group_estimates(
 
     figures = {"group_estimate": summed("estimate"), "group_direct": summed("direct")}
     figures["group_moe"] = np.full(len(table), np.nan)
+    shown = ~np.isnan(figures["group_estimate"])
     if aggregate is not None:
         sums = aggregate(codes, shares, level=level)
         # Its rows are in order of appearance, as the codes are.
         half = (sums["ci_high"] - sums["ci_low"]).to_numpy() / 2
-        figures["group_moe"] = np.where(mass > 0, half[codes], np.nan)
+        figures["group_moe"] = np.where(shown, half[codes], np.nan)
     return pd.DataFrame(figures, table.index)

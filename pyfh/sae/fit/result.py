@@ -12,16 +12,17 @@ from pyfh.errors import InputError, listing
 from pyfh.io.columns import find_column
 from pyfh.io.writing import PathLike
 from pyfh.posterior import Array, Displayed, frame
-from pyfh.sae.assess.checks import Checks, Evidence, area_checks, check
+from pyfh.sae.assess.checks import Checks, Evidence, Finding, area_checks, check
 from pyfh.sae.assess.goodness import goodness
 from pyfh.sae.core.part import Orders
-from pyfh.sae.fit import archive
-from pyfh.sae.fit.change import change_table
-from pyfh.sae.fit.groups import group_estimates, group_weights, report_groups
+from pyfh.sae.fit import archive, disclosure
+from pyfh.sae.fit.change import cells_of_two, change_table
+from pyfh.sae.fit.groups import group_estimates, group_weights, natural_range, report_groups
 from pyfh.sae.fit.naming import area_names, relabelled
-from pyfh.sae.fit.publish import MAX_CV, publication_table
+from pyfh.sae.fit.publish import MAX_CV, check_arguments, shielded, with_rounded
+from pyfh.sae.fit.rounding import Unit, controlled, units_of
 from pyfh.sae.fit.settings import description, quantity, settings
-from pyfh.sae.inputs.columns import Codes, Column
+from pyfh.sae.inputs.columns import Codes, Column, Mask
 from pyfh.sae.inputs.panel import areas_of
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
@@ -55,6 +56,15 @@ def estimate_columns(
     return {"estimate": estimate, "sd": sd, "cv": cv, **limits}
 
 
+def _without_sums(finding: Finding) -> Finding:
+    """The check of the level quotes sums, from which a withheld figure could be had."""
+    if finding.check != "Level" or finding.ok is None:
+        return finding
+    side = "above" if finding.statistic > 0 else "below"
+    verdict = "agree with the survey's" if finding.ok else f"are too far {side} the survey's"
+    return finding._replace(sentence=f"In sum, the sampled areas' estimates {verdict}.")
+
+
 class AreaResult(Displayed):
     """Estimates for a model's areas. ``info`` records how they were made."""
 
@@ -71,6 +81,37 @@ class AreaResult(Displayed):
     def totals(self) -> Totals | None:
         """The totals that the estimates meet."""
         return None
+
+    def _held(self) -> list[Totals]:
+        """Every set of totals that the estimates meet."""
+        return [totals for totals in self.spec.region.sets if totals.binding]
+
+    def _given_bounds(self) -> Array:
+        """Rows of lower and upper bounds; not the region's, which totals may have closed."""
+        given, bounds = self.spec.constraints, np.empty((2, len(self.spec.areas)))
+        bounds[0] = -np.inf if given.lower is None else given.lower
+        bounds[1] = np.inf if given.upper is None else given.upper
+        return bounds
+
+    def _range(self) -> Array:
+        return natural_range(self.spec)
+
+    def _bounds(self) -> Array:
+        """All that limits each area by itself."""
+        each = np.array([self._given_bounds(), self._range(), self.spec.areas.range])
+        bounds = np.array([each[:, 0].max(axis=0), each[:, 1].min(axis=0)])
+        return np.where(self.spec.areas.exact, self.spec.areas.direct, bounds)
+
+    def _private_bounds(self) -> Array:
+        return disclosure.private(self._given_bounds())
+
+    def _confidential(self, certain: Mask) -> Mask:
+        """The areas whose value is known, and is that of one or two units."""
+        return certain & disclosure.too_few(disclosure.units(self.spec))
+
+    def _settled(self) -> Mask:
+        """The areas whose draws have converged."""
+        return np.full(len(self.spec.areas), self.converged)
 
     def _evidence(self) -> Evidence:
         raise NotImplementedError
@@ -114,6 +155,11 @@ class AreaResult(Displayed):
         """
         return change_table(self.spec, start, end, partial(self._change_columns, level=level))
 
+    def difference(self, first: object, second: object, level: float = 0.95) -> pd.DataFrame:
+        """The ``first`` area less the ``second``, with its sd and interval, at each time."""
+        ours, theirs, labels = cells_of_two(self.spec.columns, first, second)
+        return frame(self._change_columns(theirs, ours, level), labels).drop(columns="cv")
+
     def check(self, neighbours: Any = None) -> Checks:
         """Outliers, tests of fit, the gain in CV and conflict with constraints, in sentences.
 
@@ -124,9 +170,8 @@ class AreaResult(Displayed):
     def _area_table(self, level: float = 0.95) -> pd.DataFrame:
         """The estimates, with each area's checks and its ``lower`` and ``upper`` bounds."""
         table = self.estimates(level).join(area_checks(self._evidence()).drop(columns="cv"))
-        for side in ("lower", "upper"):
-            given = getattr(self.spec.constraints, side)
-            table[side] = np.nan if given is None else np.where(np.isfinite(given), given, np.nan)
+        bounds = self._given_bounds()
+        table["lower"], table["upper"] = np.where(np.isfinite(bounds), bounds, np.nan)
         return table
 
     def _named_table(self, names: Column | None, level: float = 0.95) -> pd.DataFrame:
@@ -190,20 +235,32 @@ class AreaResult(Displayed):
         geojson: "MapSource | None" = None,
         key: str | None = None,
         neighbours: Any = None,
+        round_to: Unit | None = None,
+        disclose: bool = False,
     ) -> None:
         """Write one self-contained HTML page: maps, checks, estimates and how they were made.
 
         ``names`` is a column of the areas' names. ``by`` is one of groups, such as states, which
-        get a table; ``weights`` average the areas within them. ``max_cv`` is as for ``publish``,
-        ``source`` names the input file, and ``geojson`` and ``key`` are as for ``plot_map``.
-        ``neighbours`` are as for ``check``.
+        get a table; ``weights`` average the areas within them. The figures are those of
+        ``publish``, with its ``max_cv``, ``round_to`` and ``disclose``. ``source`` names the input
+        file, ``geojson`` and ``key`` are as for ``plot_map``, and ``neighbours`` as for ``check``.
         """
         from pyfh.report import Contents, require_writable, write_report
 
         require_writable(path, len(self.spec.areas))
         spec, evidence, parameters = self.spec, self._evidence(), self.summary(level)
-        flags = self.publish(max_cv, level=level)["publish"]
-        table = self._named_table(names, level).assign(publish=flags)
+        table = self._named_table(names, level)
+        shown = self.publish(max_cv, round_to, level, disclose=disclose)
+        blank = shown["estimate"].isna()
+        hidden = (shown["direct"].isna() & table["direct"].notna()) | blank
+        table[shown.columns] = shown
+        table["residual"], table["outlier"] = (
+            table["residual"].mask(hidden),
+            table["outlier"] & ~hidden,
+        )
+        if not disclose:
+            private = np.isfinite(self._private_bounds()).T
+            table[["lower", "upper"]] = table[["lower", "upper"]].mask(private)
         groups, weighted = report_groups(spec, by, table.get("name")), None
         if groups is None and weights is not None:
             raise InputError("weights= average the areas of each group: give the groups with by=.")
@@ -217,42 +274,79 @@ class AreaResult(Displayed):
 
             neighbours = adjacency(neighbours, areas_of(spec.columns).labels)
         named = relabelled(self, table["label"]) if "label" in table else self
+        findings, notes = named.check(neighbours).findings, named._notes()
+        if hidden.any():
+            findings = tuple(map(_without_sums, findings))
+            notes.append(
+                f"So that no respondent is disclosed, {(hidden & ~blank).sum():,} direct estimates "
+                f"from fewer than three records are not shown, nor any figure of {blank.sum():,} "
+                "rows."
+            )
+        blank_areas = table.index[blank].get_level_values(0)
+
+        def change(start: object, end: object, level: float) -> pd.DataFrame:
+            return self.change(start, end, level).drop(index=blank_areas)
+
         contents = Contents(
             title=title,
             quantity=quantity(spec),
             method=description(spec, evidence.bayesian, derived=parameters.empty),
             source=None if source is None else os.path.basename(source),
-            notes=named._notes(),
-            findings=named.check(neighbours).findings,
+            notes=notes,
+            findings=findings,
             level=level,
             max_cv=max_cv,
             areas=table,
             grouped_by=str(groups.labels.name or "group") if groups else "",
             group_figure=weighted[1] if weighted else "",
-            change=getattr(self, "change", None),
+            change=change,
             goodness=goodness(evidence),
             parameters=parameters,
-            settings=settings(spec, self._method(), self.info, self.totals),
+            settings=settings(spec, self._method(), self.info, self._held(), round_to),
         )
         write_report(contents, path, geojson, key)
 
     def publish(
         self,
         max_cv: float = MAX_CV,
-        round_to: float | None = None,
+        round_to: Unit | None = None,
         level: float = 0.95,
         *,
         at_most: Column | None = None,
+        disclose: bool = False,
     ) -> pd.DataFrame:
         """``estimates`` with a flag, ``publish``: the CV is at most ``max_cv`` and all converged.
 
-        ``round_to`` is a unit such as 100 or 0.1. Rounded estimates keep their bounds and totals.
-        They also stay ``at_most`` these values, such as the published figures of a larger quantity.
+        ``round_to`` is a unit such as 100 or 0.1, or units by size, as ``{0: 10, 1000: 100}``.
+        Rounded estimates keep their totals, and stay ``at_most`` these values, such as the
+        published figures of a larger quantity. Their CV counts the error of rounding.
+
+        Unless told to ``disclose``, it shows no direct estimate from fewer than three records, no
+        exact value of fewer than three units, and no limit from which an area's bound can be read.
         """
-        table = self.estimates(level)
-        return publication_table(
-            self.spec, table, self.totals, self.converged, max_cv, round_to, at_most
+        check_arguments(max_cv, round_to)
+        table, columns = self.estimates(level), self.spec.columns
+        values, held = table["estimate"].to_numpy(), self._held()
+        confidential = self._confidential(disclosure.certain(table))
+        units = np.zeros(len(values)) if round_to is None else units_of(round_to, values)
+        most = columns.numbers(np.inf if at_most is None else at_most, "at_most", infinite=True)
+        columns.refuse(
+            values > most + units + 1e-12 * np.abs(most),
+            "The estimate is above at_most by more than rounding can mend",
+            "Give that limit to the model, as a bound or with derive().",
         )
+        if not disclose:
+            table = disclosure.blurred(table, self._private_bounds(), self._range(), level)
+        if round_to is not None:
+            table = with_rounded(
+                table, controlled(values, units, self._bounds(), most, held), units
+            )
+        if not disclose:
+            table.loc[
+                disclosure.records(self.spec) < disclosure.FEWEST, ["direct", "direct_se"]
+            ] = np.nan
+            table.loc[shielded(columns, table, units, confidential, held)] = np.nan
+        return table.assign(publish=(table["cv"] <= max_cv) & self._settled())
 
     def save(self, path: PathLike, data: bool | str | Sequence[str] = ()) -> None:
         """Write a file for `pyfh.load`, with the columns of the table that the model used.

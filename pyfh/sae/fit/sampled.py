@@ -1,20 +1,34 @@
 """A sampled Fay-Herriot posterior, and what can be worked out from its draws."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from pyfh.posterior import Array, Posterior, column_blocks, describe, frame, summary_columns
-from pyfh.sae.assess.checks import Evidence
+from pyfh._chains import whole_number
+from pyfh.errors import InputError
+from pyfh.posterior import (
+    Array,
+    Posterior,
+    column_blocks,
+    describe,
+    frame,
+    summary_columns,
+    tail_probabilities,
+)
+from pyfh.sae.assess.checks import Checks, Evidence, Finding, area_checks
 from pyfh.sae.engines.draws import Draws
-from pyfh.sae.fit import benchmarking
+from pyfh.sae.fit import benchmarking, derivation, disclosure
+from pyfh.sae.fit.benchmarking import standing, totals_of
+from pyfh.sae.fit.derivation import LIMITS, Traits
+from pyfh.sae.fit.groups import is_mean, populations
 from pyfh.sae.fit.result import estimate_columns
-from pyfh.sae.fit.sums import Summable, totals_of
-from pyfh.sae.inputs.columns import Codes, Column, Groups
+from pyfh.sae.fit.settings import quantity
+from pyfh.sae.fit.sums import Summable
+from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask
 from pyfh.sae.inputs.panel import Stacked, cell_name
-from pyfh.sae.region.constraints import Totals
 
 if TYPE_CHECKING:
     import xarray
@@ -25,6 +39,8 @@ _METHODS = {
     "metropolis": "Metropolis-Hastings",
     "structured": "latent Gaussian",
 }
+# How many of the models behind a derived fit its heading names.
+_NAMED = 4
 
 
 class Fit(Summable, Posterior):
@@ -36,7 +52,7 @@ class Fit(Summable, Posterior):
         cells = ("area", areas.labels)
         if areas.labels.nlevels > 1:
             cells = ("cell", areas.labels.map(cell_name))
-        labels: dict[str, Any] = {"theta": cells}
+        labels: dict[str, Any] = dict.fromkeys(["theta", *LIMITS], cells)
         if "beta" in draws.arrays:
             labels["beta"] = ("coefficient", areas.coefficients)
         labels |= {v.name: v.labels for v in self.spec.variables if v.labels is not None}
@@ -97,7 +113,7 @@ class Fit(Summable, Posterior):
     def _orders(self) -> Array:
         """Below what order each area's moments are finite."""
         order = self._own_orders()
-        for record in self.benchmarks:
+        for record in standing(self.benchmarks):
             totals = totals_of(record)
             shared = _least(order, totals.groups, totals.weights)[totals.groups.codes]
             # A positive area's share of a fixed total is bounded.
@@ -112,11 +128,149 @@ class Fit(Summable, Posterior):
         described = partial(describe, self.arrays["theta"], bounds=bounds)
         return estimate_columns(described, level, self._orders(), self.spec.areas.link.linear)
 
-    def _adjusted(self, totals: Totals, method: str, info: dict[str, Any]) -> Self:
-        rng = np.random.default_rng([info["seed"], len(info["benchmarks"])])
-        theta = benchmarking.adjust(self.spec, self.arrays["theta"], totals, method, rng)
-        draws = Draws(self.spec, self.arrays | {"theta": theta}, info)
-        return type(self)(draws, self.model)
+    def _range(self) -> Array:
+        """With no model to say, a quantity is never negative, or a share, if all its draws are."""
+        given, (low, high) = self.spec.arguments, super()._range()
+        if given.get("bounded", "derived" in given or "indicator" in given):
+            theta, slots = self.arrays["theta"], self.spec.columns.groups(None, "by")
+            positive = (slots.sums(theta.min(axis=(0, 1)) < 0) == 0)[slots.codes]
+            share = positive & (slots.sums(theta.max(axis=(0, 1)) > 1) == 0)[slots.codes]
+            low, high = np.where(positive, np.maximum(low, 0), low), np.where(share, 1, high)
+        return np.array([low, high])
+
+    def _never_negative(self) -> bool:
+        return bool((self._bounds()[0] >= 0).all())
+
+    def _certain(self) -> Mask:
+        theta = self.arrays["theta"]
+        return np.ptp(theta, axis=(0, 1)) <= 1e-9 * np.abs(theta[0, 0])
+
+    def _fixed(self) -> Mask:
+        """The areas that no benchmark moves."""
+        return self.spec.areas.exact
+
+    def _traits(self) -> Traits:
+        return {
+            "orders": self._orders(),
+            "units": disclosure.units(self.spec),
+            "public": (~self._confidential(self._certain())).astype(float),
+            "settled": self._settled().astype(float),
+            "unbounded": np.asarray(np.isinf(self._private_bounds()).all(axis=0), float),
+        }
+
+    def _with(self, arrays: dict[str, Array], info: dict[str, Any]) -> Self:
+        """With other draws, which have converged if these have."""
+        info = {"problem": self._draws.problem} | info
+        return type(self)(Draws(self.spec, arrays, info), self.model)
+
+    def _between(self, limits: dict[str, Any]) -> Self:
+        if not all(isinstance(other, Fit) for other in limits.values()):
+            raise InputError(
+                "at_most= and at_least= take fits from sample(). Give fixed bounds as Constraints."
+            )
+        (_, *turns), sources = derivation.paired([self, *limits.values()])
+        arrays = dict(self.arrays)
+        for (name, other), turn in zip(limits.items(), turns, strict=True):
+            order = derivation.places(self.spec.areas.labels, other.spec.areas.labels)
+            arrays[name] = derivation.turned(other.arrays["theta"], turn)[..., order]
+        return self._with(arrays, self.info | {"sources": sources})
+
+    def _adjusted(self, info: dict[str, Any]) -> Self:
+        theta, records, fixed = self.arrays["theta"], info["benchmarks"], self._fixed()
+        lower, upper = np.where(fixed, theta[0, 0], self._bounds())
+        if "bounds" in records[-1]:
+            given = records[-1]["bounds"]
+            lower, upper = np.maximum(lower, given[0]), np.minimum(upper, given[1])
+        lower = np.maximum(lower, self.arrays.get("at_least", -np.inf))
+        upper = np.minimum(upper, self.arrays.get("at_most", np.inf))
+        self.spec.columns.refuse(
+            (lower - upper > 1e-9 * np.abs(theta[0, 0])).reshape(-1, len(fixed)).any(axis=0),
+            "The bounds, the exact values and any other fit leave no value",
+            "Correct the bounds of the benchmark.",
+        )
+        # A model's total with an error is data, which it has used already.
+        sets = [totals for totals in self.spec.region.sets if totals.binding]
+        sets += map(totals_of, standing(records))
+        rng = np.random.default_rng([info["seed"], len(records)])
+        theta = benchmarking.adjust(theta, sets, records[-1]["method"], fixed, [lower, upper], rng)
+        return self._with(self.arrays | {"theta": theta}, info)
+
+    def thinned(self, draws: int) -> Self:
+        """With this many evenly spaced ``draws`` from each chain, to take less room."""
+        length = self.arrays["theta"].shape[1]
+        step, left = divmod(length, whole_number("draws", draws))
+        if left:
+            raise InputError(
+                f"draws must divide the {length:,} of each chain, and {draws} does not."
+            )
+        sources = derivation.sources_of(self)
+        if any(turn % step for _, turn in sources.values()):
+            raise InputError("This fit comes from several with one seed: thin those, then derive.")
+        info = self.info | {"sources": {k: [seed, at // step] for k, (seed, at) in sources.items()}}
+        if "thin" in info:
+            info["thin"] *= step
+        return self._with({name: x[:, ::step].copy() for name, x in self.arrays.items()}, info)
+
+    def by(
+        self,
+        by: Column | None = None,
+        weights: Column | None = None,
+        *,
+        average: bool | None = None,
+    ) -> "Derived":
+        """A fit whose areas are these groups, or one of all areas: to publish, rank or derive from.
+
+        Each is the sum, or for means and proportions the ``average``, as in ``aggregate``. Its
+        table has the columns with one value in each group.
+        """
+        spec, groups = self.spec, self.spec.columns.groups(by, "by")
+        if average is None:
+            average = is_mean(spec) or "indicator" in spec.arguments
+            if average and weights is None and not self._latest_totals():
+                weights = populations(spec)
+                if weights is None:
+                    raise InputError("To average these areas, give weights=, such as populations.")
+        given = self._weights(weights, average)
+        shares = self._averaging(groups, given) if average else given
+        theta = groups.weighted_sums(self.arrays["theta"], shares)
+        fixed = np.ptp(theta, axis=(0, 1)) <= 1e-9 * np.abs(theta[0, 0])
+        theta[..., fixed] = theta[0, 0, fixed]
+
+        own = self._traits()
+        traits = {
+            name: np.fmin(_least(x, groups, shares), np.inf if name == "orders" else 1)
+            for name, x in own.items()
+            if name != "units"
+        }
+        traits["units"] = groups.sums(np.where(shares > 0, own["units"], 0))
+        traits["public"] = np.maximum(traits["public"], traits["units"] >= disclosure.FEWEST)
+        traits["orders"][fixed] = np.inf
+        kind = (
+            {"statistic": "mean", "population": groups.sums(given)}
+            if average
+            else {"statistic": "total"}
+        )
+        columns = derivation.columns_of_groups(spec.columns, groups)
+        arguments = traits | kind | {"derived": quantity(spec), "bounded": self._never_negative()}
+        return Derived.of([self], derivation.sources_of(self), columns, {"theta": theta}, arguments)
+
+    def ranks(
+        self, by: Column | None = None, level: float = 0.95, *, ascending: bool = False
+    ) -> pd.DataFrame:
+        """Each area's median ``rank`` and its interval, among all areas or within each group.
+
+        The largest is 1, unless ``ascending``. Times and responses are ranked apart.
+        """
+        from scipy.stats import rankdata
+
+        theta, shares = self.arrays["theta"], np.round([0.5, *tail_probabilities(level)], 12)
+        found = np.empty((theta.shape[-1], 3), int)
+        for members in self.spec.columns.groups(by, "by").members():
+            ranks = np.empty((*theta.shape[:2], len(members)), np.int32)
+            for own, chain in zip(ranks, theta, strict=True):
+                own[:] = rankdata(chain[:, members] * (1 if ascending else -1), "min", axis=1)
+            found[members] = np.quantile(ranks, shares, (0, 1), method="inverted_cdf").T
+        return pd.DataFrame(found, self.spec.areas.labels, ["rank", "ci_low", "ci_high"])
 
     def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
         theta, order = self.arrays["theta"], self._orders()
@@ -157,6 +311,86 @@ class Fit(Summable, Posterior):
 
     def _notes(self) -> list[str]:
         return Posterior._notes(self) + self._readings() + self._moment_notes()
+
+
+class Derived(Fit):
+    """It has draws of ``theta`` alone. It has converged if the fits that it comes from have."""
+
+    @classmethod
+    def of(
+        cls,
+        fits: Sequence[Fit],
+        sources: derivation.Sources,
+        columns: Columns,
+        arrays: dict[str, Array],
+        arguments: dict[str, Any],
+    ) -> Self:
+        models = (x for fit in fits for x in fit.info.get("from", [str(fit.spec)]))
+        info = {
+            "method": "derived",
+            "seed": fits[0].info["seed"],
+            "sources": sources,
+            "from": list(dict.fromkeys(models)),
+            "problem": next(filter(None, (fit.convergence_problem for fit in fits)), None),
+        }
+        return cls(Draws(derivation.blank_spec(columns, arguments), arrays, info), None)
+
+    @property
+    def convergence_problem(self) -> str | None:
+        return self.info["problem"]
+
+    def _trait(self, name: str, usual: bool) -> Mask:
+        """Before format 4, a derived fit had none but its orders."""
+        return np.broadcast_to(self.spec.arguments.get(name, usual), len(self.spec.areas)) > 0
+
+    def _settled(self) -> Mask:
+        return self._trait("settled", self.converged)
+
+    def _confidential(self, certain: Mask) -> Mask:
+        return super()._confidential(certain) | ~self._trait("public", True)
+
+    def _private_bounds(self) -> Array:
+        """What its sources' bounds have become shows only in where its draws end."""
+        theta = self.arrays["theta"]
+        ends = [theta.min(axis=(0, 1)), theta.max(axis=(0, 1))]
+        own = super()._private_bounds()
+        return np.where(self._trait("unbounded", True) | np.isfinite(own), own, ends)
+
+    def _fixed(self) -> Mask:
+        return self._certain()
+
+    def parameters(self) -> dict[str, Array]:
+        return {}
+
+    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
+        return dict.fromkeys(["mean", "sd", "median", "ci_low", "ci_high"], np.empty(0)), []
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """No rows: the parameters are those of the fits that it comes from."""
+        return frame(*self._summary(level))
+
+    def _own_orders(self) -> Array:
+        return self.spec.arguments["orders"]
+
+    def _evidence(self) -> Evidence:
+        return Evidence(self.spec, self.estimates(), pd.Series(dtype=float), bayesian=True)
+
+    def check(self, neighbours: Any = None) -> Checks:
+        """Only convergence: the models' own checks are those of their fits."""
+        sentence = self.convergence_problem or "The fits that it comes from have converged."
+        finding = Finding("Convergence", self.converged, np.nan, np.nan, sentence)
+        return Checks((finding,), area_checks(self._evidence()))
+
+    def _method(self) -> str:
+        models, benchmarks = self.info["from"], self._benchmark_words()
+        more = f"; and {len(models) - _NAMED:,} more" * (len(models) > _NAMED)
+        return f"{Posterior._heading(self)}, from {'; '.join(models[:_NAMED])}{more}{benchmarks}"
+
+    def _notes(self) -> list[str]:
+        return Posterior._notes(self)
+
+    def _shown(self) -> pd.DataFrame:
+        return self.estimates().iloc[:, 2:]
 
 
 def _least(values: Array, groups: Groups, weights: Array) -> Array:

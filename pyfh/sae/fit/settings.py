@@ -1,10 +1,14 @@
 """How a fit was made, in the words of its report."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from pyfh import __version__
 from pyfh.errors import listing
+from pyfh.sae.fit.rounding import Unit
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 
@@ -49,12 +53,46 @@ def description(spec: Spec, bayesian: bool, derived: bool) -> str:
     )
 
 
+def unit_words(round_to: Unit) -> str:
+    if not isinstance(round_to, Mapping):
+        return f"to {round_to:,g}"
+    scale = sorted((float(size), unit) for size, unit in round_to.items())
+    return ", ".join(f"to {unit:,g} from {size:,.12g}" for size, unit in scale)
+
+
+def _column_with(spec: Spec, values: Any) -> str:
+    """A model keeps its inputs' values, so their column is found among those that it read."""
+    data = spec.columns.data
+    for header in [] if data is None else data.select_dtypes("number").columns:
+        if header in spec.columns.read and isinstance(values, np.ndarray):
+            column = np.asarray(spec.columns.values(header, ""), float)
+            if (np.where(np.isnan(column), ~np.isfinite(values), column == values)).all():
+                return f"the column {header}"
+    return "as given"
+
+
+def inputs(spec: Spec, sets: list[Totals]) -> dict[str, str]:
+    given = {"Exposure": spec.arguments["exposure"]}
+    given |= {"Floors": spec.constraints.lower, "Ceilings": spec.constraints.upper}
+    lines = {name: _column_with(spec, x) for name, x in given.items() if x is not None}
+    if sets:
+        lines["Totals"] = "; ".join(
+            f"{_column_with(spec, totals.given_amounts[totals.groups.codes])}: "
+            + listing(map(totals.name, range(len(totals.groups))))
+            for totals in sets
+        )
+    return lines
+
+
 def settings(
-    spec: Spec, method: str, info: dict[str, Any], totals: Totals | None
+    spec: Spec, method: str, info: dict[str, Any], sets: list[Totals], round_to: Unit | None
 ) -> dict[str, str]:
-    areas, given, version = spec.areas, spec.arguments, {"Version": f"pyfh {__version__}"}
+    areas, given, closing = spec.areas, spec.arguments, inputs(spec, sets)
+    if round_to is not None:
+        closing["Rounding"] = unit_words(round_to)
+    closing["Version"] = f"pyfh {__version__}"
     if "derived" in given:
-        return {"Fit": method} | version
+        return {"Fit": method} | closing
     beta_prior = (
         "flat" if spec.scaled.flat_beta else given["beta_prior"] or "proper, scaled by the data"
     )
@@ -78,6 +116,4 @@ def settings(
         lines["Sampling variances"] = "pooled" if pooled else "smoothed by regression"
     if areas.exact.any():
         lines["Exact areas"] = str(areas.exact.sum())
-    if totals:
-        lines["Totals"] = listing(map(totals.name, range(len(totals.groups))))
-    return lines | version
+    return lines | closing

@@ -8,25 +8,42 @@ import pandas as pd
 
 from pyfh.errors import InputError
 from pyfh.posterior import Array
+from pyfh.sae.fit.benchmarking import Record, record_of, standing, totals_of
 from pyfh.sae.fit.groups import populations
 from pyfh.sae.fit.result import AreaResult
-from pyfh.sae.inputs.columns import Column, Groups
-from pyfh.sae.inputs.panel import cell_name
-from pyfh.sae.region.constraints import Totals, standard_errors
-
-Record = dict[str, Any]
+from pyfh.sae.inputs.columns import Column, Columns, Groups
+from pyfh.sae.region.constraints import Constraints, Totals, listed, standard_errors
 
 
-def totals_of(record: Record) -> Totals:
-    """From an entry of ``info["benchmarks"]``."""
-    groups = Groups(np.array(record["codes"]), pd.Index(record["groups"]))
-    se = np.array(record["se"]) if record.get("se") else None
-    return Totals(groups, np.array(record["weights"]), np.array(record["amounts"]), True, se)
+def _records(columns: Columns, each: list[Constraints], method: str) -> list[Record]:
+    """One for each set of totals. The first has all the bounds."""
+    records = []
+    for given in each:
+        if (amounts := given.max_total if given.total is None else given.total) is not None:
+            totals = Totals.read(columns, amounts, given.weights, given.by, given.total is not None)
+            if given.total_se is not None:
+                totals = replace(totals, se=standard_errors(columns, given.total_se, totals, "se"))
+            records.append(record_of(totals) | {"method": method})
+    if not records:
+        raise InputError("A benchmark needs a total. Give bounds alone to the model.")
+    if any(given.bounded for given in each):
+        lower, upper = np.full((2, len(columns.labels)), [[-np.inf], [np.inf]])
+        for given in each:
+            if given.lower is not None:
+                lower = np.fmax(lower, columns.numbers(given.lower, "lower", infinite=True))
+            if given.upper is not None:
+                upper = np.fmin(upper, columns.numbers(given.upper, "upper", infinite=True))
+        records[0]["bounds"] = [lower.tolist(), upper.tolist()]
+    return records
 
 
 class Summable(AreaResult):
-    def _adjusted(self, totals: Totals, method: str, info: dict[str, Any]) -> Self:
+    def _adjusted(self, info: dict[str, Any]) -> Self:
+        """With the last of this ``info``'s benchmarks."""
         raise NotImplementedError
+
+    def _between(self, limits: dict[str, Any]) -> Self:
+        raise InputError("at_most= and at_least= pair the draws of two fits. Use sample().")
 
     def _sum_columns(self, groups: Groups, shares: Array, level: float) -> dict[str, Array]:
         raise NotImplementedError
@@ -37,12 +54,23 @@ class Summable(AreaResult):
 
     @property
     def totals(self) -> Totals | None:
-        """The totals that the estimates meet, and every draw."""
+        """The latest totals that the estimates meet, and every draw."""
         totals = self._latest_totals()
         return totals if totals and totals.binding else None
 
+    def _held(self) -> list[Totals]:
+        added = map(totals_of, standing(self.benchmarks))
+        return super()._held() + [totals for totals in added if totals.binding]
+
+    def _given_bounds(self) -> Array:
+        each = [super()._given_bounds(), *(x["bounds"] for x in self.benchmarks if "bounds" in x)]
+        return np.array([np.max(each, axis=0)[0], np.min(each, axis=0)[1]])
+
     def _benchmark_words(self) -> str:
-        return "".join(f", benchmarked by {record['method']}" for record in self.benchmarks)
+        records = standing(self.benchmarks)
+        methods = " and ".join(dict.fromkeys(record["method"] for record in records))
+        several = f" to {len(records)} sets of totals" * (len(records) > 1)
+        return f", benchmarked by {methods}{several}" if records else ""
 
     def _latest_totals(self) -> Totals | None:
         """The latest benchmark's, or else the constraints'."""
@@ -56,31 +84,34 @@ class Summable(AreaResult):
         weights: Column | None = None,
         by: Column | None = None,
         se: Any = None,
+        at_most: AreaResult | None = None,
+        at_least: AreaResult | None = None,
     ) -> Self:
         """A new fit in which Σ weights·θ equals ``total``, in every draw if it has draws.
 
         ``"ratio"`` scales the areas and ``"difference"`` shifts them. With ``by``, ``total`` is a
         mapping from group to amount, or a column that repeats each group's amount. With its
-        standard error ``se``, the areas share that uncertainty. A total far from the fit, or an
-        adjustment that would break a constraint, is an error.
+        standard error ``se``, the areas share that uncertainty. For several margins or new bounds,
+        ``total`` is a list of `Constraints`. ``at_most`` and ``at_least`` are other sampled fits.
+
+        The fit's bounds, range, totals and earlier benchmarks all still hold. A total that
+        contradicts them, or is far from the fit, is an error.
         """
-        totals = Totals.read(self.spec.columns, total, weights, by)
-        if se is not None:
-            totals = replace(totals, se=standard_errors(self.spec.columns, se, totals, "se"))
-        record = {
-            "method": method,
-            "codes": totals.groups.codes.tolist(),
-            "groups": [cell_name(label) for label in totals.groups.labels],
-            "weights": totals.given_weights.tolist(),
-            "amounts": totals.given_amounts.tolist(),
-            "se": None if totals.se is None else totals.se.tolist(),
-        }
-        return self.replayed(record)
+        first = total[0] if isinstance(total, list | tuple) and total else total
+        if not isinstance(first, Constraints):
+            total = Constraints(total=total, total_se=se, weights=weights, by=by)
+        elif any(x is not None for x in (weights, by, se)):
+            raise InputError("Give weights=, by= and total_se= inside each of the Constraints.")
+        limits = {"at_least": at_least, "at_most": at_most}
+        limits = {name: other for name, other in limits.items() if other is not None}
+        fit = self._between(limits) if limits else self
+        for record in _records(self.spec.columns, listed(total), method):
+            fit = fit.replayed(record)
+        return fit
 
     def replayed(self, record: Record) -> Self:
         """With the benchmark that this entry of ``info["benchmarks"]`` describes."""
-        info = self.info | {"benchmarks": [*self.benchmarks, record]}
-        return self._adjusted(totals_of(record), record["method"], info)
+        return self._adjusted(self.info | {"benchmarks": [*self.benchmarks, record]})
 
     def aggregate(
         self,
@@ -96,8 +127,13 @@ class Summable(AreaResult):
         are by default those of the fit's total; or for an average of means, the areas' populations
         if the model has them; or else 1. Times and responses are kept apart.
         """
-        columns, totals = self.spec.columns, self._latest_totals()
-        groups = columns.groups(by, "by")
+        groups = self.spec.columns.groups(by, "by")
+        shares = self._weights(weights, average)
+        shares = self._averaging(groups, shares) if average else shares
+        return pd.DataFrame(self._sum_columns(groups, shares, level), index=groups.labels)
+
+    def _weights(self, weights: Column | None, average: bool) -> Array:
+        totals = self._latest_totals()
         if average and weights is None and not totals:
             weights = populations(self.spec)
             if weights is None and "indicator" in self.spec.arguments:
@@ -105,14 +141,16 @@ class Summable(AreaResult):
                     f"A group's {self.spec.arguments['indicator']} need not be the average of its "
                     "areas'. To average them all the same, give weights=, such as populations."
                 )
-        shares = totals.given_weights if weights is None and totals else columns.weights(weights)
-        if average:
-            mass = groups.sums(shares)[groups.codes]
-            columns.refuse(
-                mass == 0, "The group's weights are all zero", "An average needs a positive weight."
-            )
-            shares = shares / mass
-        return pd.DataFrame(self._sum_columns(groups, shares, level), index=groups.labels)
+        if weights is None and totals:
+            return totals.given_weights
+        return self.spec.columns.weights(weights)
+
+    def _averaging(self, groups: Groups, weights: Array) -> Array:
+        mass = groups.sums(weights)[groups.codes]
+        self.spec.columns.refuse(
+            mass == 0, "The group's weights are all zero", "An average needs a positive weight."
+        )
+        return weights / mass
 
     def districts(
         self, weights: Column | None = None, *, average: bool = False, level: float = 0.95

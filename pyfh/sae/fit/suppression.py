@@ -1,0 +1,134 @@
+"""Complementary suppression: withhold more cells, until none follows from the published sums.
+
+A withheld cell is safe if another table, with that cell changed enough, has the same published
+figures. A linear program finds the change that touches the fewest published cells, and those are
+withheld too. This is done for one cell after another, so the result is safe but not always least.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyfh.posterior import Array
+from pyfh.sae.fit.rounding import components
+from pyfh.sae.inputs.columns import Mask
+from pyfh.sae.region.constraints import Totals
+
+#: For all that the published figures show, a withheld one could be larger by this share.
+PROTECTION = 0.1
+# A cell that is withheld only for another's sake need only not follow from them.
+_LEAST_CHANGE = 0.01
+
+
+class Figures(NamedTuple):
+    """One quantity, by area, as it counts in a sum.
+
+    ``empty`` areas are known to be zero, and ``known`` totals are public whatever is withheld.
+    """
+
+    values: Array
+    units: Array
+    empty: Mask
+    known: Sequence[Totals]
+
+
+def complemented(
+    withheld: Mask, sums: Any, quantities: Sequence[Figures], confidential: Mask
+) -> tuple[Mask, Mask]:
+    """All the cells to withhold, and those of them that a known total gives away all the same.
+
+    The cells are the areas, and then the sparse rows of 0 and 1 that are their ``sums``. A cell is
+    withheld for every quantity or for none. ``confidential`` areas do not shield each other, since
+    each of their respondents knows its own value.
+    """
+    share = np.where(withheld, PROTECTION, _LEAST_CHANGE)
+    tables = [_Table(figures, sums, share, confidential) for figures in quantities]
+    withheld, exposed = withheld.copy(), np.zeros(len(withheld), bool)
+    while any((withheld & ~table.safe).any() for table in tables):
+        for table in tables:
+            table.safe |= table.evidently_safe(withheld)
+            for cell in np.flatnonzero(withheld & ~table.safe):
+                if not table.safe[cell]:
+                    exposed[cell] |= not table.protect(cell, withheld)
+    return withheld, exposed
+
+
+class _Table:
+    """Its ``rows`` are the cells, and then the known totals."""
+
+    def __init__(self, figures: Figures, sums: Any, share: Array, confidential: Mask) -> None:
+        from scipy import sparse
+
+        self.figures, self.share, self.confidential = figures, share, confidential
+        self.areas, self.cells = len(confidential), len(share)
+        known = [1.0 * (totals.rows() > 0) for totals in figures.known if totals.exact]
+        self.rows: Any = sparse.vstack([sparse.eye_array(self.areas), sums, *known], "csr")
+        self.values = self.rows @ figures.values
+        self.signed = (figures.values < 0).any()
+        unit = (self.rows @ sparse.diags_array(figures.units)).max(axis=1).toarray().ravel()
+        least = np.maximum(unit, 1e-9 * np.abs(self.values).max() or 1)[: self.cells]
+        self.needed = np.maximum(share * np.abs(self.values[: self.cells]), least)
+        self.empty = self.rows @ (1.0 * ~figures.empty) == 0
+        self.safe = self.empty[: self.cells].copy()
+        # To withhold a sum costs as much as its areas, and among equals the smaller goes first.
+        order = np.argsort(np.argsort(np.abs(self.values), kind="stable"))
+        self.price = np.diff(self.rows.indptr) + order / len(order)
+        self.blocks = [np.r_[k, self.areas + g] for g, k in components(self.rows[self.areas :])]
+        self.block_of = np.empty(len(self.values), np.intp)
+        for number, block in enumerate(self.blocks):
+            self.block_of[block] = number
+
+    def evidently_safe(self, withheld: Mask) -> Mask:
+        """Withheld areas that lie in just the same published sums can trade their values."""
+        from scipy import sparse
+
+        published = np.r_[~withheld, np.ones(len(self.values) - self.cells, bool)]
+        # A sum of random numbers tells one set of rows from another.
+        marks = self.rows.T @ (published * np.random.default_rng(0).uniform(1, 2, len(published)))
+        hidden = np.flatnonzero(withheld[: self.areas] & ~self.figures.empty)
+        kinds, kind = np.unique(marks[hidden], return_inverse=True)
+        members = sparse.csr_array((np.ones(len(kind)), (hidden, kind)), (self.areas, len(kinds)))
+        rows, spare = self.rows[: self.cells], np.zeros(self.areas)
+        spare[hidden] = (np.abs(self.figures.values) * ~self.confidential)[hidden]
+        touched = 1.0 * (rows @ members > 0)
+        room = touched @ (members.T @ spare) - rows @ spare
+        unsummed = touched @ (1.0 * (kinds == 0)) > 0
+        return withheld & (unsummed | (room >= self.needed * (1 - 1e-9)))
+
+    def protect(self, cell: int | np.integer, withheld: Mask) -> bool:
+        """Add to ``withheld`` what this cell needs. False if the known totals leave no way."""
+        from scipy import sparse
+        from scipy.optimize import Bounds, milp
+
+        block = self.blocks[self.block_of[cell]]
+        areas, sums = block[block < self.areas], block[block >= self.areas]
+        relation = sparse.hstack([self.rows[sums][:, areas], -sparse.eye_array(len(sums))])
+        constraints = (sparse.hstack([relation, -relation]), 0, 0) if len(sums) else None
+        known, place = block >= self.cells, np.flatnonzero(block == cell)[0]
+        published = ~known & ~withheld[np.where(known, 0, block)]
+
+        # The variables are each row's rise and its fall, in multiples of what the cell needs.
+        rise = np.where(self.empty[block], 0, np.inf)
+        fall = rise.copy() if self.signed else self.values[block] / self.needed[cell]
+        fall[: len(areas)][
+            self.confidential[areas] & (self.rows[[cell]].toarray()[0, areas] == 0)
+        ] = 0
+        price = np.where(published, self.price[block], 1e-6)
+        cost = np.r_[price, price / np.where(published, np.clip(fall, 1e-6, 1), 1)]
+        sides = (0, 1) if self.share[cell] == PROTECTION else (1, 0)
+        self.safe[cell] = True
+        for public, side in [(public, side) for public in (True, False) for side in sides]:
+            low, high = np.zeros((2, len(block))), np.where(known & public, 0, [rise, fall])
+            if high[side, place] < 1:
+                continue
+            low[side, place], high[1 - side, place] = 1, 0
+            found = milp(cost, bounds=Bounds(low.ravel(), high.ravel()), constraints=constraints)
+            if found.status == 0:
+                change = np.abs(np.subtract(*found.x.reshape(2, -1)))[~known]
+                cells = block[~known]
+                withheld[cells[change > 1e-7]] = True
+                moved = change * self.needed[cell] >= self.needed[cells] * (1 - 1e-9)
+                self.safe[cells] |= public & moved & (self.share[cells] < PROTECTION)
+                return public
+        return False

@@ -1,0 +1,1 @@
+"""From fits to tables that agree with each other, and that disclose no one."""
