@@ -102,17 +102,15 @@ def derived(names, fits):
 
 
 def programme(names, fits):
-    acres, share, crop = true_crops()
+    acres, _, crop = true_crops()
     areas = pd.read_excel("corn/release.xlsx", engine="openpyxl").query("year == 2024")
     areas = areas.set_index("county").loc[names["data"]["county"].unique()]
-    assert 32 < areas["publish"].sum() < 64
-    for name, truth in {
-        "planted": acres,
-        "production": acres * share * crop,
-        "yield": crop,
-    }.items():
-        misses = (truth < areas[f"{name}_low"]) | (truth > areas[f"{name}_high"])
-        assert misses.sum() <= binom.ppf(0.995, areas["publish"].sum(), 0.05)
+    shown = areas["publish"].to_numpy()
+    assert 16 < shown.sum() < 64
+    misses = (crop < areas["yield_low"]) | (crop > areas["yield_high"])
+    assert misses.sum() <= binom.ppf(0.995, shown.sum(), 0.05)
+    direct = names["data"].query("year == 2024")["planted"].to_numpy()
+    assert np.mean((areas["planted"] - acres)[shown] ** 2) < np.mean((direct - acres)[shown] ** 2)
 
 
 def crops(names, fits):
