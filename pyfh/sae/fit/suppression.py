@@ -6,13 +6,14 @@ withheld too. This is done for one cell after another, so the result is safe but
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyfh.posterior import Array
 from pyfh.sae.fit.rounding import components
-from pyfh.sae.inputs.columns import Mask
+from pyfh.sae.inputs.columns import Codes, Mask
 from pyfh.sae.region.constraints import Totals
 
 #: For all that the published figures show, a withheld one could be larger by this share.
@@ -74,10 +75,9 @@ class _Table:
         # To withhold a sum costs as much as its areas, and among equals the smaller goes first.
         order = np.argsort(np.argsort(np.abs(self.values), kind="stable"))
         self.price = np.diff(self.rows.indptr) + order / len(order)
-        self.blocks = [np.r_[k, self.areas + g] for g, k in components(self.rows[self.areas :])]
-        self.block_of = np.empty(len(self.values), np.intp)
-        for number, block in enumerate(self.blocks):
-            self.block_of[block] = number
+        self.columns, self.block_of = self.rows.tocsc(), np.empty(self.areas, np.intp)
+        for number, (_, areas) in enumerate(components(self.rows[self.areas :])):
+            self.block_of[areas] = number
 
     def evidently_safe(self, withheld: Mask) -> Mask:
         """Withheld areas that lie in just the same published sums can trade their values."""
@@ -96,39 +96,76 @@ class _Table:
         unsummed = touched @ (1.0 * (kinds == 0)) > 0
         return withheld & (unsummed | (room >= self.needed * (1 - 1e-9)))
 
+    def members(self, row: int | np.integer) -> Codes:
+        return self.rows.indices[self.rows.indptr[row] : self.rows.indptr[row + 1]]
+
     def protect(self, cell: int | np.integer, withheld: Mask) -> bool:
         """Add to ``withheld`` what this cell needs. False if the known totals leave no way."""
+        own, shown = self.members(cell), np.r_[~withheld, np.ones(len(self.values) - self.cells)]
+        # A small program is much the quicker, so the smallest published sum is searched first.
+        around = np.flatnonzero(shown * self.columns[:, own].sum(axis=1) == len(own))
+        scopes = [
+            *map(self.members, around),
+            np.flatnonzero(self.block_of == self.block_of[own[0]]),
+        ]
+        scopes = sorted({np.sort(x).tobytes(): x for x in scopes}.values(), key=len)
+        signs = (1, -1) if self.share[cell] == PROTECTION else (-1, 1)
+        self.safe[cell] = True
+        for public, sign, areas in product((True, False), signs, scopes):
+            if self.changed(
+                cell, sign, np.sort(areas), withheld, public, len(areas) < len(scopes[-1])
+            ):
+                return public
+        return False
+
+    def changed(
+        self,
+        cell: int | np.integer,
+        sign: int,
+        areas: Codes,
+        withheld: Mask,
+        public: bool,
+        local: bool,
+    ) -> bool:
+        """Whether a change to these ``areas`` can move the cell; if so, all that moves is withheld.
+
+        If the known totals are ``public``, they stay. In a ``local`` search, so do the published
+        sums that hold all these areas, or any others.
+        """
         from scipy import sparse
         from scipy.optimize import Bounds, milp
 
-        block = self.blocks[self.block_of[cell]]
-        areas, sums = block[block < self.areas], block[block >= self.areas]
-        relation = sparse.hstack([self.rows[sums][:, areas], -sparse.eye_array(len(sums))])
-        constraints = (sparse.hstack([relation, -relation]), 0, 0) if len(sums) else None
+        touching = self.columns[:, areas].tocsr()
+        inside = np.diff(touching.indptr)
+        block = np.flatnonzero(inside)
+        sums = touching[block[len(areas) :]]
+        relation = sparse.hstack([sums, -sparse.eye_array(sums.shape[0])])
         known, place = block >= self.cells, np.flatnonzero(block == cell)[0]
         published = ~known & ~withheld[np.where(known, 0, block)]
+        edge = (inside[block] < np.diff(self.rows.indptr)[block]) | (inside[block] == len(areas))
 
         # The variables are each row's rise and its fall, in multiples of what the cell needs.
-        rise = np.where(self.empty[block], 0, np.inf)
-        fall = rise.copy() if self.signed else self.values[block] / self.needed[cell]
-        fall[: len(areas)][
-            self.confidential[areas] & (self.rows[[cell]].toarray()[0, areas] == 0)
-        ] = 0
+        rise = np.where(
+            self.empty[block] | (local & published & edge) | (known & public), 0, np.inf
+        )
+        fall = (
+            rise.copy() if self.signed else np.minimum(rise, self.values[block] / self.needed[cell])
+        )
+        fall[: len(areas)][self.confidential[areas] & ~np.isin(areas, self.members(cell))] = 0
+        low, high, side = np.zeros((2, len(block))), np.array([rise, fall]), int(sign < 0)
+        if high[side, place] < 1:
+            return False
+        low[side, place], high[1 - side, place] = 1, 0
         price = np.where(published, self.price[block], 1e-6)
-        cost = np.r_[price, price / np.where(published, np.clip(fall, 1e-6, 1), 1)]
-        sides = (0, 1) if self.share[cell] == PROTECTION else (1, 0)
-        self.safe[cell] = True
-        for public, side in [(public, side) for public in (True, False) for side in sides]:
-            low, high = np.zeros((2, len(block))), np.where(known & public, 0, [rise, fall])
-            if high[side, place] < 1:
-                continue
-            low[side, place], high[1 - side, place] = 1, 0
-            found = milp(cost, bounds=Bounds(low.ravel(), high.ravel()), constraints=constraints)
-            if found.status == 0:
-                change = np.abs(np.subtract(*found.x.reshape(2, -1)))[~known]
-                cells = block[~known]
-                withheld[cells[change > 1e-7]] = True
-                moved = change * self.needed[cell] >= self.needed[cells] * (1 - 1e-9)
-                self.safe[cells] |= public & moved & (self.share[cells] < PROTECTION)
-                return public
-        return False
+        found = milp(
+            np.r_[price, price / np.where(published, np.clip(fall, 1e-6, 1), 1)],
+            bounds=Bounds(low.ravel(), high.ravel()),
+            constraints=(sparse.hstack([relation, -relation]), 0, 0),
+        )
+        if found.x is None:
+            return False
+        change, cells = np.abs(np.subtract(*found.x.reshape(2, -1)))[~known], block[~known]
+        withheld[cells[change > 1e-7]] = True
+        moved = change * self.needed[cell] >= self.needed[cells] * (1 - 1e-9)
+        self.safe[cells] |= public & moved & (self.share[cells] < PROTECTION)
+        return True
