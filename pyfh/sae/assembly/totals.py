@@ -1,5 +1,7 @@
 """``statistic="total"``: the formula is for θ/exposure, and no variance follows its estimate."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pyfh.errors import InputError
@@ -24,6 +26,35 @@ _MOST_BIAS = 0.04
 
 
 def total(table: Table, options: Options) -> Setup:
+    """An area with no units has exactly none. A zero exposure is too small to have been counted."""
+    columns, given = table.columns, {x: options[x] for x in ("population", "exposure")}
+    read = {name: columns.numbers(x, name) for name, x in given.items() if x is not None}
+    if not any((x == 0).any() and (x > 0).any() for x in read.values()):
+        return _total(table, options)
+    empty = read.get("population", np.ones(len(table.direct))) == 0
+    columns.refuse(
+        empty & (np.abs(table.direct) > 0),
+        "The population is zero, but the estimate is not",
+        "Correct one of them.",
+    )
+    usable = {
+        name: np.where(x == 0, share * np.min(x, initial=np.inf, where=x > 0), x)
+        for name, x in read.items()
+        for share in [0.5 if name == "exposure" else 1e-6]
+    }
+    if (uncounted := (read.get("exposure", 1) == 0) & ~empty).any():
+        columns.note(
+            f"The exposure of {columns.named(uncounted)} is zero, and was taken as half the least "
+            "of the others. An area that has none at all needs a population of zero."
+        )
+    direct, sampled = np.where(empty, 0, table.direct), table.sampled & ~empty
+    table = replace(table, direct=direct, sampled=sampled, exact=table.exact & ~empty)
+    areas, parts, resolved = _total(table, {**options, **usable})
+    parts = tuple(replace(x, most=x.most * ~empty) for x in parts if isinstance(x, FewUnits))
+    return Setup(replace(areas, unseen=1.0 - empty), parts, resolved | read)
+
+
+def _total(table: Table, options: Options) -> Setup:
     table.require_standard_errors()
     size, population = table.sizes(options)
     reading = options["total_from"]
