@@ -14,7 +14,7 @@ from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import derivation
 from pyfh.sae.fit.benchmarking import Record, record_of
 from pyfh.sae.fit.derivation import LIMITS, Traits, paired, turned
-from pyfh.sae.fit.groups import is_mean, populations
+from pyfh.sae.fit.groups import group_weights, is_mean, populations
 from pyfh.sae.fit.sampled import Derived, Fit
 from pyfh.sae.fit.settings import quantity
 from pyfh.sae.inputs.columns import Columns, Groups, find
@@ -67,7 +67,22 @@ def derive(
     arrays = {"theta": theta} | (_order(theta, [x.theta for x in terms]) if bounded else {})
     traits = {key: np.fmin.reduce([term.traits[key] for term in terms]) for key in terms[0].traits}
     arguments = traits | {"derived": name or "", "bounded": bounded}
+    if _is_ratio(function, fits, terms, theta):
+        arguments["statistic"] = "mean"
     return Derived.of(fits, sources, columns, arrays, arguments)
+
+
+def _is_ratio(
+    function: Callable[..., ArrayLike], fits: Sequence[Fit], terms: Sequence[Term], theta: Array
+) -> bool:
+    """Whether doubling all its totals leaves it alone. Then, like a yield, it does not add up."""
+    kinds = [group_weights(fit.spec, fit.totals, None) for fit in fits]
+    scales = [2 if kind and kind[1] == "total" else 1 for kind in kinds]
+    if len(terms) > len(fits) or scales.count(2) < 2:
+        return False
+    with np.errstate(all="ignore"):
+        doubled = function(*(scale * x.theta for scale, x in zip(scales, terms, strict=True)))
+    return np.allclose(doubled, theta, atol=0)
 
 
 def _order(theta: Array, others: Sequence[Array]) -> dict[str, Array]:

@@ -152,7 +152,8 @@ def test_the_command_takes_several_columns():
     assert status(line + " --aggregate state,crop --aggregate-out sums.csv") == 0
     model = pyfh.FayHerriot(
         "share ~ 1", data, se="share_se", area=["county", "crop"], nested_in=["state", "district"],
-        constraints=pyfh.Constraints(total="sum", by=["state", "crop"]), tau_prior=pyfh.HalfCauchy(1),
+        constraints=pyfh.Constraints(total="sum", by=["state", "crop"]),
+        tau_prior=pyfh.HalfCauchy(1),
     )  # fmt: skip
     found, expected = pd.read_csv("out.csv", index_col=0), model.sample(seed=1).estimates()
     assert found.index.tolist() == expected.index.tolist()

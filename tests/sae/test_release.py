@@ -6,6 +6,7 @@ from scipy.optimize import linprog
 import pyfh
 from tests.report.test_report import no_pictures, page, table_of  # noqa: F401
 from tests.sae.farms import harvested, planted, share, table, theta
+from tests.sae.panels import panel, responses
 
 DATA = table()
 ALONE = ((DATA.farms < 3) & (DATA.n > 0)).to_numpy()
@@ -164,6 +165,39 @@ def test_crops_are_kept_apart_and_shares_are_averaged():
     np.testing.assert_allclose(
         found.iloc[0, :2].astype(float), [expected.mean(), expected.std(ddof=1)]
     )
+
+
+def test_a_derived_ratio_of_totals_is_not_added_up():
+    percent = pyfh.derive(lambda a, b: 100 * a / b, harvested(), planted())
+    with pytest.raises(pyfh.InputError, match="does not add up"):
+        pyfh.release({"percent": percent}, ["state"])
+    lost = pyfh.derive(np.subtract, planted(), harvested())
+    found = pyfh.release({"lost": lost}, ["state"]).tables["state"].lost
+    np.testing.assert_allclose(found, (DATA.total - DATA.harvest).unique())
+
+
+@pytest.mark.parametrize("model", [panel, responses])
+def test_times_and_responses_are_kept_apart(model, tmp_path):
+    fit = model().sample(seed=1)
+    out = pyfh.release({"y": fit}, ["state"], round_to=0.1, publish="x > 0")
+    areas, states = out.tables.values()
+    slot = fit.estimates().index.names[1]
+    np.testing.assert_allclose(
+        states.y, fit.aggregate("state").estimate.swaplevel()[states.index], atol=0.1
+    )
+    np.testing.assert_allclose(areas.groupby([slot, "state"]).y.sum()[states.index], states.y)
+    assert not areas.publish.all()
+    out.write(tmp_path / "out.xlsx")
+    assert out.revisions(tmp_path / "out.xlsx").empty
+
+
+def test_only_the_table_that_did_not_converge_is_withheld():
+    with pytest.warns(pyfh.ConvergenceWarning):
+        short = planted(1).model.sample(10, seed=5)
+    both = pyfh.combine({"corn": planted().thinned(10), "oats": short}, "crop")
+    areas = pyfh.release({"planted": both}, ["state"], by="crop").tables["area"]
+    late = (areas.reason == "not converged").groupby("crop").sum()
+    assert late["corn"] == 0 and late["oats"] > 40
 
 
 def test_the_workbook_the_page_and_the_revisions(tmp_path):

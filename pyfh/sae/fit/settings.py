@@ -61,26 +61,27 @@ def unit_words(round_to: Unit) -> str:
 
 
 def _column_with(spec: Spec, values: Any) -> str:
-    """A model keeps its inputs' values, so their column is found among those that it read."""
-    data = spec.columns.data
-    for header in [] if data is None else data.select_dtypes("number").columns:
-        if header in spec.columns.read and isinstance(values, np.ndarray):
-            column = np.asarray(spec.columns.values(header, ""), float)
-            if (np.where(np.isnan(column), ~np.isfinite(values), column == values)).all():
+    """A model keeps its inputs' values, so their column is found by those."""
+    data, read = spec.columns.data, spec.columns.read
+    if data is not None and isinstance(values, np.ndarray) and (given := np.isfinite(values)).any():
+        for header in sorted(data.select_dtypes("number").columns, key=lambda x: x not in read):
+            column = np.asarray(spec.columns.values(data[header].to_numpy(float), ""))
+            if (column == values)[given].all():
                 return f"the column {header}"
     return "as given"
 
 
 def inputs(spec: Spec, sets: list[Totals]) -> dict[str, str]:
+    """Where the exposure, the bounds and the totals come from."""
     given = {"Exposure": spec.arguments["exposure"]}
-    given |= {"Floors": spec.constraints.lower, "Ceilings": spec.constraints.upper}
+    for name, bound in {
+        "Floors": spec.constraints.lower,
+        "Ceilings": spec.constraints.upper,
+    }.items():
+        given[name] = None if bound is None or np.isinf(bound).all() else bound
     lines = {name: _column_with(spec, x) for name, x in given.items() if x is not None}
     if sets:
-        lines["Totals"] = "; ".join(
-            f"{_column_with(spec, totals.given_amounts[totals.groups.codes])}: "
-            + listing(map(totals.name, range(len(totals.groups))))
-            for totals in sets
-        )
+        lines["Totals"] = listing(_column_with(spec, x.given_amounts[x.groups.codes]) for x in sets)
     return lines
 
 
@@ -88,6 +89,8 @@ def settings(
     spec: Spec, method: str, info: dict[str, Any], sets: list[Totals], round_to: Unit | None
 ) -> dict[str, str]:
     areas, given, closing = spec.areas, spec.arguments, inputs(spec, sets)
+    if sets:
+        closing["Totals"] += ": " + listing(x.name(g) for x in sets for g in range(len(x.groups)))
     if round_to is not None:
         closing["Rounding"] = unit_words(round_to)
     closing["Version"] = f"pyfh {__version__}"
