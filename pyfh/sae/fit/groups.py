@@ -39,6 +39,8 @@ def report_groups(spec: Spec, by: Column | None, names: pd.Series | None) -> Gro
 def is_mean(spec: Spec) -> bool:
     """Whether the model estimates a mean over each area's units."""
     given = spec.arguments
+    if "shown" in given and "indicator" in given:
+        return all(given["shown"]["additive"])
     kind = given.get("statistic") or given.get("indicator") or given.get("likelihood")
     return kind in ("mean", "proportion", "binomial", "headcount", "gap")
 
