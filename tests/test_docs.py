@@ -64,7 +64,7 @@ def batches(names, fits):
 
 def poverty(names, fits):
     poor = (np.exp(names["logs"]) < 6000).groupby(names["census"]["town"], sort=False).mean()
-    assert_near(fits[-1].estimates(), poor)
+    assert_near(fits[1].estimates(), poor)
 
 
 def farms(names, fits):

@@ -116,6 +116,12 @@ def test_several_indicators_equal_each_alone():
         np.testing.assert_allclose(table.xs(name, level=1), alone)
 
 
+def test_severity_averages_by_people():
+    fit = fitted(households(), indicator=["gap", "severity"], line=1, persons="size")
+    averaged = fit.aggregate("region", average=True)
+    np.testing.assert_allclose(averaged.estimate, fit.by("region").estimates().estimate)
+
+
 def test_persons_and_a_column_of_lines():
     census = households()
     table = fitted(census, indicator="headcount", line="line", persons="size").by().estimates()
@@ -323,6 +329,26 @@ def test_a_benchmark_leaves_an_area_that_was_sampled_whole():
     fit = fitted(census, "crop ~ x", records=census[(census.town == 5) | (census.index % 3 == 0)])
     moved = fit.benchmark(0.9 * fit.estimates().estimate.sum()).estimates()
     assert moved.estimate[5] == pytest.approx(census.crop[census.town == 5].mean())
+
+
+def test_a_benchmark_stays_within_range():
+    fit = fitted(households(), indicator="headcount", line=2.5)
+    moved = fit.benchmark(1.12 * fit.estimates().estimate.sum())
+    assert moved.arrays["theta"].max() == 1
+
+
+def test_areas_can_still_be_averaged_by_given_weights():
+    fit = fitted(households(), indicator="gini")
+    averaged = fit.by("region", weights=1, average=True).estimates().estimate
+    np.testing.assert_allclose(averaged, fit.estimates().estimate.groupby(np.arange(24) % 3).mean())
+
+
+def test_a_subgroup_of_one_record_is_not_published():
+    census = households()
+    records = census.sample(600, random_state=1)
+    census["kind"] = np.where(census.index == records.index[0], "alone", "others")
+    parts = fitted(census, records=records, indicator="mean").by("kind")
+    assert parts.publish().publish.to_dict() == {"alone": False, "others": True}
 
 
 def test_integrate_and_eblup_use_the_means():

@@ -29,6 +29,8 @@ from pyfh.sae.tails import fitted_orders
 _FEWEST_CENSUSES, _DRAWS_OF_A_CENSUS = 400, 10
 # These findings are about the areas' effects, and so are made on the latent scale.
 _LATENT_FINDINGS = ("Outliers", "Moran's I")
+# No one groups by more columns than this.
+_MOST_NAMES = 3
 
 
 class Shown(NamedTuple):
@@ -42,7 +44,9 @@ class Shown(NamedTuple):
     #: How many records each group has.
     size: Array
     direct: Array
+    #: From each group's own records, and from the variance within all of them.
     direct_se: Array
+    pooled_se: Array
     #: Whether the groups are the model's own areas.
     of_areas: bool
 
@@ -53,12 +57,13 @@ class Shown(NamedTuple):
         """Given the group of each of the census's ``rows``, and of each of the ``records``."""
         people, units, seen = prediction.counts(rows)
         size = np.bincount(records + 1, minlength=len(units) + 1)[1 : len(units) + 1]
-        direct, se = prediction.direct(records, len(units)) * (people[:, None] if total else 1)
-        se *= np.sqrt(np.maximum(1 - seen / units, 0))[:, None]
+        direct, *errors = prediction.direct(records, len(units)) * (people[:, None] if total else 1)
+        own, pooled = errors * np.sqrt(np.maximum(1 - seen / units, 0))[:, None]
+        own[(seen >= units)[:, None] & (pooled == 0)] = 0
         indicators = prediction.request.indicators
         names, additive = [*map(str, indicators)], [x.additive for x in indicators]
         counts = people, units, np.maximum(size, seen)
-        return cls(names, additive, prediction.limits(), *counts, direct, se, of_areas)
+        return cls(names, additive, prediction.limits(), *counts, direct, own, pooled, of_areas)
 
     def merged(self, member: Codes) -> "Shown":
         """For larger groups, with no direct estimates, given the one that each of these is in."""
@@ -66,9 +71,8 @@ class Shown(NamedTuple):
             np.bincount(member, x).astype(float) for x in (self.people, self.units, self.size)
         )
         blank = np.full((len(people), len(self.names)), np.nan)
-        return Shown(
-            self.names, self.additive, self.limits, people, units, size, blank, blank, False
-        )
+        blanks: Any = dict.fromkeys(["direct", "direct_se", "pooled_se"], blank)
+        return self._replace(people=people, units=units, size=size, of_areas=False, **blanks)
 
 
 class _Within(Link):
@@ -81,13 +85,13 @@ class _Within(Link):
 def shown_spec(latent: Spec, groups: Columns, shown: Shown) -> Spec:
     """The ``latent`` model's parameters, with a row for each group and indicator."""
     cells = Stacked.of_responses(groups, shown.names) if len(shown.names) > 1 else groups
-    direct, se, count = shown.direct.ravel(), shown.direct_se.ravel(), len(cells.labels)
+    direct, se, count = shown.direct.ravel(), shown.pooled_se.ravel(), len(cells.labels)
     zeros, ones = np.zeros(count), np.ones(count)
     sampled = (shown.size > 0).repeat(len(shown.names))
     # An area that was sampled whole is its direct estimate, and no benchmark moves it.
     exact = (shown.size >= shown.units).repeat(len(shown.names)) & (se == 0) & shown.of_areas
     areas = Areas(
-        cells.labels, direct, se, direct, se, np.where(sampled, 0, np.nan),
+        cells.labels, direct, shown.direct_se.ravel(), direct, se, np.where(sampled, 0, np.nan),
         np.where(exact, 0, np.nan),
         zeros[:, None][:, :0], latent.areas.coefficients, ones,
         _Within(*np.tile(shown.limits, len(groups.labels))), zeros, ones, zeros, ones,
@@ -203,24 +207,17 @@ class CensusFit(Fit):
         last = Finding("Convergence", self.converged, np.nan, np.nan, sentence)
         return Checks((*findings.values(), last), self._with_residuals(own.areas, latent))
 
-    def _weights_of_means(self, weights: Any, average: bool) -> Any:
-        if weights is not None or not average or self.totals or not all(self._layout.additive):
-            return weights
-        return None if self.spec.arguments["statistic"] == "total" else self._layout.people
-
-    def aggregate(
-        self, by: Any = None, weights: Any = None, *, average: bool = False, level: float = 0.95
-    ) -> pd.DataFrame:
-        """As for any fit. Means over units are averaged by the areas' people."""
-        weights = self._weights_of_means(weights, average)
-        return super().aggregate(by, weights, average=average, level=level)
-
-    def by(self, by: str | Sequence[str] | None = None) -> "CensusFit":
+    def by(self, by: Any = None, weights: Any = None, *, average: bool | None = None) -> Any:
         """The fit for the groups of one or more columns of the census or the areas; or the whole.
 
-        Each group is measured on its own people, in the same simulated censuses.
+        Each group is measured on its own people, in the same simulated censuses. With ``weights``
+        or ``average``, or with groups that are not given by name, areas add up as in any fit.
         """
-        names = [] if by is None else [by] if isinstance(by, str) else list(by)
+        names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+        # A list as long as the areas is their groups' labels.
+        labels = len(names) == len(self._groups.labels) > _MOST_NAMES
+        if weights is not None or average is not None or labels or set(map(type, names)) - {str}:
+            return super().by(by, weights, average=average)
         table, shown = self._groups, self._layout
         censuses = None if self.benchmarks else self.censuses
         averaged = all(shown.additive) and all(has(table, name) for name in names)

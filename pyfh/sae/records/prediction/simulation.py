@@ -166,11 +166,11 @@ class Prediction:
         return np.array([np.bincount(group[inside], x[inside]) for x in each], float)
 
     def direct(self, group: Codes, groups: int) -> Array:
-        """Rows of estimates and their errors, by group and indicator, given each record's group.
+        """Rows of estimates, their own errors and pooled ones, given each record's group.
 
-        They are blank for an indicator that is no mean over units.
+        Each is by group and indicator, and blank for one that is no mean over units.
         """
-        found = np.full((2, groups, len(self.request.indicators)), np.nan)
+        found = np.full((3, groups, len(self.request.indicators)), np.nan)
         used = (group >= 0) & (self.sample.area < self.areas)
         if not used.any():
             return found
@@ -183,7 +183,11 @@ class Prediction:
             if indicator.additive:
                 terms = indicator.of_units(sample.y, self._own_line[used])
                 rho = clusters.correlation(sample, terms)
-                found[..., k] = sample.means(terms), clusters.direct_errors(sample, terms, rho)
+                errors = (
+                    clusters.own_errors(sample, terms),
+                    clusters.direct_errors(sample, terms, rho),
+                )
+                found[..., k] = sample.means(terms), *errors
         return found
 
     def simulate(self, thetas: Sequence[Array], seed: int, group: Codes, groups: int) -> Array:
