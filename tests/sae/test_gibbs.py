@@ -90,7 +90,9 @@ def test_against_brute_force(name, priors):
         theirs |= {"beta_prior": (np.diag(BETA_SD**-2), BETA_MEAN)}
     model, data, options = build(parts, y, lambda A: A @ truth, **ours)
     draws, weights = reference.brute_force(*data, draws=200_000, **options, **theirs)
-    fit = model.sample(8000, seed=1, thin=2, burn=500)
+    # Hamiltonian chains need longer to visit the far lower tail of δ.
+    slow = {"nested", "max"} <= set(parts)
+    fit = model.sample(8000, seed=1, thin=16 if slow else 2, burn=500)
 
     theta = fit.arrays["theta"]
     assert options["inside"](theta).mean() > 1 - 1e-4

@@ -74,10 +74,10 @@ def test_areas_do_not_stick_under_close_floors(table, seed):
     model = pyfh.FayHerriot(
         "y ~ x", data, se="se", size="n", statistic="proportion", constraints=constraints
     )
-    draws = model.sample(10_000, seed=seed, thin=1).arrays["theta"]
+    draws = model.sample(10_000, seed=seed, thin=4).arrays["theta"]
     # Long batches show the rare sticking that a sum of autocorrelations cuts off.
     means = draws.reshape(80, 500, -1).mean(axis=1)
-    assert (80 * draws.var(axis=(0, 1)) / means.var(axis=0)).min() > 2000
+    assert (80 * draws.var(axis=(0, 1)) / means.var(axis=0)).min() > 8000
 
 
 @pytest.mark.parametrize(
