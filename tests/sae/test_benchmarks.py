@@ -96,6 +96,14 @@ def test_shares_stay_between_zero_and_one(method):
         assert found.min() >= 0 and found.max() <= 1
 
 
+def test_areas_at_zero_rise_when_the_others_are_full():
+    half = pyfh.derive(lambda x: x * (x > np.median(x, axis=-1, keepdims=True)), share())
+    found = theta(half.benchmark(25))
+    assert (theta(half).sum(-1) < 24).all()
+    np.testing.assert_allclose(found.sum(-1), 25)
+    assert ((found >= theta(half)) & (found <= theta(share()))).all()
+
+
 def test_no_county_harvests_more_than_it_planted(tmp_path):
     data, acres = table(), theta(planted())
     totals = 0.99 * data.groupby("state").total.first()

@@ -149,6 +149,10 @@ def _raked(x: Array, margins: list[_Margin], lower: Array, upper: Array, ratio: 
         history.append(max(miss.max() for miss in misses))
         if history[-1] <= AIM:
             break
+    if ratio and history[-1] > ACCEPTED:
+        # No ratio moves an area from zero, which it must if all the others are at their bounds.
+        shifts = [margin._replace(direction=np.abs(margin.direction)) for margin in margins]
+        return _raked(x, shifts, np.where(x >= 0, np.maximum(lower, 0), lower), upper, False)
     require_met([margin.totals for margin in margins], misses)
     return x
 
