@@ -19,7 +19,7 @@ from pyfh.sae.fit.sampled import Derived, Fit
 from pyfh.sae.fit.settings import quantity
 from pyfh.sae.inputs.columns import Columns, Groups, find
 from pyfh.sae.inputs.panel import Stacked, cell_name, read_columns
-from pyfh.sae.region.constraints import Constraints, Totals
+from pyfh.sae.region.constraints import ROUNDING, Constraints, Totals
 
 
 class Term(NamedTuple):
@@ -86,16 +86,26 @@ def _is_ratio(
 
 
 def _order(theta: Array, others: Sequence[Array]) -> dict[str, Array]:
-    """The draws that these never pass. Only those that come within a factor of two can matter."""
+    """The draws that these never pass. Only those that come within a factor of two can matter.
+
+    ``theta`` is moved back where it passes them by rounding alone.
+    """
     limits: dict[str, Array] = {}
     for other in others:
-        above, below = (theta > other).any(), (theta < other).any()
+        above, below = (
+            any(
+                (sign * (x - y) > ROUNDING * np.abs(y)).any()
+                for x, y in zip(theta, other, strict=True)
+            )
+            for sign in (1, -1)
+        )
         if above != below and any(
             (np.abs(x - y) < np.minimum(np.abs(x), np.abs(y))).any()
             for x, y in zip(theta, other, strict=True)
         ):
             name, nearer = ("at_least", np.maximum) if above else ("at_most", np.minimum)
             limits[name] = nearer(limits[name], other) if name in limits else other
+            nearer(theta, other, out=theta)
     return limits
 
 

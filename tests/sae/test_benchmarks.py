@@ -120,6 +120,13 @@ def test_no_county_harvests_more_than_it_planted(tmp_path):
         pyfh.derive(np.multiply, planted(), share()).benchmark(totals * 1.02, by="state")
 
 
+def test_a_share_that_passes_one_by_rounding_keeps_the_order():
+    full = pyfh.derive(lambda x: np.where(x > 0.97, 1 + 3e-16, x), share(), bounded=False)
+    totals = 0.99 * table().groupby("state").total.first()
+    found = pyfh.derive(np.multiply, planted(), full).benchmark(totals, by="state")
+    assert (theta(found) <= theta(planted())).all()
+
+
 def test_a_districts_share_has_an_interval(tmp_path):
     districts = [fit.by("district") for fit in (harvested(), planted())]
     ratio = pyfh.derive(np.divide, *districts)

@@ -29,6 +29,7 @@ from pyfh.sae.fit.settings import quantity
 from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask
 from pyfh.sae.inputs.panel import Stacked, cell_name
+from pyfh.sae.region.constraints import ROUNDING
 
 if TYPE_CHECKING:
     import xarray
@@ -135,8 +136,10 @@ class Fit(Summable, Posterior):
         given, (low, high) = self.spec.arguments, super()._range()
         if given.get("bounded", "derived" in given or "indicator" in given):
             theta, slots = self.arrays["theta"], self.spec.columns.groups(None, "by")
-            positive = (slots.sums(theta.min(axis=(0, 1)) < 0) == 0)[slots.codes]
-            share = positive & (slots.sums(theta.max(axis=(0, 1)) > 1) == 0)[slots.codes]
+            positive = (
+                slots.sums(theta.min(axis=(0, 1)) < -ROUNDING * np.ptp(theta, axis=(0, 1))) == 0
+            )[slots.codes]
+            share = positive & (slots.sums(theta.max(axis=(0, 1)) > 1 + ROUNDING) == 0)[slots.codes]
             low, high = np.where(positive, np.maximum(low, 0), low), np.where(share, 1, high)
         return np.array([low, high])
 
