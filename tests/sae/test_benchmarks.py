@@ -96,6 +96,14 @@ def test_shares_stay_between_zero_and_one(method):
         assert found.min() >= 0 and found.max() <= 1
 
 
+def test_areas_at_zero_rise_when_the_others_are_full():
+    half = pyfh.derive(lambda x: x * (x > np.median(x, axis=-1, keepdims=True)), share())
+    found = theta(half.benchmark(25))
+    assert (theta(half).sum(-1) < 24).all()
+    np.testing.assert_allclose(found.sum(-1), 25)
+    assert ((found >= theta(half)) & (found <= theta(share()))).all()
+
+
 def test_no_county_harvests_more_than_it_planted(tmp_path):
     data, acres = table(), theta(planted())
     totals = 0.99 * data.groupby("state").total.first()
@@ -110,6 +118,13 @@ def test_no_county_harvests_more_than_it_planted(tmp_path):
         np.testing.assert_allclose(theta(fit)[..., :24].sum(-1), totals["north"])
     with pytest.raises(pyfh.InfeasibleError, match="bounded=False"):
         pyfh.derive(np.multiply, planted(), share()).benchmark(totals * 1.02, by="state")
+
+
+def test_a_share_that_passes_one_by_rounding_keeps_the_order():
+    full = pyfh.derive(lambda x: np.where(x > 0.97, 1 + 3e-16, x), share(), bounded=False)
+    totals = 0.99 * table().groupby("state").total.first()
+    found = pyfh.derive(np.multiply, planted(), full).benchmark(totals, by="state")
+    assert (theta(found) <= theta(planted())).all()
 
 
 def test_a_districts_share_has_an_interval(tmp_path):
