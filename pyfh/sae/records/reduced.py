@@ -1,6 +1,6 @@
 """What is kept of the records, and saved: a few numbers for each area."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,20 +37,6 @@ class Reduced(NamedTuple):
     # Each area's number of records, and the error that those alone give: ``direct_se`` is pooled.
     size: Array | None = None
     own_se: Array | None = None
-
-    def of_areas(self, which: Any) -> "Reduced":
-        by_area = (
-            "direct",
-            "direct_se",
-            "y",
-            "se",
-            "X",
-            "offset",
-            "effect_scale",
-            "seen",
-            "unseen",
-        )
-        return self._replace(**{name: getattr(self, name)[which] for name in by_area})
 
 
 def area_prior(
