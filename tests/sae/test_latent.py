@@ -6,6 +6,7 @@ import pytest
 import pyfh
 from pyfh import Constraints
 from pyfh.sae.engines import sampler
+from pyfh.sae.engines.latent import marginal
 from tests.sae.common import QUIET, TOTAL, assert_moments, illinois
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
@@ -49,6 +50,16 @@ def test_integrate_is_near_a_long_chain(name):
     # These are the figures of docs/methods.md.
     assert gaps[["estimate", "sd"]].max() < (0.1 if name in HARD else 0.04)
     assert gaps[["ci_low", "ci_high"]].max() < (0.45 if name in HARD else 0.13)
+
+
+@pytest.mark.parametrize(
+    "options", [{"residual": pyfh.StudentT()}, {"covariate_se": {"corn": 0.3}}]
+)
+def test_the_short_cuts_of_large_tables_take_every_kind_of_parameter(options, monkeypatch):
+    exact = illinois(nested_in="district", **options).integrate().estimates()
+    monkeypatch.setattr(marginal, "COSTLY", 0)
+    quick = illinois(nested_in="district", **options).integrate().estimates()
+    assert ((quick.estimate - exact.estimate).abs() < 0.05 * exact.sd).all()
 
 
 def test_a_far_bound_changes_nothing():

@@ -144,7 +144,7 @@ class Hamiltonian(Sampler):
                 seen = seen[len(seen) // 5 :]
                 fitted = fitted_proposal(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
                 self._proposal = fitted.joined(first, 0.1)
-                found = Peak(seen.mean(axis=0), np.nan, np.linalg.inv(spread))
+                found = Peak(seen.mean(axis=0), np.nan, np.linalg.inv(spread).astype(float))
                 gap = found.point - self._approximation.peak.point
                 if gap @ found.curvature @ gap > _ASTRAY**2:
                     first = fitted

@@ -76,10 +76,15 @@ class Prior:
 
     def smooth(self, points: Array) -> Array:
         """The points on scales on which a log likelihood is close to a polynomial."""
-        values = self.values(np.clip(points, *self.limits))
+        points = np.clip(points, *self.limits)
+        values = given = self.values(points)
         for part in self.parts:
             values = part.straightened(values)
-        return np.column_stack([x.smooth(x.coordinate(values[x.name])) for x in self.parameters])
+        for k, x in enumerate(self.parameters):
+            if values[x.name] is not given[x.name]:
+                points[:, k] = x.coordinate(values[x.name])
+            points[:, k] = x.smooth(points[:, k])
+        return points
 
     def _df(self, values: Values) -> Array | None:
         return next((df for part in self.parts if (df := part.tails(values)) is not None), None)
