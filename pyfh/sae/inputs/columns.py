@@ -25,6 +25,8 @@ Column = str | float | ArrayLike
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.intp]
 T = TypeVar("T")
+# Made once, since a batch would need it for every table.
+_ALL = pd.Index(["all"])
 
 
 class NamedVector(dict[str, Any]):
@@ -72,7 +74,7 @@ class Groups:
 
     @classmethod
     def single(cls, areas: int) -> "Groups":
-        return cls(np.zeros(areas, np.intp), pd.Index(["all"]))
+        return cls(np.zeros(areas, np.intp), _ALL)
 
     def __len__(self) -> int:
         return len(self.labels)
