@@ -88,6 +88,20 @@ def test_a_floor_of_zero_among_close_floors_says_nothing_of_its_area():
     assert ((zero - blank).div(blank.sd, axis=0)[["estimate", "sd"]].abs() < 0.05).all(axis=None)
 
 
+def test_small_counts_on_the_arcsine_scale_are_not_pressed_onto_their_floors():
+    rng, covered = np.random.default_rng(1), []
+    for _ in range(10):
+        x, n = rng.normal(size=200), rng.integers(3, 60, 200)
+        truth = 0.05 * np.exp(0.3 * x + rng.normal(0, 0.3, 200))
+        floors = Constraints(lower=truth * rng.uniform(0.8, 0.99, 200))
+        table = pyfh.FayHerriot.from_arrays(
+            rng.binomial(n, truth) / n, np.column_stack([np.ones(200), x]), size=n,
+            transform="arcsine", constraints=floors,
+        ).integrate().estimates()  # fmt: skip
+        covered.append((table.ci_low <= truth) & (truth <= table.ci_high))
+    assert np.mean(covered) > 0.9
+
+
 def test_precise_estimates_next_to_a_floor_of_zero():
     y, se = [9e4, 0.3, 900, 1e6, 5e4, 6e4, 3e4], [1e4, 0.3, 300, 500, 9e3, 9e3, 1e4]
     limits = Constraints(lower=0, total=1.25e6)

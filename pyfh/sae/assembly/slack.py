@@ -1,5 +1,6 @@
 """How near the areas lie to the bounds that act as a link. Everything is standardised."""
 
+from dataclasses import replace
 from math import erfc, exp, pi, sqrt
 from typing import NamedTuple
 
@@ -62,6 +63,22 @@ def nearness(
             close.sort(key=lambda side: side[:2])
             slacks[response] = Slack(among, [side[2] for side in close], close[0][1], close[0][0])
     return Nearness(any_near, softness, slacks)
+
+
+def linearised(areas: Areas, region: Region) -> Areas:
+    """With each arcsine replaced by its tangent at the regression on covariates and bounds.
+
+    The arcsine of a small count is biased downwards, by more than the slack above a close floor.
+    """
+    bounds = np.clip([region.lower, region.upper], 0, 1)
+    X, weights = np.column_stack([areas.X, *bounds]), 1 / np.where(areas.se > 0, areas.se, np.inf)
+    used, weights = areas.sampled & ~areas.exact, np.nan_to_num(weights)
+    fit = X @ np.linalg.lstsq((X.T * weights).T[used], (areas.direct * weights)[used])[0]
+    # Nearer to 0 or 1 than this, one event would move the tangent by several standard errors.
+    edge = np.minimum(np.nan_to_num(areas.se) ** 2 / 4, 0.25) + 1e-12
+    at = np.clip(np.clip(fit, *bounds), edge, 1 - edge)
+    tangent = areas.link.forward(at) + (areas.direct - at) * areas.link.slope(at)
+    return replace(areas, y=np.where(used, tangent, areas.y))
 
 
 def _stray(scaled: Scaled, used: Mask, sign: int, bound: Array, zero: Mask) -> Mask:

@@ -12,10 +12,11 @@ from pyfh.sae import tails
 from pyfh.sae.assembly.effects import bind_effects, require_compatible
 from pyfh.sae.assembly.priors import choose_priors
 from pyfh.sae.assembly.responses import stack
+from pyfh.sae.assembly.slack import linearised
 from pyfh.sae.assembly.statistics import sampling_model
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Effect, Part
+from pyfh.sae.core.part import Bounding, Effect, Part
 from pyfh.sae.inputs.columns import Columns, Groups
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.overlap import lag_correlations
@@ -94,9 +95,11 @@ def complete(
     first = each[0] if each else Constraints()
     require_compatible(parts, first)
     responses = columns.slot if isinstance(columns, Stacked) else Groups.single(len(areas))
-    scaled, prior, given, parts, softness = choose_priors(
-        areas, parts, region, first, options, responses, default_prior
-    )
+    priors = choose_priors(areas, parts, region, first, options, responses, default_prior)
+    if areas.link.stabilises and any(isinstance(x, Bounding) for x in priors.parts):
+        areas = linearised(areas, region)
+        priors = choose_priors(areas, parts, region, first, options, responses, default_prior)
+    scaled, prior, given, parts, softness = priors
     arguments = (
         with_defaults(naming(columns) | {"prior": given, "tau_prior": options["tau_prior"]})
         | setup.resolved
