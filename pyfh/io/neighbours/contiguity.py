@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import shapely
 
 from pyfh.errors import TooLargeError
 
@@ -20,6 +19,8 @@ def touching_pairs(polygons: Any, owners: np.ndarray, step: float) -> tuple[np.n
 
     ``step`` is what the coordinates are rounded to.
     """
+    import shapely
+
     size = np.sqrt(np.bincount(owners, shapely.area(polygons := _unwrapped(polygons))))
     gap = _GAP_PER_SLIVER * _sliver_width(polygons, owners)
     polygons, owners = _across_the_antimeridian(polygons, owners)
@@ -49,6 +50,8 @@ def _kept_apart(first: Any, second: Any, tree: Any, gap: float) -> np.ndarray:
 
     That halves the false pairs. Over a short way, the third shape may itself have strayed.
     """
+    import shapely
+
     ways = shapely.shortest_line(first, second)
     covered = np.isin(np.arange(len(ways)), tree.query(shapely.centroid(ways), "intersects")[0])
     return covered & (shapely.length(ways) > 0.4 * gap)
@@ -56,6 +59,8 @@ def _kept_apart(first: Any, second: Any, tree: Any, gap: float) -> np.ndarray:
 
 def _sliver_width(polygons: Any, owners: np.ndarray) -> float:
     """Simplifying shapes one by one leaves gaps between them about as wide as their overlaps."""
+    import shapely
+
     some = np.arange(0, len(polygons), 1 + len(polygons) // 100)
     a, b = shapely.STRtree(polygons).query(polygons[some], "intersects")
     pairs = np.compress(owners[some[a]] != owners[b], [some[a], b], axis=1)
@@ -72,12 +77,16 @@ def _sliver_width(polygons: Any, owners: np.ndarray) -> float:
 
 def _in_degrees(polygons: Any) -> bool:
     """Whether the coordinates are longitudes, east or from 0 to 360, that go all the way round."""
+    import shapely
+
     west, south, east, north = shapely.total_bounds(polygons)
     return bool(west > -181 and 300 < east - west < 400 and max(-south, north) < 91)
 
 
 def _unwrapped(polygons: Any) -> Any:
     """With a polygon that steps from 179° to -179° going on to 181°, and not round the world."""
+    import shapely
+
     if not _in_degrees(polygons):
         return polygons
     points, which = shapely.get_coordinates(polygons, return_index=True)
@@ -90,6 +99,8 @@ def _unwrapped(polygons: Any) -> Any:
 
 def _across_the_antimeridian(polygons: Any, owners: np.ndarray) -> tuple[Any, np.ndarray]:
     """With a copy, beyond the map's eastern edge, of each polygon on its western one."""
+    import shapely
+
     if not _in_degrees(polygons):
         return polygons, owners
     boxes = shapely.bounds(polygons)
