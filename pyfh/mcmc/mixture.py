@@ -14,6 +14,12 @@ from pyfh.mcmc._proposals import Student
 _STEPS_FOR_ONE, _STEPS_FOR_SEVERAL = 1, 8
 
 
+def normalised(log_weights: np.ndarray) -> np.ndarray:
+    """Importance weights that add up to 1."""
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
 class Mixture(NamedTuple):
     """Component k draws means[k] + z·roots[k], with z a standard t of `df` degrees of freedom.
 

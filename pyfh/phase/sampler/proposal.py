@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pyfh.errors import InputError
-from pyfh.mcmc.mixture import Mixture
+from pyfh.mcmc.mixture import Mixture, normalised
 from pyfh.phase._arrays import Floats
 
 LogDensity = Callable[[Floats], Floats]
@@ -29,11 +29,6 @@ def guarded(mixture: Mixture, outer: list[int]) -> Mixture:
     spanning[outer, outer] = 1
     roots = np.linalg.cholesky([4 * whole, spanning]).mT
     return mixture.joined(Mixture.of(np.ones(2), np.array([mean, centre]), roots, _DF), _GUARD)
-
-
-def normalised(log_weights: Floats) -> Floats:
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
 
 
 def effective_size(log_weights: Floats) -> float:

@@ -44,6 +44,11 @@ _METHODS = {
 _NAMED = 4
 
 
+def _constant(theta: Array) -> Mask:
+    """The areas whose draws differ only by rounding."""
+    return np.ptp(theta, axis=(0, 1)) <= 1e-9 * np.abs(theta[0, 0])
+
+
 class Fit(Summable, Posterior):
     """Draws of ``theta``, ``beta``, ``delta2`` and the variables of the model's parts."""
 
@@ -147,8 +152,7 @@ class Fit(Summable, Posterior):
         return bool((self._bounds()[0] >= 0).all())
 
     def _certain(self) -> Mask:
-        theta = self.arrays["theta"]
-        return np.ptp(theta, axis=(0, 1)) <= 1e-9 * np.abs(theta[0, 0])
+        return _constant(self.arrays["theta"])
 
     def _fixed(self) -> Mask:
         """The areas that no benchmark moves."""
@@ -238,7 +242,7 @@ class Fit(Summable, Posterior):
         given = self._weights(weights, average)
         shares = self._averaging(groups, given) if average else given
         theta = groups.weighted_sums(self.arrays["theta"], shares)
-        fixed = np.ptp(theta, axis=(0, 1)) <= 1e-9 * np.abs(theta[0, 0])
+        fixed = _constant(theta)
         theta[..., fixed] = theta[0, 0, fixed]
 
         own = self._traits()

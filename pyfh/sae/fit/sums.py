@@ -12,7 +12,7 @@ from pyfh.sae.fit.benchmarking import Record, record_of, standing, totals_of
 from pyfh.sae.fit.groups import populations
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.inputs.columns import Column, Columns, Groups
-from pyfh.sae.region.constraints import Constraints, Totals, listed, standard_errors
+from pyfh.sae.region.constraints import Constraints, Totals, listed, read_bounds, standard_errors
 
 
 def _records(columns: Columns, each: list[Constraints], method: str) -> list[Record]:
@@ -27,13 +27,7 @@ def _records(columns: Columns, each: list[Constraints], method: str) -> list[Rec
     if not records:
         raise InputError("A benchmark needs a total. Give bounds alone to the model.")
     if any(given.bounded for given in each):
-        lower, upper = np.full((2, len(columns.labels)), [[-np.inf], [np.inf]])
-        for given in each:
-            if given.lower is not None:
-                lower = np.fmax(lower, columns.numbers(given.lower, "lower", infinite=True))
-            if given.upper is not None:
-                upper = np.fmin(upper, columns.numbers(given.upper, "upper", infinite=True))
-        records[0]["bounds"] = [lower.tolist(), upper.tolist()]
+        records[0]["bounds"] = [side.tolist() for side in read_bounds(each, columns)]
     return records
 
 

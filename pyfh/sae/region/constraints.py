@@ -200,8 +200,7 @@ def read_region(
     each: list[Constraints], columns: Columns, areas: Areas
 ) -> tuple[Region, list[Constraints]]:
     """The region, and the constraints as arrays: the first has all the bounds."""
-    lower = np.max([_bound(columns, x.lower, "lower", -np.inf) for x in each], axis=0)
-    upper = np.min([_bound(columns, x.upper, "upper", np.inf) for x in each], axis=0)
+    lower, upper = read_bounds(each, columns)
     read = [
         _read_totals(x, columns) for x in each if x.total is not None or x.max_total is not None
     ]
@@ -262,6 +261,13 @@ def standard_errors(columns: Columns, value: Any, totals: Totals, argument: str)
     return (
         np.maximum(se, 1e-11 * np.maximum(np.abs(totals.amounts), se.max())) if se.any() else None
     )
+
+
+def read_bounds(each: list[Constraints], columns: Columns) -> tuple[Array, Array]:
+    """Each area's highest lower bound, and its lowest upper one."""
+    lower = np.max([_bound(columns, x.lower, "lower", -np.inf) for x in each], axis=0)
+    upper = np.min([_bound(columns, x.upper, "upper", np.inf) for x in each], axis=0)
+    return lower, upper
 
 
 def _bound(columns: Columns, value: Column | None, argument: str, none: float) -> Array:

@@ -6,12 +6,12 @@ from scipy import sparse
 from pyfh._chains import Advance
 from pyfh._random import Stream
 from pyfh._schedule import Schedule
-from pyfh.mcmc.mixture import independence_scan
+from pyfh.mcmc.mixture import independence_scan, normalised
 from pyfh.posterior import Array
 from pyfh.sae.core._sparse import Rows
 from pyfh.sae.core.sparse import LANES, batches, embedded
 from pyfh.sae.engines.latent.cells import model_scale
-from pyfh.sae.engines.latent.marginal import Marginal, normalised
+from pyfh.sae.engines.latent.marginal import Marginal
 from pyfh.sae.engines.latent.records import Recorder
 from pyfh.sae.engines.latent.system import System, data_sites
 from pyfh.sae.engines.sampler import Sampler

@@ -5,7 +5,7 @@ from math import comb
 
 import numpy as np
 
-from pyfh.mcmc.mixture import Mixture
+from pyfh.mcmc.mixture import Mixture, normalised
 from pyfh.posterior import Array
 from pyfh.sae.core.field import Variance
 from pyfh.sae.engines.latent.search import Peak, summit
@@ -30,11 +30,6 @@ def polynomials(z: Array, most: int) -> Array:
         for term in combinations_with_replacement(range(size), k):
             columns[term] = columns[term[:-1]] * z[:, term[-1]]
     return np.array(list(columns.values())).T
-
-
-def normalised(log_weights: Array) -> Array:
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
 
 
 def fitted_proposal(points: Array, weights: Array, worth: float, widening: float = 1.0) -> Mixture:

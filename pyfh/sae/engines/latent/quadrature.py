@@ -9,12 +9,12 @@ from scipy import sparse
 from scipy.optimize import nnls
 from scipy.special import gammaincinv, ndtr, ndtri
 
-from pyfh.mcmc.mixture import Mixture
+from pyfh.mcmc.mixture import Mixture, normalised
 from pyfh.posterior import Array, column_blocks, tail_probabilities
 from pyfh.sae.core.sparse import Matrix
 from pyfh.sae.engines.latent.cells import model_scale
 from pyfh.sae.engines.latent.gaussian import marginal_of
-from pyfh.sae.engines.latent.marginal import Marginal, normalised, polynomials
+from pyfh.sae.engines.latent.marginal import Marginal, polynomials
 from pyfh.sae.engines.latent.prior import prior_of
 from pyfh.sae.engines.latent.system import System
 from pyfh.sae.engines.quadrature import Mixtures, mixture_quantile

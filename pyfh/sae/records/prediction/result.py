@@ -159,10 +159,6 @@ class CensusFit(Fit):
     def convergence_problem(self) -> str | None:
         return self.info["problem"]
 
-    @property
-    def converged(self) -> bool:
-        return self.info["problem"] is None
-
     def parameters(self) -> dict[str, Array]:
         return Draws(self._latent, self.arrays, self.info).parameters
 
