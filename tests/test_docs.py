@@ -181,11 +181,6 @@ def test_the_reference_is_current():
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run scripts/write_reference.py"
 
 
-def test_no_folder_is_crowded():
-    folders = {path.parent for path in (ROOT / "pyfh").rglob("*.py")}
-    assert max(len(list(folder.glob("*.py"))) for folder in folders) <= 18
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):

@@ -4,14 +4,11 @@ import pytest
 
 import pyfh
 from pyfh.cli import main
-from tests.sae.common import QUIET
 from tests.sae.panels import PAIRS, PANEL, TABLE, panel, records, responses
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
 
 
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
+def scratch(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, table in {
         "pairs": PAIRS,
@@ -20,6 +17,9 @@ def scratch(tmp_path, monkeypatch):
         "records": records(),
     }.items():
         table.to_csv(f"{name}.csv", index=False)
+    yield
+    # The command prints its warnings, so pytest's filter does not see them.
+    assert "warning:" not in capsys.readouterr().err
 
 
 def status(line):

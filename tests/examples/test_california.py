@@ -32,7 +32,6 @@ def test_the_study_scores_only_the_counties_that_have_an_estimate(study):
 
 
 @pytest.mark.r
-@pytest.mark.filterwarnings("ignore::pyfh.errors.PyfhWarning")
 def test_the_studys_models_beat_the_direct_estimates(study):
     sample = study["draw_sample"](study["load_schools"](), np.random.default_rng(0))
     assert (len(sample), sample.weight.sum()) == (200, pytest.approx(6194))

@@ -67,7 +67,6 @@ def save(table, path):
     return path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
 
 
-@pytest.mark.filterwarnings("ignore::pyfh.PyfhWarning")
 @pytest.mark.parametrize("options", [[], ["--sample", "--seed", 1]])
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.txt", "a.parquet"])
 def test_batches_give_what_the_whole_file_gives(
@@ -81,6 +80,7 @@ def test_batches_give_what_the_whole_file_gives(
     def run():
         status, out, err = command(capsys, path, "--reference-band", "g", *options)
         assert status == 1 and "fitted 9 of 11 curves" in err
+        assert err.count("warning:") == err.count("above the header") == (name == "a.txt")
         return pd.read_csv(io.StringIO(out)).sort_values(["object", "band"], ignore_index=True)
 
     whole, sizes, batches = run(), [], surveys.batches
