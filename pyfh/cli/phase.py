@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from click.exceptions import Exit
 
 from pyfh.cli.parsing import Argument, Option
-from pyfh.errors import InputError, PyfhWarning, listing
+from pyfh.errors import InputError, PyfhWarning, collected_warnings, listing, warn
 
 _MODELS = "HG, HG1G2, HG12, HG12star, linexp, linexp_flux, pol_linexp or pol_trig"
 _MOST_SHOWN = 10
@@ -135,12 +135,16 @@ def phase(
         layout = {"decimal": decimal, "separator": separator, "sheet": sheet, "keep_totals": True}
         named = [name for name in (object_, band, station) if name]
         parts = pieces(table, folder, text=named, **layout)
-        first = next(parts)
+        with collected_warnings() as messages:
+            first, whole = next(parts), next(parts, None) is None
         first = first.drop(columns=[io.find_column(first, name) for name in ignore or []])
         used: Any = find_columns(first, as_model(chosen), given, reduced, is_robust(noise))
         unused = [name for name in first.columns if name not in used.values()]
         kept = list(dict.fromkeys(used.values()))
-        if next(parts, None) is None:
+        if whole:
+            # A longer file is read again below, and warns then.
+            for message in messages:
+                warn(message)
             tables: Any = [first[kept].set_axis(range(1, len(first) + 1))]
         else:
             # Names must be text in every piece, though some pieces may hold only numbers.
