@@ -1,10 +1,12 @@
 """Example tables. The NOTICE file beside them gives each one's source and terms."""
 
+import json
 from importlib.resources import files
+from typing import Any
 
 import pandas as pd
 
-__all__ = ["california", "crops", "illinois", "iowa", "milk", "phase_curves"]
+__all__ = ["california", "crops", "households", "illinois", "iowa", "milk", "phase_curves"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -91,3 +93,22 @@ def phase_curves() -> pd.DataFrame:
     errors ``mag_err`` and ``pol_err``. "sim-sparse" has few points, and none near opposition.
     """
     return _read("phase_curves_simulated.csv")
+
+
+def households() -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
+    """A simulated survey and census of an invented island's 48 districts, and their GeoJSON map.
+
+    Each of 12,000 households has a ``district``, a ``region``, ``urban`` (0 or 1), its number of
+    ``members``, and its head's years of ``school`` and ``age`` group. The survey adds a
+    ``weight``, the ``income`` per person, whether the head ``smokes``, and the head's labour
+    ``status``. The census has those three as ``true_income`` and so on, for scoring estimates.
+    """
+    folder = files(__name__)
+    with folder.joinpath("households_simulated.csv.gz").open("rb") as file:
+        table = pd.read_csv(file, compression="gzip")
+    truths = {name: f"true_{name}" for name in ("income", "smokes", "status")}
+    return (
+        table.dropna().reset_index(drop=True),
+        table.drop(columns="weight").rename(columns=truths),
+        json.loads(folder.joinpath("households_simulated.geojson").read_bytes()),
+    )
