@@ -156,21 +156,28 @@ def docs(
     page: Annotated[Path, Option(help="The page to refresh.")] = Path("docs/performance.md"),
 ) -> None:
     """Refresh the performance page's figures, for each subject that `bench` has timed."""
-    from r_compare.report import write_docs
+    from r_compare.report import figures_of, write_between_marks
 
     timings = _full_timings(folder)
     timed = {race["case"] for race in timings["races"]}
     subjects = {k: v for k, v in registry.benchmark.subjects().items() if timed.intersection(v)}
     if missing := [name for names in subjects.values() for name in names if name not in timed]:
         raise InputError(f"{folder} has no timings of {listing(missing)}. Run `bench`.")
-    write_docs(page, timings, subjects)
+    write_between_marks(page, {k: figures_of(timings, v) for k, v in subjects.items()})
     echo(f"Wrote the figures for {listing(subjects)} in {page}")
 
 
 @app.add
-def readme(folder: Folder = FOLDER) -> None:
-    """Print the README's table of speeds from the results of `bench`."""
-    echo(headlines.table(_full_timings(folder)["races"]).markdown(padded=False))
+def readme(
+    folder: Folder = FOLDER,
+    page: Annotated[Path, Option(help="The page to refresh.")] = Path("README.md"),
+) -> None:
+    """Refresh the README's table of speeds, and print it."""
+    from r_compare.report import write_between_marks
+
+    table = headlines.table(_full_timings(folder)["races"]).markdown(padded=False)
+    write_between_marks(page, {"headlines": table})
+    echo(table)
 
 
 def list_cases() -> None:

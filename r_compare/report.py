@@ -11,7 +11,7 @@ from pyfh.io import atomic_write
 from r_compare import figures, parity, tables, talk
 from r_compare.tables import Result
 
-START = "<!-- Written by `python -m r_compare docs` for {}, from here to the end mark. -->"
+START = "<!-- Written by r_compare: {} -->"
 END = "<!-- End of the written figures. -->"
 
 
@@ -44,17 +44,21 @@ def write_html(path: Path, bench: Result | None, checks: Result | None) -> None:
         temporary.write_text(page, encoding="utf-8")
 
 
-def write_docs(path: Path, bench: Result, subjects: dict[str, list[str]]) -> None:
+def write_between_marks(path: Path, texts: dict[str, str]) -> None:
     """Replace what stands between each subject's two marks, and keep the rest of the page."""
     page = path.read_text(encoding="utf-8")
-    for subject, names in subjects.items():
+    for subject, text in texts.items():
         start = START.format(subject)
         before, _, rest = page.partition(start)
         _, found, after = rest.partition(END)
         if not found:
             raise InputError(f"{path} needs the lines {start} and {END}")
-        races = [race for race in bench["races"] if race["case"] in names]
-        written = _render("figures.md", bench=bench | {"races": races}).strip()
-        page = f"{before}{start}\n\n{written}\n\n{END}{after}"
+        page = f"{before}{start}\n\n{text.strip()}\n\n{END}{after}"
     with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
+
+
+def figures_of(bench: Result, cases: list[str]) -> str:
+    """These cases' tables, in Markdown."""
+    races = [race for race in bench["races"] if race["case"] in cases]
+    return _render("figures.md", bench=bench | {"races": races})

@@ -1,11 +1,15 @@
-"""Write docs/reference.md from the docstrings and the registry of options."""
+"""Write docs/reference.md from the docstrings, the registry of options and the commands."""
 
 import inspect
 import re
 from functools import cached_property
 from pathlib import Path
 
+import click
+
 import pyfh
+from pyfh.cli import app
+from pyfh.phase import models, tables
 from pyfh.sae import comparison, registry
 from pyfh.sae.assess.checks import Checks
 from pyfh.sae.batch.result import Batch
@@ -27,6 +31,13 @@ MEMBERS = {
     "Checks": "ok table",
     "Batch": "ok estimates summary aggregates changes combined write problems",
     "Release": "write report revisions",
+    "Chains": "summary draws converged tail_problem acceptance acceptance_rate suggested_burn "
+    "draws_needed extend plot_trace plot_density plot_autocorrelation plot_running_mean plot_pairs",
+    "PhaseCurve": "fit sample compare",
+    "PhaseFit": "summary derived predict residuals notes plot",
+    "PhasePosterior": "summary draws derived derived_draws predict notes plot",
+    "BasisSearch": "summary left_out_rms plot",
+    "Basis": "save",
 }
 
 
@@ -52,6 +63,38 @@ def entry(name, thing, depth=3):
         yield f"#### {thing.__name__}.{member}\n\n`{member}{signature(found)}`\n\n{prose(found)}\n"
 
 
+def phase_tables():
+    yield "### Ranges of the parameters\n"
+    yield 'A parameter whose 95% interval is wider than "too wide" is `undetermined`.\n'
+    yield "| Model | Parameter | From | To | Too wide |\n|---|---|--:|--:|--:|"
+    for name, model in models.MODELS.items():
+        for p in model.parameters:
+            yield f"| {name} | {p.name} | {p.low:g} | {p.high:g} | {p.vague:g} |"
+    yield "\n### Usual names of columns\n"
+    for role, names in tables._MAGNITUDE.items():
+        other = tables._POLARIZATION[role]
+        yield f"- `{role}`: {names}" + (f"; for polarization, {other}" if other != names else "")
+    yield f"- `time`, in order of preference: {tables._TIMES}\n"
+
+
+def commands():
+    """Each command's options, of which those that it shares with `pyfh fit` are only named."""
+    yield "## The command line\n"
+    seen = set()
+    for name, command in sorted(app.commands.items(), key=lambda item: item[0] != "fit"):
+        yield f"### pyfh {name}\n\n{command.help}\n"
+        context, shared = click.Context(command), []
+        options = [p for p in command.params if isinstance(p, click.Option)]
+        for flags, text in (option.get_help_record(context) for option in options):
+            if (flags, text) in seen:
+                shared.append(f"`{flags.split()[0]}`")
+            else:
+                yield f"- `{flags}`: {text}"
+            if name == "fit":
+                seen.add((flags, text))
+        yield f"\nAs for `pyfh fit`: {', '.join(shared)}.\n" if shared else ""
+
+
 def page():
     parts = [HEAD, "## Options of a model\n", "| Option | Meaning |", "|---|---|"]
     for name, option in registry.OPTIONS.items():
@@ -71,7 +114,7 @@ def page():
         for name in module.__all__:
             if callable(thing := getattr(module, name)):
                 parts += entry(f"{module.__name__}.{name}", thing)
-    return "\n".join(parts)
+    return "\n".join([*parts, *phase_tables(), *commands()]).rstrip() + "\n"
 
 
 if __name__ == "__main__":

@@ -62,13 +62,29 @@ def batches(names, fits):
     assert_near(names["batch"].estimates(), names["data"]["truth"])
 
 
+def by_district(census, values, weights=1):
+    sums = (
+        pd.DataFrame({"part": values * weights, "whole": weights}).groupby(census["district"]).sum()
+    )
+    return sums["part"] / sums["whole"]
+
+
 def poverty(names, fits):
-    poor = (np.exp(names["logs"]) < 6000).groupby(names["census"]["town"], sort=False).mean()
-    assert_near(fits[1].estimates(), poor)
+    census, table = names["census"], fits[0].estimates()
+    shortfall = (1 - census["true_income"] / 4000).clip(0)
+    for name, values in {"headcount": shortfall > 0, "gap": shortfall}.items():
+        truth = by_district(census, values, census["members"])
+        assert_near(table.xs(name, level="response"), truth)
 
 
-def farms(names, fits):
-    assert_near(fits[-1].estimates(), 0.5 * names["counties"]["mean_land"] + names["effects"])
+def prevalence(names, fits):
+    truth = by_district(names["census"], names["census"]["true_smokes"])
+    for fit in fits[:2]:
+        assert_near(fit.estimates(), truth)
+
+
+def margins(names, fits):
+    illinois(names, fits[1:])
 
 
 def true_crops():
@@ -89,7 +105,7 @@ def derived(names, fits):
         floors = pyfh.Constraints(lower=acres * rng.uniform(0.6, 0.98, 64), total="state_planted")
         table = pyfh.FayHerriot(
             "planted ~ 1", data.assign(planted=rng.normal(acres, data.planted_se)), se="planted_se",
-            statistic="total", exposure="cropland", constraints=floors, **names["common"],
+            statistic="total", exposure="cropland", constraints=floors, area="county",
         ).integrate().estimates()  # fmt: skip
         held.append((table.ci_low < acres) & (acres < table.ci_high))
     assert np.mean(held) > 0.92
@@ -113,31 +129,33 @@ def programme(names, fits):
     assert np.mean((areas["planted"] - acres)[shown] ** 2) < np.mean((direct - acres)[shown] ** 2)
 
 
-def crops(names, fits):
+def panel(names, fits):
+    assert_near(fits[0].estimates().xs(2024, level="year"), true_crops()[2])
+
+
+def responses(names, fits):
     acres, _, crop = true_crops()
-    assert_near(fits[0].estimates().xs(2024, level="year"), crop)
-    both = fits[1].estimates()
+    both = fits[0].estimates()
     assert_near(both.xs("crop_yield", level="response"), crop)
-    assert_near(both.xs("acres", level="response"), acres / names["latest"]["cropland"])
+    assert_near(both.xs("acres", level="response"), acres / names["data"]["cropland"])
 
 
 # How each page that simulates its data is held to the truth, from its variables and its fits.
 TRUTHS = {
-    "area-effects.md": illinois,
     "batches.md": batches,
     "benchmarks.md": illinois,
     "checks.md": illinois,
-    "constraints.md": illinois,
+    "constraints.md": margins,
+    "crops.md": programme,
     "derived.md": derived,
     "formulas.md": illinois,
     "model.md": illinois,
-    "records.md": poverty,
+    "panel.md": panel,
+    "poverty.md": poverty,
+    "prevalence.md": prevalence,
     "release.md": illinois,
     "report.md": illinois,
-    "space-and-time.md": crops,
-    "survey.md": farms,
-    "tutorial.md": programme,
-    "variances-and-transforms.md": illinois,
+    "space-and-time.md": responses,
 }
 
 
@@ -152,7 +170,7 @@ def test_every_page_of_simulated_areas_has_a_truth():
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names, fits = {"__name__": __name__, "fit": write_the_readers_files()}, []
 
@@ -171,9 +189,19 @@ def test_examples_run(page, tmp_path, monkeypatch):
             with pytest.raises(SystemExit) as stopped:
                 main(shlex.split(command))
             assert stopped.value.code == 0, command
+            warnings = re.findall("^warning: (.*)", capsys.readouterr().err, re.MULTILINE)
+            assert len(warnings) == ("quickstats" in command), warnings  # its state's row
     plt.close("all")
     if page.name in TRUTHS:
         TRUTHS[page.name](names, fits)
+
+
+def test_the_readmes_speeds_are_those_of_the_performance_page():
+    readme, page = (
+        (ROOT / name).read_text("utf-8") for name in ("README.md", "docs/performance.md")
+    )
+    rows = re.findall(r"^\| .*\d×.*", readme, re.MULTILINE)
+    assert len(rows) == 6 and all(row in page for row in rows)
 
 
 def test_the_reference_is_current():

@@ -36,16 +36,16 @@ def test_the_pages_examples_find_their_known_answers():
         exec(block, names)
         seen.append(dict(names))
     plt.close("all")
-    first, extended, cycled, tempered, compiled, rejected, annealed, bridged = seen
+    first, cycled, tempered, compiled, rejected, bridged = seen
 
-    for example in (first, extended, cycled):
+    for example in (first, cycled):
         rate, level = np.moveaxis(example["post"].arrays["x"], 2, 0)
         assert_standard_normal(np.dstack([stats.norm.ppf(stats.gamma(3).cdf(rate)), level - rate]))
     assert_mean(1.0 * (tempered["post"].arrays["x"] > 0), 0.7, precision=0.02)
     assert_standard_normal(compiled["post"].arrays["x"])
     assert_standard_normal(rejected["exact"].arrays["x"])
     assert rejected["exact"].acceptance_rate == pytest.approx(0.656, abs=0.03)  # √(2π)/e^1.34
-    assert annealed["found"].best == pytest.approx([1, 1], abs=0.01)
+    assert rejected["found"].best == pytest.approx([1, 1], abs=0.01)
 
     exact = stats.norm.logpdf(2, 0, np.sqrt([1.25, 26]))
     table = bridged["table"]

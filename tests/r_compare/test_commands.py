@@ -97,7 +97,9 @@ def test_a_subject_names_all_its_cases(cases):
     assert list(registry.benchmark.select(["mcmc-and-phase", "race"])) == ["race", "density"]
 
 
-def test_the_readme_quotes_its_races_in_order_once_all_are_timed(cases, tmp_path, capsys):
+def test_the_readme_quotes_its_races_in_order_once_all_are_timed(cases, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (page := tmp_path / "README.md").write_text(report.START.format("headlines") + report.END)
     contenders = [Python(name, lambda seed: sum(range(1000))) for name in ("pyfh", "TMB")]
     races = [Race(title, contenders) for title in reversed(headlines.TITLES)]
     registry.benchmark("first")(lambda quick: races[:1])
@@ -105,9 +107,8 @@ def test_the_readme_quotes_its_races_in_order_once_all_are_timed(cases, tmp_path
     status("bench", "--only", "first", "--folder", tmp_path)
     assert status("readme", "--folder", tmp_path) == 1
     status("bench", "--only", "rest", "--folder", tmp_path)
-    capsys.readouterr()
     assert status("readme", "--folder", tmp_path) == 0
-    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
+    rows = [line.split(" | ") for line in page.read_text("utf-8").splitlines()[4:-2]]
     assert [row[0] for row in rows] == [f"| {title}" for title in headlines.TITLES]
     assert all(row[1].endswith("× TMB") for row in rows)
 
