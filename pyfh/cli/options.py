@@ -291,7 +291,7 @@ class ModelOptions(NeighbourOptions, ConstraintOptions, _registered()):  # type:
             given = {"se": companion}
         columns = [name for name in given.values() if isinstance(name, str)]
         empty = [repr(name) for name in columns if name in table and table[name].isna().all()]
-        by_size = self.transform == "arcsine" or self.statistic == "proportion"
+        by_size = self.transform == "arcsine" or self.statistic in ("proportion", "shares")
         if (empty or not given) and not by_size and self.likelihood in (None, "normal"):
             raise InputError(
                 f"the fit needs standard errors{f', and {listing(empty)} is empty' * bool(empty)}: "

@@ -17,8 +17,9 @@ from pyfh.sae.fit.derivation import LIMITS, Traits, paired, turned
 from pyfh.sae.fit.groups import group_weights, is_mean, populations
 from pyfh.sae.fit.sampled import Derived, Fit
 from pyfh.sae.fit.settings import quantity
+from pyfh.sae.fit.wholes import categories
 from pyfh.sae.inputs.columns import Columns, Groups, find
-from pyfh.sae.inputs.panel import Stacked, cell_name, read_columns
+from pyfh.sae.inputs.panel import Stacked, cell_name, read_columns, rows_of
 from pyfh.sae.region.constraints import ROUNDING, Constraints, Totals
 
 
@@ -174,8 +175,9 @@ def _none(like: Fit, rows: pd.DataFrame) -> Derived:
 
 def _naming(fits: Sequence[Fit], data: pd.DataFrame, each: list[str]) -> dict[str, Any]:
     """The ``area`` and any ``time``. ``data`` gains the areas' column if it lacks it."""
-    labels = fits[0].spec.areas.labels.append([fit.spec.areas.labels for fit in fits[1:]])
-    name, areas = str(fits[0].spec.areas.labels.names[0]), labels.get_level_values(0)
+    first, *others = (rows_of(fit.spec.columns).labels for fit in fits)
+    labels = first.append(others)
+    name, areas = str(first.names[0]), labels.get_level_values(0)
     parts = name.split(", ") if set(name.split(", ")) <= set(data) else [name]
     if parts == [name]:
         data[name] = areas
@@ -197,16 +199,18 @@ def combined(
 ) -> Derived:
     """``tables`` has each fit's table, and the values of the columns that tell the fits apart."""
     sampled, first, each = list(fits), fits[0].spec, list(tables[0][1])
-    if len({type(fit.spec.columns) for fit in fits}) > 1 or isinstance(first.columns, Stacked):
+    if len({(fit.spec.areas.labels.nlevels, *argument_names("", fit)) for fit in fits}) > 1:
         raise InputError(
-            "Combine fits of one response, which all have times or all have none. For one of "
-            "several responses, use derive()."
+            "Combine fits that all have times or all have none, and that have the same responses "
+            "in the same order."
         )
-    frames = [
-        (pd.DataFrame(index=range(len(fit.spec.areas))) if table is None else table).assign(**keys)
-        for fit, (table, keys) in zip(fits, tables, strict=True)
-    ]
+    frames = []
+    for fit, (table, keys) in zip(fits, tables, strict=True):
+        blank = pd.DataFrame(index=range(len(rows_of(fit.spec.columns).labels)))
+        frames.append((blank if table is None else table).assign(**keys))
     if zeros is not None and len(zeros):
+        if isinstance(first.columns, Stacked):
+            raise InputError("zeros= is for fits of one response: leave those areas out.")
         zeros = zeros.assign(**{name: find(zeros, name, "zeros=") for name in each})
         groups = (
             zeros.groupby(each, sort=False, dropna=False, observed=True) if each else [(0, zeros)]
@@ -216,6 +220,8 @@ def combined(
     data = pd.concat(frames, ignore_index=True)
     given = _naming(fits, data, each)
     columns = read_columns(len(data), data.index, data, given["area"], given.get("time"))
+    if isinstance(first.columns, Stacked):
+        columns = Stacked.of_responses(columns, list(first.columns.slot.labels))
 
     turns, sources = paired(fits)
     arrays = {}
@@ -232,16 +238,19 @@ def combined(
     arguments |= {"bounded": all(fit._never_negative() for fit in sampled)}
     arguments["totals"] = _joined_totals(fits, data, each)
     arguments["statistic"] = "mean" if is_mean(first) else first.arguments["statistic"]
+    if all(categories(fit.spec) for fit in fits):
+        arguments["statistic"] = "shares"
     if all(populations(fit.spec) is not None for fit in sampled):
         sizes = np.concatenate([x.spec.columns.weights(populations(x.spec)) for x in sampled])
-        arguments["population"] = np.pad(sizes, (0, len(data) - len(sizes)))
+        arguments["population"] = np.pad(sizes, (0, len(columns.labels) - len(sizes)))
     return Derived.of(sampled, sources, columns, arrays, arguments)
 
 
 def _joined_totals(fits: Sequence[Fit], data: pd.DataFrame, each: Sequence[str]) -> list[Record]:
     """Each fit's first set of totals as one set, then each one's second, and so on."""
     sizes = [len(fit.spec.areas) for fit in fits]
-    keys = data[list(each)].iloc[np.cumsum(sizes) - 1].to_numpy().tolist()
+    ends = np.cumsum([len(rows_of(fit.spec.columns).labels) for fit in fits])
+    keys = data[list(each)].iloc[ends - 1].to_numpy().tolist()
     records = []
     for exact in (True, False):
         held = [[totals for totals in fit._held() if totals.exact == exact] for fit in fits]

@@ -15,16 +15,18 @@ from pyfh.posterior import Array
 from pyfh.sae.assembly import totals
 from pyfh.sae.assembly.effects import with_terms
 from pyfh.sae.assembly.responses import options_of_each, require_unitless
+from pyfh.sae.assembly.shares import assemble_shares
 from pyfh.sae.assembly.spec import assemble, assemble_responses
 from pyfh.sae.assembly.table import with_controlled_zeros
 from pyfh.sae.assembly.vetting import Build, vet
 from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect
-from pyfh.sae.engines import choice
+from pyfh.sae.engines import choice, shares
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
+from pyfh.sae.fit.shares import SharesFit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
@@ -113,6 +115,10 @@ class Model:
         """
         spec = self.vetted()
         schedule = Schedule.checked(draws, chains, seed, burn, thin, threads, progress, time_limit)
+        if isinstance(spec, shares.Shares):
+            fit = self.fit_of(shares.sample(spec, schedule, method, sweeps))
+            fit.warn_unless_converged()
+            return fit
         method = choice.checked(spec, schedule, method, sweeps)
         found = conflicts(spec) if spec.constrained and spec.arguments["constraints"] else None
         if found and found.message:
@@ -130,6 +136,8 @@ class Model:
         """
         from pyfh.sae.fit.computed import IntegratedFit
 
+        if isinstance(self.spec, shares.Shares):
+            raise InputError("integrate() is not defined with shares. Use sample().")
         choice.require("integrate", self.vetted())
         return self._recorded(IntegratedFit(self.spec, self))
 
@@ -146,7 +154,7 @@ class Model:
 
     def fit_of(self, draws: Draws) -> Fit:
         """The fit that has these draws."""
-        return Fit(draws, self)
+        return (SharesFit if isinstance(self.spec, shares.Shares) else Fit)(draws, self)
 
     def _derived(self, fit: Fit) -> Fit:
         """The fit that the user gets, from the one that was sampled."""
@@ -165,13 +173,16 @@ class FayHerriot(Model):
     ``formula`` reads like ``"acres ~ corn + C(region)"``. It is evaluated as Python, so never
     build it from a file's contents. An area whose response is missing is unsampled, and is
     predicted. With ``time``, an area has a row for each time, and ``"a + b ~ x"`` fits several
-    responses together. ``constraints`` are bounds and totals, as `Constraints`. A row that looks
-    like a total of the others is refused, unless ``keep_totals`` says that it is an area.
+    responses together; with ``statistic="shares"`` they are categories that add up to one.
+    ``constraints`` are bounds and totals, as `Constraints`. A row that looks like a total of the
+    others is refused, unless ``keep_totals`` says that it is an area.
 
     The ``options`` are those of `pyfh.sae.registry.OPTIONS`, such as ``se``, ``area`` and
     ``nested_in``. One that stands for a column takes its name, an array, a Series (matched by its
     index) or one number.
     """
+
+    written: Spec | InputError
 
     def __init__(
         self,
@@ -224,6 +235,11 @@ class FayHerriot(Model):
         options = with_terms(options, terms, columns)
         for direct in [] if keep_totals else directs:
             require_no_whole(columns, direct, design.matrix, options)
+        if options["statistic"] == "shares":
+            given = dict(zip(alone, directs, strict=True))
+            self.spec = assemble_shares(formula, columns, given, design, constraints, options)
+            self.written = self.spec
+            return
         names = [formulas.response_name(one) for one in alone.values()]
         if len(alone) == 1:
             settled = with_controlled_zeros(options, columns, names[0])
@@ -267,7 +283,11 @@ class FayHerriot(Model):
         columns = read_columns(count, rows, data, options["area"], options["time"])
         directs = [columns.numbers(values, "y") for values in several.values() or [y]]
         design, model = formulas.from_matrix(X, names, columns, "X"), cls.__new__(cls)
-        if len(directs) == 1:
+        if options["statistic"] == "shares":
+            categories = dict(zip(map(str, several), directs, strict=False))
+            model.spec = assemble_shares(formula, columns, categories, design, constraints, options)
+            model.written = model.spec
+        elif len(directs) == 1:
             model._build(formula, columns, directs[0], design, constraints, options)
         else:
             cells = Stacked.of_responses(columns, [str(name) for name in several])

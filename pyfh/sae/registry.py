@@ -44,7 +44,7 @@ OPTIONS = {
     "moe_level": Option(Kind.NUMBER, "The margins' confidence level.", "LEVEL", default=0.90),
     "zero_se": Option(Kind.TEXT, "What a standard error of zero means.", "refuse|exact|unsampled"),
     "statistic": Option(
-        Kind.TEXT, "What is estimated, which sets up the model.", "mean|proportion|total"
+        Kind.TEXT, "What is estimated, which sets up the model.", "mean|proportion|total|shares"
     ),
     "size": Option(Kind.NUMBERS, "Sample sizes."),
     "population": Option(Kind.NUMBERS, "The number of units in each area."),

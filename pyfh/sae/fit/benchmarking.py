@@ -99,7 +99,8 @@ def adjust(
             )
 
     # Distances are weighted as the new totals are, so that these move all their areas alike.
-    metric = np.where(new.weights > 0, new.weights, np.max([x.weights for x in sets], axis=0))
+    metric = np.max([x.weights for x in sets], axis=0)
+    metric = np.where(new.given_weights > 0, new.given_weights, metric)
     margins = []
     for totals in reversed(sets):
         rows, direction = totals.rows(), ~fixed * totals.weights / np.where(metric > 0, metric, 1)

@@ -9,7 +9,7 @@ from pyfh.errors import InputError, listing
 from pyfh.io.codes import match_codes
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Codes, Columns
-from pyfh.sae.inputs.panel import Panel, Stacked, areas_of
+from pyfh.sae.inputs.panel import Panel, Stacked, areas_of, rows_of
 from pyfh.sae.spec import Spec
 
 
@@ -17,21 +17,27 @@ def change_table(
     spec: Spec, start: object, end: object, estimate: Callable[[Codes, Codes], dict[str, Array]]
 ) -> pd.DataFrame:
     """``estimate`` gives the published columns of the second cells less the first."""
-    cells, areas = spec.columns, spec.areas
-    if not isinstance(cells, Panel) or isinstance(cells, Stacked):
+    columns, areas = spec.columns, spec.areas
+    cells = rows_of(columns)
+    if not isinstance(cells, Panel):
         raise InputError("change() needs a model with time=.")
     first, second = _cells_at(cells, start), _cells_at(cells, end)
     both = (first >= 0) & (second >= 0)
-    first, second = first[both], second[both]
-    if not both.any() or first[0] == second[0]:
+    if not both.any() or np.array_equal(first, second):
         raise InputError(f"No area has two rows, for {start} and for {end}. Add them, blank.")
+    labels = cells.area.labels.rename(cells.labels.names[0])
+    if isinstance(columns, Stacked):
+        each = np.arange(len(columns.slot))
+        first, second = (np.add.outer(x * len(each), each).ravel() for x in (first, second))
+        labels = pd.MultiIndex.from_product([labels, columns.slot.labels])
+        both = both.repeat(len(each))
+    first, second = first[both], second[both]
     a, b, correlation = areas.direct_se[first], areas.direct_se[second], spec.error_correlation
     shared = 0 if correlation is None else correlation[first, second]
     direct = {
         "direct": areas.direct[second] - areas.direct[first],
         "direct_se": np.sqrt(a * a + b * b - 2 * shared * a * b),
     }
-    labels = cells.area.labels.rename(cells.labels.names[0])
     return pd.DataFrame(direct | estimate(first, second), labels[both]).reindex(labels)
 
 

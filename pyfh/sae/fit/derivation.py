@@ -98,15 +98,14 @@ def columns_of(given: dict[str, Any], data: pd.DataFrame | None) -> Columns:
 
 def columns_of_groups(columns: Columns, groups: Groups) -> Columns:
     """Each group as an area, with the columns of the table that have one value in each."""
+    if isinstance(columns, Stacked):
+        wide = columns_of_groups(columns.wide, columns.of_rows(groups))
+        return Stacked.of_responses(wide, list(columns.slot.labels))
     labels, codes, data = groups.labels, groups.codes, columns.data
     given: dict[str, Any] = {"area": labels.get_level_values(0)}
     if labels.nlevels < columns.labels.nlevels:
         given = {"area": pd.Index(["all"] * len(labels))}
-    if isinstance(columns, Stacked):
-        count = len(columns.slot)
-        given = {"area": given["area"][::count], "responses": list(columns.slot.labels)}
-        codes = codes[::count] // count
-    elif columns.labels.nlevels > 1:
+    if columns.labels.nlevels > 1:
         given["time"] = labels.get_level_values(-1)
     if data is not None:
         alike = (data.groupby(codes).nunique(dropna=False) == 1).all().to_numpy()

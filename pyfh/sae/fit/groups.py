@@ -42,7 +42,7 @@ def is_mean(spec: Spec) -> bool:
     if "shown" in given and "indicator" in given:
         return all(given["shown"]["additive"])
     kind = given.get("statistic") or given.get("indicator") or given.get("likelihood")
-    return kind in ("mean", "proportion", "binomial", "headcount", "gap")
+    return kind in ("mean", "proportion", "shares", "binomial", "headcount", "gap")
 
 
 def populations(spec: Spec) -> Column | None:
@@ -55,7 +55,7 @@ def natural_range(spec: Spec) -> Array:
     """Rows of the least and the most that such a quantity can be, as anyone knows."""
     areas = spec.areas
     low, high = np.maximum(areas.link.low, areas.least), areas.link.high
-    if spec.arguments.get("statistic") == "proportion":
+    if spec.arguments.get("statistic") in ("proportion", "shares"):
         low, high = np.maximum(low, 0), 1
     return np.array([np.broadcast_to(x, len(areas)) for x in (low, high)], float)
 

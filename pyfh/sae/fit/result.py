@@ -22,6 +22,7 @@ from pyfh.sae.fit.naming import area_names, relabelled
 from pyfh.sae.fit.publish import MAX_CV, check_arguments, shielded, with_rounded
 from pyfh.sae.fit.rounding import Unit, controlled, units_of
 from pyfh.sae.fit.settings import description, quantity, settings
+from pyfh.sae.fit.wholes import unit_sums
 from pyfh.sae.inputs.columns import Codes, Column, Mask
 from pyfh.sae.inputs.panel import areas_of
 from pyfh.sae.region.constraints import Totals
@@ -326,7 +327,7 @@ class AreaResult(Displayed):
         """
         check_arguments(max_cv, round_to)
         table, columns = self.estimates(level), self.spec.columns
-        values, held = table["estimate"].to_numpy(), self._held()
+        values, held = table["estimate"].to_numpy(), self._held() + unit_sums(self.spec)
         confidential = self._confidential(disclosure.certain(table))
         units = np.zeros(len(values)) if round_to is None else units_of(round_to, values)
         most = columns.numbers(np.inf if at_most is None else at_most, "at_most", infinite=True)

@@ -27,6 +27,7 @@ from pyfh.sae.fit.groups import is_mean, populations
 from pyfh.sae.fit.result import estimate_columns
 from pyfh.sae.fit.settings import quantity
 from pyfh.sae.fit.sums import Summable
+from pyfh.sae.fit.wholes import categories, completed, unit_sums
 from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask
 from pyfh.sae.inputs.panel import Stacked, cell_name
 from pyfh.sae.region.constraints import ROUNDING
@@ -71,7 +72,9 @@ class Fit(Summable, Posterior):
         With times or responses θ is by ``cell``, which has those and the area as coordinates.
         """
         dataset, labels = super().draws, self.spec.areas.labels
-        names = ["area", "response" if isinstance(self.spec.columns, Stacked) else "time"]
+        names = ["area", "time", "response"]
+        if isinstance(self.spec.columns, Stacked):
+            names[labels.nlevels - 1] = "response"
         levels = {
             n: ("cell", labels.get_level_values(k).to_numpy())
             for k, n in enumerate(names[: labels.nlevels])
@@ -198,8 +201,8 @@ class Fit(Summable, Posterior):
             "Correct the bounds of the benchmark.",
         )
         # A model's total with an error is data, which it has used already.
-        sets = [totals for totals in self.spec.region.sets if totals.binding]
-        sets += map(totals_of, standing(records))
+        sets = unit_sums(self.spec) + [x for x in self.spec.region.sets if x.binding]
+        sets += [completed(self.spec, totals_of(x)) for x in standing(records)]
         rng = np.random.default_rng([info["seed"], len(records)])
         theta = benchmarking.adjust(theta, sets, records[-1]["method"], fixed, [lower, upper], rng)
         return self._with(self.arrays | {"theta": theta}, info)
@@ -260,6 +263,8 @@ class Fit(Summable, Posterior):
             else {"statistic": "total"}
         )
         columns = derivation.columns_of_groups(spec.columns, groups)
+        if average and categories(spec, given):
+            kind["statistic"] = "shares"
         arguments = traits | kind | {"derived": quantity(spec), "bounded": self._never_negative()}
         return Derived.of([self], derivation.sources_of(self), columns, {"theta": theta}, arguments)
 

@@ -26,12 +26,14 @@ class Figures(NamedTuple):
     """One quantity, by area, as it counts in a sum.
 
     ``empty`` areas are known to be zero, and ``known`` totals are public whatever is withheld.
+    With shares, each run of so many ``categories`` is one whole.
     """
 
     values: Array
     units: Array
     empty: Mask
     known: Sequence[Totals]
+    categories: int = 0
 
 
 def complemented(
@@ -108,6 +110,10 @@ class _Table:
             *map(self.members, around),
             np.flatnonzero(self.block_of == self.block_of[own[0]]),
         ]
+        if count := self.figures.categories:  # One share can move only against another.
+            scopes = [
+                np.add.outer(count * np.unique(x // count), range(count)).ravel() for x in scopes
+            ]
         scopes = sorted({np.sort(x).tobytes(): x for x in scopes}.values(), key=len)
         signs = (1, -1) if self.share[cell] == PROTECTION else (-1, 1)
         self.safe[cell] = True

@@ -47,7 +47,7 @@ class Panel(Columns):
         kind = getattr(data.array(time) if isinstance(time, str) else time, "dtype", None)
         if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
             slots = Groups(slots.codes, slots.labels.astype(kind))
-        labels = _pairs(areas, slots, "area", "time")
+        labels = _crossed(_named(areas, "area"), _named(slots, "time"))
         if not labels.is_unique:
             raise InputError(
                 f"Area {listing(map(cell_name, labels[labels.duplicated()].unique()))} appears "
@@ -80,12 +80,19 @@ class Panel(Columns):
         within = super().groups(value, argument)
         if argument != "by":
             return within
-        slots = self.slot.labels.rename(self.labels.names[1])
-        if value is None or np.array_equal(within.codes, self.slot.codes):
-            return Crossed(self.slot.codes, slots, within)
-        pairs = _pairs(within, self.slot, "group", str(slots.name))
-        codes = pd.factorize(within.codes * len(slots) + self.slot.codes)[0]
-        return Crossed(codes, pairs[~pairs.duplicated()], within)
+        parts = self.apart
+        if value is not None and not any(np.array_equal(within.codes, x.codes) for x in parts):
+            parts = [_named(within, "group"), *parts]
+        if len(parts) == 1:
+            return Crossed(parts[0].codes, parts[0].labels, within)
+        cells = np.ravel_multi_index([x.codes for x in parts], [len(x) for x in parts])
+        labels = _crossed(*parts)
+        return Crossed(pd.factorize(cells)[0], labels[~labels.duplicated()], within)
+
+    @property
+    def apart(self) -> list[Groups]:
+        """The times, the responses, or both."""
+        return [Groups(self.slot.codes, self.slot.labels.rename(self.labels.names[-1]))]
 
     def totals(self, value: Any, groups: Groups, argument: str) -> Array:
         """NaN for the groups of a slot that is given no amount at all."""
@@ -111,7 +118,8 @@ class Panel(Columns):
             return super().totals(value, groups, argument)
         else:
             repeated = self.numbers(value, argument)
-        none = (self.slot.sums(~np.isnan(repeated)) == 0)[self.slot.codes]
+        slots = self.groups(None, "by")
+        none = (slots.sums(~np.isnan(repeated)) == 0)[slots.codes]
         none &= not none.all()
         amounts = super().totals(np.where(none, 0, repeated), groups, argument)
         return np.where(groups.sums(none) > 0, np.nan, amounts)
@@ -119,18 +127,32 @@ class Panel(Columns):
 
 @dataclass(frozen=True, kw_only=True)
 class Stacked(Panel):
-    """Several responses: each row of the ``wide`` table, once for each."""
+    """Several responses: each row of the ``wide`` table, which may be a panel, once for each."""
 
     wide: Columns
 
     @classmethod
     def of_responses(cls, wide: Columns, responses: list[str]) -> "Stacked":
-        area, slot = np.divmod(np.arange(len(wide.labels) * len(responses)), len(responses))
-        areas, slots = Groups(area, wide.labels), Groups(slot, pd.Index(responses, name=RESPONSE))
+        row, slot = np.divmod(np.arange(len(wide.labels) * len(responses)), len(responses))
+        areas, slots = areas_of(wide), Groups(slot, pd.Index(responses, name=RESPONSE))
+        levels = [_named(Groups(row, labels), "area") for labels in naming(wide).values()]
         return cls(
-            _pairs(areas, slots, "area", RESPONSE), None, wide.sheet, wide.read, area=areas,
-            slot=slots, steps=np.arange(len(responses)), wide=wide,
+            _crossed(*levels, slots), None, wide.sheet, wide.read,
+            area=Groups(areas.codes[row], areas.labels), slot=slots,
+            steps=np.arange(len(responses)), wide=wide,
         )  # fmt: skip
+
+    @property
+    def apart(self) -> list[Groups]:
+        times = self.wide.apart if isinstance(self.wide, Panel) else []
+        return [*(Groups(x.codes.repeat(len(self.slot)), x.labels) for x in times), self.slot]
+
+    def of_rows(self, groups: Groups) -> Groups:
+        """The groups of the wide table's rows, from those that ``by`` makes of the cells."""
+        codes, first = pd.factorize(groups.codes[:: len(self.slot)])
+        if not isinstance(groups.labels, pd.MultiIndex):
+            return Groups.single(len(codes))
+        return Groups(codes, groups.labels.droplevel(-1)[first])
 
     def each(self, value: Any, argument: str) -> list[Any] | None:
         """Each response's own value, if this is a mapping by response or a list of columns."""
@@ -158,8 +180,7 @@ class Stacked(Panel):
 
     def totals(self, value: Any, groups: Groups, argument: str) -> Array:
         if (each := self.each(value, argument)) is not None:
-            assert isinstance(groups, Crossed)
-            within = Groups(groups.within.codes[:: len(each)], groups.within.labels)
+            within = self.of_rows(groups)
             amounts = [
                 np.full(len(within), np.nan) if x is None else self.wide.totals(x, within, argument)
                 for x in each
@@ -189,12 +210,14 @@ def read_columns(
 
 def naming(columns: Columns) -> dict[str, Any]:
     """The ``area`` and ``time`` that give these rows their labels again."""
-    if isinstance(columns, Stacked):
-        return {"area": columns.wide.labels}
-    if columns.labels.nlevels == 1:
-        return {"area": columns.labels}
-    levels = [columns.labels.get_level_values(k) for k in range(columns.labels.nlevels)]
+    labels = rows_of(columns).labels
+    levels = map(labels.get_level_values, range(labels.nlevels))
     return dict(zip(("area", "time"), levels, strict=False))
+
+
+def rows_of(columns: Columns) -> Columns:
+    """The table's rows, each of which may have several responses."""
+    return columns.wide if isinstance(columns, Stacked) else columns
 
 
 def areas_of(columns: Columns) -> Groups:
@@ -205,11 +228,14 @@ def areas_of(columns: Columns) -> Groups:
 
 
 def cell_name(label: object) -> str:
-    return f"{label[0]} ({label[1]})" if isinstance(label, tuple) else str(label)
+    if not isinstance(label, tuple):
+        return str(label)
+    return f"{label[0]} ({', '.join(map(str, label[1:]))})"
 
 
-def _pairs(first: Groups, second: Groups, *names: str) -> pd.MultiIndex:
-    return pd.MultiIndex.from_arrays(
-        [first.labels[first.codes], second.labels[second.codes]],
-        names=[first.labels.name or names[0], second.labels.name or names[1]],
-    )
+def _named(groups: Groups, name: str) -> Groups:
+    return Groups(groups.codes, groups.labels.rename(groups.labels.name or name))
+
+
+def _crossed(*levels: Groups) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays([x.labels[x.codes] for x in levels])

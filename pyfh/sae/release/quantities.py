@@ -17,7 +17,9 @@ from pyfh.sae.fit.publish import with_rounded
 from pyfh.sae.fit.rounding import Unit, controlled, tidy, units_of
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.fit.suppression import Figures
+from pyfh.sae.fit.wholes import categories, unit_sums
 from pyfh.sae.inputs.columns import Column, Columns, Groups, Mask
+from pyfh.sae.region.constraints import Totals
 
 # How many draws are summed at once.
 _BLOCK = 250
@@ -71,7 +73,7 @@ class Quantity:
                 groups=Groups(x.groups.codes[order], x.groups.labels),
                 given_weights=x.given_weights[order],
             )
-            for x in fit._held()
+            for x in fit._held() + unit_sums(spec)
         ]
         self.weights = None if weights is None else columns.weights(weights)
         if weights is None:
@@ -82,7 +84,7 @@ class Quantity:
                 is_mean(spec) or "indicator" in spec.arguments or (fit._range()[1] == 1).all()
             ):
                 self.weights = np.full(len(self.values), np.nan)
-        self.name = name
+        self.name, self.categories = name, categories(spec)
 
     def require_summable(self) -> None:
         if self.weights is not None and np.isnan(self.weights).any():
@@ -110,7 +112,8 @@ class Quantity:
         weights = np.ones(len(self.values)) if self.weights is None else self.weights
         zero = disclosure.certain(self.table) & (self.values == 0) & ~confidential
         units = self.units(self.values)
-        return Figures(weights * self.rounded, weights * units, zero | (weights == 0), self.known)
+        empty = zero | (weights == 0)
+        return Figures(weights * self.rounded, weights * units, empty, self.known, self.categories)
 
     def summed(self, rows: Any) -> tuple[Array, Array, Array]:
         """The draws, the estimates and the rounded estimates of these sums, or of the areas."""
@@ -129,10 +132,22 @@ class Quantity:
                 ours[start : start + _BLOCK] = theirs[start : start + _BLOCK] @ rows.T
         values, rounded = rows @ self.values, rows @ self.rounded
         if self.unit is not None and self.weights is not None:
-            rounded = np.round(values / self.units(values)) * self.units(values)
+            rounded = self._averages_rounded(values)
         if self.unit is not None:
             rounded = tidy(rounded, self.units(np.r_[values, self.values]))
         return draws, values, rounded
+
+    def _averages_rounded(self, values: Array) -> Array:
+        """Each to its nearest multiple, except that the shares of one group still add up to one."""
+        units, endless = self.units(values), np.full(len(values), np.inf)
+        if not self.categories or len(values) % self.categories:
+            return np.round(values / units) * units
+        codes = np.arange(len(values)) // self.categories
+        groups = Groups(codes, pd.RangeIndex(codes[-1] + 1))
+        # The rows of "Other counties" have other areas for each category, and make no whole.
+        ones = np.where(np.isclose(groups.sums(values), 1, rtol=1e-8), 1, np.nan)
+        wholes = Totals(groups, np.ones(len(values)), ones, True)
+        return controlled(values, units, np.array([-endless, endless]), endless, [wholes])
 
     def of(self, rows: Any) -> pd.DataFrame:
         """The figures of these sums, or of the areas."""

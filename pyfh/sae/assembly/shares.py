@@ -1,0 +1,209 @@
+"""``statistic="shares"``: a binomial model for each category, among the units that are left.
+
+The rarest category comes first, so the order in the formula plays no part. Each step then keeps
+most of the sample, and a small share is not the product of several uncertain factors.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pyfh.errors import InputError, listing
+from pyfh.posterior import Array
+from pyfh.sae.assembly.moderation import sampled_share
+from pyfh.sae.assembly.spec import assemble
+from pyfh.sae.assembly.table import MEASURES, Table
+from pyfh.sae.assembly.vetting import vet
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.engines.shares import Shares
+from pyfh.sae.inputs.columns import Columns, Mask
+from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.panel import Stacked
+from pyfh.sae.parts.links import Logit
+from pyfh.sae.region.constraints import Constraints
+from pyfh.sae.registry import Options
+from pyfh.sae.spec import Spec, open_region
+
+# What rounding to whole percentages can take from a share, or add to it.
+_ROUNDING = 0.005
+
+
+def assemble_shares(
+    formula: str | None,
+    columns: Columns,
+    directs: Mapping[str, Array],
+    design: Design,
+    constraints: Constraints | None,
+    options: Options,
+) -> Shares:
+    """Inside, arrays have a row for each category."""
+    names = list(directs)
+    if len(names) < 2:
+        raise InputError(
+            "statistic='shares' needs every category before the ~, as in 'employed + unemployed + "
+            "inactive ~ x'. For one category, use statistic='proportion'."
+        )
+    if constraints:
+        raise InputError(
+            "Shares take their totals and bounds after the fit: leave constraints= out, and give "
+            "them to benchmark(), which keeps each area's sum at one."
+        )
+    cells = Stacked.of_responses(columns, names)
+    tables = _tables(cells, directs, design, options)
+    se = np.array([table.se for table in tables])
+    sampled = np.any([table.sampled for table in tables], axis=0)
+    exact = np.all([table.exact for table in tables], axis=0)
+    direct, sampled = _shares(columns, np.array(list(directs.values())), sampled, options)
+    whole = Table(columns, direct[0], se[0], None, design, tables[0].effect_scale, sampled, exact)
+    size, population = whole.sizes(options)
+    if size is None and (population is not None or tables[0].source is None):
+        raise InputError("statistic='shares' needs size= here: each area's sample size.")
+    share = np.where(sampled, direct, 0)
+    trials = _implied_size(whole, share, se) if size is None else size
+    trials = np.where(exact, np.maximum(trials, max(trials.max(), 1)), trials)
+
+    pooled = (share * trials).sum(axis=1)
+    order = sorted(range(len(names)), key=lambda k: (pooled[k], names[k]))
+    if absent := [name for name, found in zip(names, pooled, strict=True) if not found]:
+        raise InputError(
+            f"No sampled unit is in {listing(absent)}. Leave that category out, or pool the table "
+            "with other years or groups."
+        )
+    # The steps model the chances, which a finite population's correction does not concern.
+    errors = se / np.sqrt(1 - sampled_share(trials, population))
+    steps = {}
+    for place, k in enumerate(order[:-1]):
+        rest = share[order[place:]].sum(axis=0)
+        with np.errstate(all="ignore"):
+            # The error that a share of the rest has, with its category's design effect.
+            error = errors[k] * np.sqrt((rest - share[k]) / (rest**3 * np.abs(1 - share[k])))
+            ratio = share[k] / rest
+        own = dict.fromkeys([*MEASURES, "zero_se", "population"]) | {"statistic": "proportion"}
+        own |= {"size": trials * rest, "se": tables[k].source and np.nan_to_num(error, posinf=0)}
+        steps[names[k]] = _step(names[k], columns, ratio, design, {**options, **own})
+
+    first = next(iter(steps.values()))
+    arguments = first.arguments | {
+        "formula": formula,
+        "statistic": "shares",
+        "y": dict(zip(names, direct, strict=True)),
+        "se": tables[0].source and dict(zip(names, se, strict=True)),
+        "size": size,
+        "population": population,
+        "zero_se": options["zero_se"],
+        "prior": options["prior"],
+    }
+    counted = exact * 1.0
+    if size is not None and population is not None:
+        counted = np.where(exact | (size > population * (1 - 1e-9)), 1, size / population)
+    areas = _areas(cells, steps, direct, se, np.where(sampled, trials, np.nan), counted, population)
+    return Shares(
+        cells, areas, (), open_region(areas), first.scaled, first.prior, arguments,
+        steps=steps, last=names[order[-1]],
+    )  # fmt: skip
+
+
+def _tables(
+    cells: Stacked, directs: Mapping[str, Array], design: Design, options: Options
+) -> list[Table]:
+    each = [dict(options) for _ in directs]
+    for kind in MEASURES:
+        values = cells.each(options[kind], kind) or [None] * len(each)
+        if options[kind] is not None and any(value is None for value in values):
+            raise InputError(
+                f"Give {kind}= for each category, as a list of columns in the order "
+                f"{listing(map(repr, directs), 20)}, or as a mapping."
+            )
+        for own, value in zip(each, values, strict=True):
+            own[kind] = value
+    pairs = zip(directs.values(), each, strict=True)
+    return [Table.read(cells.wide, direct, design, own) for direct, own in pairs]
+
+
+def _shares(columns: Columns, given: Array, sampled: Mask, options: Options) -> tuple[Array, Mask]:
+    """The direct shares, from shares or from the sample's counts; and the areas that have any."""
+    blanks = np.isnan(given).sum(axis=0)
+    columns.refuse(
+        (blanks > 0) & (blanks < len(given)),
+        "Some categories are blank and others not",
+        "Write 0 for a category with no one in it, or blank them all to have the area predicted.",
+    )
+    columns.refuse(given.min(axis=0) < 0, "A share is negative", "Correct it.")
+    # Sorted, so that not even the rounding depends on the order of the categories.
+    sums = np.sort(given, axis=0).sum(axis=0)
+    size = columns.numbers(np.nan if options["size"] is None else options["size"], "size")
+    sampled = sampled & ~((sums == 0) & (size == 0))
+    counts = np.allclose(sums[sampled], size[sampled], rtol=1e-6)
+    if not counts or any(options[kind] is not None for kind in MEASURES):
+        wrong = sampled & (np.abs(sums - 1) > _ROUNDING * len(given) + 1e-9)
+        if wrong.any():
+            columns.fail(
+                wrong,
+                f"The shares add up to {sums[wrong][0]:,.6g}, or to another number than 1,",
+                "Name every category, with one for the rest. Divide percentages by 100, and "
+                "estimated totals by their sum; and their standard errors likewise. A sample's "
+                "counts must add up to size=, and take no standard errors.",
+            )
+    return given / np.where(np.abs(sums - 1) < 1e-12, 1, np.where(sums > 0, sums, np.nan)), sampled
+
+
+def _implied_size(table: Table, share: Array, se: Array) -> Array:
+    """The simple random sample whose variances would have the same sum as these."""
+    spread, variance = (np.sort(x, axis=0).sum(axis=0) for x in (share * (1 - share), se**2))
+    informed = table.noisy & (spread > 0) & (variance > 0)
+    table.columns.refuse(
+        table.noisy & ~informed,
+        "The standard errors do not tell the sample size",
+        "Give size=, each area's sample size.",
+    )
+    return np.divide(spread, variance, out=np.zeros(len(spread)), where=informed)
+
+
+def _step(name: str, columns: Columns, ratio: Array, design: Design, options: Options) -> Spec:
+    def build(options: Options, design: Design) -> Spec:
+        return assemble(None, columns, ratio, design, None, options)
+
+    try:
+        found = vet(build, options, columns, design)
+        if found.refusal:
+            raise InputError(found.refusal)
+    except InputError as error:
+        message = str(error).replace("statistic='proportion'", "statistic='shares'")
+        raise type(error)(f"For {name}: {message}") from None
+    return found.spec
+
+
+def _areas(
+    cells: Stacked,
+    steps: dict[str, Spec],
+    direct: Array,
+    se: Array,
+    trials: Array,
+    counted: Array,
+    population: Array | None,
+) -> Areas:
+    """``counted`` is the part of each area that is known, and ``trials`` NaN if it is unsampled."""
+    # A zero has no standard error of its own, so it takes that of half an event.
+    typical = np.clip(direct, 0.5 / (trials + 1), 1 - 0.5 / (trials + 1))
+    survey_se = np.where(se > 0, se, np.sqrt(typical * (1 - typical) * (1 - counted) / trials))
+    survey = np.where(np.isnan(trials), np.nan, direct)
+    by_row: dict[str, Any] = {
+        "direct": direct,
+        "direct_se": se,
+        "survey": survey,
+        "survey_se": survey_se,
+        "y": survey,
+        "se": survey_se,
+        "effect_scale": next(iter(steps.values())).areas.effect_scale,
+        "offset": 0.0,
+        "gain": 1.0,
+        "seen": counted * np.nan_to_num(survey),
+        "unseen": 1 - counted,
+    }
+    if population is not None:
+        by_row["units_left"] = population * (1 - counted)
+    by_cell: Any = {key: np.broadcast_to(x, direct.shape).T.ravel() for key, x in by_row.items()}
+    names = [f"{x}[{name}]" for name, step in steps.items() for x in step.areas.coefficients]
+    X = np.empty((len(cells.labels), 0))  # The steps have the regressions.
+    return Areas(cells.labels, X=X, coefficients=names, link=Logit(), **by_cell)
