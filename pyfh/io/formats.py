@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pyfh.errors import InputError, PyfhError, listing
+from pyfh.io.arrow import FEATHER, PARQUET
 from pyfh.io.cells import Cells, check_size
 from pyfh.io.delimited import read_delimited
 from pyfh.io.layout import take_header
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _R = (".rds", ".rda", ".rdata")
-_TYPED = (".dta", ".sas7bdat", ".xpt", ".sav", ".zsav", ".por", ".parquet", ".pq", *_R)
+_TYPED = (".dta", ".sas7bdat", ".xpt", ".sav", ".zsav", ".por", *PARQUET, *FEATHER, *_R)
 _UNREAD = (".xlsb", ".numbers", ".pdf", ".doc", ".docx", ".dbf", ".shp", ".7z", ".tar", ".pyfh")
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 _PACKED = (".gz", ".bz2", ".xz")

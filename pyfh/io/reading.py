@@ -1,9 +1,9 @@
 """Read a table as an agency saves it."""
 
-import os
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from io import TextIOBase
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,8 @@ from pyfh.io.columns import find_column, match_column, respell
 from pyfh.io.formats import Request, load_cells
 from pyfh.io.joining import join_by_area
 from pyfh.io.numbers import SENTINELS, NumberReader
-from pyfh.io.writing import FORMULA, PathLike
+from pyfh.io.sources import Source, is_source, on_disk
+from pyfh.io.writing import FORMULA
 
 _CODE_NAME = re.compile(
     r"(?i)(.*[\W_])?(id|code|ansi)|.*(fips|geo_?id)\d*|(state|county)fp\d*"
@@ -38,10 +39,10 @@ _CODE_NAME = re.compile(
 
 
 def read_table(
-    path: PathLike,
+    path: Source,
     *,
     area: str | None = None,
-    join: PathLike | Iterable[PathLike] = (),
+    join: Source | Iterable[Source] = (),
     add_areas: bool = False,
     text: Collection[str] = (),
     numbers: Collection[str] = (),
@@ -54,8 +55,9 @@ def read_table(
     leave_out: Collection[str] = (),
     keep_totals: bool = False,
 ) -> pd.DataFrame:
-    """Read a table from text, a workbook, Stata, SAS, SPSS, R, Parquet or JSON, zipped or not.
+    """Read a table from text, a workbook, Stata, SAS, SPSS, R, Parquet, Feather or JSON.
 
+    It may be zipped, or an open file. The shapes of a GeoParquet file are left out.
     Titles, totals and notes are left out, with a warning that names them. Codes stay text.
 
     Parameters
@@ -88,21 +90,24 @@ def read_table(
     separator = "\t" if separator in ("tab", r"\t") else separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f'separator must be one character or "tab", not {separator!r}')
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"read_table takes the path of a file, not a {type(path).__name__}")
     if pd.api.types.is_list_like(area):
         raise InputError("area= takes one column: give a code that no two areas share")
     text, numbers, missing, each, leave_out = map(_names, (text, numbers, missing, each, leave_out))
     reader = _Reader(area, text, numbers, missing, decimal, each, leave_out, keep_totals)
-    table = reader.read(Path(path).expanduser(), sheet, separator, encoding)
+    with on_disk(path) as first:
+        # Text from an open file has been decoded already.
+        table = reader.read(
+            first, sheet, separator, None if isinstance(path, TextIOBase) else encoding
+        )
     if area is not None:
         find_column(table, area)
-    for name in [join] if isinstance(join, str | os.PathLike) else join or ():
+    joined: Any = [join] if is_source(join) else join or ()
+    for name in joined:
         if area is None and match_column(table.columns, "area") is None:
             raise InputError("to join files, name the column they share with area= (--area)")
         key = area or find_column(table, "area")
-        other = Path(name).expanduser()
-        more = replace(reader, area=key).read(other)
+        with on_disk(name) as other:
+            more = replace(reader, area=key).read(other)
         table = join_by_area(table, more, key, other, add_areas)
     if absent := [name for name in leave_out if name not in reader.found]:
         raise InputError(f"there is no row {listing(map(repr, absent))} to leave out")

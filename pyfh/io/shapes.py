@@ -1,6 +1,5 @@
 """Read a map, name its shapes as the areas are named, and find the shapes that touch."""
 
-import os
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,10 +12,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import InputError, TooLargeError, listing
+from pyfh.errors import InputError, TooLargeError, listing, warn
+from pyfh.io.arrow import FEATHER, PARQUET
 from pyfh.io.codes import code_text, match_codes
 from pyfh.io.columns import plain
 from pyfh.io.documents import read_json
+from pyfh.io.sources import Source, is_source, on_disk
 
 
 class Geographic(Protocol):
@@ -24,7 +25,7 @@ class Geographic(Protocol):
     def __geo_interface__(self) -> Mapping[str, Any]: ...
 
 
-MapSource = str | os.PathLike[str] | Mapping[str, Any] | Geographic
+MapSource = Source | Mapping[str, Any] | Geographic
 
 MOST_MB = 500
 _THROUGH_GDAL = (".shp", ".gpkg", ".zip")
@@ -87,15 +88,46 @@ class _Layer(NamedTuple):
     name: str
     properties: dict[str, list[Any]]
     geometries: list[Any] | np.ndarray
+    crs: Any
 
 
 def read_shapes(source: MapSource, key: str | None = None, *, wanted: Iterable[object]) -> Shapes:
-    """The polygons of GeoJSON, TopoJSON, a shapefile, a GeoPackage or a ``__geo_interface__``.
+    """The polygons of GeoJSON, TopoJSON, a shapefile, a GeoPackage, GeoParquet or a GeoDataFrame.
 
     ``key`` is the property that names them; by default, the one that matches most of the
     ``wanted`` areas. A shape that matches an area is named ``str(area)``, whatever its spelling.
     Shapes that match none are kept.
     """
+    return _read(source, key, wanted)[0]
+
+
+def joined(table: pd.DataFrame, source: MapSource, key: str | None) -> Any:
+    """A GeoDataFrame of the table's rows, each with its area's shape and the map's properties."""
+    geopandas, shapely = (_library(x, "A GeoDataFrame") for x in ("geopandas", "shapely"))
+    areas = table.index.get_level_values(0)
+    _, layer, labels = _read(source, key, areas)
+    shapes = layer.geometries
+    if isinstance(shapes, np.ndarray):
+        shapes = shapely.from_wkb(shapes, on_invalid="fix")
+    else:
+        shapes = [shape and shapely.geometry.shape(shape) for shape in shapes]
+    features = pd.DataFrame(layer.properties).dropna(axis=1, how="all")
+    features = features.drop(columns=[*table, *table.index.names, "geometry"], errors="ignore")
+    features = features.assign(geometry=shapes).set_axis(labels).dropna(subset="geometry")
+    once, names = features[~features.index.duplicated()], pd.Index(list(map(str, areas)))
+    for name in features.index[features.index.duplicated()].intersection(names):  # Islands.
+        parts = features["geometry"][name].to_numpy()
+        once.loc[name, "geometry"] = shapely.union_all(shapely.make_valid(parts))
+    if len(absent := names.difference(once.index, sort=False)):
+        warn(f"The map has no shape for {listing(absent)}, whose geometry is left empty.")
+    both = pd.concat([table, once.reindex(names).set_axis(table.index)], axis=1)
+    return geopandas.GeoDataFrame(both, geometry="geometry", crs=layer.crs)
+
+
+def _read(
+    source: MapSource, key: str | None, wanted: Iterable[object]
+) -> tuple[Shapes, _Layer, list[str | None]]:
+    """With the layer that the shapes are from, and the name of each of its features."""
     areas = list(dict.fromkeys(wanted))
     layer, key, labels = _match(_layers(source), areas, key, getattr(wanted, "name", None))
     geometries = layer.geometries
@@ -108,14 +140,7 @@ def read_shapes(source: MapSource, key: str | None = None, *, wanted: Iterable[o
         raise InputError("The map has no Polygon or MultiPolygon for the areas.")
     shapes = Shapes(names.tolist(), owners, points, rings, polygons, key)
     _refuse_namesakes(shapes, features, layer, set(map(str, areas)))
-    return shapes
-
-
-def touching(
-    source: MapSource, key: str | None = None, *, wanted: Iterable[object]
-) -> list[tuple[str, str]]:
-    """Queen contiguity among all of a map's shapes, named as by `read_shapes`."""
-    return read_shapes(source, key, wanted=wanted).touching()
+    return shapes, layer, labels
 
 
 def _library(name: str, job: str) -> Any:
@@ -127,14 +152,16 @@ def _library(name: str, job: str) -> Any:
 
 def _layers(source: MapSource) -> list[_Layer]:
     content: Any = getattr(source, "__geo_interface__", source)
-    if isinstance(content, str | os.PathLike):
-        path = Path(content).expanduser()
-        if path.suffix.lower() in _THROUGH_GDAL:
-            return _gdal_layers(path)
-        kind = "GeoJSON, a shapefile (.shp or .zip) or a GeoPackage (.gpkg)"
-        content = read_json(path, kind, MOST_MB, "simplify its shapes")
-        if isinstance(content, Mapping) and content.get("type") == "Topology":
-            return _gdal_layers(path)
+    if is_source(content):
+        with on_disk(content) as path:
+            if path.suffix.lower() in _THROUGH_GDAL:
+                return _gdal_layers(path)
+            if path.suffix.lower() in (*PARQUET, *FEATHER):
+                return _arrow_layers(path)
+            kind = "GeoJSON, GeoParquet, a shapefile (.shp or .zip) or a GeoPackage (.gpkg)"
+            content = read_json(path, kind, MOST_MB, "simplify its shapes")
+            if isinstance(content, Mapping) and content.get("type") == "Topology":
+                return _gdal_layers(path)
     features = content.get("features") if isinstance(content, Mapping) else None
     if not isinstance(features, list | tuple) or not all(
         isinstance(feature, Mapping) and isinstance(feature.get("properties") or {}, Mapping)
@@ -149,8 +176,24 @@ def _layers(source: MapSource) -> list[_Layer]:
     properties = {own: [feature.get("id") for feature in features]}
     properties |= {str(name): [row.get(name) for row in given] for name in names}
     geometries = [feature.get("geometry") for feature in features]
-    binary = any(isinstance(geometry, bytes) for geometry in geometries)  # As from R's sf.
-    return [_Layer("", properties, np.array(geometries, object) if binary else geometries)]
+    if any(isinstance(geometry, bytes) for geometry in geometries):  # As from R's sf.
+        return [_Layer("", properties, np.array(geometries, object), None)]
+    # GeoJSON is in degrees, unless it is of the older kind that names its system.
+    crs = (content.get("crs") or {}).get("properties", {}).get("name", "EPSG:4326")
+    return [_Layer("", properties, geometries, getattr(source, "crs", crs))]
+
+
+def _arrow_layers(path: Path) -> list[_Layer]:
+    geopandas, [place] = _library("geopandas", f"Reading {path.name}"), _datasets(path)
+    read = geopandas.read_parquet if path.suffix.lower() in PARQUET else geopandas.read_feather
+    try:
+        table = read(place)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as a map. ({error})") from error
+    table = table.reset_index(drop=table.index.names == [None], allow_duplicates=True)
+    properties = table.select_dtypes(exclude="geometry").astype(object)
+    columns = properties.where(properties.notna(), None).to_dict("list")
+    return [_Layer("", columns, table.geometry.force_2d().to_wkb().to_numpy(), table.crs)]
 
 
 def _datasets(path: Path) -> list[str]:
@@ -182,7 +225,7 @@ def _gdal_layers(path: Path) -> list[_Layer]:
             for name in [name for name, kind in pyogrio.list_layers(place) if kind is not None]:
                 about, _, shapes, fields = pyogrio.raw.read(place, layer=name, force_2d=True)
                 columns = zip(about["fields"], (field.tolist() for field in fields), strict=True)
-                layers.append(_Layer(name, dict(columns), shapes))
+                layers.append(_Layer(name, dict(columns), shapes, about["crs"]))
     except (*unreadable, OSError, UnicodeError) as error:
         raise InputError(
             f"Cannot read {path} as a map. It may be damaged, and a shapefile needs its .shx, .dbf "

@@ -1,4 +1,4 @@
-"""Read the formats that say what type each column has: Stata, SAS, SPSS, R and Parquet."""
+"""Read the formats that say what type each column has: Stata, SAS, SPSS, R, Parquet and Feather."""
 
 import warnings
 from pathlib import Path
@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from pyfh.errors import InputError, TooLargeError, listing
 from pyfh.io import rvalues
+from pyfh.io.arrow import FEATHER, PARQUET, read_arrow
 from pyfh.io.cells import TEXT, Cells, arrow, check_size, clean, tidy
 from pyfh.io.columns import distinct
 
@@ -30,7 +29,7 @@ def read_typed(path: Path, name: str | None, encoding: str | None) -> Cells:
     if suffix in _READSTAT:
         frame = _readstat(path, encoding)
     else:
-        frame = _parquet(path) if suffix in (".parquet", ".pq") else _r(path, name, encoding)
+        frame = read_arrow(path) if suffix in (*PARQUET, *FEATHER) else _r(path, name, encoding)
     check_size(path.name, rows=len(frame), columns=frame.shape[1])
     numbered = frame.index.names == [None] and frame.index.dtype.kind in "iu"
     frame = frame.reset_index(drop=numbered, allow_duplicates=True)
@@ -79,22 +78,6 @@ def _readstat(path: Path, encoding: str | None) -> pd.DataFrame:
             frame[f"{name}_label"] = frame[name].map(labels)
     singles = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
     return frame.astype({name: np.float32 for name in singles if frame[name].dtype.kind == "f"})
-
-
-def _parquet(path: Path) -> pd.DataFrame:
-    from pyarrow.parquet import ParquetFile, read_metadata
-
-    about = read_metadata(path)
-    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-    check_size(path.name, size=size, rows=about.num_rows, columns=about.num_columns)
-    # A long text is stored once, however many rows have it: measure it before it is repeated.
-    texts = [c.path for c in about.schema if c.physical_type == "BYTE_ARRAY" and c.path == c.name]
-    with ParquetFile(path, read_dictionary=texts) as file:
-        for column in file.read(texts).columns:
-            for chunk in column.chunks if pa.types.is_dictionary(column.type) else ():
-                size += pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
-    check_size(f"{path.name}, unpacked,", size=size)
-    return pd.read_parquet(path)
 
 
 def read_r(path: Path, encoding: str | None) -> Any:

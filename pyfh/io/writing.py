@@ -15,10 +15,11 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, TooLargeError
+from pyfh.io.frames import takes_tables
 
 PathLike = str | os.PathLike[str]
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".feather")
 EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 # What a spreadsheet would run as a formula. A signed number is harmless.
 FORMULA = r"\s*(?:[=@]|[+-].*[^\d.])"
@@ -64,12 +65,13 @@ def atomic_write(path: PathLike, durable: bool = True) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+@takes_tables
 def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) -> None:
-    """Write a table as CSV, TSV, Excel or Parquet, by the suffix of `path`.
+    """Write a table as CSV, TSV, Excel, Parquet or Feather, by the suffix of `path`.
 
     A named index becomes the first column. Several frames with the same columns are written one
-    after another; only Parquet holds them in memory together. Text that a spreadsheet would run,
-    such as ``=1+1``, is a text cell in Excel and takes a leading apostrophe in CSV.
+    after another; only the last two hold them in memory together. Text that a spreadsheet would
+    run, such as ``=1+1``, is a text cell in Excel and takes a leading apostrophe in CSV.
     """
     if not isinstance(table, Iterable) or isinstance(table, str | Mapping | np.ndarray):
         raise InputError("write_table takes a data frame, such as fit.estimates(), then a path")
@@ -81,8 +83,8 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) ->
         if suffix == ".xlsx":
             with _workbook(temporary) as book:
                 _write_sheet(parts, book.add_worksheet())
-        elif suffix == ".parquet":
-            _write_parquet(parts, temporary)
+        elif suffix in (".parquet", ".feather"):
+            _write_arrow(parts, temporary)
         else:
             with temporary.open("w", encoding="utf-8", newline="") as file:
                 _write_text(parts, file, "\t" if suffix == ".tsv" else ",")
@@ -130,9 +132,9 @@ def _write_text(parts: Iterable[pd.DataFrame], file: TextIO, separator: str) -> 
         )
 
 
-def _write_parquet(parts: Iterable[pd.DataFrame], path: Path) -> None:
+def _write_arrow(parts: Iterable[pd.DataFrame], path: Path) -> None:
     import pyarrow as pa
-    from pyarrow.parquet import write_table
+    from pyarrow import feather, parquet
 
     try:
         # A column that is empty in one part has its type from another.
@@ -140,9 +142,11 @@ def _write_parquet(parts: Iterable[pd.DataFrame], path: Path) -> None:
         whole = pa.concat_tables(tables, promote_options="permissive")
     except (ValueError, TypeError) as error:
         raise InputError(
-            f"Parquet needs one name and one type for each column ({error}): write a .csv file"
+            f"{path.suffix[1:].title()} needs one name and one type for each column ({error}): "
+            "write a .csv file"
         ) from error
-    write_table(whole.replace_schema_metadata(), path)
+    write = feather.write_feather if path.suffix.lower() == ".feather" else parquet.write_table
+    write(whole.replace_schema_metadata(), path)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pyfh._batches import run_each
 from pyfh._chains import Seed, whole_number
 from pyfh._schedule import Schedule
 from pyfh.errors import InputError, SamplingError, listing, warn
+from pyfh.io.frames import takes_tables
 from pyfh.phase import _fitting
 from pyfh.phase._arrays import Floats, Indices, padded
 from pyfh.phase.basis import Basis, as_model
@@ -34,6 +35,7 @@ _REFERENCES = ("r", "V", "R")
 _OBJECTS_FOR_PROCESSES = 100
 
 
+@takes_tables
 def fit_objects(
     table: pd.DataFrame,
     model: str | Basis = "HG1G2",
@@ -91,6 +93,7 @@ def fit_objects(
     return _results(curves, fitted.drop(failed), problems, reference)
 
 
+@takes_tables
 def sample_objects(
     table: pd.DataFrame,
     model: str | Basis = "HG1G2",

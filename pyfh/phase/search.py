@@ -10,6 +10,7 @@ import pandas as pd
 from pyfh import mcmc
 from pyfh._chains import Seed, seed_sequence, whole_number
 from pyfh.errors import InputError, TooLargeError, listing
+from pyfh.io.frames import takes_tables
 from pyfh.phase import _search
 from pyfh.phase._arrays import Floats, padded
 from pyfh.phase.basis import SLACK, SYSTEMS, Basis
@@ -74,6 +75,7 @@ class BasisSearch(Displayed):
         return ["On objects left out, the search did no better than the system it started from."]
 
 
+@takes_tables
 def search_basis(
     table: pd.DataFrame,
     system: str = "magnitude",

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyfh.errors import InputError, listing
+from pyfh.io.frames import takes_tables
 from pyfh.posterior import Array
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import derivation
@@ -133,6 +134,7 @@ def _aligned(term: Term, columns: Columns) -> Term:
     return _picked(term, columns, derivation.places(columns.labels, term.columns.labels))
 
 
+@takes_tables
 def combine(
     fits: Sequence[Fit] | Mapping[Any, Fit],
     each: str | Sequence[str] = "table",

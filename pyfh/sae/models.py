@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pyfh._chains import Seed
 from pyfh._schedule import Schedule
 from pyfh.errors import ConflictWarning, InputError, warn
+from pyfh.io.frames import takes_tables
 from pyfh.posterior import Array
 from pyfh.sae.assembly import totals
 from pyfh.sae.assembly.effects import with_terms
@@ -184,6 +185,7 @@ class FayHerriot(Model):
 
     written: Spec | InputError
 
+    @takes_tables
     def __init__(
         self,
         formula: str,
@@ -195,7 +197,7 @@ class FayHerriot(Model):
     ) -> None:
         if not isinstance(data, pd.DataFrame):
             raise InputError(
-                f"data must be a pandas DataFrame, not {type(data).__name__}. For a file use "
+                f"data must be a data frame, not {type(data).__name__}. For a file use "
                 "pyfh.read_table, and for arrays FayHerriot.from_arrays."
             )
         # Columns are looked up later too, and must not follow the caller's later edits.
@@ -252,6 +254,7 @@ class FayHerriot(Model):
         self._build_several(formula, cells, directs, design, constraints, settled_each, options)
 
     @classmethod
+    @takes_tables
     def from_arrays(
         cls,
         y: ArrayLike | Mapping[str, ArrayLike],

@@ -1,14 +1,14 @@
 """Open a saved fit."""
 
+import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pyfh import __version__
 from pyfh.errors import InputError, PyfhError, collected_warnings, warn
-from pyfh.io.writing import PathLike
+from pyfh.io.sources import Source, on_disk
 from pyfh.sae.assembly.table import ROUNDING_NOISE
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import archive
@@ -16,15 +16,16 @@ from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.models import FayHerriot
 
 
-def load(path: PathLike) -> AreaResult:
+def load(path: Source) -> AreaResult:
     """Open what ``fit.save`` wrote, in this release or an earlier one. Nothing in it is run."""
-    path = Path(path).expanduser()
     try:
-        return _rebuild(archive.read(path))
+        with on_disk(path) as file:
+            return _rebuild(archive.read(file))
     except (PyfhError, MemoryError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:  # zipfile, zlib, json and NumPy share no class for damage.
-        raise InputError(f"{path} is damaged, or is not a saved pyfh fit ({error}).") from error
+        name = path if isinstance(path, str | os.PathLike) else "The file"
+        raise InputError(f"{name} is damaged, or is not a saved pyfh fit ({error}).") from error
 
 
 def _model(stored: dict[str, Any]) -> Any:

@@ -10,10 +10,14 @@ import shapely
 
 from pyfh import InputError
 from pyfh.errors import TooLargeError
-from pyfh.io.shapes import read_shapes, touching
+from pyfh.io.shapes import read_shapes
 
 TOWNS = {"Łódź": (0, 0, 1, 1), "B": (1, 0, 2, 1), "C": (2, 1, 3, 2), "Isle": (5, 5, 6, 6)}
 PAIRS = [("Łódź", "B"), ("B", "C")]
+
+
+def touching(source, key=None, *, wanted):
+    return read_shapes(source, key, wanted=wanted).touching()
 
 
 def collection(named):

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyfh.errors import InputError, listing
+from pyfh.io.frames import takes_tables
 from pyfh.io.writing import write_table
 from pyfh.sae.batch.folder import Folder, Key
 from pyfh.sae.derived import combined
@@ -80,6 +81,7 @@ class Batch:
         """The areas' changes between the times that ``change=`` named."""
         return self._table("changes")
 
+    @takes_tables
     def combined(self, draws: int | None = None, zeros: pd.DataFrame | None = None) -> Derived:
         """All the groups as one fit, from those that ``save=`` kept: for a total, or a release.
 

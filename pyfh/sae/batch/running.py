@@ -19,6 +19,7 @@ from pyfh._chains import whole_number
 from pyfh.errors import InputError, listing, warn
 from pyfh.io.codes import match_codes
 from pyfh.io.columns import match_column, require_one_spelling
+from pyfh.io.frames import takes_tables
 from pyfh.io.writing import PathLike
 from pyfh.sae.batch.folder import Folder, Scratch, digest
 from pyfh.sae.batch.recipe import SAMPLE_ARGUMENTS, Recipe
@@ -37,6 +38,7 @@ from pyfh.sae.registry import FOR_RECORDS, OPTIONS, Kind
 _ROWS_TOGETHER = 1000
 
 
+@takes_tables
 def fit_many(
     formula: str,
     data: pd.DataFrame,
@@ -235,7 +237,7 @@ def _file_hash(source: str | Path) -> str:
 def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
     """Refuse at once what would make every group fail, or pair values with the wrong rows."""
     if not isinstance(data, pd.DataFrame) or data.empty:
-        raise InputError("data must be a pandas DataFrame with rows. For a file use read_table.")
+        raise InputError("data must be a data frame with rows. For a file use read_table.")
     known = {*OPTIONS, "constraints", "keep_totals"}
     if recipe.frames:
         from pyfh.sae.unit_level import UnitLevel

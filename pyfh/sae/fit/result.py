@@ -208,8 +208,8 @@ class AreaResult(Displayed):
     ) -> "Figure":
         """Map a column of ``estimates()`` or ``check().areas``; ``key`` is the areas' property.
 
-        ``geojson`` is any map: GeoJSON, a shapefile, a GeoPackage or a GeoDataFrame. A panel is
-        mapped at ``time``, by default the latest. Each response has its own map.
+        ``geojson`` is any map: GeoJSON, a shapefile, a GeoPackage, GeoParquet or a GeoDataFrame.
+        A panel is mapped at ``time``, by default the latest. Each response has its own map.
         """
         from pyfh.plots import maps, rows
 
@@ -221,6 +221,17 @@ class AreaResult(Displayed):
             shown, when = rows.at_time(part, time)
             titled[rows.subject(name, when)] = shown
         return maps.choropleth(titled, column, geojson, key)
+
+    def to_geodataframe(
+        self, geojson: "MapSource", key: str | None = None, table: pd.DataFrame | None = None
+    ) -> Any:
+        """``estimates()``, or a ``table`` such as ``publish()``, with the areas' shapes.
+
+        The map and ``key`` are as for ``plot_map``. It keeps the map's properties and projection.
+        """
+        from pyfh.io.shapes import joined
+
+        return joined(self.estimates() if table is None else table, geojson, key)
 
     def report(
         self,

@@ -12,7 +12,9 @@ import pandas as pd
 from scipy import sparse
 
 from pyfh.errors import InputError, listing
+from pyfh.io.arrow import geometry_columns
 from pyfh.io.codes import match_codes
+from pyfh.io.frames import as_pandas
 from pyfh.io.neighbours.graphs import GRAPHS, Links, read_graph
 from pyfh.sae.inputs.columns import Codes, Columns
 from pyfh.sae.inputs.pairs import KINDS, from_pairs
@@ -94,9 +96,9 @@ def as_table(weights: Any, labels: pd.Index) -> pd.DataFrame:
 def opened(source: Any) -> Any:
     """A file of pairs or of a matrix as its table. Anything else stays as it is."""
     if not isinstance(source, str | os.PathLike):
-        return source
+        return as_pandas(source)
     suffix = Path(source).suffix.lower()
-    if suffix in (*_MAPS, *GRAPHS):
+    if suffix in GRAPHS or _is_map(source):
         return source
     from pyfh.io import read_table
 
@@ -109,7 +111,8 @@ def opened(source: Any) -> Any:
 
 def _is_map(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
-        return Path(source).suffix.lower() in _MAPS
+        path = Path(source).expanduser()
+        return path.suffix.lower() in _MAPS or bool(geometry_columns(path))
     drawn = isinstance(source, Mapping) and isinstance(source.get("type"), str)
     return drawn or hasattr(source, "__geo_interface__")
 

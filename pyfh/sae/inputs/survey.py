@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pyfh.errors import InputError, listing
 from pyfh.io.codes import match_codes
 from pyfh.io.columns import find_column, require_one_spelling, respell
+from pyfh.io.frames import takes_tables
 from pyfh.io.numbers import truths
 from pyfh.sae.inputs import replicates as replication
 from pyfh.sae.inputs.missing import refuse_codes
@@ -26,6 +27,7 @@ _ROUNDING = 1e-13
 _NO_WEIGHT = (*range(-9, 0), -77, -88, -97, -98, -99, -999, -9999, -99999)
 
 
+@takes_tables
 def direct_estimates(
     records: pd.DataFrame,
     value: str | Sequence[str],
