@@ -1,7 +1,11 @@
 """Build the compiled kernels; everything else is declared in pyproject.toml."""
 
+import os
+import subprocess
 import sys
+import sysconfig
 from glob import glob
+from typing import Any
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -40,31 +44,71 @@ KERNELS = [
     "pyfh.phase.sampler._density",
 ]
 
+# Cython's support for memoryviews, compiled once. In every kernel, it was half of the build.
+SHARED = "pyfh._cython"
+
 # Without contraction, every instruction set rounds alike and gives the same draws.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
+# On Windows GCC aligns the stack to 16 bytes, but spills vectors as if to 32 or 64 (its bug 54412).
+UNALIGNED = "-Wa,-muse-unaligned-vector-move"
 
-setup(
-    options={"build_ext": {"parallel": True}},
-    ext_modules=cythonize(
-        [
-            Extension(
-                name,
-                [name.replace(".", "/") + ".pyx"],
-                include_dirs=["pyfh/_c"],
-                depends=sorted(glob("pyfh/_c/*.h")),
-                extra_compile_args=[] if sys.platform == "win32" else FLAGS,
-            )
-            for name in KERNELS
-        ],
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "initializedcheck": False,
-            "cdivision": True,
-            "auto_pickle": False,
-            "autotestdict": False,
-        },
-    ),
-)
+
+def has_mingw() -> bool:
+    """Whether this is x86-64 Windows, with a recent GCC for it on the PATH, as Rtools has."""
+    if sysconfig.get_platform() != "win-amd64":
+        return False
+    probe = ["gcc", UNALIGNED, "-x", "c", "-c", "-", "-o", os.devnull]
+    try:
+        return subprocess.run(probe, input=b"int x = __MINGW64__;", timeout=60).returncode == 0
+    except OSError:
+        return False
+
+
+def build() -> None:
+    options: dict[str, Any] = {"parallel": True}
+    settings: dict[str, Any] = {"extra_compile_args": FLAGS}
+    if has_mingw():
+        options["compiler"] = "mingw32"
+        settings = {
+            # Python's headers define MS_WIN64 for MSVC alone, before 3.12.
+            "extra_compile_args": [*FLAGS, UNALIGNED, "-fwrapv", "-DNDEBUG", "-DMS_WIN64="],
+            "extra_link_args": ["-static"],  # A wheel must not need GCC's own DLLs.
+        }
+    elif sys.platform == "win32":
+        # MSVC cannot compile one function for several instruction sets.
+        if os.environ.get("CIBUILDWHEEL"):
+            sys.exit("A wheel for Windows needs mingw-w64's gcc on the PATH, for the vector loops.")
+        settings = {}
+    kernels = [
+        Extension(
+            name,
+            [name.replace(".", "/") + ".pyx"],
+            include_dirs=["pyfh/_c"],
+            depends=sorted(glob("pyfh/_c/*.h")),
+            **settings,
+        )
+        for name in KERNELS
+    ]
+    setup(
+        options={"build_ext": options},
+        ext_modules=cythonize(
+            [*kernels, Extension(SHARED, ["build/cython/pyfh/_cython.c"], **settings)],
+            shared_utility_qualified_name=SHARED,
+            nthreads=min(os.cpu_count() or 1, 8),  # With more, starting them costs what they save.
+            build_dir="build/cython",
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": False,
+                "wraparound": False,
+                "initializedcheck": False,
+                "cdivision": True,
+                "auto_pickle": False,
+                "autotestdict": False,
+            },
+        ),
+    )
+
+
+# Cython's worker processes import this file.
+if __name__ == "__main__":
+    build()
