@@ -47,9 +47,14 @@ def seed_sequence(seed: Seed) -> np.random.SeedSequence:
 @cache
 def memory_size() -> float:
     """Bytes of memory on this machine, or in this container if that has less."""
-    sizes = [np.inf]
-    with suppress(AttributeError, ValueError):
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    if sys.platform == "win32":
+        import ctypes
+
+        # MEMORYSTATUSEX is eight words: its own size in bytes, then the physical memory's.
+        status = (ctypes.c_uint64 * 8)(64)
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     with suppress(OSError, ValueError):
         sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(sizes)

@@ -61,7 +61,8 @@ def run(command: Commands, arguments: Sequence[str] | None, name: str) -> None:
         warnings.simplefilter("always", PyfhWarning)
         warnings.showwarning = _print_warning
         try:
-            command(args=arguments, prog_name=name)
+            # On Windows click would turn --missing "*", or a formula's *, into names of files.
+            command(args=arguments, prog_name=name, windows_expand_args=False)
         except Exception as error:
             if _out_of_memory(error):
                 advice = "use fewer --draws, --chains or --jobs, or a smaller file"
