@@ -1,5 +1,10 @@
-"""Two real surveys: spending on milk, and school enrolment with floors and a state total."""
+"""A survey of schools with floors and a state total, and then a national map.
 
+The map and its report go into the folder that is named, by default build/demo.
+"""
+
+import sys
+from pathlib import Path
 from time import perf_counter
 
 import pandas as pd
@@ -11,15 +16,7 @@ from pyfh.sae.fit.sampled import Fit
 def timed(model: pyfh.FayHerriot) -> tuple[Fit, str]:
     start = perf_counter()
     fit = model.sample(seed=1)
-    return fit, f"Sampled in {1000 * (perf_counter() - start):,.1f} ms."
-
-
-def milk() -> None:
-    print("MILK: mean spending on fresh milk in 43 areas\n")
-    data = pyfh.datasets.milk()
-    model = pyfh.FayHerriot("direct_est ~ C(major_area)", data, se="std_error", area="small_area")
-    fit, time = timed(model)
-    print(fit.estimates().round(3).round({"cv": 1}).to_string(), fit, time, sep="\n\n")
+    return fit, f"Sampled in {perf_counter() - start:.2f} s."
 
 
 def score(truth: pd.Series, table: pd.DataFrame) -> dict[str, str]:
@@ -35,7 +32,7 @@ def score(truth: pd.Series, table: pd.DataFrame) -> dict[str, str]:
 
 
 def california() -> None:
-    print("\n\nCALIFORNIA: school enrolment in 57 counties, 17 with no sampled school")
+    print("\nCALIFORNIA: school enrolment in 57 counties, 17 with no sampled school")
     print("Each county enrols at least the students it tested, and the state total is known.\n")
     data = pyfh.datasets.california().set_index("county")
     truth, tested, total = data["true_enroll_total"], data["api_stu_total"], 3_811_472
@@ -56,7 +53,7 @@ def california() -> None:
     shown = (
         fit.estimates().drop(columns=["direct_se", "sd", "cv"]).assign(floor=tested, truth=truth)
     )
-    print(shown.to_string(float_format="{:,.0f}".format, na_rep=""), fit, time, sep="\n\n")
+    print(shown.to_string(float_format="{:,.0f}".format, na_rep="", max_rows=10), time, sep="\n")
 
     direct, margin = data["direct_enroll_total"], 1.96 * data["se_enroll_total"]
     tables = {
@@ -75,6 +72,36 @@ def california() -> None:
     print("intervals. This is one sample: docs/intervals.md measures coverage over many.")
 
 
+def nation(folder: Path) -> None:
+    data, shapes = pyfh.datasets.us_counties()
+    print(f"\n\nUNITED STATES: turnout in 1980 in {len(data):,} counties")
+    print(f"The survey is simulated, with {data['n'].median():.0f} adults in the median county.")
+    print("Fitting a binomial model with a spatial effect ...\n", flush=True)
+    model = pyfh.FayHerriot(
+        "turnout ~ education + homeowners + income",
+        data,
+        area="fips",
+        statistic="proportion",
+        size="n",
+        effects=pyfh.BYM2(shapes),
+    )
+    fit, time = timed(model)
+    table, truth = fit.estimates(), data.set_index("fips")["truth"]
+    tables = {"Direct estimates": pd.DataFrame({"estimate": table["direct"]}), "Model": table}
+    scores = pd.DataFrame({name: score(truth, one) for name, one in tables.items()}).T
+    print(fit, time, f"\nAgainst the real turnout:\n{scores.to_string(na_rep='none')}", sep="\n")
+
+    print("\nDrawing the map and writing the report ...", flush=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    picture, report = folder.resolve() / "turnout.png", folder.resolve() / "turnout.html"
+    title = "Turnout in 1980, from a simulated survey"
+    figure = fit.plot_map(shapes)
+    figure.suptitle(title)
+    figure.savefig(picture, dpi=150)
+    fit.report(report, title=title, names="county", by="state", geojson=shapes)
+    print(f"\nThe map:    {picture}\nThe report: {report.as_uri()}")
+
+
 if __name__ == "__main__":
-    milk()
     california()
+    nation(Path(sys.argv[1] if len(sys.argv) > 1 else "build/demo"))

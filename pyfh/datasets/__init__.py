@@ -1,12 +1,22 @@
 """Example tables. The NOTICE file beside them gives each one's source and terms."""
 
+import gzip
 import json
 from importlib.resources import files
 from typing import Any
 
 import pandas as pd
 
-__all__ = ["california", "crops", "households", "illinois", "iowa", "milk", "phase_curves"]
+__all__ = [
+    "california",
+    "crops",
+    "households",
+    "illinois",
+    "iowa",
+    "milk",
+    "phase_curves",
+    "us_counties",
+]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -83,6 +93,21 @@ def california() -> pd.DataFrame:
     Derived from the ``api`` data of Thomas Lumley's R package survey (GPL-2 or GPL-3).
     """
     return _read("california.csv")
+
+
+def us_counties() -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A simulated survey of the real turnout in 1980 of the contiguous US counties, and their map.
+
+    In each ``county``, whose code is ``fips``, ``turnout`` is the share of ``n`` simulated adults
+    who voted for a president, with the standard error ``se``. The real share is ``truth``.
+    ``education``, ``homeowners`` and ``income`` are real too. The map is GeoJSON.
+
+    From Pace and Barry (1997), by the R package spData (CC0), and from the US Census Bureau's
+    boundaries, by us-atlas (ISC licence).
+    """
+    table = _read("us_counties.csv")
+    shapes = gzip.decompress(files(__name__).joinpath("us_counties.geojson.gz").read_bytes())
+    return table.assign(fips=table["fips"].map("{:05}".format)), json.loads(shapes)
 
 
 def phase_curves() -> pd.DataFrame:

@@ -13,12 +13,18 @@ def study():
     return runpy.run_path(str(ROOT / "examples" / "california_study.py"))
 
 
-def test_the_demo_scores_the_constrained_model_against_the_truth(capsys):
+def test_the_demo_scores_its_models_and_says_where_its_report_is(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["demo.py", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples" / "demo.py"), run_name="__main__")
     printed = capsys.readouterr().out
     error, covered = re.search(r"\(above\) +([\d.]+)% +(\d+) of 57", printed).groups()
     assert float(error) < 5
     assert int(covered) >= 52
+    error, covered = re.search(r"Model +([\d.]+)% +(\d+) of 3103", printed).groups()
+    assert float(error) < 9 and 0.92 < int(covered) / 3103 < 0.97
+    assert (tmp_path / "turnout.html").as_uri() in printed
+    assert "Autauga" in (tmp_path / "turnout.html").read_text("utf-8")
+    assert (tmp_path / "turnout.png").stat().st_size > 100_000
 
 
 def test_the_study_scores_only_the_counties_that_have_an_estimate(study):
