@@ -1,4 +1,5 @@
 # Call pyfh from R: source(reticulate::import("pyfh.r")$SCRIPT)
+# The R package reads this file too.
 
 pyfh <- reticulate::import("pyfh", convert = FALSE)
 
@@ -6,6 +7,7 @@ pyfh <- reticulate::import("pyfh", convert = FALSE)
 # frame, and pyfh's warnings and errors as R's own.
 pyfh_call <- local({
   bridge <- reticulate::import("pyfh.r", convert = FALSE)
+  reg.finalizer(globalenv(), function(...) bridge$leave(), onexit = TRUE)
 
   as_bytes <- function(x) writeBin(as.double(unclass(x)), raw())
   as_texts <- function(x) if (!is.null(x)) as.list(enc2utf8(as.character(x)))
@@ -25,7 +27,10 @@ pyfh_call <- local({
   }
 
   frame_to_python <- function(x) {
-    shapes <- if (inherits(x, "sf")) unname(unclass(sf::st_as_binary(sf::st_zm(sf::st_geometry(x)))))
+    geometry <- if (inherits(x, "sf")) {
+      list(shapes = unname(unclass(sf::st_as_binary(sf::st_zm(sf::st_geometry(x))))),
+           crs = if (!is.na(sf::st_crs(x))) sf::st_crs(x)$wkt)
+    }
     columns <- Filter(function(column) !inherits(column, "sfc"), as.list(x))
     for (name in names(columns)) {
       column <- columns[[name]]
@@ -35,16 +40,22 @@ pyfh_call <- local({
     }
     rows <- attr(x, "row.names")
     rows <- if (identical(rows, seq_len(nrow(x)))) nrow(x) else vector_to_python(rows)
-    bridge$to_frame(as_texts(names(columns)), unname(lapply(columns, vector_to_python)), rows, shapes)
+    values <- unname(lapply(columns, vector_to_python))
+    bridge$to_frame(as_texts(names(columns)), values, rows, geometry, attr(x, "pyfh"))
   }
 
   to_python <- function(x) {
     if (inherits(x, "python.builtin.object") || is.null(x)) return(x)
+    if (inherits(x, "pyfh_object")) {
+      if (!reticulate::py_is_null_xptr(.subset2(x, 1))) return(.subset2(x, 1))
+      stop("This object was made in another R session, and R cannot store it. Make it again, ",
+           "and keep a fit with save_fit() and load_fit().", call. = FALSE)
+    }
     if (inherits(x, "formula")) return(paste(trimws(deparse(x, 500L)), collapse = " "))
     if (is.data.frame(x)) return(frame_to_python(x))
     if (is.function(x)) {
-      return(bridge$to_function(reticulate::r_to_py(function(bytes) {
-        as.double(x(readBin(bytes, "double", length(bytes) / 8)))
+      return(bridge$to_function(reticulate::r_to_py(function(arrays) {
+        tryCatch(as_bytes(do.call(x, lapply(arrays, to_array))), error = conditionMessage)
       }, convert = TRUE)))
     }
     if (inherits(x, "listw")) {
@@ -70,15 +81,31 @@ pyfh_call <- local({
     bridge$to_values(vector_to_python(x), as_texts(names(x)), is.array(x))
   }
 
-  to_data_frame <- function(columns) {
-    values <- lapply(columns, function(column) {
-      x <- unlist(column$values)
-      x[unlist(column$missing)] <- NA
-      if (!is.null(column$time)) return(if (column$time == "Date") as.Date(x) else as.POSIXct(x))
-      if (is.null(column$levels)) x else factor(x, unlist(column$levels), ordered = column$ordered)
-    })
-    names(values) <- vapply(columns, `[[`, "", "name")
-    data.frame(values, check.names = FALSE, stringsAsFactors = FALSE)
+  to_array <- function(x) {
+    values <- readBin(x$bytes, "double", length(x$bytes) / 8)
+    if (length(x$dim) > 1) array(values, unlist(x$dim)) else values
+  }
+
+  to_column <- function(column) {
+    if (column$type == "sfc") {
+      crs <- if (is.null(column$crs)) NA else column$crs
+      return(sf::st_as_sfc(structure(column$shapes, class = "WKB"), crs = crs))
+    }
+    if (!is.null(column$numbers)) {
+      x <- to_array(column$numbers)
+      return(as.vector(replace(x, is.na(x), NA), column$type))
+    }
+    x <- replace(as.character(unlist(column$text)), to_array(column$missing) == 1, NA)
+    switch(column$type, character = x, Date = as.Date(x), POSIXct = as.POSIXct(x),
+           factor = factor(x, unlist(column$levels), ordered = column$ordered))
+  }
+
+  to_data_frame <- function(table) {
+    values <- lapply(table$columns, to_column)
+    names(values) <- vapply(table$columns, `[[`, "", "name")
+    frame <- list2DF(values)
+    if (any(vapply(values, inherits, TRUE, "sfc"))) frame <- sf::st_as_sf(frame)
+    structure(frame, pyfh = table$noted)
   }
 
   function(.function, ...) {

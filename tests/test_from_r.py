@@ -1,5 +1,5 @@
 import os
-import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +10,29 @@ import pytest
 import pyfh
 
 ROOT = Path(__file__).parents[1]
-CHECKS = r"""
+WITHOUT_THE_PACKAGE = r"""
+source(reticulate::import("pyfh.r")$SCRIPT)
+
+# Invented figures. Fenwick has no sample.
+counties <- data.frame(
+  county = c("Ashby", "Brook", "Côte", "Dunmore", "Elkton", "Fenwick",
+             "Garnet", "Holt", "Irvin", "Jarrow", "Kelso", "NA"),
+  poor = c(157L, 150L, 104L, 74L, 76L, NA, 53L, 79L, 55L, 184L, 128L, 68L),
+  var.poor = c(272, 605, 552, 515, 253, NA, 408, 119, 335, 199, 538, 121),
+  benefit.rate = c(21.1, 21.2, 15.3, 10.7, 6.1, 12.7, 13.2, 5.9, 6.0, 25.0, 18.0, 9.7),
+  region = factor(rep(c("west", "east"), 6), levels = c("west", "east"))
+)
+
+model <- pyfh_call(pyfh$FayHerriot, poor ~ log(benefit.rate) + region, counties,
+                   variance = "var.poor", area = "county")
+fit <- pyfh_call(model$sample, draws = 1000, seed = 1)
+estimates <- pyfh_call(fit$estimates)
+coefficients <- pyfh_call(fit$summary)
+known <- pyfh_call(pyfh$Constraints, lower = 0, total = c(west = 570, east = 690), by = "region")
+model <- pyfh_call(pyfh$FayHerriot, poor ~ benefit.rate, counties,
+                   se = sqrt(counties$var.poor), area = "county", constraints = known)
+bounded <- pyfh_call(pyfh_call(model$sample, seed = 1)$estimates)
+
 stopifnot(identical(estimates$county, counties$county))
 stopifnot(identical(which(is.na(estimates$direct)), 6L))
 stopifnot(identical(coefficients[[1]][3], "region[T.east]"))
@@ -98,6 +120,16 @@ def run_r(code, folder):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_r_package_has_pythons_arguments_and_help():
+    generate = runpy.run_path(str(ROOT / "r/generate.py"))
+    wanted = generate["files"]()
+    stale = [path.name for path in generate["written_pages"]() if path not in wanted]
+    for path, text in wanted.items():
+        if not path.exists() or path.read_text("utf-8") != text:
+            stale.append(path.name)
+    assert not stale, "run `python r/generate.py`"
+
+
 @pytest.mark.r
 def test_rs_types_keep_their_meaning(tmp_path):
     run_r(f"files <- '{(ROOT / 'tests/io/files').as_posix()}'" + TYPES, tmp_path)
@@ -108,10 +140,8 @@ def test_rs_types_keep_their_meaning(tmp_path):
 
 
 @pytest.mark.r
-def test_the_page_runs_in_r_and_gives_what_python_gives(tmp_path):
-    page = (ROOT / "docs/from-r.md").read_text("utf-8")
-    code = "".join(re.findall(r"^```r\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
-    run_r(code + CHECKS, tmp_path)
+def test_pyfh_call_gives_what_python_gives(tmp_path):
+    run_r(WITHOUT_THE_PACKAGE, tmp_path)
 
     counties = pyfh.read_table(tmp_path / "counties.rds")
     assert counties.region.cat.categories.tolist() == ["west", "east"]
