@@ -1,5 +1,5 @@
 # Each target creates the virtual environment if needed, and builds the kernels if they changed.
-# Only `compare` needs R. With rpy2 installed (EXTRAS=test,r), `test` also runs the tests against R.
+# `check-r` and `compare` need R. With rpy2 installed (EXTRAS=test,r), `test` also runs the tests against R.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -10,13 +10,27 @@ COMPARE_EXTRAS := r,bench
 # The stamp of an install with the given extras, or with EXTRAS if that is set.
 installed = $(VENV)/.installed-$(or $(EXTRAS),$(1))
 
-.PHONY: demo test lint compare need-r
+PIP := $(BIN)/python -m pip install --disable-pip-version-check
 
-demo: $(VENV)/.installed
-	$(BIN)/python examples/demo.py
+.PHONY: demo test lint docs check-r compare need-r
 
+demo: $(call installed,maps)
+	@$(BIN)/python examples/demo.py build/demo
+
+# A process for each core, so one BLAS thread in each. ARGS="-n 0" runs the tests in one process.
 test: $(call installed,test)
-	$(BIN)/python -m pytest $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+
+docs: $(call installed,docs)
+	$(BIN)/mkdocs build --strict
+
+# R CMD check itself fails on errors alone. With no repositories and no PDF manual, it needs neither
+# the network nor LaTeX.
+check-r: export RETICULATE_PYTHON := $(abspath $(BIN))/python
+check-r: $(call installed,maps)
+	rm -rf build/r && mkdir -p build/r && echo 'options(repos = character())' >build/r/.Rprofile
+	cd build/r && R CMD build ../../r && R CMD check --no-manual pyfh_*.tar.gz
+	grep -x 'Status: OK' build/r/pyfh.Rcheck/00check.log
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: $(call installed,lint)
@@ -37,12 +51,17 @@ need-r:
 	@$(PYTHON) -m r_compare.requirements
 
 $(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
+	@echo "==> Making a Python environment in $(VENV)"
+	@$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
+	@echo "==> Fetching what pyfh needs, and compiling its samplers: about two minutes on two cores"
+	@$(PIP) --editable .
+	@touch $@
 
-$(VENV)/.installed-%: $(BUILD_INPUTS) | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
-	touch $@ $(VENV)/.installed
+# Extras are installed apart from pyfh, which pip would compile again for each.
+$(VENV)/.installed-%: $(VENV)/.installed
+	@echo "==> Fetching the packages for: $*"
+	@$(BIN)/python scripts/list_extras.py $* >$@.txt
+	@$(PIP) --quiet --requirement $@.txt
+	@mv $@.txt $@
