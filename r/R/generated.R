@@ -205,3 +205,7 @@ save_fit <- function(fit, path, data = NULL) {
 thinned <- function(fit, draws) {
   invoke(member(fit, "thinned"), supplied()[-1])
 }
+
+to_geodataframe <- function(fit, geojson, key = NULL, table = NULL) {
+  invoke(member(fit, "to_geodataframe"), supplied()[-1])
+}

@@ -8,8 +8,9 @@ yᵢ ~ N(θᵢ, seᵢ²) and θᵢ ~ N(xᵢ'β, δ²·effect_scaleᵢ²), for on
 \verb{formula} reads like \verb{"acres ~ corn + C(region)"}. It is evaluated as Python, so never
 build it from a file's contents. An area whose response is missing is unsampled, and is
 predicted. With \verb{time}, an area has a row for each time, and \verb{"a + b ~ x"} fits several
-responses together. \verb{constraints} are bounds and totals, as \code{\link{constraints}}. A row that looks
-like a total of the others is refused, unless \verb{keep_totals} says that it is an area.
+responses together; with \verb{statistic = "shares"} they are categories that add up to one.
+\verb{constraints} are bounds and totals, as \code{\link{constraints}}. A row that looks like a total of the
+others is refused, unless \verb{keep_totals} says that it is an area.
 
 An argument that stands for a column takes its name, a vector or one number.
 }
@@ -38,7 +39,7 @@ fay_herriot(formula, data, constraints = NULL, keep_totals = FALSE, area = NULL,
 \item{moe}{Or their margins of error.}
 \item{moe_level}{The margins' confidence level.}
 \item{zero_se}{What a standard error of zero means. One of "refuse", "exact", "unsampled".}
-\item{statistic}{What is estimated, which sets up the model. One of "mean", "proportion", "total".}
+\item{statistic}{What is estimated, which sets up the model. One of "mean", "proportion", "total", "shares".}
 \item{size}{Sample sizes.}
 \item{population}{The number of units in each area.}
 \item{exposure}{A known size to which a total or a count is proportional.}

@@ -5,8 +5,8 @@
 \description{
 Map a column of \code{\link{estimates}} or \verb{check().areas}; \verb{key} is the areas' property.
 
-\verb{geojson} is any map: GeoJSON, a shapefile, a GeoPackage or a GeoDataFrame. A panel is
-mapped at \verb{time}, by default the latest. Each response has its own map.
+\verb{geojson} is any map: GeoJSON, a shapefile, a GeoPackage, GeoParquet or a GeoDataFrame.
+A panel is mapped at \verb{time}, by default the latest. Each response has its own map.
 }
 \usage{
 plot_map(fit, geojson, key = NULL, column = "estimate", time = NULL,
@@ -14,7 +14,7 @@ plot_map(fit, geojson, key = NULL, column = "estimate", time = NULL,
 }
 \arguments{
 \item{fit}{A fit, as from \code{\link{fay_herriot}} or \code{\link{unit_level}}.}
-\item{geojson}{\verb{geojson} is any map: GeoJSON, a shapefile, a GeoPackage or a GeoDataFrame.}
+\item{geojson}{\verb{geojson} is any map: GeoJSON, a shapefile, a GeoPackage, GeoParquet or a GeoDataFrame.}
 \item{key}{Map a column of \code{\link{estimates}} or \verb{check().areas}; \verb{key} is the areas' property.}
 \item{column}{See the description.}
 \item{time}{A panel is mapped at \verb{time}, by default the latest.}

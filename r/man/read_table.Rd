@@ -1,10 +1,11 @@
 % Written by r/generate.py from the Python package: do not edit.
 \name{read_table}
 \alias{read_table}
-\title{Read a table from text, a workbook, Stata, SAS, SPSS, R, Parquet or JSON, zipped or not}
+\title{Read a table from text, a workbook, Stata, SAS, SPSS, R, Parquet, Feather or JSON}
 \description{
-Read a table from text, a workbook, Stata, SAS, SPSS, R, Parquet or JSON, zipped or not.
+Read a table from text, a workbook, Stata, SAS, SPSS, R, Parquet, Feather or JSON.
 
+It may be zipped, or an open file. The shapes of a GeoParquet file are left out.
 Titles, totals and notes are left out, with a warning that names them. Codes stay text.
 }
 \usage{
