@@ -68,12 +68,13 @@ document.querySelectorAll(".chooser").forEach((chooser, section) => {
         point[role] = number(row.cells[table.querySelector(`[data-role=${role}]`)?.cellIndex]?.textContent ?? "");
       }
       return point;
-    }).sort((a, b) => a.x - b.x);
+    }).filter((point) => !isNaN(point.estimate)).sort((a, b) => a.x - b.x);
     const values = points.flatMap((point) => [point.low, point.high, point.direct]).filter(isFinite);
     const least = Math.min(...values), span = Math.max(...values) - least || 1;
     const up = (value) => 262 - 245 * (value - least) / span;
     const line = (role) => points.map((point) => `${point.x},${up(point[role])}`);
     svg.replaceChildren();
+    if (!points.length) return add("text", { x: 550, y: 150, "text-anchor": "middle" }, "Every figure of this area is withheld.");
     const unit = 10 ** Math.floor(Math.log10(span / 3)), step = unit * [5, 2, 1].find((k) => k * unit <= span / 2.99);
     for (let k = Math.ceil(least / step); k * step <= least + span; k++) {
       const y = up(k * step);

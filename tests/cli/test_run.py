@@ -66,7 +66,7 @@ def status(line):
 
 def test_a_programme_is_made_resumed_and_revised(capsys):
     assert status("run crops.toml --jobs 1") == 0
-    sheets = pd.read_excel("crops/release.xlsx", None, dtype={"county": str}, engine="openpyxl")
+    sheets = workbook("crops")
     areas, states = sheets["area"], sheets["state"].set_index(["crop", "state"])
     both = ["planted", "harvested"]
     pd.testing.assert_frame_equal(
@@ -92,6 +92,51 @@ def test_a_programme_is_made_resumed_and_revised(capsys):
     assert changed[["row", "quantity"]].to_numpy().tolist() == [["oats, north", "planted"]]
 
 
+def workbook(folder):
+    return pd.read_excel(f"{folder}/release.xlsx", None, dtype={"county": str}, engine="openpyxl")
+
+
+def test_a_dask_cluster_makes_the_same_release():
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    ) as cluster:
+        assert status(f"run crops.toml --out there --cluster {cluster.scheduler_address}") == 0
+        assert cluster.scheduler.n_tasks > 0
+    assert status("run crops.toml --jobs 1") == 0
+    for name, sheet in workbook("crops").items():
+        pd.testing.assert_frame_equal(workbook("there")[name], sheet, check_exact=True)
+
+
+def test_one_table_of_shares_and_a_rate_from_them():
+    from tests.sae.test_shares import DATA
+
+    DATA.to_csv("jobs.csv", index=False)
+    Path("jobs.toml").write_text(f"""
+        seed = 1
+        input = {{ file = "jobs.csv", area = ["state", "area"] }}
+        [models.status]
+        formula = "employed + unemployed + inactive ~ x"
+        statistic = "shares"
+        size = "n"
+        population = "N"
+        benchmark = {{ total = {{ unemployed = {0.1 * DATA.N.sum()} }}, weights = "N" }}
+        [derived.jobless]
+        expression = "status.unemployed / (status.employed + status.unemployed)"
+        [release]
+        quantities = "status"
+        levels = ["all"]
+        round_to = 0.01
+    """)
+    assert status("run jobs.toml --jobs 1") == 0
+    whole = workbook("jobs")["all"].set_index("response").status
+    assert whole["unemployed"] == 0.1 and whole.sum() == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -101,10 +146,18 @@ def test_a_programme_is_made_resumed_and_revised(capsys):
         ("lower =", "floor =", "has no use for floor"),
         ("planted * share", "planted * part", "has no use for part"),
         ('"harvested"]', '"reaped"]', "has no use for reaped"),
+        ("seed = 1", "seed\xa0= 1", r"'seed\xa0= 1'"),
+        ("seed = 1", 'seed = "1"', "must be a number, with no quotes"),
+        ("[release]", '[release]\ndisclose = "false"', "must be true or false"),
+        ('"farms.csv"', r'"data\farms.csv"', "backslashes in single quotes"),
+        ('"farms.csv"', r'"C:\Users\farms.csv"', "backslashes in single quotes"),
+        ("[models.planted]", "[models]", "as [models.planted]"),
+        ('total = "harvest"', 'total = "harvest", at_most = "sown"', "has no use for sown"),
+        ('{ total = "harvest", by = ["state", "crop"] }', '"harvest"', "a table of settings"),
     ],
 )
 def test_a_mistake_in_the_file_is_found_before_any_fit(old, new, message, capsys):
-    Path("crops.toml").write_text(PROGRAMME.replace(old, new))
+    Path("crops.toml").write_text(PROGRAMME.replace(old, new), "utf-8")
     assert status("run crops.toml") == 1
     assert message in capsys.readouterr().err
     assert not Path("crops").exists()
