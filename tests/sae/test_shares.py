@@ -35,7 +35,7 @@ def as_shares(data, design_effect=1.0):
 
 
 DATA = table()
-PANEL = pd.concat([DATA.assign(year=2020), table(1).assign(year=2021, N=DATA.N)], ignore_index=True)
+PANEL = pd.concat([DATA.assign(year=2020), table(1).assign(year=2021)], ignore_index=True)
 OPTIONS = {"area": "area", "statistic": "shares", "size": "n"}
 
 
@@ -165,14 +165,27 @@ def test_a_panel_with_a_map():
     np.testing.assert_allclose(change, (by_year[2021] - by_year[2020])[change.index])
     assert found.draws.theta.sel(cell="01002 (2021, inactive)").time == 2021
     assert "Moran's I, unemployed" in found.check().table.index
-    total = 0.11 * DATA.N.sum()
+    people = PANEL.N[25:]
+    total = 0.11 * people.sum()
     moved = found.benchmark({"unemployed": {2021: total}}, weights="N")
     assert_whole(moved)
-    np.testing.assert_allclose(draws(moved)[:, 25:, 1] @ DATA.N, total)
+    np.testing.assert_allclose(draws(moved)[:, 25:, 1] @ people, total)
     np.testing.assert_allclose(draws(moved)[:, :25], draws(found)[:, :25])
     states = moved.by("state")
     assert_whole(states)
+    south = np.average(draws(moved)[:, 35:], axis=1, weights=people[10:])
+    np.testing.assert_allclose(draws(states)[:, -1], south)
     assert states.estimates().index.names == ["state", "year", "response"]
+
+
+def test_a_panels_rows_may_come_in_any_order():
+    data = PANEL.sample(frac=1, random_state=1)[:-4].copy()
+    data.iloc[0, data.columns.get_indexer([*KINDS, "n"])] = 1, 0, 0, 1
+    found = model(data, time="year", population="N").sample(seed=1)
+    table = found.publish().reset_index().merge(data, on=["area", "year"])
+    assert table.direct.isna().equals(table.n < 3)
+    sums = (table.estimate * table.N).groupby([table.state, table.year, table.response]).sum()
+    np.testing.assert_allclose(found.aggregate("state", "N").estimate[sums.index], sums)
 
 
 def test_an_outlier_is_named_with_its_category():

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Mask
-from pyfh.sae.inputs.panel import Stacked, areas_of
+from pyfh.sae.inputs.panel import rows_of
 from pyfh.sae.spec import Spec
 
 #: Of two respondents, each could subtract its own value and have the other's.
@@ -25,12 +25,8 @@ def records(spec: Spec) -> Array:
         first = next(iter(kept.values()))
         size = (first if isinstance(first, dict) else kept).get("size")
         # Before format 4 their numbers were not kept, so any record may be alone.
-        areas = (
-            areas_of(spec.columns).codes
-            if isinstance(spec.columns, Stacked)
-            else slice(len(spec.areas))
-        )
-        return np.ones(len(spec.areas)) if size is None else size[areas]
+        rows = len(rows_of(spec.columns).labels)
+        return (np.ones(rows) if size is None else size[:rows]).repeat(len(spec.areas) // rows)
     if given.get("size") is not None:
         return spec.columns.numbers(given["size"], "size", True)
     return 1 + spec.columns.numbers(np.nan if given.get("df") is None else given["df"], "df", True)

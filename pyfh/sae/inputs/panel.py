@@ -176,7 +176,7 @@ class Stacked(Panel):
             return self.slot.by_area()
         if np.shape(value) == (len(self.labels),):
             return Columns.values(self, value, argument)
-        return self.wide.values(value, argument)[self.area.codes]
+        return self.wide.values(value, argument).repeat(len(self.slot))
 
     def totals(self, value: Any, groups: Groups, argument: str) -> Array:
         if (each := self.each(value, argument)) is not None:
