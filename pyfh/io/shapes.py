@@ -177,7 +177,7 @@ def _layers(source: MapSource) -> list[_Layer]:
     properties |= {str(name): [row.get(name) for row in given] for name in names}
     geometries = [feature.get("geometry") for feature in features]
     if any(isinstance(geometry, bytes) for geometry in geometries):  # As from R's sf.
-        return [_Layer("", properties, np.array(geometries, object), None)]
+        return [_Layer("", properties, np.array(geometries, object), getattr(source, "crs", None))]
     # GeoJSON is in degrees, unless it is of the older kind that names its system.
     crs = (content.get("crs") or {}).get("properties", {}).get("name", "EPSG:4326")
     return [_Layer("", properties, geometries, getattr(source, "crs", crs))]
@@ -281,6 +281,12 @@ def _match(
         raise InputError(
             f"Only the map's {best!r} matches the areas, and it just numbers the features. If the "
             f"areas are those numbers, give key={best!r}; the map also has {listing(offered, 20)}."
+        )
+    unnamed = column == "area" != plain(name) and _counts_rows(spelt)
+    if key is None and unnamed and not _counts_rows(texts[best]):
+        raise InputError(
+            f"The areas are just the table's row numbers, which the map's {best!r} may match by "
+            f"chance. Give the model area=, or if the match is right give key={best!r}."
         )
     match_codes(texts[best], spelt, f"the map's {best!r}")
     named = zip(found, texts[best], strict=True)

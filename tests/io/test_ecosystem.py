@@ -173,3 +173,12 @@ def test_islands_are_joined_and_an_area_with_no_shape_keeps_its_row():
         found = fit.to_geodataframe(json.loads(drawn.to_json()), table=fit.publish())
     assert found.crs.to_epsg() == 4326 and found.publish.all()
     assert [shape and shape.area for shape in found.geometry[-3:]] == [1, 2, None]
+
+
+def test_row_numbers_are_not_matched_to_a_maps_codes():
+    drawn = shapes().assign(number=np.roll(range(1, 26), 1))[["number", "geometry"]]
+    fit = pyfh.FayHerriot("y ~ x", DATA.set_axis(range(1, 26)), se="se").eblup()
+    features = json.loads(drawn.to_json(drop_id=True))
+    with pytest.raises(pyfh.InputError, match="row numbers"):
+        fit.to_geodataframe(features)
+    assert fit.to_geodataframe(features, "number").number.tolist() == [*range(1, 26)]
