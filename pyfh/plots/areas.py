@@ -31,7 +31,7 @@ def plot(
 ) -> Figure:
     """One of the `KINDS` or ``"series"``, or by default four in one figure, for each response."""
     if kind not in (None, *KINDS, "series"):
-        known = listing(map(repr, [*KINDS, "series"]))
+        known = listing(map(repr, [*KINDS, "series", "covariates"]))
         raise InputError(f"kind must be one of {known}, not {kind!r}.")
     parts = rows.by_response(table, response)
     if kind == "series":

@@ -46,6 +46,7 @@ def write_report(
         unmapped=shapes.left_out if shapes else [],
         to_look_at=[finding.check for finding in contents.findings if finding.verdict == "look"],
         sections=[_section(name, part, shapes, contents) for name, part in parts.items()],
+        covariates=figures.of_covariates(contents),
         parameters=tables.parameters(contents.parameters),
     )
     with atomic_write(path) as temporary:

@@ -28,6 +28,8 @@ class Contents(NamedTuple):
     goodness: Mapping[str, float]
     parameters: pd.DataFrame
     settings: Mapping[str, str]
+    #: As ``fit.covariates()`` ranks them.
+    covariates: pd.DataFrame | None = None
 
     @property
     def percent(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pyfh.plots import areas, maps, rows, series
+from pyfh.plots import areas, covariates, maps, rows, series
 from pyfh.report.contents import Contents
 
 # Inches, across the page and across half of it.
@@ -102,6 +102,18 @@ def of_series(table: pd.DataFrame, contents: Contents) -> Picture:
 def of_change(table: pd.DataFrame, label: str, shapes: maps.Map) -> Picture:
     caption = "The estimated change. The table says where its direction is clear."
     return _map(shapes, table["estimate"], label, caption, maps.signed_classes)
+
+
+def of_covariates(contents: Contents) -> list[Picture]:
+    """Their ranking, if there are several."""
+    if (table := contents.covariates) is None or len(table) < 2:
+        return []
+    caption = (
+        f"What one sd of each covariate adds on the model's scale, with its {contents.percent} "
+        "interval. Covariates that are correlated share their effect."
+    )
+    size = _FULL, covariates.height(table)
+    return [_picture(size, caption, lambda f: covariates.draw(f.add_subplot(), table))]
 
 
 def of_checks(table: pd.DataFrame) -> list[Picture]:

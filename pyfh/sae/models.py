@@ -1,7 +1,8 @@
 """The models that users build: keywords → Spec → engine → fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -18,26 +19,28 @@ from pyfh.sae.assembly.effects import with_terms
 from pyfh.sae.assembly.responses import options_of_each, require_unitless
 from pyfh.sae.assembly.shares import assemble_shares
 from pyfh.sae.assembly.spec import assemble, assemble_responses
-from pyfh.sae.assembly.table import with_controlled_zeros
+from pyfh.sae.assembly.table import standard_errors, with_controlled_zeros
 from pyfh.sae.assembly.vetting import Build, vet
 from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect
+from pyfh.sae.core.priors import Horseshoe
 from pyfh.sae.engines import choice, shares
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.fit.shares import SharesFit
-from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs import candidates, filling, formulas
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.overlap import overlap_notes
 from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.rows import require_areas, require_no_whole
 from pyfh.sae.inputs.sheet import Sheet
+from pyfh.sae.inputs.spelling import variables
 from pyfh.sae.inputs.terms import without_terms
 from pyfh.sae.region.constraints import Constraints, listed
-from pyfh.sae.registry import Options, with_defaults
+from pyfh.sae.registry import NAMING, OPTIONS, Options, with_defaults
 from pyfh.sae.spec import Spec
 
 if TYPE_CHECKING:
@@ -48,7 +51,7 @@ TIME_LIMIT = 900.0
 
 Result = TypeVar("Result", bound=AreaResult)
 # The options that span all the responses, and play no part in vetting one of them.
-_JOINT = ("error_correlation", "error_covariance", "nested_in", "tau_prior", "beta_prior")
+_JOINT = ("error_correlation", "error_covariance", "nested_in", "tau_prior")
 
 
 class Model:
@@ -73,6 +76,12 @@ class Model:
         spec = fit.spec
         if assumed := totals.assumed(spec.arguments) + overlap_notes(spec.columns, spec.arguments):
             fit.info["assumed"] = assumed
+        return self._with_notes(fit)
+
+    def _with_notes(self, fit: Result) -> Result:
+        """A saved fit has arrays, and could not tell again how they were read."""
+        if notes := getattr(fit.spec.columns, "wide", fit.spec.columns).notes:
+            fit.info["notes"] = list(notes)
         return fit
 
     @property
@@ -119,7 +128,7 @@ class Model:
         if isinstance(spec, shares.Shares):
             fit = self.fit_of(shares.sample(spec, schedule, method, sweeps))
             fit.warn_unless_converged()
-            return fit
+            return self._with_notes(fit)
         method = choice.checked(spec, schedule, method, sweeps)
         found = conflicts(spec) if spec.constrained and spec.arguments["constraints"] else None
         if found and found.message:
@@ -168,6 +177,25 @@ def _builder(
     return lambda options, design: assemble(formula, columns, direct, design, constraints, options)
 
 
+def _written_out(
+    formula: str,
+    columns: Columns,
+    directs: list[Array],
+    constraints: Constraints | None,
+    options: Options,
+) -> str:
+    each, names = [options], list(formulas.by_response(formula))
+    if len(names) > 1:
+        each = options_of_each(Stacked.of_responses(columns, names), options)
+    errors = [standard_errors(columns, *pair)[0] for pair in zip(directs, each, strict=True)]
+    sizes = {x: each[0][x] for x in ("size", "population", "exposure") if each[0][x] is not None}
+    found = {name: columns.numbers(x, name) for name, x in sizes.items()}
+    survey = candidates.Survey(directs, errors, found.get("size"), list(found.values()))
+    named = [x for name, x in options.items() if OPTIONS[name].kind in NAMING]
+    named += map(vars, listed(constraints))
+    return candidates.written_out(formula, columns, named, survey, options["covariate_se"] or ())
+
+
 class FayHerriot(Model):
     """yᵢ ~ N(θᵢ, seᵢ²) and θᵢ ~ N(xᵢ'β, δ²·effect_scaleᵢ²), for one row of ``data`` per area.
 
@@ -181,9 +209,13 @@ class FayHerriot(Model):
     The ``options`` are those of `pyfh.sae.registry.OPTIONS`, such as ``se``, ``area`` and
     ``nested_in``. One that stands for a column takes its name, an array, a Series (matched by its
     index) or one number.
+
+    ``"acres ~ ."`` takes every column that does not give the answer away, and the fit lists them.
     """
 
     written: Spec | InputError
+    # If the slopes were shrunk by default: what builds the model without that, for eblup().
+    _flat: Callable[[], Spec] | None = None
 
     @takes_tables
     def __init__(
@@ -226,14 +258,19 @@ class FayHerriot(Model):
     ) -> None:
         options, rows = with_defaults(options), sheet.index
         columns = read_columns(len(rows), rows, sheet, options["area"], options["time"])
-        named = [*options.values(), *map(vars, listed(constraints))]
-        formula = formulas.written_out(formula, sheet.headers, named)
         alone, relative = formulas.by_response(formula), options["cv"] is not None
         directs = [formulas.response(one, columns, relative) for one in alone.values()]
         for direct in directs:
             require_areas(columns, direct, keep_totals)
+        if dotted := candidates.has_dot(formula):
+            formula = _written_out(formula, columns, directs, constraints, options)
+        gaps: dict[str, Any] = {}
+        if filling.is_wanted(options["fill"]):
+            usual = filling.usual_values(columns, variables(formulas.split(formula)[1]))
+            columns, gaps = filling.filled(columns, usual)
         fixed, terms = without_terms(formula)
         design = formulas.covariates(formulas.split(fixed)[1], columns)
+        design = replace(design, dotted=dotted, filled=filling.in_design(gaps, design.names))
         options = with_terms(options, terms, columns)
         for direct in [] if keep_totals else directs:
             require_no_whole(columns, direct, design.matrix, options)
@@ -286,6 +323,9 @@ class FayHerriot(Model):
         columns = read_columns(count, rows, data, options["area"], options["time"])
         directs = [columns.numbers(values, "y") for values in several.values() or [y]]
         design, model = formulas.from_matrix(X, names, columns, "X"), cls.__new__(cls)
+        if options["fill"] is not None and np.shape(options["fill"]) != design.matrix.shape:
+            raise InputError("Fill in X yourself. Here fill= marks the entries of X that were.")
+        design = replace(design, filled=options["fill"])
         if options["statistic"] == "shares":
             categories = dict(zip(map(str, several), directs, strict=False))
             model.spec = assemble_shares(formula, columns, categories, design, constraints, options)
@@ -311,6 +351,9 @@ class FayHerriot(Model):
         self.written, self.spec, self._repaired, self._refusal = vet(
             build, options, columns, design
         )
+        if options["beta_prior"] is None and self.spec.arguments["beta_prior"]:
+            flat = {**options, "beta_prior": "flat"}
+            self._flat = partial(assemble, formula, columns, direct, design, constraints, flat)
 
     def _build_several(
         self,
@@ -322,10 +365,14 @@ class FayHerriot(Model):
         each: list[Options],
         options: Options,
     ) -> None:
-        self.spec = assemble_responses(formula, cells, directs, design, constraints, each, options)
-        self.written = self.spec
+        build = partial(assemble_responses, formula, cells, directs, design, constraints)
+        self.written = self.spec = build(each, options)
+        prior = self.spec.arguments["beta_prior"]
+        if options["beta_prior"] is None and prior:
+            self._flat = partial(build, [{**own, "beta_prior": "flat"} for own in each], options)
         for name, direct, own in zip(cells.slot.labels, directs, each, strict=True):
             alone = {**own, **dict.fromkeys(_JOINT)}
+            alone["beta_prior"] = prior if isinstance(prior, Horseshoe) else "flat"
             found = vet(_builder(None, cells.wide, direct, None), alone, cells.wide, design)
             if found.refusal or found.repaired:
                 advice = "Say what is estimated, with statistic=: the standard errors are noisy."
@@ -335,14 +382,15 @@ class FayHerriot(Model):
         """The EBLUP and its MSE, with the variances by ``"reml"``, ``"ml"`` or moments (``"fh"``).
 
         The default is REML, or with ``covariate_se`` the moments of Ybarra and Lohr. It is always
-        the textbook one, to reproduce other software: nothing is repaired.
+        the textbook one, to reproduce other software: nothing is repaired or shrunk.
         """
         from pyfh.sae.fit.computed import EblupFit, predictor
 
-        if isinstance(self.written, InputError):
-            raise self.written
-        choice.require("eblup", self.written)
+        written = self._flat() if self._flat else self.written
+        if isinstance(written, InputError):
+            raise written
+        choice.require("eblup", written)
         # The model of Rao and Yu has no effect that is common to all areas.
-        parts = tuple(x for x in self.written.parts if x.keyword or not isinstance(x, Effect))
-        spec = replace(self.written, parts=parts)
+        parts = tuple(x for x in written.parts if x.keyword or not isinstance(x, Effect))
+        spec = replace(written, parts=parts)
         return self._with_assumptions(EblupFit(spec, self, predictor(spec, method)))

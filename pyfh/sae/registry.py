@@ -20,6 +20,9 @@ class Kind(Enum):
     NUMBER = auto()
 
 
+#: The kinds of option that may name columns.
+NAMING = (Kind.NUMBERS, Kind.LABELS, Kind.COLUMNS, Kind.PAIRS)
+
 #: The ``part`` of an option whose value, such as ``StudentT()``, has its own ``bind``.
 OWN = "own"
 
@@ -66,9 +69,11 @@ OPTIONS = {
     ),
     "beta_prior": Option(
         Kind.VALUE,
-        "The prior on the coefficients: normal:MEAN,SD, each a number or a [list].",
+        "The prior on the coefficients: horseshoe, flat, or normal:MEAN,SD, each a number or a "
+        "[list]. Horseshoe by default with a statistic, for records, and for too many covariates.",
         "PRIOR",
     ),
+    "fill": Option(Kind.TEXT, "Fill in missing covariates, and say where.", "median"),
     "nested_in": Option(
         Kind.LABELS, "Each area's district, or its levels from the largest.", part="districts"
     ),
@@ -102,6 +107,8 @@ OPTIONS = {
 #: The options that a model of unit records takes too.
 FOR_RECORDS = (
     "prior",
+    "beta_prior",
+    "fill",
     "nested_in",
     "tau_prior",
     "residual",
@@ -118,6 +125,7 @@ VALUES = {
     "Constraints": "pyfh.sae.region.constraints",
     "FormulaTerm": "pyfh.sae.parts.terms",
     "HalfCauchy": "pyfh.sae.core.priors",
+    "Horseshoe": "pyfh.sae.core.priors",
     "InverseGamma": "pyfh.sae.core.priors",
     "Normal": "pyfh.sae.core.priors",
     "RandomWalk": "pyfh.sae.parts.series",

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
+from textwrap import shorten
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Bounding, Effect, Family, Likelihood, Part, Structure, Variable
-from pyfh.sae.core.priors import VariancePrior
+from pyfh.sae.core.priors import Horseshoe, VariancePrior
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.inputs.panel import Panel, Stacked
@@ -19,6 +20,8 @@ from pyfh.sae.region.limits import Limits
 
 T = TypeVar("T")
 _NONE = Constraints()
+# A heading shows this many characters of a formula.
+_LONGEST = 120
 
 
 def open_region(areas: Areas) -> Region:
@@ -159,7 +162,7 @@ class Spec:
         names = []
         if self.constrained:
             names.append("constraints" if self.arguments["constraints"] else "a floor of zero")
-        return names + [part.keyword for part in self.parts if part.keyword]
+        return names + list(dict.fromkeys(part.keyword for part in self.parts if part.keyword))
 
     def __str__(self) -> str:
         areas = self.areas
@@ -185,9 +188,14 @@ class Spec:
             words.insert(0, f"a {self.arguments['statistic']}")
         if self.constrained and self.constraints.restrict != "bounds":
             words.append(f"restrict={self.constraints.restrict!r}")
+        if isinstance(self.arguments.get("beta_prior"), Horseshoe):
+            words.append("slopes shrunk by a horseshoe")
         if not areas.link.linear:
             words.append(f"{areas.link.name} scale")
-        return f"{kind} {self.arguments['formula'] or 'model'}: {', '.join(words)}"
+        formula = self.arguments["formula"] or "model"
+        if len(formula) > _LONGEST:
+            formula = shorten(formula, _LONGEST, placeholder=" …")
+        return f"{kind} {formula}: {', '.join(words)}"
 
     def __getstate__(self) -> dict[str, Any]:
         # The cache's objects may be compiled, and so do not pickle.

@@ -55,6 +55,8 @@ def _model(stored: dict[str, Any]) -> Any:
     if not arguments.get("statistic"):
         # What was saved is the model that was fitted, so there is nothing to repair or refuse.
         arguments["likelihood"] = arguments.get("likelihood") or "normal"
+    # In a file, no prior is a flat one, whatever the default is.
+    arguments["beta_prior"] = arguments.get("beta_prior") or "flat"
     return FayHerriot.from_arrays(**arguments, data=stored["data"])
 
 

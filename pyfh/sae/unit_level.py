@@ -19,7 +19,8 @@ from pyfh.sae.inputs.columns import Column, Columns
 from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.terms import Term, without_terms
 from pyfh.sae.models import Model
-from pyfh.sae.records import binary, continuous
+from pyfh.sae.records import binary, continuous, shrinking
+from pyfh.sae.records.candidates import Tables, prepared
 from pyfh.sae.records.census import Census
 from pyfh.sae.records.frame import areas_of_census
 from pyfh.sae.records.indicators import Indicator, Kind, read_indicators
@@ -73,9 +74,12 @@ class UnitLevel(Model):
         The poverty line, as a number or a column, and a column of each household's size.
     shift
         Take log(y + shift) to be normal, as Molina and Rao do. By default the shape is learned.
+    forest
+        With a census, add a random forest's prediction to the covariates. It needs scikit-learn.
     options
-        ``prior``, ``nested_in``, ``tau_prior``, ``residual``, ``time``, ``effects`` and
-        ``error_correlation``, as for `FayHerriot`. ``time`` names a column of every table.
+        ``prior``, ``beta_prior``, ``fill``, ``nested_in``, ``tau_prior``, ``residual``, ``time``,
+        ``effects`` and ``error_correlation``, as for `FayHerriot`. ``time`` names a column of every
+        table.
     """
 
     #: If the census is simulated: the areas' model on each latent scale, and the areas' table.
@@ -104,6 +108,7 @@ class UnitLevel(Model):
         persons: str | None = None,
         quantile: float | None = None,
         shift: float | None = None,
+        forest: bool = False,
         constraints: Constraints | None = None,
         **options: Any,
     ) -> None:
@@ -121,7 +126,9 @@ class UnitLevel(Model):
         rows = rows_of(records, "records", "record")
         counted = None if census is None else rows_of(census, "census", "census row")
         named = [area, weight, strata, cluster, count, line, persons, *options.values()]
-        formula = formulas.written_out(formula, rows.headers, named)
+        tables, fill = Tables(formula, rows, counted, areas), options.pop("fill", None)
+        named += [population] * isinstance(population, str)
+        formula, rows, counted, areas = prepared(tables, area, named, fill, forest)
         fixed, terms = without_terms(formula)
         time, alone = options.get("time"), formulas.by_response(fixed)
         listed = areas is not None
@@ -130,6 +137,7 @@ class UnitLevel(Model):
             areas = areas_of_census(counted, [*filter(None, [area, time])])
         count_of_areas = len(rows_of(areas, "areas", "area").labels)
         columns = read_columns(count_of_areas, areas.index, areas.copy(), area, time)
+        columns.notes.extend(rows.notes)
         terms, groups = _by_level(terms, columns, counted is not None)
         labels, options = (
             columns.labels,
@@ -143,13 +151,16 @@ class UnitLevel(Model):
         structured = time is not None or options["effects"] or options["nested_in"] is not None
         if listed and indicator is not None and not structured:
             labels = with_other_areas(rows, area, columns)
+        horseshoe = shrinking.read_prior(options.pop("beta_prior", None))
         samples = [
-            Sample.read(one, rows, area, labels, weight, strata, cluster) for one in alone.values()
+            Sample.read(one, rows, area, labels, weight, strata, cluster, horseshoe)
+            for one in alone.values()
         ]
         sample = samples[0]
         if statistic is None and indicator is None:
             statistic = "proportion" if np.isin([x.y for x in samples], (0, 1)).all() else "mean"
         stored: dict[str, Any] = {"formula": formula, "statistic": statistic}
+        stored["beta_prior"] = horseshoe if sample.X.std(axis=0).any() else None
 
         if counted is None:
             means, sizes = area_means(sample, columns), columns.positive(population, "population")
@@ -219,7 +230,7 @@ class UnitLevel(Model):
         options = {name: arguments.get(name) for name in FOR_RECORDS}
         rows = None if data is None else data.index
         columns = read_columns(len(labels), rows, data, labels, options["time"])
-        own = ("formula", "statistic", "population", "plain", "indicator", "shift")
+        own = ("formula", "statistic", "population", "plain", "indicator", "shift", "beta_prior")
         stored = {name: arguments[name] for name in own if name in arguments}
         reduced, constraints = arguments["reduced"], arguments["constraints"]
         if "latent" in arguments:
@@ -292,6 +303,7 @@ class UnitLevel(Model):
         refused = [n for n in ("constraints", "nested_in", "indicator") if given.get(n) is not None]
         if refused := refused + [part.keyword for part in self.spec.structures]:
             raise InputError(f"eblup() is not defined with {listing(refused)}. Use sample().")
+        shrinking.require_determined(given["plain"]["sums"])
         eblup = NestedEblup(given["plain"], Reduced(**given["reduced"]), method or "reml")
         spec = assemble(self.spec.columns, eblup.reduced, None, {}, {})
         return EblupFit(replace(spec, arguments=given), self, eblup)

@@ -347,7 +347,7 @@ def test_the_fit_names_the_areas_that_it_leaves_out():
 
 def test_a_dummy_that_no_record_has_is_named():
     with pytest.raises(pyfh.InputError, match=r"area < 2.* constant"):
-        mapped("income ~ x + I(1 * (area < 2))")
+        mapped("income ~ x + I(1 * (area < 2))", beta_prior="flat")
 
 
 def test_a_batch_never_resumes_a_function(tmp_path):

@@ -10,7 +10,7 @@ from pyfh.posterior import Array
 from pyfh.sae.assembly.slack import nearness
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect, Likelihood, Part, Structure
-from pyfh.sae.core.priors import HalfCauchy, Normal, Rayleigh, Shrinkage, VariancePrior
+from pyfh.sae.core.priors import HalfCauchy, Rayleigh, Shrinkage, VariancePrior
 from pyfh.sae.core.scaled import Scaled, least_squares, standardise, with_unit_information_prior
 from pyfh.sae.inputs.columns import Groups
 from pyfh.sae.region.constraints import Constraints, Region
@@ -47,11 +47,6 @@ def choose_priors(
 ) -> Priors:
     """``default`` is the prior on δ² that the sampling model suggests, if it has one."""
     given, beta_prior = options["prior"], options["beta_prior"]
-    if beta_prior is not None and not isinstance(beta_prior, Normal):
-        raise InputError(
-            f"beta_prior must be a pyfh.Normal, not {beta_prior!r}. Left out, it is flat, "
-            "except where that would make the posterior improper."
-        )
     scaled = standardise(areas, region.restricted, beta_prior)
     if constraints.restrict == "prior":
         return _of_two_stages(areas, scaled, parts, given or default or Shrinkage())

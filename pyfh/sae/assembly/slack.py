@@ -52,7 +52,7 @@ def nearness(
                 continue
             any_near, mean = True, _mean_slack(areas, scaled, region, used, sign, bound)
             softness[among] = np.minimum(softness[among], _SOFTNESS * mean)
-            enough = used.sum() >= scaled.X.shape[1] / len(responses) + _SPARE
+            enough = used.sum() >= scaled.determined.shape[1] / len(responses) + _SPARE
             usual = near.sum() >= _NEAR_SHARE * used.sum()
             # One bound for all, such as zero, says nothing of any area in particular.
             varies = given is not None and np.ptp(np.broadcast_to(given, len(used))[used]) > 0

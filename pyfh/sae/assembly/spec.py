@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae import tails
+from pyfh.sae.assembly import shrinkage
 from pyfh.sae.assembly.effects import bind_effects, require_compatible
 from pyfh.sae.assembly.priors import choose_priors
 from pyfh.sae.assembly.responses import stack
@@ -17,6 +19,8 @@ from pyfh.sae.assembly.statistics import sampling_model
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Bounding, Effect, Part
+from pyfh.sae.core.priors import Horseshoe, Normal, Shrunken
+from pyfh.sae.core.scaled import standardise
 from pyfh.sae.inputs.columns import Columns, Groups
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.overlap import lag_correlations
@@ -34,9 +38,11 @@ def assemble(
     constraints: Constraints | None,
     options: Options,
 ) -> Spec:
-    setup = _setup(columns, direct, design, options)
-    setup.resolved.update(_shared(formula, design, options))
-    return complete(columns, setup, constraints, options)
+    table = Table.read(columns, direct, design, options)
+    prior = shrinkage.chosen_prior(table, options)
+    setup, fitted = _setup(table, prior, options)
+    setup.resolved.update(_shared(formula, design, options), beta_prior=fitted and prior)
+    return complete(columns, setup, constraints, {**options, "beta_prior": fitted})
 
 
 def assemble_responses(
@@ -49,26 +55,41 @@ def assemble_responses(
     options: Options,
 ) -> Spec:
     """``each`` is the options of each response."""
-    setups = [_setup(cells.wide, y, design, own) for y, own in zip(directs, each, strict=True)]
-    setup = stack(cells, setups)
-    setup.resolved.update(_shared(formula, design, options))
-    return complete(cells, setup, constraints, options)
+    tables = [Table.read(cells.wide, y, design, own) for y, own in zip(directs, each, strict=True)]
+    prior = next(filter(None, map(shrinkage.chosen_prior, tables, each)), None)
+    setups, priors = zip(*map(_setup, tables, repeat(prior), each), strict=True)
+    fitted, units = priors[0], None
+    if isinstance(fitted, Shrunken):
+        own = zip(setups, priors, strict=True)
+        units = np.array([standardise(x.areas, x.areas.sampled, p).scale for x, p in own])
+        fitted = Shrunken.joined(priors)
+    setup = stack(cells, setups, units)
+    setup.resolved.update(_shared(formula, design, options), beta_prior=fitted and prior)
+    return complete(cells, setup, constraints, {**options, "beta_prior": fitted})
 
 
-def _setup(columns: Columns, direct: Array, design: Design, options: Options) -> Setup:
-    table = Table.read(columns, direct, design, options)
-    tails.require_enough_areas(
-        int(np.count_nonzero(table.sampled)), len(design.names), [], flat_beta=True
-    )
-    areas, parts, resolved = sampling_model(table, options)
-    resolved |= {"y": direct, "se": table.se if table.source else None}
+def _setup(
+    table: Table, prior: Horseshoe | Normal | None, options: Options
+) -> tuple[Setup, Normal | Shrunken | None]:
+    """The sampling model, and the normal prior on β if it has one."""
+    fitted: Normal | Shrunken | None
+    if isinstance(prior, Horseshoe):
+        (areas, parts, resolved), fitted = shrinkage.shrunken(table, prior, options)
+    else:
+        count = int(np.count_nonzero(table.sampled))
+        tails.require_enough_areas(count, len(table.design.names), [], flat_beta=True)
+        (areas, parts, resolved), fitted = sampling_model(table, options), prior
+        if count < len(table.sampled):
+            shrinkage.far_out(table, ~table.sampled)
+    resolved |= {"y": table.direct, "se": table.se if table.source else None}
     resolved["zero_se"] = options["zero_se"]
     resolved["effect_scale"] = None if options["effect_scale"] is None else table.effect_scale
-    return Setup(areas, parts, resolved)
+    return Setup(areas, parts, resolved), fitted
 
 
 def _shared(formula: str | None, design: Design, options: Options) -> dict[str, Any]:
-    words = {name: options[name] for name in ("statistic", "likelihood", "transform", "beta_prior")}
+    words = {name: options[name] for name in ("statistic", "likelihood", "transform")}
+    words["fill"] = design.filled
     return words | {"X": design.matrix, "names": design.names, "formula": formula}
 
 

@@ -52,7 +52,7 @@ class Table:
             raise InputError(
                 "The model has no covariates: for a common mean, use an intercept (~ 1)."
             )
-        se, source = _standard_errors(columns, direct, options)
+        se, source = standard_errors(columns, direct, options)
         se = np.where(se < ROUNDING_NOISE * np.abs(direct), 0, se)
         sampled = ~np.isnan(direct)
         if zero_se == "unsampled":
@@ -136,7 +136,7 @@ def with_controlled_zeros(options: Options, columns: Columns, response: str | No
     return {**options, "zero_se": "exact"} if zero.any() and controlled[zero].all() else options
 
 
-def _standard_errors(columns: Columns, direct: Array, options: Options) -> tuple[Array, str | None]:
+def standard_errors(columns: Columns, direct: Array, options: Options) -> tuple[Array, str | None]:
     """The standard errors, from whichever measure was given, and what to call its column."""
     given = [kind for kind in MEASURES if options[kind] is not None]
     if not given:

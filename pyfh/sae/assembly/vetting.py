@@ -5,6 +5,7 @@ Where standard errors rise with their own estimates, that model trusts the low e
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from math import sqrt, tanh
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
 from pyfh.sae.assembly import totals
 from pyfh.sae.assembly.table import MEASURES
+from pyfh.sae.core.horseshoe import constants, outline
 from pyfh.sae.inputs.columns import Columns, is_computed
 from pyfh.sae.inputs.formulas import Design, response_name, split
 from pyfh.sae.inputs.spelling import variables
@@ -110,8 +112,8 @@ def _judge(build: Build, options: Options, design: Design) -> Vetted:
         return Vetted(spec, spec)
     if not _is_ratio_model(spec):
         return Vetted(spec, spec, refusal=f"{fault} {_REMEDY}")
-    as_total = {"statistic": "total", "exposure": areas.effect_scale, "effect_scale": None}
-    ratios = Design(design.matrix / areas.effect_scale[:, None], design.names)
+    as_total = {"statistic": "total", "exposure": given["effect_scale"], "effect_scale": None}
+    ratios = replace(design, matrix=design.matrix / given["effect_scale"][:, None])
     repaired = build({**options, **as_total}, ratios)
     remedy = "So they were fitted as totals (statistic='total'), with effect_scale as the exposure."
     return Vetted(spec, repaired, f"{fault} {remedy}")
@@ -157,15 +159,20 @@ def _fault(spec: Spec) -> str | None:
     areas, scaled = spec.areas, spec.scaled
     noisy = (areas.se > 0).nonzero()[0]
     noisy = noisy[:: 1 + len(noisy) // _MOST_AREAS]
-    spare = len(noisy) - areas.X.shape[1] - 1
+    X, whitened = areas.X, scaled.X
+    if scaled.wide:
+        # Many covariates would explain anything, so their joint prediction stands for them.
+        X = X @ outline(X, constants(X), scaled.origin)
+        whitened = np.linalg.qr(X / areas.effect_scale[:, None])[0]
+    spare = len(noisy) - X.shape[1] - 1
     if spare < 4:
         return None
-    table = (np.concatenate([[areas.y, areas.se], areas.X.T]) / areas.effect_scale).T[noisy]
+    table = (np.concatenate([[areas.y, areas.se], X.T]) / areas.effect_scale).T[noisy]
     correlation = _partial_rank_correlation(table)
     if not abs(correlation) > _CORRELATION:
         return None
     by_ranks = abs(correlation) > tanh(_FISHER_Z / sqrt(spare - 1))
-    harm = -correlation * _shift(scaled.X[noisy], scaled.y[noisy], scaled.variance[noisy])
+    harm = -correlation * _shift(whitened[noisy], scaled.y[noisy], scaled.variance[noisy])
     # An estimate that rests on one or two units is hardly more than its own standard error.
     wild = areas.link.linear and correlation > _CLOSE and np.median(table[:, 0] / table[:, 1]) < 2
     wild = wild and (table[:, 0] >= 0).all()
@@ -228,10 +235,12 @@ def _shift(X: Array, y: Array, variance: Array) -> float:
 
 def _is_ratio_model(spec: Spec) -> bool:
     """Whether the call says that each estimate is a total, in proportion to its effect_scale."""
-    areas = spec.areas
-    ratios = areas.X / areas.effect_scale[:, None]
+    areas, scale = spec.areas, spec.arguments["effect_scale"]
+    if scale is None:
+        return False
+    ratios = areas.X / scale[:, None]
     proportional = (np.ptp(ratios, axis=0) <= 1e-9 * np.abs(ratios[0])).any()
     plain = (
         areas.link.linear and not any(x.keyword for x in spec.parts) and not spec.restricts_prior
     )
-    return bool(plain and proportional and np.ptp(areas.effect_scale) > 0)
+    return bool(plain and proportional and np.ptp(scale) > 0)

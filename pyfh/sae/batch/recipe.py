@@ -19,10 +19,9 @@ from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.fit.rounding import Unit
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.fit.sums import Summable
-from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs import candidates
 from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.models import FayHerriot, Model
-from pyfh.sae.region.constraints import listed
 
 SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps", "time_limit")
 _EBLUPS = {"eblup": None, "reml": "reml", "ml": "ml", "fh": "fh"}
@@ -82,13 +81,12 @@ class Recipe:
         return {name: self.report.get(name) for name in ("names", "by", "weights")}
 
     def written_out(self, data: pd.DataFrame, each: Sequence[str] = ()) -> "Recipe":
-        """The recipe with its formula's dot replaced by the columns that no step names."""
+        """The recipe with its formula's dot less the columns that its steps name."""
         if self.frames:
             return self
-        constraints = map(vars, listed(self.model.get("constraints")))
-        steps = [*constraints, self.benchmark, self.aggregate, self.report_columns, self.above]
-        named = [*self.model.values(), *steps, *self.keep, *each]
-        return replace(self, formula=formulas.written_out(self.formula, data.columns, named))
+        steps = [self.benchmark, self.aggregate, self.report_columns, self.above]
+        named = [*steps, *self.keep, *each]
+        return replace(self, formula=candidates.without(self.formula, data.columns, named))
 
     def build(self, data: Sheet) -> Model:
         if not self.frames:

@@ -1,7 +1,9 @@
 """Priors on the variances δ² and τ², and on the coefficients β."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -98,6 +100,49 @@ class Normal:
             f"beta_prior needs a finite mean for each of {names}, and a positive sd for each or a "
             "symmetric, positive definite cov."
         )
+
+
+@dataclass(frozen=True)
+class Horseshoe:
+    """The regularised horseshoe: weak slopes are shrunk to zero, and strong ones left alone.
+
+    Each standardised slope is normal with the precision 1/(τλ)² + 1/``slab``². Its own λ is
+    half-Cauchy(1), and τ is half-Cauchy(``scale``), by default 1 over the number of slopes. The
+    slab is 1 by default, and 3 on the log and logit scales. The intercept is not shrunk.
+    """
+
+    scale: float | None = None
+    slab: float | None = None
+
+    def __post_init__(self) -> None:
+        _require_positive(self, **{k: x for k, x in vars(self).items() if x is not None})
+
+    def __str__(self) -> str:
+        given = (f"{name}={x:.4g}" for name, x in vars(self).items() if x is not None)
+        return f"Horseshoe({', '.join(given)})"
+
+
+class Shrunken(NamedTuple):
+    """The normal that stands for a `Horseshoe`: ``root``'s R'R is its precision.
+
+    ``fit`` is about β's posterior mean. A ``wide`` design has many columns, or collinear ones.
+    """
+
+    mean: Array
+    root: Array
+    fit: Array
+    wide: bool
+
+    def moments(self, names: list[str]) -> tuple[Array, Array]:
+        return self.mean, self.root
+
+    @classmethod
+    def joined(cls, each: "Sequence[Shrunken]") -> "Shrunken":
+        """That of several responses."""
+        from scipy.linalg import block_diag
+
+        means, roots, fits, wide = zip(*each, strict=True)
+        return cls(np.concatenate(means), block_diag(*roots), np.concatenate(fits), any(wide))
 
 
 Prior = str | Shrinkage | HalfCauchy | InverseGamma

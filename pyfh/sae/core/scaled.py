@@ -14,7 +14,7 @@ from pyfh._kernels import ROW, aligned
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.priors import Normal
+from pyfh.sae.core.priors import Normal, Shrunken
 from pyfh.sae.inputs.columns import Groups, Mask
 
 # The sampling variance of an area with no direct estimate.
@@ -45,6 +45,19 @@ class Scaled:
     # A normal prior on β', as its mean and its precision.
     beta_mean: Array | None
     beta_precision: Array | None
+    # Whether X is orthonormal, and whether a horseshoe shrinks many or collinear columns.
+    orthonormal: bool = True
+    wide: bool = False
+
+    @cached_property
+    def determined(self) -> Array:
+        """X; or if it is wide, the combinations of its columns that owe most to the data."""
+        if not self.wide or self.beta_precision is None:
+            return self.X
+        information = self.X.T / (1 + self.variance) @ self.X
+        root = np.linalg.inv(np.linalg.cholesky(information + self.beta_precision)).T
+        shares, axes = np.linalg.eigh(root.T @ information @ root)
+        return self.X @ root @ axes[:, shares >= min(0.5, shares[-1])]
 
     @property
     def flat_beta(self) -> bool:
@@ -134,18 +147,18 @@ def _orthonormal_basis(areas: Areas) -> tuple[Array, Array]:
         problem = "is constant" if len(names) == 1 else "are collinear, or nearly so,"
         raise InputError(
             f"{listing(names, 20)} {problem}{among or ' here'}, so the data cannot determine every "
-            "coefficient. Leave a covariate out, or merge categories."
+            "coefficient. Leave a covariate out, merge categories, or give "
+            "beta_prior=pyfh.Horseshoe()."
         )
     basis = np.linalg.inv(root * np.sign(root.diagonal())[:, None]) / norms[:, None]
     return centred @ basis, centring @ basis
 
 
-def _within_basis(areas: Areas) -> tuple[Array, Array]:
-    """The same over the sampled areas and the records' rows together."""
-    assert areas.within is not None
+def _prior_basis(areas: Areas, root: Array) -> tuple[Array, Array]:
+    """The same over the sampled areas and the rows of a prior's root together."""
     X = areas.X / areas.effect_scale[:, None]
-    rows = np.vstack([X[areas.sampled], areas.within * np.sqrt(np.median(areas.variances))])
-    basis = _orthonormaliser(rows)
+    typical = median(areas.variances[areas.variances > 0]) or np.nanvar(areas.y) or 1
+    basis = _orthonormaliser(np.vstack([X[areas.sampled], root * np.sqrt(typical)]))
     return X @ basis, basis
 
 
@@ -176,16 +189,20 @@ def between(groups: Groups, X: Array, known: Mask) -> tuple[int, Array]:
     """The number of groups with a known area, and the directions of β that are constant in them."""
     X = X[known]
     _, first, place = np.unique(groups.codes[known], return_index=True, return_inverse=True)
-    _, singular, rotation = np.linalg.svd(np.linalg.qr(X - X[first][place], mode="r"))
-    return len(first), rotation[singular < 1e-9 * np.linalg.norm(X)]
+    singular, axes = _axes(X - X[first][place])
+    return len(first), axes.T[singular < 1e-9 * np.linalg.norm(X)]
 
 
-def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | None) -> Scaled:
+def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | Shrunken | None) -> Scaled:
     sampled, b = areas.sampled, areas.effect_scale
-    X, basis = _orthonormal_basis(areas) if areas.within is None else _within_basis(areas)
+    wide = isinstance(beta_prior, Shrunken) and beta_prior.wide
     size, given = areas.gain * b, None
-    if areas.within is not None and beta_prior is not None:
-        given = np.linalg.solve(basis, beta_prior.moments(areas.coefficients)[0]).astype(float)
+    if beta_prior is not None and (wide or areas.within is not None):
+        mean, root = beta_prior.moments(areas.coefficients)
+        X, basis = _prior_basis(areas, root)
+        given = np.linalg.solve(basis, getattr(beta_prior, "fit", mean)).astype(float)
+    else:
+        X, basis = _orthonormal_basis(areas)
     rough, scale = _rough_fit(areas, X, given)
     offset, unit = areas.offset + X @ rough * size, scale * size
     variance = np.minimum(np.maximum(areas.variances / scale**2, EXACT), UNSAMPLED / 2)
@@ -194,8 +211,8 @@ def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | None) -> Sc
     # Orthonormal over the active areas, and then turned to the axes of β's precision as δ² → 0.
     # What grows without limit then keeps to its own axes, and Cholesky factors stay accurate.
     active = sampled | restricted
-    # The records' rows stand in for any direction that the areas leave open.
-    spare = (areas.within is not None) * 1e-3 * np.eye(X.shape[1])
+    # The prior's rows stand in for any direction that the areas leave open.
+    spare = (given is not None) * 1e-3 * np.eye(X.shape[1])
     change = _orthonormaliser(np.vstack([X[active], spare]))
     # Unequal spare rows break the ties between axes that equal variances would leave.
     ties = np.diag(1e-3 * np.arange(1, X.shape[1] + 1))
@@ -224,6 +241,8 @@ def standardise(areas: Areas, restricted: Mask, beta_prior: Normal | None) -> Sc
         loading=effect_unit / (scale * b),
         beta_mean=beta_mean,
         beta_precision=beta_precision,
+        orthonormal=given is None,
+        wide=wide,
     )
 
 
@@ -232,7 +251,7 @@ def least_squares(scaled: Scaled, weighted: bool) -> tuple[Array, float]:
 
     Weighting keeps a few very noisy areas from deciding either.
     """
-    X, y = scaled.X[scaled.sampled], scaled.y[scaled.sampled]
+    X, y = scaled.determined[scaled.sampled], scaled.y[scaled.sampled]
     root = 1 / np.sqrt(1 + weighted * scaled.variance[scaled.sampled])
     fit = np.linalg.lstsq(X * root[:, None], y * root)[0].astype(float)
     squares = np.average((y - X @ fit) ** 2, weights=root**2) * len(y)

@@ -27,7 +27,7 @@ def _two_stages(spec: Spec) -> list[str]:
 
 def is_conjugate(spec: Spec) -> bool:
     """Whether every conditional of the Gibbs sampler is standard."""
-    plain = all(part.keyword == "df" for part in spec.parts) and spec.areas.within is None
+    plain = all(part.keyword == "df" for part in spec.parts) and spec.scaled.orthonormal
     return plain and not (spec.linked or spec.curved) and len(spec.region.sets) < 2
 
 

@@ -14,9 +14,11 @@ from pyfh.io.writing import PathLike
 from pyfh.posterior import Array, Displayed, frame
 from pyfh.sae.assess.checks import Checks, Evidence, Finding, area_checks, check
 from pyfh.sae.assess.goodness import goodness
+from pyfh.sae.core.horseshoe import FEW
 from pyfh.sae.core.part import Orders
 from pyfh.sae.fit import archive, disclosure
 from pyfh.sae.fit.change import cells_of_two, change_table
+from pyfh.sae.fit.covariates import designs, ranking
 from pyfh.sae.fit.groups import group_estimates, group_weights, natural_range, report_groups
 from pyfh.sae.fit.naming import area_names, relabelled
 from pyfh.sae.fit.publish import MAX_CV, check_arguments, shielded, with_rounded
@@ -123,7 +125,14 @@ class AreaResult(Displayed):
     def _readings(self) -> list[str]:
         """What was repaired or assumed, and how the inputs were read."""
         repaired = [self.info["repaired"]] if "repaired" in self.info else []
-        return repaired + self.info.get("assumed", []) + self.spec.columns.notes
+        notes = dict.fromkeys(self.info.get("notes", []) + self.spec.columns.notes)
+        return [*repaired, *self.info.get("assumed", []), *notes, *self._strongest()]
+
+    def _strongest(self) -> list[str]:
+        if designs(self.spec)[0].shape[1] <= FEW + 1:
+            return []
+        names = listing(self.covariates().index[:FEW])
+        return [f"The covariates that matter most are {names}: see covariates()."]
 
     def _heading(self) -> str:
         return f"{self.spec}\n{self._method()}"
@@ -145,6 +154,14 @@ class AreaResult(Displayed):
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         """By area, in input order: direct, direct_se, estimate, sd, cv (%), ci_low and ci_high."""
         return frame(self._estimate_columns(level), self.spec.areas.labels)
+
+    def covariates(self, level: float = 0.95) -> pd.DataFrame:
+        """The covariates, ranked by how much they matter to the areas' estimates.
+
+        ``effect`` is what one sd of a covariate, over the areas, adds on the model's scale, and
+        ``importance`` is its percentage of all the effects' sizes. Correlated covariates share it.
+        """
+        return ranking(self.spec, self.summary(level))
 
     def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
         raise NotImplementedError
@@ -192,9 +209,13 @@ class AreaResult(Displayed):
 
         By default the first four, for each response. A panel's intervals are those of ``time``,
         by default the latest, and its series are those of ``areas``, by default a dozen.
+        ``"covariates"`` shows those that matter most.
         """
+        from pyfh.plots import covariates
         from pyfh.plots.areas import plot
 
+        if kind == "covariates":
+            return covariates.plot(self.covariates())
         return plot(self._named_table(names), kind, time, response, areas)
 
     def plot_map(
@@ -314,6 +335,7 @@ class AreaResult(Displayed):
             change=change,
             goodness=goodness(evidence),
             parameters=parameters,
+            covariates=None if parameters.empty else ranking(spec, parameters),
             settings=settings(spec, self._method(), self.info, self._held(), round_to),
         )
         write_report(contents, path, geojson, key)

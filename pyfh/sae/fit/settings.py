@@ -8,6 +8,7 @@ import numpy as np
 
 from pyfh import __version__
 from pyfh.errors import listing
+from pyfh.sae.core.priors import Horseshoe
 from pyfh.sae.fit.rounding import Unit
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
@@ -110,7 +111,8 @@ def settings(
     for part in spec.parts:
         lines |= part.settings()
     if areas.within is not None:
-        lines["Prior on β"] = "from the records within areas"
+        shrunk = isinstance(given["beta_prior"], Horseshoe)
+        lines["Prior on β"] = f"{beta_prior}, and " * shrunk + "from the records within areas"
     if given["effect_scale"] is not None:
         scale = areas.effect_scale
         lines["Effect scale"] = f"from {scale.min():,.6g} to {scale.max():,.6g}"

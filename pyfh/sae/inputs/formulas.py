@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, listing, warn
-from pyfh.io.columns import match_column, require_one_spelling
+from pyfh.io.columns import require_one_spelling
 from pyfh.io.numbers import truths
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Columns, Mask
@@ -20,7 +20,6 @@ from pyfh.sae.inputs.spelling import FUNCTIONS, NAME, SUMMARIES, translate, vari
 
 _TERM = rf"(?:{NAME}|0|1)"
 _PLAIN = re.compile(rf"\s*{_TERM}(?:\s*\+\s*{_TERM})*\s*(-\s*1\s*)?")
-_DOT = re.compile(r"(?:^|(?<=[\s+(]))\.(?=$|[\s+)^-])(?=(?:[^`]*`[^`]*`)*[^`]*$)")
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,9 @@ class Design:
     names: list[str]
     #: What scale(), poly() and the like learned from the table.
     learned: dict[str, Any] = field(default_factory=dict)
+    #: Whether a dot chose the columns, and which values were filled in, if any were.
+    dotted: bool = False
+    filled: Mask | None = None
 
 
 def split(formula: str) -> tuple[str, str]:
@@ -67,36 +69,6 @@ def by_response(formula: str) -> dict[str, str]:
     if len(found) < len(terms):
         raise InputError(f"The formula has a response twice: {left}.")
     return found
-
-
-def written_out(formula: str, columns: Iterable[object], arguments: Iterable[object]) -> str:
-    """The formula with, for a dot, every column that it and the ``arguments`` do not name."""
-    left, right = split(formula)
-    if not _DOT.search(right):
-        return formula
-    headers = list(map(str, columns))
-    texts = [t for a in arguments for t in _texts(a)]
-    named = variables(left) + variables(" ".join(re.findall(rf"-\s*(`[^`]+`|{NAME})", right)))
-    for text in texts:
-        if isinstance(text, str):
-            named += [text] if match_column(headers, text) else variables(text)
-    taken = {match_column(headers, name) for name in named}
-    # What read_table puts beside a column says nothing more.
-    taken |= {f"{name}_{kind}" for name in headers for kind in ("flag", "label")}
-    rest = [n if re.fullmatch(NAME, n) else f"`{n}`" for n in headers if n not in taken]
-    if any(name.count("`") not in (0, 2) or "~" in name for name in rest):
-        raise InputError("A column has ` or ~ in its name: rename it, or write the formula out.")
-    terms = " + ".join(rest) or "1"
-    return f"{left} ~ {terms if right == '.' else _DOT.sub(lambda _: f'({terms})', right)}"
-
-
-def _texts(argument: object) -> Iterator[object]:
-    """What an argument holds, which may be a column for each response."""
-    if isinstance(argument, Mapping | list | tuple):
-        for item in argument.values() if isinstance(argument, Mapping) else argument:
-            yield from _texts(item)
-    else:
-        yield argument
 
 
 def response(formula: str, columns: Columns, relative_errors: bool = False) -> Array:
@@ -142,14 +114,15 @@ def require_complete(design: Design, columns: Columns, needed: Mask | bool = Tru
     if np.isfinite(design.matrix).all():
         return
     for name, values in zip(design.names, design.matrix.T, strict=True):
-        _require(needed & ~np.isfinite(values), name, columns)
+        require_covariate(needed & ~np.isfinite(values), name, columns)
 
 
-def _require(missing: Mask, name: str, columns: Columns) -> None:
+def require_covariate(missing: Mask, name: str, columns: Columns) -> None:
     columns.refuse(
         missing,
         f"Covariate {name!r} is missing or not finite",
-        f"Fill it in, leave the covariate out, or remove the {columns.noun} from the table.",
+        f"Fill it in, give fill='median', leave the covariate out, or remove the {columns.noun} "
+        "from the table.",
     )
 
 
@@ -162,7 +135,7 @@ def _plain(side: str, columns: Columns) -> Design | None:
     found = {name: columns.array(name) for name in terms if name not in ("0", "1")}
     if any(column.dtype.kind not in "iuf" for column in found.values()):
         return None
-    if any(_labelled(name, columns) for name in found):
+    if any(labelled(name, columns) for name in found):
         return None
     constants = [term for term in terms if term in ("0", "1")]
     values = {name: columns.numbers(name, name, infinite=True) for name in found}
@@ -263,7 +236,7 @@ def _wraps(functions: str, name: str, side: str) -> bool:
     return bool(re.search(rf"\b({functions})\(\s*`?{re.escape(name)}`?\s*[,)]", side))
 
 
-def _labelled(name: str, columns: Columns) -> bool:
+def labelled(name: str, columns: Columns) -> bool:
     """Whether three or more numbers all had labels in Stata or SPSS, and so may be categories."""
     if f"{name}_label" not in columns.headers:
         return False
@@ -276,7 +249,7 @@ def _variable(
     name: str, side: str, columns: Columns, needed: Mask, response: bool, computed: bool
 ) -> Any:
     column = columns.find(name).reset_index(drop=True)
-    _require(needed & column.isna().to_numpy(), name, columns)
+    require_covariate(needed & column.isna().to_numpy(), name, columns)
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "OU":
         column = column.astype(object).where(column.notna())
     # By itself, the text TRUE is a category, as it is in R.
@@ -293,7 +266,7 @@ def _variable(
         return column
     if column.dtype.kind in "biuf":
         told = response or _wraps(r"\w+", name, side) or _only_compared(name, side)
-        if _labelled(name, columns) and not told:
+        if labelled(name, columns) and not told:
             raise InputError(
                 f"The values of {name!r} have labels, so they may be categories. Write C({name}) "
                 f"if they are, and I({name}) if they are numbers."

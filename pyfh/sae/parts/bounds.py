@@ -64,7 +64,8 @@ class CloseBounds(Bounding):
 def _unexplained(scaled: Scaled, slack: Slack, bound: Array) -> Array:
     """What the covariates leave of a bound; zero for an area that has none."""
     used, left = slack.among & np.isfinite(bound), np.zeros(len(bound))
-    left[used] = bound[used] - scaled.X[used] @ np.linalg.lstsq(scaled.X[used], bound[used])[0]
+    X = scaled.determined[used]
+    left[used] = bound[used] - X @ np.linalg.lstsq(X, bound[used])[0]
     return left * (np.abs(left).max() > _EXPLAINED * slack.mean)
 
 
@@ -87,7 +88,7 @@ def _regression(scaled: Scaled, slack: Slack) -> Field:
     precisions = [1e-4 / np.mean(left**2) for left in columns]
     if variance := _missing_variance(scaled, slack):
         # The bounded areas' own regression strays from that of all, as any sample's does.
-        basis, singular, _ = np.linalg.svd(X * used[:, None], full_matrices=False)
+        basis, singular, _ = np.linalg.svd(scaled.determined * used[:, None], full_matrices=False)
         own = list(basis.T[singular > 1e-7 * singular[0]])
         columns += own
         precisions += [1 / (variance * (1 - used.sum() / slack.among.sum()))] * len(own)

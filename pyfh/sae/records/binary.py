@@ -5,39 +5,44 @@ from scipy.special import expit, logit
 
 from pyfh.errors import InputError
 from pyfh.posterior import Array
+from pyfh.sae.core.horseshoe import SETTLED, Sites
 from pyfh.sae.records import clusters
 from pyfh.sae.records.reduced import Reduced, area_prior
 from pyfh.sae.records.sample import Sample
+from pyfh.sae.records.shrinking import handed_over, sites_for
 
 # On the logit scale, areas that differ by a factor of e^0.5 in their odds are nothing unusual.
 _DELTA = 0.5
 
 
-def _logistic(sample: Sample, weight: Array) -> tuple[Array, Array]:
-    """β, and the records' information on it within areas.
+def _logistic(sample: Sample, weight: Array, sites: Sites | None) -> tuple[Array, ...]:
+    """β and its variances, the areas' effects, and β's precision from within the areas.
 
-    A weak prior (Gelman and others 2008) keeps β finite if a covariate separates the outcomes.
+    Without ``sites``, a weak prior (Gelman and others 2008) keeps β finite if a covariate separates
+    the outcomes.
     """
     X, y = sample.X, sample.y
-    ridge = np.diag((X.std(axis=0) / 2.5) ** 2)
+    ridge, prior_pull = (X.std(axis=0) / 2.5) ** 2, np.zeros(X.shape[1])
     beta, effects = np.zeros(X.shape[1]), np.zeros(sample.areas)
     for _ in range(50):
+        if sites is not None:
+            ridge, prior_pull = sites.precision.copy(), sites.pull.copy()
         chance = expit(X @ beta + effects[sample.area])
         bend, slope = weight * chance * (1 - chance), weight * (y - chance)
         mass, pull = sample.sums(bend) + _DELTA**-2, sample.sums(slope) - effects / _DELTA**2
         centres = sample.sums(X * bend[:, None])
-        precision = X.T * bend @ X + ridge
-        step = np.linalg.solve(
-            precision - centres.T / mass @ centres,
-            slope @ X - ridge @ beta - (pull / mass) @ centres,
-        )
+        precision = X.T * bend @ X + np.diag(ridge)
+        covariance = np.linalg.inv(precision - centres.T / mass @ centres)
+        step = covariance @ (slope @ X + prior_pull - ridge * beta - (pull / mass) @ centres)
         change = X @ step
+        if sites is not None:
+            sites.update(beta + step, covariance.diagonal())
         damping = max(1.0, np.abs(change).mean())
         beta, effects = beta + step / damping, effects + (pull - centres @ step) / mass / damping
-        if np.abs(change).max() < 1e-4:
+        if np.abs(change).max() < (1e-4 if sites is None else SETTLED):
             break
     own = np.maximum(mass - _DELTA**-2, 1e-300)
-    return beta, precision - centres.T / own @ centres
+    return beta, covariance.diagonal(), effects, precision - centres.T / own @ centres
 
 
 def require_binary(y: Array) -> None:
@@ -52,7 +57,8 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
     y, n, area = sample.y, sample.size, sample.area
     require_binary(y)
     weight = sample.effective_weight
-    beta, within = _logistic(sample, weight)
+    sites = sites_for(sample, None, means)
+    beta, variances, effects, within = _logistic(sample, weight, sites)
     linear, centres = sample.X @ beta, means @ beta
     chance = expit(linear)
     rho = clusters.correlation(sample, y - chance)
@@ -83,7 +89,7 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
     # If the design favours events, the units that it left behind have as many fewer.
     excess = np.sum(y - chance) - len(y) * np.average(y - chance, weights=weight)
     behind = np.clip(excess / max(left.sum() * level * (1 - level), 1), -1, 1)
-    return Reduced(
+    reduced = Reduced(
         direct=sample.means(y),
         direct_se=np.where(
             sampled, level * (1 - level) * np.sqrt(noise * left / population), np.nan
@@ -106,3 +112,6 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
         size=n,
         own_se=clusters.own_errors(sample, y) * np.sqrt(left / population),
     )
+    if sites is None:
+        return reduced
+    return handed_over(reduced, sample, means, effects / damping.mean(), _DELTA**2, variances)

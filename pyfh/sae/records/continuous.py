@@ -1,14 +1,17 @@
 """Means and totals from records. How the units' variance grows with their size is learned."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pyfh.posterior import Array
+from pyfh.sae.core.horseshoe import outline
 from pyfh.sae.records import clusters
 from pyfh.sae.records.nested import Fitted, Nested
 from pyfh.sae.records.reduced import Reduced, area_prior
 from pyfh.sae.records.sample import Sample
+from pyfh.sae.records.shrinking import handed_over, sites_for
 
 _POWERS = np.linspace(0, 1.25, 6)
 
@@ -23,24 +26,24 @@ class Sizes(NamedTuple):
         return np.maximum(X @ self.weights, 0) + self.least
 
 
-def _sizes(sample: Sample, total: bool) -> Sizes:
-    """For a total, the covariate that it follows best; otherwise the fitted mean; else none."""
-    X, y, p = sample.X, sample.y, len(sample.names)
+def _exposure(sample: Sample) -> Sizes | None:
+    """The covariate that a total follows best, if there is one."""
+    X, y = sample.X, sample.y
+    usable = (X.min(axis=0) >= 0) & (np.mean(X > 0, axis=0) > 0.9) & (np.ptp(X, axis=0) > 0)
+    fits = usable * ((y - y.mean()) @ X) / (len(y) * y.std() * X.std(axis=0) + 1e-300)
+    if y.min() < 0 or fits.max() <= 0.3:
+        return None
+    j = int(fits.argmax())
+    mean = X[:, j].mean()
+    return Sizes(np.eye(len(fits))[j] / mean, 0.02 * np.median(X[:, j]) / mean)
+
+
+def _fitted_mean(sample: Sample, columns: Array) -> Sizes:
+    """On these combinations of the covariates. A response that can be negative has no size."""
+    X, y = sample.X @ columns, sample.y
     if y.min() < 0:
-        return Sizes(np.zeros(p), 1.0)
-    if total:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            fits = np.nan_to_num(
-                [
-                    np.corrcoef(x, y)[0, 1] if x.min() >= 0 and np.mean(x > 0) > 0.9 else 0
-                    for x in X.T
-                ]
-            )
-        if fits.max() > 0.3:
-            j = int(fits.argmax())
-            return Sizes(np.eye(p)[j] / X[:, j].mean(), 0.02 * np.median(X[:, j]) / X[:, j].mean())
-    beta = np.linalg.lstsq(X.T @ X, X.T @ y, rcond=1e-15)[0]
-    return Sizes(beta / y.mean(), 0.1)
+        return Sizes(np.zeros(len(columns)), 1.0)
+    return Sizes(columns @ np.linalg.lstsq(X.T @ X, X.T @ y, rcond=1e-15)[0] / y.mean(), 0.1)
 
 
 def _errors(nested: Nested, fit: Fitted, sample: Sample, y: Array, z: Array) -> Array:
@@ -60,11 +63,23 @@ def _excess(errors: Array, weight: Array, records: Array) -> Array:
 
 def reduce(sample: Sample, y: Array, means: Array, population: Array, total: bool) -> Reduced:
     X, n, area = sample.X, sample.size, sample.area
-    sizes = _sizes(sample, total)
-    size = sizes.of(X)
-    weight = sample.effective_weight
+    weight, sizes = sample.effective_weight, _exposure(sample) if total else None
+    if sizes is None:
+        sites, size = sites_for(sample, y, means), np.ones(len(y))
+    else:
+        size = sizes.of(X)
+        sites = sites_for(sample, y, means, sizes.weights > 0, (size, sizes.of(means)))
+    columns = np.eye(X.shape[1])
+    if sites is not None:
+        # The sizes and their power are learned from the shrunken prediction alone.
+        rough = Nested.of(sample, y, weight / size, size).fitted(sites)
+        columns = outline(X, sites.free, rough.beta)
+    sizes = sizes or _fitted_mean(sample, columns)
+    size, brief = sizes.of(X), replace(sample, X=X @ columns)
 
-    def model(power: float, damping: Array | float = 1.0) -> tuple[Nested, Array, Array]:
+    def model(
+        power: float, damping: Array | float = 1.0, sample: Sample = sample
+    ) -> tuple[Nested, Array, Array]:
         precisions = weight / damping / size ** (2 * power)
         z = size ** (1 if total else min(power, 1))
         return Nested.of(sample, y, precisions, z), precisions, z
@@ -72,32 +87,32 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
     power = 0.0
     if np.ptp(size) > 0:
         logs = np.sum(np.log(size))
-        evidence = np.array([model(k)[0].posterior()[0] - k * logs for k in _POWERS])
+        evidence = np.array([model(k, 1, brief)[0].posterior()[0] - k * logs for k in _POWERS])
         # Heavy tails make the normal likelihood far too sure of itself.
         evidence = (evidence - evidence.max()) * min(1, 200 / len(y))
         power = float(np.average(_POWERS, weights=np.exp(evidence)))
     sd_shape, rho = size**power, 0.0
     nested, precisions, z = model(power)
-    fit, observed = nested.fitted(), y
+    fit, observed = nested.fitted(sites), y
     excess = _excess(_errors(nested, fit, sample, y, z) / sd_shape, weight, n[area])
     if excess.any():
         y = y - excess * sd_shape
         nested, precisions, z = model(power)
-        fit = nested.fitted()
+        fit = nested.fitted(sites)
     if sample.cluster is not None:
         rho = clusters.correlation(sample, (y - X @ fit.beta) / sd_shape)
         nested, precisions, z = model(power, clusters.design_effects(sample, rho))
-        fit = nested.fitted()
-    ratio, beta, covariance, squares, trust = fit
+        fit = nested.fitted(sites)
+    ratio, beta, covariance, squares, trust, _ = fit
 
     mass, sampled = np.where(n > 0, nested.mass, 1), n > 0
     errors = _errors(nested, fit, sample, y, z) / sd_shape
-    spent = len(beta) + np.sum(
+    spent = fit.spent + np.sum(
         trust * clusters.variance_of_sums(sample, np.ones(len(y)), rho) / np.maximum(n, 1)
     )
     mean_square = np.average(errors**2, weights=weight)
     variance = mean_square * len(y) / max(len(y) - spent - 2, 1)
-    scale2 = squares / (len(y) - len(beta))
+    scale2 = squares / (len(y) - fit.spent)
     noise = variance * clusters.variance_of_sums(sample, precisions * z * sd_shape, rho) / mass**2
     # A weighted mean of few records keeps part of the bias of an unweighted one.
     plain = precisions / weight * z
@@ -113,12 +128,11 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
     typical = np.maximum(sizes.of(rest), 0.1 * sizes.of(means))
     loading = typical ** (1 if total else min(power, 1))
     lever = rest - loading[:, None] * nested.centres[:, :-1]
-    se2 = loading**2 * noise + scale2 * np.einsum("ij,jk,ik->i", lever, covariance, lever)
+    se2 = loading**2 * noise + scale2 * np.sum(lever @ covariance * lever, axis=1)
     delta2, usual = ratio * scale2, float(np.median(noise[sampled]))
     weights = sampled / (noise + delta2)
-    prior = area_prior(
-        nested.within[:-1, :-1] / scale2, rest, loading, weights, delta2, delta2 + usual
-    )
+    within = nested.within[:-1, :-1] / scale2 + (0 if sites is None else np.diag(sites.precision))
+    prior = area_prior(within, rest, loading, weights, delta2, delta2 + usual)
 
     unit = np.ones(len(n)) if total else 1 / population
     direct = sample.means(observed) * (population if total else 1)
@@ -140,6 +154,10 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
         size=n,
         noise=np.array([np.full(len(n), np.sqrt(variance)), np.zeros(len(n))]),
     )
+
+    if sites is not None:
+        shrunk = np.where(sampled, delta2 * effects / (se2 / loading**2 + delta2), 0)
+        reduced = handed_over(reduced, sample, rest, shrunk, delta2, scale2 * covariance.diagonal())
 
     # The unsampled units have their outliers in full.
     errors = errors + excess

@@ -24,7 +24,7 @@ class NestedEblup(Predictor):
         n, restricted = nested.mass, self.method == "reml"
         if n.max() < 2:
             raise InputError("An EBLUP needs an area with two or more records. Use sample().")
-        ratio, beta, covariance, squares, trust = nested.at(self._ratio(nested, restricted))
+        ratio, beta, covariance, squares, trust, _ = nested.at(self._ratio(nested, restricted))
         units = squares / (nested.records - restricted * nested.p)
         delta2, covariance = ratio * units, covariance * units
         self.notes = []

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyfh.posterior import Array
+from pyfh.sae.core.horseshoe import Sites, regression
 from pyfh.sae.inputs.columns import Mask
 from pyfh.sae.records.sample import Sample
 
@@ -31,6 +32,8 @@ class Fitted(NamedTuple):
     covariance: Array
     squares: float
     trust: Array
+    #: The effective number of coefficients.
+    spent: float
 
 
 class Nested(NamedTuple):
@@ -77,11 +80,21 @@ class Nested(NamedTuple):
 
     def at(self, ratio: float) -> Fitted:
         fit, trust = self.solve(np.array([ratio])), ratio * self.mass / (1 + ratio * self.mass)
-        return Fitted(ratio, fit.beta[0], fit.covariance[0], fit.squares[0], trust)
+        return Fitted(ratio, fit.beta[0], fit.covariance[0], fit.squares[0], trust, self.p)
 
-    def fitted(self) -> Fitted:
-        """At λ's posterior median."""
-        return self.at(self.posterior()[1])
+    def fitted(self, sites: Sites | None = None) -> Fitted:
+        """At λ's posterior median; or at its mode, with the ``sites`` of a horseshoe refitted."""
+        if sites is None:
+            return self.at(self.posterior()[1])
+        rows, noise = self.centres[self.sampled], 1 / self.mass[self.sampled]
+        beta, covariance, ratio, variance, spent = regression(
+            sites, rows, noise, self.within, self.records
+        )
+        trust, squares = (
+            ratio * self.mass / (1 + ratio * self.mass),
+            variance * (self.records - spent),
+        )
+        return Fitted(ratio, beta, covariance / variance, squares, trust, spent)
 
     def log_likelihood(self, ratios: Array, restricted: bool = True) -> Array:
         """With β and σ² at their best, less the records' Σ log h."""

@@ -37,6 +37,10 @@ class Reduced(NamedTuple):
     # Each area's number of records, and the error that those alone give: ``direct_se`` is pooled.
     size: Array | None = None
     own_se: Array | None = None
+    # Under a horseshoe ``beta`` is the posterior mean, and this is the prior's.
+    prior_mean: Array | None = None
+    # How far each area's covariates lie outside the records', if any area's are far.
+    far: Array | None = None
 
 
 def area_prior(

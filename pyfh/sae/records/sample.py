@@ -11,9 +11,13 @@ from pyfh.errors import InputError, listing
 from pyfh.io.codes import match_codes
 from pyfh.io.columns import match_column, require_one_spelling
 from pyfh.posterior import Array
+from pyfh.sae.core.priors import Horseshoe
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns, Mask
 from pyfh.sae.inputs.sheet import Sheet
+
+#: A sample misses a category in which it expects this many records once in ten million times.
+MOST_MISSED = 16
 
 
 def rows_of(table: object, name: str, noun: str) -> Columns:
@@ -64,6 +68,8 @@ class Sample:
     weight: Array
     cluster: Codes | None
     kept: Mask
+    #: The prior on the slopes, unless it is flat.
+    horseshoe: Horseshoe | None = None
 
     @classmethod
     def read(
@@ -75,6 +81,7 @@ class Sample:
         weight: str | None,
         strata: str | None,
         cluster: str | None,
+        horseshoe: Horseshoe | None = None,
     ) -> "Sample":
         codes = locate(rows, area, labels)
         if (codes < 0).any():
@@ -100,7 +107,7 @@ class Sample:
         used = slice(None) if weights.all() else weights > 0
         sample = cls(
             y[used], design.matrix[used], design.names, codes[used], len(labels), weights[used],
-            None if clusters is None else clusters[used], weights > 0,
+            None if clusters is None else clusters[used], weights > 0, horseshoe,
         )  # fmt: skip
         sample._require_information()
         return sample
@@ -115,12 +122,14 @@ class Sample:
         return replace(self, cluster=cluster, kept=kept, **own)
 
     def _require_information(self) -> None:
-        p = len(self.names)
+        p = min(len(self.names), 2) if self.horseshoe else len(self.names)
         if len(self.y) < p + 5 or not p or (self.size > 0).sum() < 2 or np.ptp(self.y) == 0:
             raise InputError(
                 f"The model needs at least {p + 5} records with a positive weight, from two or "
                 "more areas, with an intercept or a covariate and a response that varies."
             )
+        if self.horseshoe:
+            return
         products = self.X.T @ self.X
         norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
         values, vectors = np.linalg.eigh(products / np.outer(norms, norms))
@@ -187,7 +196,15 @@ def require_plausible(
     shares = sample.weight / sample.weight.sum()
     ours = shares @ sample.X
     sd = np.sqrt(np.maximum(shares @ np.square(sample.X - ours), 0))
-    for j in np.flatnonzero(sd > 1e-12 * np.abs(ours)):
+    varies = sd > 1e-12 * np.abs(ours)
+    # A sample may miss a rare category, but not one in which it expects many records.
+    missed = ~varies & (np.abs(theirs - ours) * len(shares) > MOST_MISSED * np.fmax(abs(ours), 1))
+    if missed.any():
+        raise InputError(
+            f"{listing(np.array(sample.names)[missed], 20)} are constant in the records, but not "
+            "in their areas. Code them alike in both, or leave them out."
+        )
+    for j in np.flatnonzero(varies):
         gap = abs(theirs[j] - ours[j]) / sd[j]
         scaled = ours[j] > 0 and sample.X[:, j].min() >= 0 and theirs[j] < ours[j] / 20
         far = gap > 1 + 8 * np.sqrt(shares @ shares)

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from pyfh.sae.assembly import extrapolation
 from pyfh.sae.assembly.responses import stack
 from pyfh.sae.assembly.spec import complete
 from pyfh.sae.assembly.table import Setup
 from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.horseshoe import FEW, constants, outline
 from pyfh.sae.core.link import Link
 from pyfh.sae.core.part import Part
-from pyfh.sae.core.priors import Normal, Shrinkage
+from pyfh.sae.core.priors import Normal, Shrinkage, Shrunken
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.panel import Stacked
 from pyfh.sae.parts.links import Logit
@@ -30,7 +32,7 @@ def assemble(
 ) -> Spec:
     """``stored`` is what else a saved fit keeps among its arguments."""
     r, setup = reduced, _setup(columns, reduced)
-    chosen: dict[str, Any] = {"beta_prior": Normal(r.beta, cov=r.covariance)}
+    chosen: dict[str, Any] = {"beta_prior": _prior(r)}
     structured = options.get("effects") or options.get("time") is not None
     if r.outliers_show and options.get("residual") is None and not structured:
         from pyfh.sae.parts.student import StudentT
@@ -48,18 +50,20 @@ def assemble_responses(
     options: Options,
     stored: dict[str, Any],
 ) -> Spec:
-    from scipy.linalg import block_diag
-
     setup = stack(cells, [_setup(cells.wide, r) for r in each], np.array([r.scale for r in each]))
     setup.resolved.update(stored)
-    prior = Normal(
-        np.concatenate([r.beta for r in each]), cov=block_diag(*(r.covariance for r in each))
-    )
-    options = with_defaults({**options, "beta_prior": prior})
+    options = with_defaults({**options, "beta_prior": Shrunken.joined(list(map(_prior, each)))})
     return complete(cells, setup, constraints, options, Shrinkage(1.0))
 
 
+def _prior(r: Reduced) -> Shrunken:
+    root = Normal(r.beta, cov=r.covariance).moments(r.names)[1]
+    return Shrunken(r.beta if r.prior_mean is None else r.prior_mean, root, r.beta, False)
+
+
 def _setup(columns: Columns, r: Reduced) -> Setup:
+    if r.far is not None:
+        extrapolation.note(columns, r.far, r.names)
     parts = tuple[Part, ...]()
     if r.counts is None:
         # On a linear scale the units that were seen are only an offset.
@@ -78,10 +82,12 @@ def _setup(columns: Columns, r: Reduced) -> Setup:
         from pyfh.sae.parts.counts import Binomial
 
         parts = (likelihood := Binomial(*r.counts),)
-        y, se = likelihood.guide(r.X, r.offset, r.effect_scale)
+        X = r.X
+        if r.prior_mean is not None and len(r.names) > FEW + 1:
+            X = X @ outline(X, constants(X), r.beta)
+        y, se = likelihood.guide(X, r.offset, r.effect_scale)
         scale = {"y": y, "se": se, "link": Logit(), "offset": r.offset, "gain": np.ones(len(y))}
         scale |= {"seen": r.seen, "unseen": r.unseen}
-    prior = Normal(r.beta, cov=r.covariance)
     areas = Areas(
         labels=columns.labels,
         direct=np.where(r.unseen > 0, r.direct, r.seen),
@@ -94,7 +100,7 @@ def _setup(columns: Columns, r: Reduced) -> Setup:
         least=r.least,
         noise=r.noise,
         units_left=r.units_left,
-        within=prior.moments(r.names)[1],
+        within=_prior(r).root,
         **scale,
     )
     return Setup(areas, parts, {"reduced": r._asdict()})

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyfh.posterior import Array
+from pyfh.sae.core.horseshoe import FEW, Sites, constants, regression, spreads
+from pyfh.sae.core.priors import Horseshoe
 from pyfh.sae.inputs.columns import Codes
 from pyfh.sae.records.prediction.mixed import Design
 
@@ -24,10 +26,24 @@ _CONTEXT = 0.5
 
 
 def linear_index(X: Array, y: Array, weight: Array) -> Array:
-    """Weighted least squares coefficients, scaled so that the records' index has sd 1."""
-    products = X.T * weight @ X
-    norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
-    beta = np.linalg.lstsq(products / np.outer(norms, norms), (weight * y) @ X / norms)[0] / norms
+    """Weighted least squares coefficients, scaled so that the records' index has sd 1.
+
+    Many are shrunk, or the index would follow the records' errors.
+    """
+    rows, free = np.column_stack([X, y]), constants(X)
+    products = rows.T * (weight / weight.mean()) @ rows
+    if X.shape[1] > FEW + 1:
+        *sds, unit = spreads(X[:, free], rows)
+        sites = Sites(Horseshoe(), X, free, np.array(sds), unit or 1)
+        beta = regression(sites, rows[:0], y[:0], products, len(y)).beta
+    else:
+        norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))[:-1]
+        beta = (
+            np.linalg.lstsq(products[:-1, :-1] / np.outer(norms, norms), products[-1, :-1] / norms)[
+                0
+            ]
+            / norms
+        )
     sd = np.std(X @ beta)
     return beta / sd if sd > 1e-9 * np.std(y) else 0 * beta
 
@@ -81,9 +97,15 @@ class Basis:
         directions = np.reshape([x[0] for x in columns], (-1, p)).T
         knots, ends = (np.array([x[k] for x in columns]) for k in (1, 2))
         bends = np.clip(X @ directions, knots, ends) - knots
-        norms = np.linalg.norm(X, axis=0) + 1e-300
-        regression = np.linalg.lstsq(X / norms, bends)[0] / norms[:, None]
-        return cls(context, directions, knots, ends, regression, blocks, levels)
+        # A regression on many columns would fit the records' bends by chance, and no other unit's.
+        lines = np.eye(p)
+        if p > FEW + 1:
+            lines = np.column_stack(
+                [lines[:, constants(X)], *(x for own in wanted for x, _ in own)]
+            )
+        lines = lines / (np.linalg.norm(X @ lines, axis=0) + 1e-300)
+        straight = lines @ np.linalg.lstsq(X @ lines, bends)[0]
+        return cls(context, directions, knots, ends, straight, blocks, levels)
 
     def of(self, X: Array, area: Codes) -> Array:
         if not self.context.size:

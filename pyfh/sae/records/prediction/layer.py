@@ -27,6 +27,7 @@ from pyfh.sae.records.prediction.spread import (
 )
 from pyfh.sae.records.reduced import Reduced, area_prior
 from pyfh.sae.records.sample import Sample
+from pyfh.sae.records.shrinking import handed_over, sites_for
 
 Kind = Literal["binary", "scores", "log"]
 # β is learned from about this many records: its error is then far below any area's.
@@ -144,6 +145,8 @@ class Layer:
             index = linear_index(X, sample.y, weight)
             self.basis = Basis.learned(X, index, frame.means, others, sizes)
         design = self.basis.design(sample.X, sample.area, frame.sds, self._unit)
+        sites = sites_for(sample, None if self.kind == "binary" else sample.y, frame.means)
+        design, self._shrunk = design._replace(sites=sites), sites is not None
         levels, p = self._levels(sample), len(frame.sds) + self.basis.context.shape[1]
         fitted = mixed.fit(self._family, design, levels, sample.y, weight)
         self.beta = fitted.solution.beta
@@ -179,7 +182,7 @@ class Layer:
         names = [*self.sample.names, *CONTEXTS][:p]
         # A group that lies in one area was fitted to that area's records, so it predicts nothing.
         known = np.count_nonzero(self.means[:, p:], axis=0) > 1
-        return Reduced(
+        reduced = Reduced(
             direct=y,
             direct_se=se,
             y=y,
@@ -194,6 +197,12 @@ class Layer:
             beta=self.beta[:p] * (np.arange(p) < len(self.sample.names)),
             covariance=area_prior(within, X, self.scales, weights, delta2, delta2 + usual),
             scale=float(np.sqrt(3 * delta2 + min(usual, self._unit**2))),
+        )
+        if not self._shrunk:
+            return reduced
+        effects, variances = own.coefficients[:, -1] / self.scales, np.square(self.root).sum(axis=1)
+        return handed_over(
+            reduced._replace(beta=self.beta[:p]), self.sample, X, effects, delta2, variances
         )
 
 

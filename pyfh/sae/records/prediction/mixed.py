@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.special import logit, ndtr
 
 from pyfh.posterior import Array
+from pyfh.sae.core.horseshoe import Sites
 from pyfh.sae.inputs.columns import Codes
 
 # The logistic distribution, to within 5e-5, as three normals (Monahan and Stefanski 1992).
@@ -44,12 +45,17 @@ class Level(NamedTuple):
 
 
 class Design(NamedTuple):
-    """``ridge`` is each coefficient's prior precision, but each of ``blocks`` learns one sd."""
+    """``ridge`` is each coefficient's prior precision, but each of ``blocks`` learns one sd.
+
+    The first coefficients may have the ``sites`` of a horseshoe instead, which give a ``pull`` too.
+    """
 
     matrix: Array
     ridge: Array
     blocks: Sequence[slice] = ()
     scale: float = 1.0
+    sites: Sites | None = None
+    pull: Array | float = 0.0
 
     @classmethod
     def empty(cls, records: int) -> "Design":
@@ -112,7 +118,7 @@ def solve(
     products = (X.T * precision) @ data
     information = (products[:, :-1] + products[:, :-1].T) / 2 + np.diag(design.ridge)
     root = covariance_root(information)
-    beta = root @ (root.T @ products[:, -1])
+    beta = root @ (root.T @ (products[:, -1] + design.pull))
 
     def moments(rows: Array, spread: Array) -> Array:
         whitened = rows[:, :-1] @ root
@@ -189,6 +195,9 @@ def fit(
     for _ in range(_MOST_ROUNDS):
         for block, sd in zip(design.blocks, sds[len(levels) :], strict=True):
             ridge[block] = sd**-2
+        if (shrunk := design.sites) is not None:
+            ridge[: len(shrunk.pull)] = shrunk.precision
+            design = design._replace(pull=np.pad(shrunk.pull, (0, len(ridge) - len(shrunk.pull))))
         design, precision = design._replace(ridge=ridge.copy()), weight / (variance * shape)
         if family == "logistic":
             working, precision = sites[1] / sites[0], sites[0]
@@ -205,6 +214,8 @@ def fit(
             squares = np.average(((working - mean) ** 2 + found.variance) / shape, weights=weight)
             variance = max(float(squares), _LEAST_VARIANCE)
         spreads = np.square(covariance_root(found.information)).sum(axis=1)
+        if shrunk is not None:
+            shrunk.update(found.beta, spreads)
         effects = found.effects + [np.array([found.beta, spreads])[:, k] for k in design.blocks]
         new = np.array([_next_sd(*x) for x in zip(sds, scales, effects, strict=True)])
         moved = np.sqrt(np.mean((mean - before) ** 2 / found.variance))

@@ -1,0 +1,158 @@
+"""When a table's slopes are shrunk, and the normal prior that then stands for the horseshoe."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyfh.errors import InputError, listing
+from pyfh.io.columns import match_column
+from pyfh.posterior import Array
+from pyfh.sae.assembly import extrapolation
+from pyfh.sae.assembly.statistics import sampling_model
+from pyfh.sae.assembly.table import Setup, Table
+from pyfh.sae.core import horseshoe
+from pyfh.sae.core.areas import Areas
+from pyfh.sae.core.horseshoe import FEW, Regression, Sites, apart_from, constants, spreads
+from pyfh.sae.core.priors import Horseshoe, Normal, Shrunken
+from pyfh.sae.core.scaled import COLLINEAR
+from pyfh.sae.inputs.columns import Mask
+from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.registry import Options
+
+# With fewer sampled areas than this for each coefficient, a flat prior overfits.
+_AREAS_EACH = 10
+# The level's prior sd, in sds of the response or on a link's scale: all but flat.
+_LEVEL_SD = 10.0
+# With fewer areas than this to spare, a flat prior leaves δ improper, or without a mean.
+_SPARE = 3
+
+
+def read_prior(given: Any) -> Horseshoe | Normal | None:
+    """``beta_prior=``, with None for a flat one."""
+    if isinstance(given, Horseshoe | Normal):
+        return given
+    if not (given is None or (isinstance(given, str) and given == "flat")):
+        raise InputError(
+            f"beta_prior must be pyfh.Horseshoe(), 'flat' or a pyfh.Normal, not {given!r}."
+        )
+    return None
+
+
+def chosen_prior(table: Table, options: Options) -> Horseshoe | Normal | None:
+    """The one that was given, or else the default for this table."""
+    design, count = table.design, int(np.count_nonzero(table.sampled))
+    if options["beta_prior"] is not None:
+        return read_prior(options["beta_prior"])
+    p = len(design.names)
+    if options["statistic"]:
+        return Horseshoe()
+    many = p > FEW + 1 and options["likelihood"] != "normal"
+    crowded = many and count < _AREAS_EACH * p
+    if crowded or ((many or design.dotted) and _undetermined(table)):
+        return Horseshoe()
+    return None
+
+
+def _undetermined(table: Table) -> bool:
+    """Whether the sampled areas leave a flat prior without a posterior."""
+    X, free = (table.design.matrix / table.effect_scale[:, None])[table.sampled], _level(table)
+    if len(X) < X.shape[1] + _SPARE:
+        return True
+    left = apart_from(X[:, free], X[:, ~free])
+    values = np.linalg.svd(_unit_columns(left), compute_uv=False)
+    return bool(len(values) and values[-1] <= 10 * COLLINEAR * values[0])
+
+
+def _unit_columns(X: Array) -> Array:
+    return X / (np.linalg.norm(X, axis=0) + 1e-300)
+
+
+def _level(table: Table) -> Mask:
+    """The intercept, and a column to which the effects are proportional."""
+    X = table.design.matrix
+    return constants(X) | constants(X / table.effect_scale[:, None])
+
+
+def far_out(table: Table, among: Mask | bool = True) -> Array:
+    """How far these areas' covariates lie outside the other sampled areas', which a note says."""
+    X = table.design.matrix
+    # Without an intercept, a larger area has larger covariates as a matter of course.
+    sizes = 1 if constants(X).any() else table.effect_scale[:, None]
+    gaps = (
+        extrapolation.beyond_others(X / sizes, table.sampled) * sizes * np.reshape(among, (-1, 1))
+    )
+    extrapolation.note(table.columns, gaps, table.design.names)
+    return gaps
+
+
+def shrunken(table: Table, prior: Horseshoe, options: Options) -> tuple[Setup, Shrunken | None]:
+    """The sampling model and the prior on β, which is flat if there is no slope to shrink.
+
+    A sampling model has a rough regression of its own. Many covariates would overfit that, so it
+    gets the level alone, and then their joint prediction too.
+    """
+    X, names, b = table.design.matrix, table.design.names, table.effect_scale
+    free = _level(table)
+    # A slope that is corrected for its covariate's errors must not be drawn to zero again.
+    noisy = [match_column(names, name) for name in options["covariate_se"] or ()]
+    free = free | [name in noisy for name in names]
+    if free.all():
+        return sampling_model(table, options), None
+    if np.linalg.matrix_rank(_unit_columns(X[table.sampled][:, free])) < free.sum():
+        raise InputError(
+            f"The sampled areas cannot determine all of {listing(np.array(names)[free])}, which "
+            "are not shrunk. Keep the intercept in the formula, or leave one out."
+        )
+    wide = int(np.count_nonzero(~free)) > FEW or _undetermined(table)
+
+    def setup_with(columns: Array, scale: Array) -> Setup:
+        if wide:
+            columns = columns if columns.size else b[:, None]
+            small = Design(columns, [str(k) for k in range(columns.shape[1])])
+        found = replace(table, design=small if wide else table.design, effect_scale=scale)
+        setup = sampling_model(found, options)
+        return setup._replace(areas=replace(setup.areas, X=X, coefficients=names))
+
+    # The slopes are fitted to what the level leaves of their columns, which keeps their digits.
+    centred = X / b[:, None]
+    centred[:, ~free] = apart_from(centred[:, free], centred[:, ~free])
+    sds = np.sqrt(np.mean(centred**2, axis=0))
+    setup = setup_with(X[:, free], b)
+    unit = None if setup.areas.link.name in ("log", "logit") else _unit(setup.areas, centred, free)
+    sites = Sites(prior, X, free, sds, unit)
+    fit = _fitted(sites, setup.areas, centred * b[:, None])
+
+    doubts = extrapolation.doubts(far_out(table), table.design.filled, sds * b[:, None])
+    scale = extrapolation.widened(b, doubts, fit.beta**2 + fit.covariance.diagonal(), fit.ratio)
+    if wide or doubts.any():
+        setup = setup_with(centred * b[:, None] @ horseshoe.outline(centred, free, fit.beta), scale)
+        fit = _fitted(sites, setup.areas, centred * b[:, None])
+
+    # The level's coefficients were those of the centred columns.
+    moved = np.linalg.lstsq(centred[:, free] / sds[free], X / b[:, None])[0] / sds[free, None]
+    root = np.diag(np.sqrt(sites.precision))
+    root[free] = np.linalg.qr(centred[:, free], mode="r") @ moved
+    root[free] /= np.sqrt(len(X)) * _LEVEL_SD * (unit or 1)
+    both = np.array(
+        [fit.beta, np.divide(sites.pull, sites.precision, fit.beta.copy(), where=~free)]
+    )
+    both[:, free] -= both[:, ~free] @ moved[:, ~free].T
+    return setup, Shrunken(both[1], root, both[0], wide)
+
+
+def _response(areas: Areas) -> Array:
+    return ((areas.y - areas.offset) / (areas.gain * areas.effect_scale))[areas.sampled]
+
+
+def _unit(areas: Areas, centred: Array, free: Mask) -> float:
+    """The response's sd. Weights keep a few very noisy areas from deciding it."""
+    typical = float(np.median(areas.variances))
+    weights = 1 / (areas.variances + (typical or 1))
+    spread = spreads(centred[areas.sampled][:, free], _response(areas)[:, None], weights)[0]
+    return max(float(spread), typical**0.5) or 1.0
+
+
+def _fitted(sites: Sites, areas: Areas, X: Array) -> Regression:
+    rows = np.column_stack([(X / areas.effect_scale[:, None])[areas.sampled], _response(areas)])
+    return horseshoe.regression(sites, rows, areas.variances)

@@ -1,0 +1,124 @@
+"""The covariates of unit records: a formula's dot, missing values and a forest's prediction."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from pyfh.errors import InputError, listing
+from pyfh.io.columns import match_column, plain
+from pyfh.posterior import Array
+from pyfh.sae.inputs import candidates, filling, formulas
+from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.sheet import Sheet
+from pyfh.sae.inputs.spelling import variables
+from pyfh.sae.inputs.terms import without_terms
+from pyfh.sae.records.sample import MOST_MISSED, rows_of
+
+
+class Tables(NamedTuple):
+    """The notes on what was done to any of them are those of the ``rows`` of records."""
+
+    formula: str
+    rows: Columns
+    census: Columns | None
+    areas: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class _Records(Columns):
+    """A sample's largest value may stand apart like a code, as 98 can. Its ``census`` tells."""
+
+    census: pd.DataFrame | None = None
+
+    def numbers(self, value: Any, argument: str, infinite: bool = False) -> Array:
+        try:
+            return super().numbers(value, argument, infinite)
+        except InputError:
+            if not (isinstance(value, str) and self._as_in_the_census(value)):
+                raise
+        return super().numbers(self.values(value, argument), argument, infinite)
+
+    def _as_in_the_census(self, name: str) -> bool:
+        if self.census is None or name not in self.census or name not in self.headers:
+            return False
+        ours, theirs = self.find(name), self.census[name]
+        if ours.dtype.kind not in "iuf" or theirs.dtype.kind not in "iuf":
+            return False
+        expected = len(ours) * (theirs >= ours.max()).mean()
+        usual = (ours == ours.max()).sum() <= 3 * (1 + expected)
+        return bool(expected and usual and ours.min() >= theirs.min())
+
+
+def prepared(
+    given: Tables, area: str, named: Iterable[object], fill: object, forest: bool
+) -> Tables:
+    """``named`` are the arguments, whose columns are no covariates."""
+    formula, rows, census, areas = given
+    rows = _Records(**vars(rows), census=census.data if census else None)
+    frame = census or rows_of(areas, "areas", "area")
+    frame = replace(frame, notes=rows.notes)
+    if dotted := candidates.has_dot(formula):
+        responses = [_numbers(one, rows) for one in formulas.by_response(formula).values()]
+        reason = f"not in {'the census' if census else 'areas'}"
+        unknown = {str(x): reason for x in rows.headers if not _known(rows, x, frame, not census)}
+        survey = candidates.Survey(responses)
+        formula = candidates.written_out(formula, rows, named, survey, unknown=unknown)
+    names = [
+        x for x in variables(formulas.split(without_terms(formula)[0])[1]) if x in rows.headers
+    ]
+    if filling.is_wanted(fill):
+        # A census is filled as the records are, and a table of areas from its own means.
+        usual = filling.usual_values(rows, names)
+        rows = filling.filled(rows, usual)[0]
+        if not census:
+            usual = filling.usual_values(frame, names)
+            frame = replace(frame, labels=pd.Index(frame.find(area, "areas")))
+        frame = filling.filled(frame, usual)[0]
+    if dotted and census:
+        frame = _without_unseen_categories(rows, frame, names)
+    if forest:
+        from pyfh.sae.records.forest import with_forest
+
+        if not census:
+            raise InputError("forest= needs census= too.")
+        formula, rows, frame = with_forest(formula, names, rows, frame, area)
+    return (
+        Tables(formula, rows, frame, areas) if census else Tables(formula, rows, None, frame.data)
+    )
+
+
+def _numbers(formula: str, rows: Columns) -> Array:
+    """The response; or the codes of its categories."""
+    name = formulas.response_name(formula)
+    if name and (column := rows.find(name)).dtype.kind not in "biuf":
+        return pd.factorize(column)[0].astype(float)
+    return formulas.response(formula, rows)
+
+
+def _known(rows: Columns, name: str, frame: Columns, means: bool) -> bool:
+    """Whether the frame has this column; or, if it is of ``means``, its categories' shares."""
+    assert rows.data is not None
+    if not means or rows.data[name].dtype.kind in "biuf":
+        return match_column(frame.headers, name) is not None
+    headers = set(map(plain, frame.headers))
+    return any(plain(f"{name}_{level}") in headers for level in rows.data[name].unique())
+
+
+def _without_unseen_categories(rows: Columns, census: Columns, names: list[str]) -> Columns:
+    """A rare category with no record has no coefficient, and joins the records' commonest."""
+    assert census.data is not None
+    data = census.data.copy(deep=False)
+    for name in names:
+        ours, theirs = rows.find(name), census.find(name, "the census")
+        if ours.dtype.kind in "biuf":
+            continue
+        shares = theirs[~theirs.isin(ours.unique())].value_counts() / len(theirs)
+        few = shares.index[(shares > 0) & (shares * len(ours) <= MOST_MISSED)]
+        seen = set(map(plain, ours.unique()))
+        usual = ours.value_counts().index[0]
+        if (rare := [x for x in few if plain(x) not in seen]) and theirs.isin([usual]).any():
+            data[theirs.name] = theirs.mask(theirs.isin(rare), usual)
+            rows.note(f"No record has the {name} {listing(rare)}, which was taken as {usual}.")
+    return replace(census, sheet=Sheet(data))

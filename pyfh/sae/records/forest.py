@@ -1,0 +1,88 @@
+"""A forest's prediction as one more covariate: extremely randomised trees (Geurts and others 2006).
+
+Trees that have seen an area's records learn part of its effect. The model would then find the
+effects too small, and the intervals would be too short. So it is areas that are left out of the
+bag: records and census units alike are predicted by the trees that saw none of their area.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pyfh.errors import InputError
+from pyfh.io.codes import match_codes
+from pyfh.io.columns import match_column
+from pyfh.posterior import Array
+from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.sheet import Sheet
+
+NAME = "forest_prediction"
+# Areas are dealt into folds, and each fold has trees that are grown on all the others.
+_FOLDS, _TREES = 10, 40
+# Breiman's usual settings for regression.
+_LEAF, _FEATURES = 5, 1 / 3
+_PIECE = 100_000
+
+
+def with_forest(
+    formula: str, names: list[str], rows: Columns, census: Columns, area: str
+) -> tuple[str, Columns, Columns]:
+    """The formula and both tables, with the prediction from the columns of these ``names``."""
+    try:
+        from sklearn.ensemble import ExtraTreesRegressor
+    except ImportError:
+        raise InputError("forest= needs scikit-learn: pip install 'pyfh[forest]'.") from None
+    if len(formulas.by_response(formula)) > 1 or not names:
+        raise InputError("forest= needs one response, and a covariate.")
+    if match_column([*rows.headers, *census.headers], NAME):
+        raise InputError(f"forest= adds a column {NAME!r}: rename the one that is there.")
+    y = formulas.response(formula, rows)
+    rows.refuse(np.isnan(y), "The response is missing", "Fill it in, or remove the record.")
+    ours, theirs = _folds(rows, census, area)
+    X, predictions = _features(rows, rows, names), [np.zeros(len(ours)), np.zeros(len(theirs))]
+    forests = [
+        ExtraTreesRegressor(
+            _TREES, min_samples_leaf=_LEAF, max_features=_FEATURES, random_state=k
+        ).fit(X[ours != k], y[ours != k])
+        for k in range(ours.max() + 1)
+    ]
+    tables = []
+    for table, fold, found in zip((rows, census), (ours, theirs), predictions, strict=True):
+        assert table.data is not None
+        for start in range(0, len(fold), _PIECE):
+            span = slice(start, start + _PIECE)
+            piece = replace(table, labels=table.labels[span], sheet=Sheet(table.data.iloc[span]))
+            X = _features(piece, rows, names)
+            for k in np.unique(fold[span]):
+                found[span][fold[span] == k] = forests[k].predict(X[fold[span] == k])
+        tables.append(replace(table, sheet=Sheet(table.data.assign(**{NAME: found}))))
+    return f"{formula} + {NAME}", tables[0], tables[1]
+
+
+def _folds(rows: Columns, census: Columns, area: str) -> tuple[Codes, Codes]:
+    """Of the records and the census's rows. Sampled areas are dealt in order of their sizes."""
+    groups = rows.groups(area, "area")
+    if len(groups) < 2:
+        raise InputError("forest= needs records from two or more areas.")
+    order = np.lexsort((groups.labels.to_numpy(str), np.bincount(groups.codes)))
+    fold, theirs = np.argsort(order) % _FOLDS, census.find(area, "the census")
+    places, others = match_codes(theirs, groups.labels), pd.factorize(theirs, sort=True)[0]
+    return fold[groups.codes], np.where(places < 0, others % (fold.max() + 1), fold[places])
+
+
+def _features(table: Columns, rows: Columns, names: list[str]) -> Array:
+    """A number's rank among the records', which tames its skew; or a category's place."""
+    found = np.empty((len(table.labels), len(names)))
+    for j, name in enumerate(names):
+        ours, theirs = rows.find(name), table.find(name, "the census")
+        formulas.require_covariate(theirs.isna().to_numpy(), name, table)
+        if ours.dtype.kind in "biuf":
+            values = np.unique(ours.to_numpy(float))
+            found[:, j] = np.interp(table.numbers(name, name), values, np.arange(len(values)))
+        else:
+            found[:, j] = pd.Index(ours.astype(str).sort_values().unique()).get_indexer(
+                theirs.astype(str)
+            )
+    return found

@@ -1,0 +1,79 @@
+"""The horseshoe for unit records: its scales, and how the areas' model takes it over."""
+
+from typing import Any
+
+import numpy as np
+
+from pyfh.errors import InputError
+from pyfh.posterior import Array
+from pyfh.sae.assembly import extrapolation, shrinkage
+from pyfh.sae.core.horseshoe import Sites, constants, spreads
+from pyfh.sae.core.priors import Horseshoe, Normal
+from pyfh.sae.inputs.columns import Mask
+from pyfh.sae.records.reduced import Reduced
+from pyfh.sae.records.sample import Sample
+
+# Cross-products lose twice the digits by which a column's mean is above its sd.
+_LARGEST_MEAN = 1e6
+
+
+def read_prior(given: Any) -> Horseshoe | None:
+    """``beta_prior=``, with None for a flat one."""
+    if isinstance(found := Horseshoe() if given is None else shrinkage.read_prior(given), Normal):
+        raise InputError("For records, beta_prior must be pyfh.Horseshoe() or 'flat'.")
+    return found
+
+
+def sites_for(
+    sample: Sample,
+    y: Array | None,
+    means: Array,
+    exposure: Mask | bool = False,
+    sizes: tuple[Array, Array] | None = None,
+) -> Sites | None:
+    """For a response ``y``, or None for a logit. There are none if no slope is shrunk.
+
+    A total's ``exposure`` is not, and gives the records and the areas these ``sizes``.
+    """
+    X = sample.X[:, : means.shape[1]]
+    if sample.horseshoe is None or (free := constants(X) | exposure).all():
+        return None
+    if sizes is not None and y is not None:
+        X, y, means = X / sizes[0][:, None], y / sizes[0], means / sizes[1][:, None]
+    # A category that the sample lacks varies only between the areas.
+    sds = np.maximum(spreads(X[:, free], X), spreads(means[:, free], means))
+    if (lost := (sds > 0) & (np.abs(X).max(axis=0) > _LARGEST_MEAN * sds) & ~free).any():
+        raise InputError(
+            f"{sample.names[lost.argmax()]} is nearly constant in the records. Leave it out, or "
+            "subtract a large mean."
+        )
+    unit = None if y is None else float(spreads(X[:, free], y[:, None])[0]) or 1.0
+    return Sites(sample.horseshoe, X, free, sds, unit)
+
+
+def handed_over(
+    r: Reduced, sample: Sample, means: Array, effects: Array, delta2: float, variances: Array
+) -> Reduced:
+    """With the prior mean from which the areas' data lead to the shrunken β, and no further.
+
+    The areas have these fitted ``effects``, and the coefficients these posterior ``variances``.
+    """
+    p, X = len(sample.names), sample.X[:, : len(sample.names)]
+    far = extrapolation.beyond(means[:, :p], X.min(axis=0), X.max(axis=0))
+    doubts = extrapolation.doubts(far, None, far)
+    scale = extrapolation.widened(r.effect_scale, doubts, (r.beta**2)[:p] + variances[:p], delta2)
+    score = (effects / delta2 * r.effect_scale / scale**2) @ r.X
+    kept = np.pad(far, ((0, 0), (0, len(r.names) - p))) if far.any() else None
+    return r._replace(prior_mean=r.beta - r.covariance @ score, effect_scale=scale, far=kept)
+
+
+def require_determined(sums: dict[str, Any]) -> None:
+    """Refuse an EBLUP from these fields of a `Nested`, if only shrinkage made them usable."""
+    products = (sums["within"] + sums["centres"].T * sums["mass"] @ sums["centres"])[:-1, :-1]
+    norms = np.sqrt(products.diagonal()) + 1e-150
+    least = np.linalg.eigvalsh(products / np.outer(norms, norms))[0]
+    if least < 1e-13 or sums["records"] < len(norms) + 5:
+        raise InputError(
+            "The covariates are collinear in the records, or too many for them, and eblup() does "
+            "not shrink. Leave some out, or use integrate()."
+        )
