@@ -12,6 +12,7 @@
 #include "dispatch.h"
 
 #define PYFH_WIDEST 32
+#define PYFH_CORNER_BLOCK 12 /* with 100 coefficients, so many columns fill the fastest cache */
 
 typedef struct {
     int size, supernodes;
@@ -99,12 +100,14 @@ PYFH_INLINE double pyfh_sign(const pyfh_pattern *p, int column) {
     return column >= p->negative && column < p->border ? -1.0 : 1.0;
 }
 
-/* In place. The last column is only updated, so it ends as a Schur complement. */
+/* In place. The last column is only updated, so it ends as a Schur complement.
+
+   Every column has the rows of the border, so a block of columns updates that corner at once. */
 PYFH_VECTOR(pyfh_factor, (const pyfh_pattern *p, double *L), (p, L)) {
-    const int *start = p->start, *back = p->back;
-    for (int node = 0; node < p->supernodes - 1; node++) {
-        const int first = p->first[node], width = p->first[node + 1] - first;
-        const int *ends = start + first + 1;
+    const int *start = p->start, dense = p->size - p->border;
+    for (int node = 0, waiting = 0; node < p->supernodes - 1; node++) {
+        const int first = p->first[node], next = p->first[node + 1], width = next - first;
+        const int *ends = start + first + 1, *back = p->back + p->back_start[node];
         const double sign = pyfh_sign(p, first);
         for (int k = 0; k < width; k++) {
             const int top = ends[k - 1], end = ends[k];
@@ -117,11 +120,19 @@ PYFH_VECTOR(pyfh_factor, (const pyfh_pattern *p, double *L), (p, L)) {
             }
         }
         const int *last_row = p->row + ends[width - 1], *list_end = back;
-        for (int count = ends[width - 1] - ends[width - 2] - 1, owner = -1; count; count--) {
+        int count = ends[width - 1] - ends[width - 2] - 1;
+        for (int owner = -1; count > (first < p->border ? dense : 0); count--) {
             const int column = last_row[-count];
             if (p->owner[column] != owner) owner = p->owner[column], list_end = back += count;
             if (width == 1) pyfh_update(L, ends, 1, count, start[column + 1], list_end - count, sign);
             else pyfh_update(L, ends, width, count, start[column + 1], list_end - count, sign);
+        }
+        const int all = next == p->negative || next == p->border;
+        while (first < p->border && next - waiting >= (all ? 1 : PYFH_CORNER_BLOCK)) {
+            const int block = next - waiting < PYFH_CORNER_BLOCK ? next - waiting : PYFH_CORNER_BLOCK;
+            for (count = dense; count; count--)
+                pyfh_update(L, start + waiting + 1, block, count, start[p->size - count + 1], NULL, sign);
+            waiting += block;
         }
     }
 }
@@ -175,8 +186,10 @@ PYFH_VECTOR(pyfh_constrain,
 }
 
 /* Overwrites the factor with the same entries of the inverse of the matrix less its last row and
-   column (Takahashi, Fagan and Chen 1973). `Z` has room for (rows of the longest column + 1)^2. */
-PYFH_VECTOR(pyfh_invert, (const pyfh_pattern *p, double *L, double *Z), (p, L, Z)) {
+   column (Takahashi, Fagan and Chen 1973). `square` is `side` by `side` zeros, which is room for
+   the longest column. Each supernode works in its last rows, where the border's corner so stays. */
+PYFH_VECTOR(pyfh_invert, (const pyfh_pattern *p, double *L, double *square, ptrdiff_t side),
+            (p, L, square, side)) {
     const int *start = p->start;
     const pyfh_quad zero = {0};
     PYFH_EACH_MATRIX {
@@ -185,18 +198,19 @@ PYFH_VECTOR(pyfh_invert, (const pyfh_pattern *p, double *L, double *Z), (p, L, Z
             const int first = p->first[node], width = p->first[node + 1] - first;
             const ptrdiff_t m = start[first + 1] - start[first];
             const int *row = p->row + start[first], *back = p->back + p->back_start[node];
-            for (ptrdiff_t t = width, owner = -1; t < m; t++) {
+            double *Z = square + 4 * (side - m) * (side + 1);
+            for (ptrdiff_t t = width, owner = -1; row[t] < p->border; t++) {
                 if (p->owner[row[t]] != owner) owner = p->owner[row[t]], back += m - t;
                 for (ptrdiff_t i = t; i < m; i++)
-                    PYFH_AT(Z, t * m + i) = PYFH_AT(L, start[row[t] + 1] - back[i - m]);
+                    PYFH_AT(Z, t * side + i) = PYFH_AT(L, start[row[t] + 1] - back[i - m]);
             }
             for (ptrdiff_t j = width - 1; j >= 0; j--) {
-                double *column = L + 4 * (start[first + j] - j), *out = Z + 4 * j * m;
+                double *column = L + 4 * (start[first + j] - j), *out = Z + 4 * j * side;
                 const pyfh_quad scale = PYFH_AT(column, j);
                 pyfh_quad own = pyfh_sign(p, first) * scale;
                 for (ptrdiff_t i = j + 1; i < m; i++) PYFH_AT(out, i) = zero;
                 for (ptrdiff_t t = j + 1; t < m; t++) {
-                    const double *line = Z + 4 * t * m;
+                    const double *line = Z + 4 * t * side;
                     const pyfh_quad weight = PYFH_AT(column, t);
                     pyfh_quad sum = PYFH_AT(out, t) + PYFH_AT(line, t) * weight;
                     for (ptrdiff_t i = t + 1; i < m; i++) {

@@ -8,10 +8,10 @@ from scipy import special, stats
 
 import pyfh
 from pyfh._schedule import Schedule
-from pyfh.mcmc.mixture import Mixture
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.engines import choice
 from pyfh.sae.engines.latent.gaussian import marginal_of
+from pyfh.sae.engines.latent.proposal import Proposal
 from tests.reference import structured as dense
 from tests.sae.common import QUIET, assert_moments, with_fixed_link
 
@@ -147,7 +147,9 @@ def test_gaussian_models_against_dense_algebra(name):
 def test_a_poor_proposal_changes_no_posterior():
     _, model, parameters, weights, _, _ = dense_posterior("bym2")
     marginal = marginal_of(model.spec)
-    marginal.proposal = Mixture.around(marginal.peak.point + 0.5, 3 * np.eye(2), 7)
+    marginal.proposal = Proposal.around(
+        marginal.system.prior, marginal.peak.point + 0.5, 3 * np.eye(2)
+    )
     fit = model.sample(2000, seed=1, thin=5)
     for key, values in parameters.items():
         assert_moments(np.tanh(fit.arrays[key]), *moments(weights, np.tanh(values), 0))

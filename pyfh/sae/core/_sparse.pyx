@@ -30,7 +30,7 @@ cdef extern from "sparse.h" nogil:
         const Layout *p, const double *L, const int *place, const int *column, int count,
         int transposed, double *x,
     )
-    void pyfh_invert(const Layout *p, double *L, double *Z)
+    void pyfh_invert(const Layout *p, double *L, double *square, Py_ssize_t side)
     void pyfh_times(
         int rows, const int *start, const int *column, const double *value, const double *x,
         double *out,
@@ -286,9 +286,10 @@ cdef class Factor:
 
     def invert(self):
         """Replace the `entries` by those of x's covariance."""
-        cdef double[:, ::1] room = aligned(int(np.diff(self.pattern.start).max() + 1) ** 2)
+        cdef Py_ssize_t side = np.diff(self.pattern.start).max() + 1
+        cdef double[:, ::1] square = aligned(side * side)
         with nogil:
-            pyfh_invert(&self.pattern.layout, &self.L[0, 0], &room[0, 0])
+            pyfh_invert(&self.pattern.layout, &self.L[0, 0], &square[0, 0], side)
 
     def draw(
         self, const double[:, :, ::1] weights, Stream stream, Rows rows,

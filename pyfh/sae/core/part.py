@@ -98,9 +98,9 @@ class Part:
         """The degrees of freedom of the areas' own effects, if it makes those Student t."""
         return None
 
-    def straightened(self, values: Values) -> Values:
-        """The same point, in terms in which the likelihood has no curved ridge."""
-        return values
+    def straightened(self, coordinates: Values, back: bool) -> Values:
+        """Others in which the likelihood has no curved ridge, by a map whose Jacobian is 1."""
+        return coordinates
 
     def reported(self, values: Values) -> Values:
         """The values of the variables, from those of the parameters with the same names."""

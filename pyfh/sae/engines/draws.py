@@ -90,7 +90,7 @@ def finished(
     """The same, with a draw of the unseen units if the population is finite."""
     arrays = in_user_units(spec, theta, rows)
     if spec.areas.finite:
-        draw_unseen(spec, theta, np.random.default_rng(seeds.spawn(1)[0]))
+        draw_unseen(spec, theta, seeds.spawn(1)[0])
     return arrays
 
 

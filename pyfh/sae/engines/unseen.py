@@ -2,25 +2,48 @@
 
 import numpy as np
 
-from pyfh.posterior import Array, column_blocks
+from pyfh._random import Stream
+from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 
+# From this variance on, a binomial's expansion is within 0.0001 of its distribution function.
+_NEARLY_NORMAL = 20
+# Values at a time: the arithmetic then stays in the cache.
+_BLOCK = 15_000
 
-def _about(areas: Areas, expected: Array, rng: np.random.Generator) -> Array:
+
+def binomial(trials: Array, chance: Array, z: Array, rng: np.random.Generator) -> Array:
+    """Draws, by the Cornish-Fisher expansion of the normals ``z`` wherever that is accurate.
+
+    The terms are those of Giles and Beentjes (2024), and the rest are drawn exactly.
+    """
+    mean, pq = trials * chance, chance * (1 - chance)
+    variance, square = trials * pq, z * z
+    sd = np.sqrt(np.maximum(variance, _NEARLY_NORMAL))
+    counts = mean + (2 + 2 * chance + (1 - 2 * chance) * square) / 6
+    counts += z * (sd + (14 * pq - 2 - (1 + 2 * pq) * square) / (72 * sd))
+    counts = np.minimum(np.maximum(np.floor(counts), 0), trials)
+    rows, few = np.divmod(np.flatnonzero(variance < _NEARLY_NORMAL), len(trials))
+    counts[rows, few] = rng.binomial(trials[few].astype(np.int64), chance[rows, few])
+    return counts
+
+
+def _about(areas: Areas, expected: Array, z: Array, rng: np.random.Generator) -> Array:
     if areas.noise is not None:
         sd, skewness = areas.noise
         # Wilson and Hilferty's cube of a normal, which is all but a gamma of that skewness.
-        z, k = rng.standard_normal(expected.shape), skewness / 6
-        return expected + sd * ((z - k) * (1 + k * (z - k) * (1 + k * (z - k) / 3)))
+        k = skewness / 6
+        step = k * (z := z - k)
+        return expected + sd * z * (1 + step * (1 + step / 3))
     assert areas.units_left is not None
-    left = np.maximum(np.round(areas.units_left), 1).astype(np.int64)
+    left = np.maximum(np.round(areas.units_left), 1)
     chance = np.clip((expected - areas.seen) / np.where(areas.unseen > 0, areas.unseen, 1), 0, 1)
-    return areas.seen + areas.unseen * rng.binomial(left, chance) / left
+    return areas.seen + areas.unseen / left * binomial(left, chance, z, rng)
 
 
-def draw_unseen(spec: Spec, theta: Array, rng: np.random.Generator) -> None:
+def draw_unseen(spec: Spec, theta: Array, seeds: np.random.SeedSequence) -> None:
     """Turn draws of each area's expected value into draws of its own, in place.
 
     The expected values meet the constraints. So the noise about them is cut at the
@@ -28,10 +51,10 @@ def draw_unseen(spec: Spec, theta: Array, rng: np.random.Generator) -> None:
     """
     areas, region = spec.areas, spec.region
     sets, flat = [x for x in region.sets if x.binding], theta.reshape(-1, len(areas))
-    for block in column_blocks(len(areas), len(flat)):
-        expected = flat[block]
-        drawn = _about(areas, expected, rng)
-        np.clip(drawn, region.lower, region.upper, out=drawn)
+    rng, stream = np.random.default_rng(seeds), Stream(seeds.spawn(1)[0])
+    for expected in np.array_split(flat, min(1 + flat.size // _BLOCK, len(flat))):
+        drawn = _about(areas, expected, stream.normal(expected.size).reshape(expected.shape), rng)
+        drawn = np.minimum(np.maximum(drawn, region.lower), region.upper)
         if len(sets) == 1:
             drawn = _scaled_down(sets[0], expected, drawn)
         elif sets:

@@ -50,9 +50,8 @@ class Logit(Link):
             return np.log(x / (1 - x))
 
     def inverse(self, theta: Array) -> Array:
-        from scipy.special import expit
-
-        return expit(theta, out=theta)
+        odds_against = Log().inverse(np.negative(theta, out=theta))
+        return np.reciprocal(np.add(odds_against, 1, out=theta), out=theta)
 
     def slope(self, x: Array) -> Array:
         return 1 / (x * (1 - x))

@@ -144,14 +144,30 @@ class Series(Structure):
             independent("own", np.arange(len(nodes)), lambda values: _OWN_SHARE * values["time2"]),
         ]
 
-    def straightened(self, values: Values) -> Values:
-        """The data tell a cell's whole variance, and half that of a step, far better than ρ."""
+    def straightened(self, coordinates: Values, back: bool) -> Values:
+        """The data tell how much of a cell lasts to the next time, but not whether it lasts longer.
+
+        With v the series' variance, half a step's is v(1 - ρ), and v(1 + ρ)/2 is *lasting*. That
+        trades off against the variance of the area's own effect, so the two give way to their sum
+        and their ratio. Each change is from two logs to those of a sum and a ratio, or back.
+        """
         if self.rho is not None:
-            return values
-        step = values["time2"] / (1 + values["time_rho"])
-        whole = values["delta2"] + step / (1 - values["time_rho"])
-        share = {"phi": values["phi"] * values["delta2"] / whole} if "phi" in values else {}
-        return {**values, "delta2": whole, "time2": step, **share}
+            return coordinates
+        whole, time, rho = (coordinates[name] for name in ("delta2", "time2", "time_rho"))
+        spatial, own = -np.inf, whole
+        if "phi" in coordinates:
+            spatial, own = (whole - np.logaddexp(0, k * coordinates["phi"]) for k in (-1, 1))
+        if back:
+            own, lasting = (own - np.logaddexp(0, k * rho) for k in (2, -2))
+            rho = (lasting + np.log(2) - time) / 2
+            time = time + np.log(2) - np.logaddexp(0, -2 * rho)
+        else:
+            time = time - np.log(2) + np.logaddexp(0, -2 * rho)
+            lasting = time + 2 * rho - np.log(2)
+            own, rho = np.logaddexp(own, lasting), (lasting - own) / 2
+        found = {"delta2": np.logaddexp(spatial, own), "time2": time, "time_rho": rho}
+        found["phi"] = spatial - own
+        return {name: found.get(name, x) for name, x in coordinates.items()}
 
     def common(self, options: Options, areas: Areas) -> tuple[Part, ...]:
         """The walk that all areas share, unless the covariates give each time its own level."""

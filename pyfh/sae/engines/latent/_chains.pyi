@@ -18,6 +18,12 @@ class Chains:
     def __init__(self, target: Target, stream: Stream, terms: int) -> None: ...
     def start(self, weights: Array, spread: float) -> Array: ...
     def run(
-        self, weights: Array, log_prior: Array, current: Array, steps: int, held: NDArray[np.intp]
+        self,
+        weights: Array,
+        log_prior: Array,
+        current: Array,
+        ends: NDArray[np.intp],
+        steps: int,
+        held: NDArray[np.intp],
     ) -> None: ...
     def record(self, t: Array, picked: Array) -> None: ...

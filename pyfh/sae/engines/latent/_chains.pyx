@@ -35,16 +35,16 @@ cdef double CAREFUL = 1.0 / 7
 
 
 cdef class State:
-    """`slope` is the log weight's in x, and `t` the cells within their bounds."""
+    """`force` is the log weight's slope in z, and `t` the cells within their bounds."""
 
-    cdef double[:, ::1] z, x, slope, t, weights
+    cdef double[:, ::1] z, x, force, t, weights
     cdef double log_weight[4]
     # Of the parameters: their log likelihood in the approximation.
     cdef double log_likelihood[4]
     cdef Factor factor
 
     def __init__(self, Factor factor, size, cells, terms):
-        self.z, self.x, self.slope = aligned(size), aligned(size), aligned(size)
+        self.z, self.x, self.force = aligned(size), aligned(size), aligned(size)
         self.t, self.weights, self.factor = aligned(cells), aligned(terms), factor
 
 
@@ -58,7 +58,7 @@ cdef class Chains:
     cdef Weight weight
     cdef Stream stream
     cdef State now, new
-    cdef double[:, ::1] speed, force
+    cdef double[:, ::1] speed
     cdef const Py_ssize_t[::1] picked
     cdef Py_ssize_t size
     cdef int64_t mask[4]
@@ -69,7 +69,7 @@ cdef class Chains:
         self.weight, self.stream, self.picked = Weight(target), stream, target.picked
         cells, self.size = target.rows.shape
         self.now, self.new = (State(target.factor(), self.size, cells, terms) for _ in range(2))
-        self.speed, self.force = aligned(self.size), aligned(self.size)
+        self.speed = aligned(self.size)
         self.chances = self.accepted = np.zeros(2)
 
     def start(self, const double[:, ::1] weights, double spread):
@@ -95,9 +95,10 @@ cdef class Chains:
         state.log_weight = [0, 0, 0, 0]
         parameters.factor.back(&state.x[0, 0], True)
         self.weight.evaluate(
-            &state.x[0, 0], parameters.factor, &parameters.weights[0, 0], &state.slope[0, 0],
+            &state.x[0, 0], parameters.factor, &parameters.weights[0, 0], &state.force[0, 0],
             &state.log_weight[0] if valued else NULL,
         )
+        parameters.factor.forward(&state.force[0, 0])
         if valued:
             memcpy(&state.t[0, 0], self.weight.cells.t, self.weight.cells.size * sizeof(double))
 
@@ -114,7 +115,7 @@ cdef class Chains:
             if self.mask[k]:
                 self.now.log_weight[k] = self.new.log_weight[k]
         keep(self.mask, self.new.x, self.now.x)
-        keep(self.mask, self.new.slope, self.now.slope)
+        keep(self.mask, self.new.force, self.now.force)
         keep(self.mask, self.new.t, self.now.t)
 
     cdef void move_parameters(
@@ -136,9 +137,7 @@ cdef class Chains:
             self.new.log_likelihood[k] = 0
 
     cdef void kick(self, State state, double time, double most) noexcept nogil:
-        memcpy(&self.force[0, 0], &state.slope[0, 0], 4 * self.size * sizeof(double))
-        self.now.factor.forward(&self.force[0, 0])
-        pyfh_kick(&self.force[0, 0], time, most, 4 * self.size, &self.speed[0, 0])
+        pyfh_kick(&state.force[0, 0], time, most, 4 * self.size, &self.speed[0, 0])
 
     cdef void move_effects(self, int steps) noexcept nogil:
         """About a quarter turn, after which z would be independent if the weight were constant."""
@@ -171,25 +170,22 @@ cdef class Chains:
         keep(self.mask, self.new.z, self.now.z)
 
     def run(
-        self, const double[:, :, :, ::1] weights, const double[:, :, ::1] log_prior,
-        double[::1] current, int steps, Py_ssize_t[:, ::1] held,
+        self, const double[:, :, ::1] weights, const double[:, ::1] log_prior, double[::1] current,
+        const Py_ssize_t[::1] ends, int steps, Py_ssize_t[::1] held,
     ):
-        """An iteration for each of the (iteration, move) proposals of the parameters.
+        """Iteration i tries the proposals of the parameters from `ends[i]` up to `ends[i + 1]`.
 
         `log_prior` is each one's, over the density of proposing it, and `current` the same of the
-        chains' own. `held` gets the last move that each iteration accepted, or -1.
+        chains' own. `held` gets the last proposal that each chain accepted, if it accepted any.
         """
         cdef Py_ssize_t iteration, move, k
         with nogil:
-            for iteration in range(weights.shape[0]):
-                held[iteration, :] = -1
-                for move in range(weights.shape[1]):
-                    self.move_parameters(
-                        &weights[iteration, move, 0, 0], &log_prior[iteration, move, 0], &current[0]
-                    )
+            for iteration in range(ends.shape[0] - 1):
+                for move in range(ends[iteration], ends[iteration + 1]):
+                    self.move_parameters(&weights[move, 0, 0], &log_prior[move, 0], &current[0])
                     for k in range(4):
                         if self.mask[k]:
-                            held[iteration, k] = move
+                            held[k] = move
                 if steps:
                     self.move_effects(steps)
 

@@ -6,11 +6,11 @@ level wrong at another, and a chain that holds its normals could hardly change Î
 
 import numpy as np
 
-from pyfh.mcmc.mixture import Mixture
 from pyfh.posterior import Array
 from pyfh.sae.core.field import Variance
 from pyfh.sae.core.sparse import LANES, in_fours
 from pyfh.sae.engines.latent.propagation import Approximation
+from pyfh.sae.engines.latent.proposal import Proposal
 
 # Each of these sweeps moves a cell by at most so many sds, since far points can make them diverge.
 _SWEEPS, _LONGEST = 4, 2.0
@@ -22,7 +22,7 @@ class Drift:
     That is the first principal component of the sites that match the means at a few points.
     """
 
-    def __init__(self, approximation: Approximation, proposal: Mixture) -> None:
+    def __init__(self, approximation: Approximation, proposal: Proposal) -> None:
         prior, sites = approximation.system.prior, approximation.system.sites
         self._parameters = prior.parameters
         count = LANES * min(1 + len(self._parameters), 5)

@@ -10,17 +10,18 @@ import numpy as np
 from pyfh._random import Stream
 from pyfh._schedule import Schedule
 from pyfh.errors import SamplingError
-from pyfh.mcmc.mixture import Mixture
 from pyfh.posterior import Array
 from pyfh.sae.core.sparse import LANES
 from pyfh.sae.engines.latent._chains import Chains
 from pyfh.sae.engines.latent.drift import Drift
-from pyfh.sae.engines.latent.marginal import fitted_proposal
+from pyfh.sae.engines.latent.marginal import COSTLY
 from pyfh.sae.engines.latent.propagation import Approximation, approximation_of, rough_marginal
+from pyfh.sae.engines.latent.proposal import Proposal
 from pyfh.sae.engines.latent.records import Recorder
 from pyfh.sae.engines.latent.search import Peak
 from pyfh.sae.engines.latent.target import Target
 from pyfh.sae.engines.sampler import Sampler
+from pyfh.sae.inputs.columns import Codes
 from pyfh.sae.spec import Spec
 
 # The steps of a Hamiltonian move are tuned until it fails about this often.
@@ -32,6 +33,8 @@ _ROUNDS = 40, 100, 200
 _ENOUGH = 0.5
 # The sites are fitted again if the chains settle this many sds from where they were expected.
 _ASTRAY = 1.0
+# A large model proposes its parameters only often enough for this ESS, at which R-hat is safe.
+_PARAMETERS_ESS = 1200
 
 
 class Group:
@@ -47,41 +50,42 @@ class Group:
                 "leave some areas no room at all: relax a bound, or leave a total out."
             )
 
-    def _run(
-        self, points: Array, log_odds: Array, shape: tuple[int, int, int], steps: int, out: Any
-    ) -> Array:
-        """``shape`` is (draws, thin, moves). ``log_odds`` are those of proposing the chains' own
-        points and then the new ones. Returns the points that the chains hold at each draw.
+    def _run(self, points: Array, log_odds: Array, ends: Codes, steps: int, out: Any) -> Array:
+        """Returns the points that the chains hold at each draw.
+
+        Each row of ``ends`` is that of `Chains.run` for one draw. ``log_odds`` are those of
+        proposing the chains' own points and then the new ones.
         """
         weights, log_prior = self._weights(points)
-        current, held = self._log_prior - log_odds[:LANES], np.empty((*shape[:2], LANES), np.intp)
-        by_draw = weights.reshape(*shape, -1, LANES)
-        ratios = (log_prior - log_odds[LANES:]).reshape(*shape, LANES)
-        for draw in range(shape[0]):
-            self.chains.run(by_draw[draw], ratios[draw], current, steps, held[draw])
+        current = self._log_prior - log_odds[:LANES]
+        ratios = (log_prior - log_odds[LANES:]).reshape(-1, LANES)
+        held = np.full((len(ends), LANES), -1)
+        for draw in range(len(ends)):
+            self.chains.run(weights, ratios, current, ends[draw], steps, held[draw])
             if out:
                 self.chains.record(out[0][:, draw], out[1][:, draw])
         # The last proposal that each chain accepted, counting its old point as the first.
-        before = 1 + shape[2] * np.arange(shape[0] * shape[1]).reshape(*shape[:2], 1)
-        last = np.maximum.accumulate(np.where(held < 0, 0, before + held).max(axis=1))
-        last = LANES * last + np.arange(LANES)
+        last = LANES * (1 + np.maximum.accumulate(held)) + np.arange(LANES)
         path = np.vstack([self.points, points])[last]
         self.points, self._log_prior = path[-1], np.append(self._log_prior, log_prior)[last[-1]]
         return path
 
     def run(
-        self, proposal: Mixture, shape: tuple[int, int, int], steps: int, out: Any = None
+        self, proposal: Proposal, draws: int, thin: int, moves: float, steps: int, out: Any = None
     ) -> Array:
-        points, log_odds = proposal.draw(LANES * int(np.prod(shape)), self._rng)
+        """``moves`` is the average number of proposals in an iteration."""
+        iterations = thin * np.arange(draws)[:, None] + np.arange(thin + 1)
+        ends = np.ceil(moves * iterations).astype(np.intp)
+        points, log_odds = proposal.draw(LANES * ends[-1, -1], self._rng)
         log_odds = np.append(proposal.log_density(self.points), log_odds)
-        return self._run(points, log_odds, shape, steps, out)
+        return self._run(points, log_odds, ends, steps, out)
 
     def walk(self, root: Array) -> None:
         """A random-walk move of the parameters alone."""
         lengths = np.exp(-2 * self._rng.random((LANES, 1)))
         points = self.points + 2 * lengths * self._rng.standard_normal(self.points.shape) @ root
         accepted = self.chains.accepted.copy()
-        self._run(points, np.zeros(2 * LANES), (1, 1, 1), 0, None)
+        self._run(points, np.zeros(2 * LANES), np.array([[0, 1]]), 0, None)
         self.chains.accepted[:] = accepted
 
 
@@ -91,11 +95,11 @@ class Hamiltonian(Sampler):
     def __init__(self, spec: Spec, schedule: Schedule) -> None:
         system = approximation_of(spec).system
         super().__init__(spec, schedule, "structured", system.form.work)
-        self.recorder, self.steps, self.moves = Recorder(spec, system), 4, 1
+        self.recorder, self.steps, self.moves = Recorder(spec, system), 4, 1.0
         self._start(approximation_of(spec), rough_marginal(spec).proposal)
         self._warm_up(_ENOUGH)
 
-    def _start(self, approximation: Approximation, proposal: Mixture) -> None:
+    def _start(self, approximation: Approximation, proposal: Proposal) -> None:
         drift = Drift(approximation, proposal)
         target = Target(self.spec, approximation, drift, self.recorder.picked)
         points = np.clip(approximation.points, *approximation.system.prior.limits)
@@ -118,7 +122,7 @@ class Hamiltonian(Sampler):
             for group in self.groups:
                 group.chains.accepted[:] = 0
                 for _ in range(iterations // length):
-                    seen.append(group.run(self._proposal, (length, 1, 1), self.steps))
+                    seen.append(group.run(self._proposal, length, 1, 1, self.steps))
                     if root is not None:
                         group.walk(root)
         landed, moved = np.mean([x.chains.accepted for x in self.groups], axis=0) / iterations
@@ -142,7 +146,7 @@ class Hamiltonian(Sampler):
             spread = np.cov(seen.T) + 0.05 * np.linalg.inv(curvature + np.eye(len(curvature)))
             if root is not None:
                 seen = seen[len(seen) // 5 :]
-                fitted = fitted_proposal(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
+                fitted = first.fitted(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
                 self._proposal = fitted.joined(first, 0.1)
                 found = Peak(seen.mean(axis=0), np.nan, np.linalg.inv(spread).astype(float))
                 gap = found.point - self._approximation.peak.point
@@ -158,6 +162,10 @@ class Hamiltonian(Sampler):
             self._tune(left)
         # A move of the parameters costs about two steps.
         self.moves = int(np.clip(round(0.6 / max(landed, 0.01)), 1, max(2, self.steps // 2)))
+        if self.work > COSTLY / 3 and self.schedule.judged and landed > 0.7:
+            # An independence chain's autocorrelation time is about 2/landed - 1 proposals.
+            needed = _PARAMETERS_ESS * (2 / landed - 1) / self.schedule.kept
+            self.moves = min(self.moves, needed)
 
     def first_thin(self) -> int:
         """A run that falls short is thinned further at no loss, unless it is too short to judge."""
@@ -169,16 +177,16 @@ class Hamiltonian(Sampler):
         picked = np.empty((chains, draws, len(self.recorder.picked)))
         points = np.empty((LANES * len(self.groups), draws, self.groups[0].points.shape[1]))
         # Proposals are made for a block of draws at a time, whatever the clock says.
-        block = int(np.clip(3e7 / self.work / thin, 1, 250))
+        block = int(np.clip(3e7 / self.work / thin, 10, 250))
         blocks = [iter(range(0, draws, block)) for _ in self.groups]
 
         def advance(group: int, count: int) -> None:
             lanes = slice(LANES * group, LANES * (group + 1))
             for _, first in zip(range(count), blocks[group], strict=False):
                 span = slice(first, min(first + block, draws))
-                shape, out = (span.stop - first, thin, self.moves), (theta, picked)
+                out = theta[lanes, span], picked[lanes, span]
                 path = self.groups[group].run(
-                    self._proposal, shape, self.steps, [x[lanes, span] for x in out]
+                    self._proposal, span.stop - first, thin, self.moves, self.steps, out
                 )
                 points[lanes, span] = path.swapaxes(0, 1)
 

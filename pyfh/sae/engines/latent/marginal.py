@@ -5,9 +5,10 @@ from math import comb
 
 import numpy as np
 
-from pyfh.mcmc.mixture import Mixture, normalised
+from pyfh.mcmc.mixture import normalised
 from pyfh.posterior import Array
 from pyfh.sae.core.field import Variance
+from pyfh.sae.engines.latent.proposal import Proposal
 from pyfh.sae.engines.latent.search import Peak, summit
 from pyfh.sae.engines.latent.system import System
 
@@ -17,8 +18,6 @@ COSTLY = 3e5
 _TOLERANCE = 0.005
 # Above this sd of its log, a variance's likelihood is too far from any polynomial.
 _WIDE = 0.3
-#: The degrees of freedom of the t's that propose the parameters.
-PROPOSAL_DF = 7.0
 
 
 def polynomials(z: Array, most: int) -> Array:
@@ -30,15 +29,6 @@ def polynomials(z: Array, most: int) -> Array:
         for term in combinations_with_replacement(range(size), k):
             columns[term] = columns[term[:-1]] * z[:, term[-1]]
     return np.array(list(columns.values())).T
-
-
-def fitted_proposal(points: Array, weights: Array, worth: float, widening: float = 1.0) -> Mixture:
-    """As many t's as points that are ``worth`` this many draws can tell, and a wide one."""
-    size = points.shape[1]
-    count = int(np.clip(worth / (8 * size * (size + 3)), 1, 4))
-    fitted, whole = (Mixture.fit(points, weights, PROPOSAL_DF, k) for k in (count, 1))
-    fitted = Mixture.of(fitted.weights, fitted.means, widening * fitted.roots, PROPOSAL_DF)
-    return fitted.joined(Mixture.single(whole.means[0], 1.8 * whole.roots[0], PROPOSAL_DF), 0.05)
 
 
 class Interpolant:
@@ -107,7 +97,7 @@ class Marginal:
         self._known = np.empty((0, size)), np.empty(0)
         self.peak = peak or summit(system, 0.02)
         covariance = np.linalg.inv(self.peak.curvature + 0.1 * np.eye(size))
-        self.proposal = Mixture.around(self.peak.point, 1.7 * covariance, PROPOSAL_DF)
+        self.proposal = Proposal.around(prior, self.peak.point, 1.7 * covariance)
         first = max(64, 2.5 * polynomials(np.empty((0, size)), 130).shape[1])
         for turn in range(2 if rough and not self.costly else 6):
             cheap = self.interpolant or not self.costly
@@ -126,7 +116,7 @@ class Marginal:
             if worth < 10 * size:
                 # Too few points carry the weight to fit to, so it is spread.
                 weights = normalised(self.log_weights / 2)
-            self.proposal = fitted_proposal(points, weights, 1 / float(weights @ weights))
+            self.proposal = self.proposal.fitted(points, weights, 1 / float(weights @ weights))
 
     def capped(self, points: Array) -> Array:
         """The log density of an approximation, which is reflected in a heavy-tailed envelope.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyfh.posterior import Array
-from pyfh.sae.core.field import Share, Values, constant
+from pyfh.sae.core.field import Correlation, Share, Values, constant
 from pyfh.sae.core.part import AreaEffect
 from pyfh.sae.inputs.panel import areas_of
 from pyfh.sae.spec import Spec, once
@@ -74,17 +74,19 @@ class Prior:
             values = part.reported(values)
         return values
 
+    def straightened(self, points: Array, back: bool = False) -> Array:
+        """In coordinates in which the likelihood has no curved ridge, or ``back`` from those."""
+        columns: Values = dict(zip(self.units, points.T, strict=True))
+        for part in self.parts:
+            columns = part.straightened(columns, back)
+        return np.array([*columns.values()]).T
+
     def smooth(self, points: Array) -> Array:
         """The points on scales on which a log likelihood is close to a polynomial."""
         points = np.clip(points, *self.limits)
-        values = given = self.values(points)
-        for part in self.parts:
-            values = part.straightened(values)
-        for k, x in enumerate(self.parameters):
-            if values[x.name] is not given[x.name]:
-                points[:, k] = x.coordinate(values[x.name])
-            points[:, k] = x.smooth(points[:, k])
-        return points
+        correlations = [isinstance(x, Correlation) for x in self.parameters]
+        columns = np.where(correlations, points, self.straightened(points)).T
+        return np.array([x.smooth(c) for x, c in zip(self.parameters, columns, strict=True)]).T
 
     def _df(self, values: Values) -> Array | None:
         return next((df for part in self.parts if (df := part.tails(values)) is not None), None)

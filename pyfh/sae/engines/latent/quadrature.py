@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.optimize import nnls
-from scipy.special import gammaincinv, ndtr, ndtri
 
-from pyfh.mcmc.mixture import Mixture, normalised
+from pyfh.mcmc.mixture import normalised
 from pyfh.posterior import Array, column_blocks, tail_probabilities
 from pyfh.sae.core.sparse import Matrix
 from pyfh.sae.engines.latent.cells import model_scale
@@ -25,35 +24,10 @@ from pyfh.sae.tails import moment_orders, require_proper
 _POINTS, _WORK = 32_000, 3e8
 
 
-def _halton(count: int, size: int) -> Array:
-    """Each column is 1, 2, 3, … with the digits in a prime base mirrored about the point."""
-    primes = [k for k in range(2, 8 * size) if all(k % j for j in range(2, k))]
-    out = np.zeros((size, count))
-    for row, base in zip(out, primes, strict=False):
-        rest, place = np.arange(1, count + 1), 1.0
-        while rest[-1]:
-            (rest, digit), place = np.divmod(rest, base), place / base
-            row += digit * place
-    return out.T
-
-
-def spread_evenly(mixture: Mixture, count: int) -> tuple[Array, Array]:
-    """About this many points of Halton's sequence, and the log of their density."""
-    counts, df = np.ceil(mixture.weights * count).astype(int), mixture.df
-    uniform, k = _halton(counts.sum(), mixture.means.shape[1] + 1), np.arange(len(counts))
-    # The χ² quantile is slow, and smooth enough in a normal score to interpolate.
-    scores, k = np.linspace(-5, 5, 201), np.repeat(k, counts)
-    lengths = (df / 2 / gammaincinv(df / 2, ndtr(scores))) ** 0.5
-    z = ndtri(uniform)
-    t = z[:, :-1] * np.interp(z[:, -1], scores, lengths)[:, None]
-    points = mixture.means[k] + np.einsum("ni,nij->nj", t, mixture.roots[k])
-    return points, Mixture.of(1.0 * counts, mixture.means, mixture.roots, df).log_density(points)
-
-
 def even_points(marginal: Marginal, work: float = _WORK) -> tuple[Array, Array]:
     """As many as the marginal can afford."""
     affordable = int(np.clip(work / marginal.system.form.work, 600, _POINTS))
-    return spread_evenly(marginal.proposal, _POINTS if marginal.interpolant else affordable)
+    return marginal.proposal.spread_evenly(_POINTS if marginal.interpolant else affordable)
 
 
 class LatentQuadrature(Mixtures):

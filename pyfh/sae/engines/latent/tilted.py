@@ -22,7 +22,7 @@ from pyfh.sae.engines.latent.propagation import (
     distance,
     rough_marginal,
 )
-from pyfh.sae.engines.latent.quadrature import LatentQuadrature, even_points, spread_evenly
+from pyfh.sae.engines.latent.quadrature import LatentQuadrature, even_points
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import require_proper
 
@@ -67,7 +67,7 @@ class TiltedQuadrature(LatentQuadrature):
 
         # The sites' own marginal is all but right, so few points find the rest.
         size, large = len(marginal.peak.point), marginal.costly or cells.areas > 1000
-        design = spread_evenly(marginal.proposal, min(8 * size if large else 32 * size, 96))[0]
+        design = marginal.proposal.spread_evenly(min(8 * size if large else 32 * size, 96))[0]
         design = np.clip(design, *approximation.system.prior.limits)
         gaps = self._propagate(design)[0] - marginal.capped(design)
         points, log_odds = even_points(marginal, _WORK)
