@@ -308,6 +308,29 @@ PYFH_VECTOR(pyfh_add_diagonal,
         PYFH_AT(out, place[e]) += PYFH_AT(value, e) * PYFH_AT(x, place[e]);
 }
 
+/* out = Xb, for a dense X whose `rows` come in fours. */
+PYFH_VECTOR(pyfh_dense_times, (const double *X, ptrdiff_t rows, ptrdiff_t p, const double *b, double *out),
+            (X, rows, p, b, out)) {
+    PYFH_EACH_MATRIX for (ptrdiff_t i = 0; i < rows; i += 4) {
+        pyfh_quad sums[4] = {0};
+        for (ptrdiff_t j = 0; j < p; j++) {
+            PYFH_UNROLLED for (int k = 0; k < 4; k++) sums[k] += X[(i + k) * p + j] * PYFH_AT(b, j);
+        }
+        for (int k = 0; k < 4; k++) PYFH_AT(out, i + k) = sums[k];
+    }
+}
+
+/* out += X'g */
+PYFH_VECTOR(pyfh_add_transposed, (const double *X, ptrdiff_t rows, ptrdiff_t p, const double *g, double *out),
+            (X, rows, p, g, out)) {
+    PYFH_EACH_MATRIX for (ptrdiff_t i = rows - 4; i >= 0; i -= 4) {
+        const pyfh_quad a = PYFH_AT(g, i), b = PYFH_AT(g, i + 1), c = PYFH_AT(g, i + 2), d = PYFH_AT(g, i + 3);
+        const double *x = X + i * p;
+        for (ptrdiff_t j = 0; j < p; j++)
+            PYFH_AT(out, j) += (x[j] * a + x[p + j] * b) + (x[2 * p + j] * c + x[3 * p + j] * d);
+    }
+}
+
 /* speed += time force, but by at most `most` in any coordinate. */
 PYFH_VECTOR(pyfh_kick, (const double *force, double time, double most, ptrdiff_t n, double *speed),
             (force, time, most, n, speed)) {

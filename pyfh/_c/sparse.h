@@ -233,9 +233,18 @@ PYFH_VECTOR(pyfh_times,
              double *out),
             (rows, start, column, value, x, out)) {
     PYFH_EACH_MATRIX for (int i = 0; i < rows; i++) {
-        pyfh_quad sum = {0};
-        for (int e = start[i]; e < start[i + 1]; e++) sum += value[e] * PYFH_AT(x, column[e]);
-        PYFH_AT(out, i) = sum;
+        pyfh_quad a = {0};
+        int e = start[i];
+        if (e + 8 <= start[i + 1]) { /* four sums, which do not wait for each other */
+            pyfh_quad b = {0}, c = {0}, d = {0};
+            for (; e + 4 <= start[i + 1]; e += 4) {
+                a += value[e] * PYFH_AT(x, column[e]), b += value[e + 1] * PYFH_AT(x, column[e + 1]);
+                c += value[e + 2] * PYFH_AT(x, column[e + 2]), d += value[e + 3] * PYFH_AT(x, column[e + 3]);
+            }
+            a = (a + b) + (c + d);
+        }
+        for (; e < start[i + 1]; e++) a += value[e] * PYFH_AT(x, column[e]);
+        PYFH_AT(out, i) = a;
     }
 }
 

@@ -57,3 +57,9 @@ def assert_publishable(fit):
     rhat, ess = diagnostics.rhat_ess(stacked(fit)[..., moving])
     assert rhat.max() <= 1.01
     assert ess.min() >= 400
+
+
+def leave_coefficients_out(monkeypatch):
+    """Have chains treat every coefficient as they do most of a great many."""
+    monkeypatch.setattr("pyfh.sae.engines.latent.layout._FEWEST", 1)
+    monkeypatch.setattr("pyfh.sae.engines.latent.layout._MOST_MISMATCH", np.inf)

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import pyfh
 from tests.reference import generative as world
-from tests.sae.common import QUIET, assert_moments, with_fixed_link
+from tests.sae.common import QUIET, assert_moments, leave_coefficients_out, with_fixed_link
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
 
@@ -111,8 +111,12 @@ def simulate(words, rng):
                 return truth, y, amounts
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_against_brute_force(name):
+@pytest.mark.parametrize(
+    "name", [*MODELS, "t nested conditioned total given", "poisson bounds total halves given"]
+)
+def test_against_brute_force(name, monkeypatch):
+    if "given" in name:
+        leave_coefficients_out(monkeypatch)
     words, rng = set(name.split()), np.random.default_rng(3)
 
     def brute_force(y, amounts, count):

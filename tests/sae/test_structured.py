@@ -13,7 +13,7 @@ from pyfh.sae.engines import choice
 from pyfh.sae.engines.latent.gaussian import marginal_of
 from pyfh.sae.engines.latent.proposal import Proposal
 from tests.reference import structured as dense
-from tests.sae.common import QUIET, assert_moments, with_fixed_link
+from tests.sae.common import QUIET, assert_moments, leave_coefficients_out, with_fixed_link
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
 
@@ -174,8 +174,12 @@ def test_a_change_against_dense_algebra():
     assert fit.change("2001", "2002")["estimate"].isna().tolist() == [k == 1 for k in range(7)]
 
 
-@pytest.mark.parametrize("name", OTHERS)
-def test_other_models_against_brute_force(name):
+@pytest.mark.parametrize(
+    "name", [*OTHERS, "bym2 districts binomial bounds soft given", "walk bounds lags given"]
+)
+def test_other_models_against_brute_force(name, monkeypatch):
+    if "given" in name:
+        leave_coefficients_out(monkeypatch)
     world, rng = dense.World(name), np.random.default_rng(5)
     prior = world.draw(20_000, 20, rng)
 

@@ -12,7 +12,8 @@ cdef extern from "sparse.h" nogil:
 cdef class Pattern:
     cdef Layout layout
     cdef readonly object start
-    cdef int[::1] row, first, owner, back, bound_place, bound_column
+    cdef readonly int[::1] row
+    cdef int[::1] first, owner, back, bound_place, bound_column
     cdef Py_ssize_t[::1] back_start
 
     cdef void find_supernodes(self)
@@ -32,6 +33,8 @@ cdef class Factor:
     cdef void factorise(self, const double *weights) noexcept nogil
     cdef void measure(self, double *out) noexcept nogil
     cdef void constrain(self, double *x, bint transposed) noexcept nogil
+    cdef void solve_lower(self, double *x) noexcept nogil
+    cdef void solve_upper(self, double *x) noexcept nogil
     cdef void back(self, double *x, bint centred) noexcept nogil
     cdef void forward(self, double *x) noexcept nogil
 

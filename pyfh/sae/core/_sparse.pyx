@@ -260,16 +260,22 @@ cdef class Factor:
             &self.pattern.bound_column[0], self.pattern.bound_place.shape[0] - 1, transposed, x,
         )
 
+    cdef void solve_lower(self, double *x) noexcept nogil:
+        pyfh_solve_forward(&self.pattern.layout, &self.L[0, 0], x)
+
+    cdef void solve_upper(self, double *x) noexcept nogil:
+        pyfh_solve_back(&self.pattern.layout, &self.L[0, 0], x)
+
     cdef void back(self, double *x, bint centred) noexcept nogil:
         cdef int k
         for k in range(4):
             x[4 * (self.pattern.layout.size - 1) + k] = centred
         self.constrain(x, False)
-        pyfh_solve_back(&self.pattern.layout, &self.L[0, 0], x)
+        self.solve_upper(x)
 
     cdef void forward(self, double *x) noexcept nogil:
         cdef int k
-        pyfh_solve_forward(&self.pattern.layout, &self.L[0, 0], x)
+        self.solve_lower(x)
         self.constrain(x, True)
         for k in range(4):
             x[4 * (self.pattern.layout.size - 1) + k] = 0

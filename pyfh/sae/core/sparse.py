@@ -87,6 +87,16 @@ class Form:
         other._terms = np.append(ends, len(values)).astype(np.intc), places, values, *own
         return other
 
+    def matrices(self, base: Array) -> Iterator[Matrix]:
+        """The symmetric matrix that has these entries, and then each term's."""
+        ends, places, values = self._terms[:3]
+        order, counts = np.argsort(self.position), np.diff(self.pattern.start)
+        rows, columns = order[np.asarray(self.pattern.row)], np.repeat(order, counts)
+        terms = zip(np.split(places, ends[:-1]), np.split(values, ends[:-1]), strict=True)
+        for where, entries in [(np.flatnonzero(base), base[base != 0]), *terms]:
+            half = sparse.csr_array((entries, (rows[where], columns[where])), (self.size,) * 2)
+            yield half + half.T - sparse.diags_array(half.diagonal())
+
     def pairs(self, rows: Matrix, lower: bool = False) -> Matrix:
         """For each row r, the entries of r'r: as a sparse row over a factor's entries.
 

@@ -5,11 +5,16 @@ from typing_extensions import disjoint_base
 from pyfh._random import Stream
 from pyfh.posterior import Array
 from pyfh.sae.core._sparse import Factor
+from pyfh.sae.engines.latent import layout
 from pyfh.sae.engines.latent.target import Target
 
 @disjoint_base
 class State:
-    def __init__(self, factor: Factor, size: int, cells: int, terms: int) -> None: ...
+    def __init__(self, factor: Factor, normals: int, size: int, cells: int, terms: int) -> None: ...
+
+@disjoint_base
+class Given:
+    def __init__(self, given: layout.Given) -> None: ...
 
 @disjoint_base
 class Chains:

@@ -11,8 +11,10 @@ from libc.string cimport memcpy
 
 from pyfh._kernels cimport choose_level
 from pyfh._random cimport Stream, accept, fill_normal, uniform
-from pyfh.sae.core._sparse cimport Factor
-from pyfh.sae.engines.latent._weight cimport Weight, pyfh_lane_sums
+from pyfh.sae.core._sparse cimport Factor, Rows
+from pyfh.sae.engines.latent._weight cimport (
+    Weight, pyfh_add_all, pyfh_add_terms, pyfh_lane_sums, pyfh_multiply_all,
+)
 
 import numpy as np
 
@@ -22,6 +24,12 @@ from pyfh.sae.core._sparse import aligned
 cdef extern from "latent.h" nogil:
     void pyfh_kick(const double *force, double time, double most, Py_ssize_t n, double *speed)
     void pyfh_rotate(double angle, Py_ssize_t n, double *z, double *speed, double *copy)
+    void pyfh_dense_times(
+        const double *X, Py_ssize_t rows, Py_ssize_t p, const double *b, double *out
+    )
+    void pyfh_add_transposed(
+        const double *X, Py_ssize_t rows, Py_ssize_t p, const double *g, double *out
+    )
     void pyfh_keep(const int64_t *mask, const double *source, Py_ssize_t count, double *to)
 
 
@@ -43,9 +51,77 @@ cdef class State:
     cdef double log_likelihood[4]
     cdef Factor factor
 
-    def __init__(self, Factor factor, size, cells, terms):
-        self.z, self.x, self.force = aligned(size), aligned(size), aligned(size)
+    def __init__(self, Factor factor, normals, size, cells, terms):
+        self.z, self.x, self.force = aligned(normals), aligned(size), aligned(size)
         self.t, self.weights, self.factor = aligned(cells), aligned(terms), factor
+
+
+cdef class Given:
+    """The 1, the coefficients b that the factor leaves out, and Xb, which end x (see `layout.py`).
+
+    The form is (x, b)'[F R; R' C](x, b), where F = LSL'. With d = SL⁻¹Rb, x is L⁻ᵀ(z - d), and
+    integrating it out leaves b'Cb - d'Sd. The weight gains that over b's standard normal.
+    """
+
+    cdef Rows columns, rows
+    cdef const int[::1] row, column, term
+    cdef const double[::1] value
+    cdef const double[:, ::1] X
+    cdef double[:, ::1] signs, pull, d, v, product
+    cdef Py_ssize_t first, count
+
+    def __init__(self, given):
+        self.columns, self.rows = Rows(given.columns), Rows(given.rows)
+        self.row, self.column, self.term, self.value = given.terms
+        self.X, self.first, self.count = given.X, len(given.signs), 1 + given.X.shape[1]
+        self.signs, self.pull, self.d, self.v, self.product = (
+            aligned(self.columns.count) for _ in range(5)
+        )
+        np.asarray(self.signs)[:self.first] = given.signs[:, None]
+
+    cdef void back(
+        self, Factor factor, const double *weights, double *x, double *log_weight
+    ) noexcept nogil:
+        cdef double *pull = &self.pull[0, 0]
+        cdef double *d = &self.d[0, 0]
+        cdef Py_ssize_t k, n = 4 * self.first
+        for k in range(4):
+            x[n + k] = 1
+        pyfh_dense_times(
+            &self.X[0, 0], self.X.shape[0], self.X.shape[1], x + n + 4, x + n + 4 * self.count
+        )
+        self.columns.apply(x, pull)
+        pyfh_add_terms(
+            self.value.shape[0], &self.row[0], &self.column[0], &self.term[0], &self.value[0],
+            weights, x, pull,
+        )
+        pyfh_add_all(pull + n, -1, x + n, 4 * self.count, pull + n)
+        pyfh_lane_sums(x + n, pull + n, -0.5, self.count, log_weight)
+        factor.solve_lower(pull)
+        pyfh_multiply_all(pull, &self.signs[0, 0], n, d)
+        pyfh_lane_sums(pull, d, 0.5, self.first, log_weight)
+        factor.constrain(x, False)
+        pyfh_add_all(x, -1, d, n, x)
+        factor.solve_upper(x)
+
+    cdef void forward(self, Factor factor, double *force) noexcept nogil:
+        """From the slope in the last x to that in z and b."""
+        cdef double *v = &self.v[0, 0]
+        cdef Py_ssize_t k, n = 4 * self.first
+        factor.solve_lower(force)
+        pyfh_multiply_all(force, &self.signs[0, 0], n, v)
+        pyfh_add_all(v, -1, &self.d[0, 0], n, v)
+        factor.solve_upper(v)
+        self.rows.apply(v, &self.product[0, 0])
+        pyfh_add_all(force + n, -1, &self.product[0, 0], 4 * self.rows.count, force + n)
+        pyfh_add_all(force + n, -1, &self.pull[self.first, 0], 4 * self.count, force + n)
+        pyfh_add_transposed(
+            &self.X[0, 0], self.X.shape[0], self.X.shape[1], force + n + 4 * self.count,
+            force + n + 4,
+        )
+        factor.constrain(force, True)
+        for k in range(4):
+            force[n + k] = 0
 
 
 cdef inline void keep(const int64_t *mask, double[:, ::1] new, double[:, ::1] old) noexcept nogil:
@@ -58,18 +134,22 @@ cdef class Chains:
     cdef Weight weight
     cdef Stream stream
     cdef State now, new
-    cdef double[:, ::1] speed
-    cdef const Py_ssize_t[::1] picked
+    cdef Given given
+    cdef Rows picked
+    cdef double[:, ::1] speed, recorded
     cdef Py_ssize_t size
     cdef int64_t mask[4]
     cdef double[::1] chances
     cdef readonly object accepted
 
     def __init__(self, target, Stream stream, Py_ssize_t terms):
-        self.weight, self.stream, self.picked = Weight(target), stream, target.picked
-        cells, self.size = target.rows.shape
-        self.now, self.new = (State(target.factor(), self.size, cells, terms) for _ in range(2))
-        self.speed = aligned(self.size)
+        self.weight, self.stream, self.picked = Weight(target), stream, Rows(target.picked)
+        self.given = target.given and Given(target.given)
+        (cells, size), self.size = target.rows.shape, target.normals
+        self.now, self.new = (
+            State(target.factor(), self.size, size, cells, terms) for _ in range(2)
+        )
+        self.speed, self.recorded = aligned(self.size), aligned(self.picked.count)
         self.chances = self.accepted = np.zeros(2)
 
     def start(self, const double[:, ::1] weights, double spread):
@@ -92,13 +172,21 @@ cdef class Chains:
 
     cdef void weigh(self, State state, State parameters, bint valued) noexcept nogil:
         """From the normals in its x."""
+        cdef double *x = &state.x[0, 0]
+        cdef double *force = &state.force[0, 0]
+        cdef const double *weights = &parameters.weights[0, 0]
         state.log_weight = [0, 0, 0, 0]
-        parameters.factor.back(&state.x[0, 0], True)
+        if self.given is None:
+            parameters.factor.back(x, True)
+        else:
+            self.given.back(parameters.factor, weights, x, state.log_weight)
         self.weight.evaluate(
-            &state.x[0, 0], parameters.factor, &parameters.weights[0, 0], &state.force[0, 0],
-            &state.log_weight[0] if valued else NULL,
+            x, parameters.factor, weights, force, &state.log_weight[0] if valued else NULL
         )
-        parameters.factor.forward(&state.force[0, 0])
+        if self.given is None:
+            parameters.factor.forward(force)
+        else:
+            self.given.forward(parameters.factor, force)
         if valued:
             memcpy(&state.t[0, 0], self.weight.cells.t, self.weight.cells.size * sizeof(double))
 
@@ -192,8 +280,9 @@ cdef class Chains:
     def record(self, double[:, :] t, double[:, :] picked):
         """Copy out the areas, and some entries of x, for as many chains as these have rows."""
         cdef Py_ssize_t i, k
+        self.picked.apply(&self.now.x[0, 0], &self.recorded[0, 0])
         for k in range(t.shape[0]):
             for i in range(t.shape[1]):
                 t[k, i] = self.now.t[i, k]
             for i in range(picked.shape[1]):
-                picked[k, i] = self.now.x[self.picked[i], k]
+                picked[k, i] = self.recorded[i, k]

@@ -27,6 +27,11 @@ cdef extern from "latent.h" nogil:
         double *scratch
 
     void pyfh_add_all(const double *a, double times, const double *b, Py_ssize_t n, double *out)
+    void pyfh_multiply_all(const double *a, const double *b, Py_ssize_t n, double *out)
+    void pyfh_add_terms(
+        Py_ssize_t count, const int *row, const int *column, const int *term, const double *value,
+        const double *weights, const double *x, double *out,
+    )
     void pyfh_lane_sums(
         const double *a, const double *b, double times, Py_ssize_t count, double *out
     )

@@ -21,13 +21,8 @@ cdef extern from "latent.h" nogil:
     void pyfh_weigh_tails(const CellArrays *c, const WeightArrays *w, int valued)
     void pyfh_weigh_change(const CellArrays *c, const WeightArrays *w, int valued)
     void pyfh_weigh_raking(const CellArrays *c, const WeightArrays *w)
-    void pyfh_multiply_all(const double *a, const double *b, Py_ssize_t n, double *out)
     void pyfh_add_by_lane(
         const double *a, const double *times, const double *b, Py_ssize_t count, double *out
-    )
-    void pyfh_add_terms(
-        Py_ssize_t count, const int *row, const int *column, const int *term, const double *value,
-        const double *weights, const double *x, double *out,
     )
     void pyfh_add_diagonal(
         Py_ssize_t count, const int *place, const double *value, const double *x, double *out

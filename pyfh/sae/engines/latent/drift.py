@@ -9,11 +9,13 @@ import numpy as np
 from pyfh.posterior import Array
 from pyfh.sae.core.field import Variance
 from pyfh.sae.core.sparse import LANES, in_fours
-from pyfh.sae.engines.latent.propagation import Approximation
+from pyfh.sae.engines.latent.propagation import Approximation, distance
 from pyfh.sae.engines.latent.proposal import Proposal
 
 # Each of these sweeps moves a cell by at most so many sds, since far points can make them diverge.
 _SWEEPS, _LONGEST = 4, 2.0
+# They stop when one moves all the cells together by less than this.
+_SETTLED = 0.2
 
 
 class Drift:
@@ -72,5 +74,7 @@ def _changes(approximation: Approximation, points: Array) -> Array:
             gradient=old.gradient + shift / sweep.variance,
             level=old.level + np.clip(rise, -reach * old.gain, reach * old.gain),
         )
+        if distance(old, sites, sweep.variance) < _SETTLED:
+            break
     sites = sites.about(first.mean)
     return np.array([sites.gradient - first.gradient, sites.level - first.level])

@@ -144,7 +144,7 @@ class Hamiltonian(Sampler):
             if landed > enough or self.affordable < 4 * length:
                 break
             spread = np.cov(seen.T) + 0.05 * np.linalg.inv(curvature + np.eye(len(curvature)))
-            if root is not None:
+            if root is not None or landed > enough / 2:
                 seen = seen[len(seen) // 5 :]
                 fitted = first.fitted(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
                 self._proposal = fitted.joined(first, 0.1)

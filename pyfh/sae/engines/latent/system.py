@@ -129,7 +129,7 @@ class System:
         links = [x.T @ x for x in joined] + [embedded(sums.rows @ abs(nodes), first_sum, 0, size)]
         multipliers = self.beta.start - int(self.starts[-1])
         self.form = Form(base, terms, multipliers, p + 1, links, self.shapes)
-        self.sites, self._base = sites, self._with(sites)
+        self.sites, self.base = sites, self._with(sites)
 
     def _placed(self, term: Matrix, nodes: int, start: int) -> Matrix:
         """A field's term in the whole form. Any rows beyond its nodes are those of β and the 1."""
@@ -185,7 +185,7 @@ class System:
 
     def with_sites(self, sites: Sites) -> "System":
         other = copy(self)
-        other.sites, other._base = sites, self._with(sites)
+        other.sites, other.base = sites, self._with(sites)
         return other
 
     def drifting(self, gradient: Array, level: Array) -> "System":
@@ -197,7 +197,7 @@ class System:
         return other
 
     def factor(self) -> Factor:
-        return self.form.factor(self._base)
+        return self.form.factor(self.base)
 
     def log_likelihoods(self, points: Array, factor: Factor | None = None) -> Array:
         """Rows of the log likelihood with β integrated out, and with β at its best.

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from pyfh.posterior import Array
-from pyfh.sae.core.sparse import LANES, Matrix
+from pyfh.sae.core.sparse import LANES, embedded
 from pyfh.sae.engines.latent.drift import Drift
+from pyfh.sae.engines.latent.layout import entries, layout_of
 from pyfh.sae.engines.latent.propagation import Approximation
 from pyfh.sae.engines.latent.system import Coupling, Sites, System
 from pyfh.sae.engines.latent.totals import overlaps
@@ -31,16 +32,17 @@ class Raking:
 
 
 class Target:
-    """Its matrices multiply vectors in the factor's order. ``picked`` entries of x are recorded."""
+    """Its matrices multiply a chain's vector. ``picked`` entries of x are recorded."""
 
     def __init__(
         self, spec: Spec, approximation: Approximation, drift: Drift, picked: np.ndarray
     ) -> None:
         system, self.cells = approximation.system, approximation.cells
         self.prior, self.sites, self.drift = system.prior, system.sites, drift
-        self.factor = system.drifting(drift.gradient, drift.level).factor
-        self.rows = system.form.placed(system.cells)
-        self.picked = system.form.position[picked].astype(np.intp)
+        drifting = system.drifting(drift.gradient, drift.level)
+        layout = layout_of(system, drifting, approximation.points)
+        self.factor, self.rows, to_x, position, self.given = layout
+        self.normals, self.picked = system.size, to_x[picked]
         self.widening = None
         if self.prior.heavy:
             self.widening = np.maximum(system.shapes[0], 1)
@@ -52,28 +54,23 @@ class Target:
         self.errors = errors and errors.matrix
 
         # The own effect takes up whatever raking or truncation does to a cell.
-        position, count = system.form.position, system.shapes.shape[1]
-        cells, rooms = len(self.cells.direct), len(system.sums.variances)
-        nodes, entries = np.arange(count - cells, count), [np.empty((4, 0))]
-        first_terms = np.cumsum([0, *(len(field.terms) for field in self.prior.fields)])
-        for field, start, first in zip(self.prior.fields, system.starts, first_terms, strict=False):
-            if field.role == "own":
-                nodes[: cells - rooms] = start + field.nodes
-                entries += [
-                    _entries(term, position[start:], first + k)
-                    for k, term in enumerate(field.terms)
-                ]
-        row, column, term, value = np.concatenate(entries, axis=1)
-        places = (x.astype(np.intc) for x in (position[:count], row, column, term))
-        self.own_prior: Any = (*places, value)
-        self.own = sparse.eye_array(system.size, format="csr")[position[nodes]]
+        cells, count = len(self.cells.direct), system.shapes.shape[1]
+        nodes, terms = np.arange(count - cells, count), []
+        for field, start in zip(self.prior.fields, system.starts, strict=False):
+            if own := field.role == "own":
+                nodes[: self.cells.areas] = start + field.nodes
+            terms += [embedded(x if own else [[0]], start, start, system.size) for x in field.terms]
+        row, column, term, value = entries(terms)
+        row, column = position[row], position[column]
+        self.own_prior: Any = position[:count], row, column, term, value
+        self.own = sparse.eye_array(self.rows.shape[1], format="csr")[position[nodes]]
 
         self.raking = None
         if len(system.sums.amounts):
             weights = self.prior.weights(approximation.peak.point[None]).terms[:, 0]
-            diagonal = (row == column) * value * weights[term.astype(int)]
-            precision = np.bincount(row.astype(int), diagonal, system.size).astype(float)
-            precision[position[:count]] = 1 / (weights[first_terms[-1] :] @ system.shapes)
+            diagonal = (row == column) * value * weights[term]
+            precision = np.bincount(row, diagonal, self.rows.shape[1]).astype(float)
+            precision[position[:count]] = 1 / (weights[len(terms) :] @ system.shapes)
             self.raking = Raking(system, self.sites, self.own @ precision, approximation.variance)
 
     def weights(self, points: Array) -> tuple[Array, Array]:
@@ -85,8 +82,3 @@ class Target:
         if df is not None:
             terms, log_prior = np.vstack([terms, df]), log_prior + prior.log_t_constant(df)
         return terms.reshape(len(terms), -1, LANES).swapaxes(0, 1).copy(), log_prior
-
-
-def _entries(term: Matrix, position: np.ndarray, number: int) -> Array:
-    term = sparse.coo_array(term)
-    return np.array([position[term.row], position[term.col], np.full(term.nnz, number), term.data])
