@@ -81,7 +81,7 @@ def build(world, y, totals=None):
             priors = [VariancePrior(dense.SHAPE, dense.RATE / unit**2) for unit in part.units]
             return [*(replace(x, prior=p) for x, p in zip(found, priors, strict=False)), *found[3:]]
 
-    model.spec = replace(model.spec, parts=(Proper(part.names, part.units),))
+    model.spec = replace(model.spec, parts=(Proper(**vars(part)), *model.spec.parts[1:]))
     return with_fixed_link(model, dense.SOFTNESS)
 
 

@@ -1,10 +1,15 @@
 """``effects=`` and ``time=``: the structured parts of a model, and what they do not go with."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pyfh.errors import InputError
+from pyfh.sae.assembly.responses import require_unitless
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import AreaEffect, Effect, Part, Structure
+from pyfh.sae.core.priors import Shrinkage, VariancePrior
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.panel import Stacked, areas_of
 from pyfh.sae.inputs.terms import Term
@@ -38,14 +43,9 @@ def bind_effects(options: Options, columns: Columns, areas: Areas) -> tuple[Part
     A panel has an independent effect for each area, and an AR1, unless it is given others.
     """
     given = listed_effects(options)
-    if given and isinstance(columns, Stacked):
-        raise InputError(
-            "Several responses do not combine with effects=, or with a formula's random effects: "
-            "their correlated effects already take the place of the area's. Fit the responses one "
-            "by one."
-        )
+    rows = columns.wide if isinstance(columns, Stacked) else columns
     parts = [
-        effect.bind(options, columns, areas)
+        effect.bind(options, columns if hasattr(effect, "groups") else rows, areas)
         if hasattr(effect, "bind") and not isinstance(effect, type)
         else None
         for effect in given
@@ -62,10 +62,52 @@ def bind_effects(options: Options, columns: Columns, areas: Areas) -> tuple[Part
     if options["time"] is not None:
         from pyfh.sae.parts.series import AR1
 
-        spatial = spatial or [AreaEffect(areas_of(columns))]
-        series: Any = temporal[0] if temporal else AR1().bind(options, columns, areas)
+        spatial = spatial or [AreaEffect(areas_of(rows))]
+        series: Any = temporal[0] if temporal else AR1().bind(options, rows, areas)
         return *spatial, series, *series.common(options, areas), *shared
     return *spatial, *shared
+
+
+def combined(
+    parts: tuple[Part, ...],
+    options: Options,
+    columns: Columns,
+    areas: Areas,
+    constraints: Constraints,
+) -> tuple[Part, ...]:
+    """The parts as one model, with what any two need of each other."""
+    if isinstance(columns, Stacked):
+        parts = _for_responses(parts, options, columns)
+    require_compatible(parts, constraints)
+    tied = any(isinstance(part, Structure) and not part.independent_part for part in parts)
+    if tied and options["residual"] is not None:
+        from pyfh.sae.parts.student import Residuals
+
+        # The first independent effect is the one with heavy tails.
+        return Residuals(VariancePrior.of(Shrinkage(), areas.variances)), *parts
+    return parts
+
+
+def _for_responses(parts: tuple[Part, ...], options: Options, cells: Stacked) -> tuple[Part, ...]:
+    """Responses have correlated effects in space and time, and their own copies of the others."""
+    from pyfh.sae.parts.responses import OfResponse, Responses, SeriesOfResponses
+    from pyfh.sae.parts.series import Series
+
+    responses = next(part for part in parts if isinstance(part, Responses))
+    each = next((part for part in parts if isinstance(part, AreaEffect)), responses.each)
+    # Districts that are given for each cell are taken as they are, and so can join responses.
+    by_cell = np.shape(options["nested_in"]) == (len(cells.labels),)
+    found: list[Part] = [responses := replace(responses, each=each)]
+    for part in parts:
+        if isinstance(part, Series):
+            found.append(SeriesOfResponses(part, responses))
+        elif isinstance(part, Effect) and not (by_cell and part.keyword == "nested_in"):
+            require_unitless(part.given)
+            copies = range(len(cells.slot))
+            found += [OfResponse(part.prior, part.given, part, cells.slot, k) for k in copies]
+        elif not isinstance(part, Responses | AreaEffect):
+            found.append(part)
+    return tuple(found)
 
 
 def require_compatible(parts: tuple[Part, ...], constraints: Constraints) -> None:
@@ -85,10 +127,3 @@ def require_compatible(parts: tuple[Part, ...], constraints: Constraints) -> Non
             "likelihood: counts, and errors with their own df=, are independent given θ. Give "
             "standard errors, with transform='logit' or 'log' if need be."
         )
-    if any(part.keyword == "residual" for part in parts):
-        for part in structures:
-            if not part.independent_part:
-                raise InputError(
-                    f"residual= does not combine with {part.keyword}, which leaves a row no "
-                    "independent effect of its own to have heavy tails. BYM2 does."
-                )

@@ -10,10 +10,11 @@ from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.assembly.table import MEASURES, Setup
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Part
+from pyfh.sae.core.part import AreaEffect, Part
 from pyfh.sae.core.priors import Shrinkage
 from pyfh.sae.core.scaled import standardise
-from pyfh.sae.inputs.panel import Stacked
+from pyfh.sae.inputs.overlap import steps_covered
+from pyfh.sae.inputs.panel import Stacked, areas_of
 from pyfh.sae.registry import OPTIONS, Kind, Options
 
 MOST_RESPONSES = 6
@@ -31,10 +32,11 @@ def require_stackable(cells: Stacked, options: Options) -> None:
     names = list(cells.slot.labels)
     if len(names) > MOST_RESPONSES:
         raise InputError(f"Give at most {MOST_RESPONSES} responses.")
-    if options.get("time") is not None:
+    if steps_covered(cells.wide) > 1 or isinstance(options.get("error_correlation"), list):
         raise InputError(
-            "Several responses do not combine with time=: their correlated effects have no course "
-            "over time. Fit the responses one by one, or the times."
+            "With several responses, sampling errors correlate between them, and not over time as "
+            "those of overlapping periods do. Fit the responses one by one, or give "
+            "error_correlation= as a mapping by pairs of responses, for periods that are apart."
         )
 
 
@@ -91,7 +93,10 @@ def stack(cells: Stacked, setups: Sequence[Setup], units: Array | None = None) -
         key: _by_response(names, [setup.resolved.get(key) for setup in setups])
         for key in setups[0].resolved
     }
-    parts = (Responses(names, units), *_stacked_parts([setup.parts for setup in setups]))
+    parts = (
+        Responses(names, units, AreaEffect(areas_of(cells.wide))),
+        *_stacked_parts([setup.parts for setup in setups]),
+    )
     return Setup(areas, parts, resolved)
 
 

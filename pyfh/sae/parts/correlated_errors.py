@@ -24,7 +24,10 @@ _SINGULAR = 1e-4
 def bind(options: Options, columns: Columns, areas: Areas) -> Part:
     if not isinstance(columns, Panel):
         raise InputError("Correlated sampling errors need time=, or several responses.")
-    count, slots = len(columns.area), len(columns.slot)
+    slots, stacked = len(columns.slot), isinstance(columns, Stacked)
+    rows = np.arange(len(areas)) // slots if stacked else columns.area.codes
+    count = int(rows.max()) + 1
+    named = columns.wide if isinstance(columns, Stacked) else Columns(columns.area.labels)
     if count * slots**2 > MOST_PAIRS:
         raise TooLargeError(
             f"Correlated sampling errors take at most {MOST_PAIRS:,} areas × times². Fit fewer "
@@ -36,15 +39,15 @@ def bind(options: Options, columns: Columns, areas: Areas) -> Part:
         given, blocks = _by_lag(options, columns)
     noisy = np.flatnonzero((areas.se > 0) & ~areas.exact)
     cell = np.full((count, slots), -1)
-    cell[columns.area.codes[noisy], columns.slot.codes[noisy]] = noisy
+    cell[rows[noisy], columns.slot.codes[noisy]] = noisy
     blocks = np.where((cell[:, :, None] >= 0) & (cell[:, None] >= 0), blocks, np.eye(slots))
-    Columns(columns.area.labels).refuse(
+    named.refuse(
         np.isnan(blocks.sum(axis=(1, 2))),
         "The correlation or covariance of the sampling errors is missing",
         "Fill it in; 0 means independent.",
     )
     least = np.linalg.eigvalsh(blocks)[:, 0]
-    Columns(columns.area.labels).refuse(
+    named.refuse(
         least < _SINGULAR,
         "No sampling errors can have these correlations",
         "Each must lie well within -1 and 1, and together they must make a positive definite "

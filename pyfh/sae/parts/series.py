@@ -22,7 +22,7 @@ from pyfh.sae.core.field import (
 from pyfh.sae.core.part import Effect, Orders, Part, Structure, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
-from pyfh.sae.inputs.columns import Columns, Mask
+from pyfh.sae.inputs.columns import Codes, Columns, Mask
 from pyfh.sae.inputs.overlap import steps_covered
 from pyfh.sae.inputs.panel import Panel
 from pyfh.sae.registry import Options
@@ -74,7 +74,8 @@ def _bind(given: Any, rho: float | None, options: Options, columns: Columns, are
     if options["time"] is None:
         raise InputError(f"{name}() needs time=, the column that holds each row's time.")
     assert isinstance(columns, Panel)
-    if (columns.area.sums(areas.sampled) > 1).sum() == 0:
+    sampled = areas.sampled.reshape(len(columns.labels), -1).any(axis=1)
+    if (columns.area.sums(sampled) > 1).sum() == 0:
         raise InputError(
             f"No area has estimates at two times, so {name}() cannot be told from the areas' own "
             "effects. Add other times, or leave time= out."
@@ -171,12 +172,12 @@ class Series(Structure):
 
     def common(self, options: Options, areas: Areas) -> tuple[Part, ...]:
         """The walk that all areas share, unless the covariates give each time its own level."""
-        slot, X = self.cells.slot, areas.X / np.abs(areas.X).max(axis=0).clip(1e-300)
-        level = np.sin(1.0 + slot.codes**2)
+        steps = self.cells.steps[self.cells.slot.codes].repeat(len(areas) // len(self.cells.labels))
+        level, X = np.sin(1.0 + steps**2), areas.X / np.abs(areas.X).max(axis=0).clip(1e-300)
         explained = np.allclose(X @ np.linalg.lstsq(X, level)[0], level, atol=1e-8)
         if explained or not self.given.common:
             return ()
-        return (CommonWalk(*Effect.read_prior(options, areas), self.cells, self.span),)
+        return (CommonWalk(*Effect.read_prior(options, areas), steps, self.span),)
 
     def orders(self, orders: Orders, scaled: Scaled, known: Mask) -> Orders:
         spare = (known.sum() - scaled.X.shape[1] * scaled.flat_beta) / 2
@@ -188,7 +189,8 @@ class Series(Structure):
 class CommonWalk(Effect):
     """Without it, whatever moves all areas alike would make them all miss together."""
 
-    cells: Panel
+    # By cell.
+    steps: Codes
     span: int
 
     def settings(self) -> dict[str, str]:
@@ -202,8 +204,7 @@ class CommonWalk(Effect):
 
     def fields(self, scaled: Scaled) -> list[Field]:
         """It adds up to zero over the times that have data, which leaves β its meaning."""
-        steps = self.cells.steps[self.cells.slot.codes]
-        nodes, size = steps[:, None] + np.arange(self.span), int(steps.max()) + self.span
+        nodes, size = self.steps[:, None] + np.arange(self.span), int(self.steps.max()) + self.span
         differences = sparse.eye_array(size - 1, size, k=1) - sparse.eye_array(size - 1, size)
         seen = sparse.csr_array(1.0 * np.isin(np.arange(size), nodes[scaled.sampled])[None])
         terms = [differences.T @ differences + 1e-10 * sparse.eye_array(size)]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.field import Parameter, Values, constant
+from pyfh.sae.core.field import Field, Parameter, Values, Variance, constant, independent
 from pyfh.sae.core.part import Orders, Part, Variable, student_scores
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
@@ -42,7 +43,8 @@ class StudentT(Part):
     """Each area's effect is δ times a Student t, so that a few odd areas do not inflate δ.
 
     Unless ``df`` is given it is learned, with df - 2 ~ Gamma(2, rate 0.1), and is a row of the
-    summary.
+    summary. With `SAR`, times or several responses no row has an independent effect, so each gets
+    a further one for these tails, whose squared scale is ``residual2``.
     """
 
     df: float | None = None
@@ -76,3 +78,19 @@ class StudentT(Part):
 
     def scores(self, z: Array, data_share: Array, fitted: pd.Series) -> Array:
         return student_scores(z, 1 - data_share, np.full(len(z), self.df or fitted["df"]))
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals(Part):
+    """An independent effect for each cell. Its ``prior`` is flat on the variance near zero."""
+
+    prior: VariancePrior
+
+    def variables(self, scaled: Scaled) -> list[Variable]:
+        return [Variable("residual2", scaled.scale**2)]
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        return [Variance("residual2", self.prior, scaled.scale)]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        return [independent("own", np.arange(len(scaled.y)), itemgetter("residual2"))]

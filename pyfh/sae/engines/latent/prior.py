@@ -54,7 +54,7 @@ class Prior:
             # Only the first has the heavy tails.
             del self.independent[1:]
         self.fields = [
-            replace(x, role="shared") if x.role == "own" and x.variance else x
+            replace(x, role="shared") if x.variance or self.heavy else x
             for x in fields
             if x not in self.independent
         ]
