@@ -18,7 +18,7 @@ YEARS = np.array([2001, 2002, 2004])
 LAGS = [0.6, 0.3]
 DISTRICT = np.array([0, 0, 1, 1, 2, 2, 2])
 SHAPE, RATE, BETA_SD = 4.0, 1.0, 0.5
-TRIALS, TOTAL_SE, SOFTNESS = 3, 0.8, 0.3
+TRIALS, TOTAL_SE, SOFTNESS, DF = 3, 0.8, 0.3, 4
 
 
 def scaled_car():
@@ -83,6 +83,9 @@ class World:
             found["common2"] = variance()
         if "districts" in words:
             found["tau2"] = variance()
+        if "t" in words:
+            odds = 1 / rng.random(count) - 1
+            found["residual2"] = np.median(self.se[self.sampled] ** 2) * odds
         return found
 
     def covariances(self, given):
@@ -147,6 +150,8 @@ class World:
         root = vectors * np.sqrt(np.abs(values))[:, None]
         beta = rng.normal(0, BETA_SD, (count, each, self.X.shape[1]))
         eta = beta @ self.X.T + rng.standard_normal((count, each, self.n)) @ root.swapaxes(1, 2)
+        if "t" in self.words:
+            eta += parameters["residual2"][:, None, None] ** 0.5 * rng.standard_t(DF, eta.shape)
         if "bounds" in self.words:
             below, above = ((self.lower - eta) / SOFTNESS, (eta - self.upper) / SOFTNESS)
             eta = eta + SOFTNESS * (np.logaddexp(0, below) - np.logaddexp(0, above))

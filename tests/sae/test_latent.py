@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import pyfh
 from pyfh import Constraints
-from pyfh.sae.engines import sampler
+from pyfh.sae.engines import sampler, unseen
 from pyfh.sae.engines.latent import marginal
 from tests.sae.common import QUIET, TOTAL, assert_moments, illinois
 
@@ -126,3 +127,27 @@ def test_a_fit_that_runs_out_of_time_stops_and_says_so(restrict, monkeypatch, tm
     fit.save(tmp_path / "fit.pyfh")
     assert not fit.converged
     assert not pyfh.load(tmp_path / "fit.pyfh").converged
+
+
+@pytest.mark.parametrize(("trials", "chance"), [(5, 0.3), (81, 0.5), (2100, 0.01), (900, 0.97)])
+def test_unseen_units_are_binomial(trials, chance):
+    """Even normal scores leave no Monte Carlo error where the expansion is used."""
+    z = stats.norm.ppf((np.arange(200_000) + 0.5) / 200_000)[:, None]
+    drawn = unseen.binomial(np.array([1.0 * trials]), chance + 0 * z, z, np.random.default_rng(1))
+    counts = np.arange(trials + 1)
+    below = np.sort(drawn[:, 0]).searchsorted(counts, "right") / len(z)
+    assert np.abs(below - stats.binom.cdf(counts, trials, chance)).max() < (
+        1e-4 if trials > 5 else 3e-3
+    )
+
+
+def test_a_short_panel_converges_where_its_area_effects_could_be_its_series():
+    rng, (area, year) = np.random.default_rng(3), np.divmod(np.arange(400), 4)
+    y = rng.normal(size=100)[area] + 0.3 * rng.normal(size=(100, 4)).cumsum(axis=1).ravel()
+    model = pyfh.FayHerriot.from_arrays(
+        rng.binomial(30, special.expit(y / 2)) / 30, np.ones(400), area=area, time=year, size=30,
+        statistic="proportion",
+    )  # fmt: skip
+    fit = model.sample(seed=1)
+    assert fit.converged
+    assert fit.info["thin"] <= 8

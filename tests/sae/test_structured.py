@@ -32,6 +32,7 @@ OTHERS = [
     "ar1 means common",
     "ar1 common bounds",
     "responses bounds",
+    "sar t",
 ]
 
 
@@ -49,6 +50,8 @@ def build(world, y, totals=None):
     options["effects"] = [effect for word, effect in effects.items() if word in words]
     if world.timed:
         options["time"] = dense.YEARS[world.slot]
+    if "t" in words:
+        options["residual"] = pyfh.StudentT(dense.DF)
     if "lags" in words:
         options["error_correlation"] = dense.LAGS
     if "districts" in words:
@@ -142,6 +145,52 @@ def test_gaussian_models_against_dense_algebra(name):
     for key, values in parameters.items():
         below = weights @ (values < integrated.summary().loc[key, "ci_high"])
         assert below == pytest.approx(0.975, abs=0.008)
+
+
+@pytest.mark.parametrize("name", ["bym2", "sar", "bym2 ar1 districts common", "sar walk"])
+def test_two_responses_in_space_and_time_against_dense_algebra(name):
+    """Their covariance is that of one response times their own, with shared effects for each."""
+    world, rng = dense.World(name), np.random.default_rng(1)
+    y, units = rng.normal(size=(2, world.n)) * [[1], [30]], np.array([1, 30])
+    effects = {"bym2": pyfh.BYM2(dense.PAIRS), "sar": pyfh.SAR(dense.PAIRS)}
+    effects |= {"ar1": pyfh.AR1(), "walk": pyfh.RandomWalk(common=False)}
+    spec = pyfh.FayHerriot.from_arrays(
+        dict(zip("ab", y, strict=True)), world.X, area=world.area, likelihood="normal",
+        se={"a": world.se, "b": 30 * world.se}, time=dense.YEARS[world.slot] if world.timed else None,
+        effects=[effect for word, effect in effects.items() if word in world.words],
+        nested_in=dense.DISTRICT[world.area] if "districts" in name else None,
+    ).spec  # fmt: skip
+    system = marginal_of(spec).system
+    points = system.prior.start + rng.normal(size=(6, len(system.prior.start)))
+    values = {k: x * system.prior.units[k] for k, x in system.prior.reported(points).items()}
+    variances = [x for x in ("delta2", "time2", "tau2", "common2") if f"{x}[a]" in values]
+    covariance = np.diag(np.kron(world.se, units) ** 2)
+    for variance in variances:
+        alone = world.covariances(
+            values | {x: np.full(6, 1.0 * (x == variance)) for x in variances}
+        )
+        sd = np.sqrt([values[f"{variance}[{x}]"] for x in "ab"]).T
+        r = values["corr[a, b]"] * (variance in ("delta2", "time2"))
+        between = (np.eye(2) + r[:, None, None] * (1 - np.eye(2))) * sd[:, None] * sd[..., None]
+        covariance = covariance + np.array(list(map(np.kron, alone, between)))
+    X, y, inverse = np.kron(world.X, np.eye(2)), y.T.ravel(), np.linalg.inv(covariance)
+    information, score = X.T @ inverse @ X, y @ inverse @ X
+    squares = y @ inverse @ y - np.einsum("ki,kij,kj->k", score, np.linalg.inv(information), score)
+    expected = -(squares + np.linalg.slogdet(covariance)[1] + np.linalg.slogdet(information)[1]) / 2
+    assert np.ptp(expected) > 1
+    assert np.ptp(system.log_likelihoods(points)[0] - expected) < 1e-6
+
+
+@pytest.mark.parametrize("name", ["ar1", "bym2 ar1"])
+def test_straightening_a_panels_parameters_keeps_their_density(name):
+    world, rng = dense.World(name), np.random.default_rng(1)
+    prior = marginal_of(build(world, simulate(world, rng)[1]).spec).system.prior
+    for point in 2 * rng.normal(size=(5, len(prior.start))):
+        near = point + 1e-6 * np.eye(len(point) + 1, len(point), -1)
+        centre, *beside = straight = prior.straightened(near)
+        assert not np.allclose(centre, point)
+        assert abs(np.linalg.det((beside - centre) / 1e-6)) == pytest.approx(1, 1e-4)
+        np.testing.assert_allclose(prior.straightened(straight, back=True), near)
 
 
 def test_a_poor_proposal_changes_no_posterior():

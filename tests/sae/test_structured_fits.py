@@ -215,14 +215,12 @@ def test_leaving_an_area_out_is_as_fitting_without_it():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: panel(residual=pyfh.StudentT()), "residual="),
         (
             lambda: spatial(constraints=pyfh.Constraints(max_total=600, restrict="prior")),
             "whole region",
         ),
         (lambda: proportions(error_correlation=[0.5]), "Gaussian likelihood"),
-        (lambda: responses(effects=[pyfh.BYM2(PAIRS)]), "effects="),
-        (lambda: responses(PANEL, time="year"), "time="),
+        (lambda: responses(PANEL, time="year", error_correlation=[0.5]), "over time"),
         (lambda: responses(se="se"), "for each response"),
         (lambda: responses(prior=pyfh.HalfCauchy(1)), "different units"),
         (lambda: responses(constraints=pyfh.Constraints(total=500)), "which response"),

@@ -19,7 +19,7 @@ from pyfh.sae.spec import Spec
 PILOT = 800
 # Out of time, a chain still keeps this many draws, so that there is something to summarise.
 _FEWEST = 10
-# Chains that need so much thinning warm up again.
+# Chains that need so much thinning are tuned again.
 _RELEARN_AT = 4, 16
 
 

@@ -92,12 +92,15 @@ class Group:
 class Hamiltonian(Sampler):
     """Chains come in fours, and any beyond those that were asked for are dropped."""
 
+    # The parameters of the last draws that were kept.
+    _visited: Array
+
     def __init__(self, spec: Spec, schedule: Schedule) -> None:
         system = approximation_of(spec).system
         super().__init__(spec, schedule, "structured", system.form.work)
         self.recorder, self.steps, self.moves = Recorder(spec, system), 4, 1.0
         self._start(approximation_of(spec), rough_marginal(spec).proposal)
-        self._warm_up(_ENOUGH)
+        self._warm_up()
 
     def _start(self, approximation: Approximation, proposal: Proposal) -> None:
         drift = Drift(approximation, proposal)
@@ -132,19 +135,26 @@ class Hamiltonian(Sampler):
         return np.concatenate(seen).reshape(-1, seen[0].shape[-1]), landed
 
     def relearn(self) -> None:
-        self._warm_up(1.0)
+        """The last draws have seen more of the parameters' tails than the warm-up did."""
+        seen = self._visited[:, :: 1 + self._visited.shape[1] // 500]
+        seen = seen.reshape(-1, seen.shape[-1])
+        fitted = self._proposal.fitted(seen, np.ones(len(seen)), len(seen) / 3, 1.15)
+        with suppress(SamplingError):
+            self._start(self._approximation, fitted.joined(self._proposal, 0.1))
+        self._tune(20)
+        self._choose_moves(self._tune(100)[1])
 
-    def _warm_up(self, enough: float) -> None:
+    def _warm_up(self) -> None:
         first, curvature = self._proposal, self._approximation.peak.curvature
         root: Any = None
         for _ in range(2):
             self._tune(10)
         for length in _ROUNDS:
             seen, landed = self._tune(length, root)
-            if landed > enough or self.affordable < 4 * length:
+            if landed > _ENOUGH or self.affordable < 4 * length:
                 break
             spread = np.cov(seen.T) + 0.05 * np.linalg.inv(curvature + np.eye(len(curvature)))
-            if root is not None or landed > enough / 2:
+            if root is not None or landed > _ENOUGH / 2:
                 seen = seen[len(seen) // 5 :]
                 fitted = first.fitted(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
                 self._proposal = fitted.joined(first, 0.1)
@@ -160,6 +170,9 @@ class Hamiltonian(Sampler):
             landed = self._tune(30)[1]
         if (left := (self.schedule.burn or 0) - self.iterations) > 0:
             self._tune(left)
+        self._choose_moves(landed)
+
+    def _choose_moves(self, landed: float) -> None:
         # A move of the parameters costs about two steps.
         self.moves = int(np.clip(round(0.6 / max(landed, 0.01)), 1, max(2, self.steps // 2)))
         if self.work > COSTLY / 3 and self.schedule.judged and landed > 0.7:
@@ -193,6 +206,7 @@ class Hamiltonian(Sampler):
         jobs = [partial(advance, group) for group in range(len(self.groups))]
         with self.timed(draws * thin):
             self.run(jobs, -(-draws // block), 4 * self.work * block * thin, label)
+        self._visited = points
         theta *= spec.scaled.unit
         theta += spec.scaled.offset
         return np.clip(theta, *spec.bounds, out=theta), self.recorder.named(points[:chains], picked)
