@@ -59,6 +59,15 @@ FITS = {
     "responses as means": lambda: responses(
         statistic="mean", size="n", population="N", nested_in="district"
     ).sample(**FEW),
+    "responses in space and time": lambda: responses(
+        PANEL,
+        time="year",
+        effects=[pyfh.BYM2(PAIRS)],
+        error_correlation=0.3,
+        constraints=pyfh.Constraints(lower={"y": "floor"}, total={"y": "total"}, by="state"),
+    ).sample(**FEW),
+    "eblup of responses in districts": lambda: responses(nested_in="district").eblup(),
+    "t over time": lambda: panel(residual=pyfh.StudentT()).sample(**FEW),
     "records in space": lambda: unit_level(effects=[pyfh.BYM2(PAIRS)], constraints=FLOORS).sample(
         **FEW
     ),

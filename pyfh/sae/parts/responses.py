@@ -172,7 +172,7 @@ class OfResponse(Effect):
 
     @property
     def keyword(self) -> str:  # type: ignore[override]
-        return "" if self.response else self.shared.keyword
+        return self.shared.keyword
 
     @property
     def groups(self) -> Groups | None:
