@@ -156,7 +156,8 @@ def test_two_responses_in_space_and_time_against_dense_algebra(name):
     effects |= {"ar1": pyfh.AR1(), "walk": pyfh.RandomWalk(common=False)}
     spec = pyfh.FayHerriot.from_arrays(
         dict(zip("ab", y, strict=True)), world.X, area=world.area, likelihood="normal",
-        se={"a": world.se, "b": 30 * world.se}, time=dense.YEARS[world.slot] if world.timed else None,
+        se={"a": world.se, "b": 30 * world.se},
+        time=dense.YEARS[world.slot] if world.timed else None,
         effects=[effect for word, effect in effects.items() if word in world.words],
         nested_in=dense.DISTRICT[world.area] if "districts" in name else None,
     ).spec  # fmt: skip

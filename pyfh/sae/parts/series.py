@@ -155,7 +155,7 @@ class Series(Structure):
         if self.rho is not None:
             return coordinates
         whole, time, rho = (coordinates[name] for name in ("delta2", "time2", "time_rho"))
-        spatial, own = -np.inf, whole
+        spatial, own = np.full(len(whole), -np.inf), whole
         if "phi" in coordinates:
             spatial, own = (whole - np.logaddexp(0, k * coordinates["phi"]) for k in (-1, 1))
         if back:

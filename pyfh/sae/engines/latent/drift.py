@@ -75,7 +75,7 @@ def _far_apart(proposal: Proposal, count: int) -> Array:
     points = np.clip(proposal.draw(1000, np.random.default_rng(0))[0], *prior.limits)
     variances = [isinstance(x, Variance) for x in prior.parameters]
     order = np.exp(points[:, variances]).sum(axis=1).argsort()
-    ranks = ndtr(np.linspace(*ndtri(_SPAN), count))
+    ranks = ndtr(np.linspace(ndtri(_SPAN[0]), ndtri(_SPAN[1]), count))
     return points[order[(1000 * ranks).astype(int)]]
 
 
