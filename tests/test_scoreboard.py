@@ -1,11 +1,11 @@
 """A quick slice of the scoreboard: real populations, whose areas' true values are known."""
 
+import importlib.util
 import runpy
+import sys
 
 import pandas as pd
 import pytest
-
-pytestmark = pytest.mark.filterwarnings("ignore::pyfh.errors.PyfhWarning")
 
 TASKS = ["belgium_income", "chem97_fail", "mu284_tax", "california_tight"]
 
@@ -45,3 +45,31 @@ def test_records(board):
     assert not result.refused.any()
     assert result.cover.min() > 88
     assert board["against"](result, board["baseline"].loc["tuned"], "score") < 1
+
+
+@pytest.fixture
+def census(shared, monkeypatch):
+    monkeypatch.syspath_prepend(shared / "scoreboard")
+    spec = importlib.util.spec_from_file_location("census", shared / "scoreboard/census.py")
+    module = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, "census", module)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.mark.parametrize(
+    ("route", "task", "samples"),
+    [
+        ("poverty", "lucas_informative_gap", 3),
+        ("poverty", "lucas_clustered_gini", 3),
+        ("poverty", "eusilc_gini", 3),
+        ("zeros", "oregon", 10),
+        ("prevalence", "washington", 10),
+    ],
+)
+def test_with_a_census(census, route, task, samples):
+    found = census.run({task: census.ROUTES[route][task]}, samples).iloc[0]
+    assert found.refused == found.impossible == 0
+    assert found.cover > 85
+    assert abs(found.level) < 10
+    assert found.vs_direct < 0.9

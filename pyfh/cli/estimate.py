@@ -1,5 +1,6 @@
 """`pyfh estimate`: from a survey's records to estimates by area."""
 
+import fnmatch
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Number = float | None
+_INDICATORS = "With a census, one or more of headcount, gap, severity, mean, quantile and gini."
 
 
 @dataclass(kw_only=True)
@@ -40,12 +42,17 @@ class RecordOptions(NeighbourOptions, ConstraintOptions):
     population: Annotated[Text, option("Its column of the areas' units.", "COLUMN")] = None
     census: Annotated[Path | None, option("Or a row for each unit.", "FILE")] = None
     count: Annotated[Text, option("How many units each of its rows stands for.", "COLUMN")] = None
-    statistic: Annotated[Text, option("What to estimate.", "mean|proportion|total")] = None
+    statistic: Annotated[Text, option("What to estimate.", "mean|proportion|total|shares")] = None
     weight: Annotated[Text, option("The sampling weights.", "COLUMN")] = None
     strata: Annotated[Text, option("The strata.", "COLUMN")] = None
     cluster: Annotated[Text, option("The survey's clusters.", "COLUMN")] = None
-    indicator: Annotated[Text, option("With a census.", "headcount|gap|mean|quantile|gini")] = None
-    line: Annotated[Number, option("The poverty line.", "AMOUNT")] = None
+    replicates: Annotated[Several, option("Or its replicate weights, as in rw*.", "COLUMNS")] = None
+    replicate_method: Annotated[Text, option("How they were made.", "sdr|brr|fay|jk1|...")] = None
+    fay_rho: Annotated[Number, option("Fay's coefficient.", "SHARE")] = None
+    scale: Annotated[Number, option("The multiplier of their squares.", "NUMBER")] = None
+    indicator: Annotated[Several, option(_INDICATORS, "NAMES")] = None
+    line: Annotated[Text, option("The poverty line, or a column of lines.", "AMOUNT")] = None
+    persons: Annotated[Text, option("Each household's size, to count people.", "COLUMN")] = None
     quantile: Annotated[Number, option("Which quantile, such as 0.5.", "SHARE")] = None
     shift: Annotated[Number, option("Fit log(y + shift); by default learned.", "AMOUNT")] = None
     prior: Annotated[Text, option(OPTIONS["prior"].help, "PRIOR")] = None
@@ -102,8 +109,14 @@ class Batches(BatchOptions):
     scheduler: Annotated[Text, option("Or a dask scheduler.", "ADDRESS")] = None
 
 
+def _matching(table: "pd.DataFrame", patterns: list[str]) -> list[str]:
+    """A pattern that matches no column stays, for the model to refuse."""
+    headers = list(map(str, table.columns))
+    return [name for x in patterns for name in fnmatch.filter(headers, x) or [x]]
+
+
 def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch: Batches) -> None:
-    """Estimate each area's mean, total, proportion or poverty from a survey's records."""
+    """Estimate each area's mean, total, proportion, shares or poverty from a survey's records."""
     if not (model.areas or model.census):
         raise InputError("give the areas' sizes and covariate means with --areas, or --census")
     inputs = [model.file, model.areas, model.census, model.neighbours]
@@ -117,8 +130,21 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     if model.census:
         frames["census"] = model.read_census([] if model.areas else groups, names(batch.each))
     table = frames["areas" if model.areas else "census"]
-    same = ("area", "count", "statistic", "weight", "strata", "indicator", "line", "quantile")
-    arguments = {name: getattr(model, name) for name in (*same, "shift", "time")}
+    same = [
+        "area",
+        "count",
+        "statistic",
+        "weight",
+        "strata",
+        "persons",
+        "quantile",
+        "shift",
+        "time",
+    ]
+    same += ["replicate_method", "fay_rho", "scale"]
+    arguments = {name: getattr(model, name) for name in same}
+    arguments |= {"indicator": names(model.indicator) or None, "line": amount(model.line)}
+    arguments["replicates"] = _matching(records, names(model.replicates)) or None
     arguments["nested_in"] = labels(table, model.nested_in)
     arguments |= {
         name: parse_value(getattr(model, name)) for name in ("prior", "tau_prior", "residual")

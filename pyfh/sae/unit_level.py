@@ -7,43 +7,58 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from pyfh.errors import InputError, listing
+from pyfh.errors import ConflictWarning, InputError, collected_warnings, listing, warn
+from pyfh.io.frames import takes_tables
 from pyfh.posterior import Array
-from pyfh.sae.assembly.effects import with_terms
+from pyfh.sae.assembly.effects import listed_effects, with_terms
 from pyfh.sae.assembly.responses import require_stackable, require_unitless
+from pyfh.sae.assess.conflict import Conflicts
+from pyfh.sae.core.priors import Shrinkage
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
-from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs import formulas, panel
 from pyfh.sae.inputs.columns import Column, Columns
 from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.terms import Term, without_terms
 from pyfh.sae.models import Model
+from pyfh.sae.parts.student import StudentT
+from pyfh.sae.parts.terms import FormulaTerm
 from pyfh.sae.records import binary, continuous, shrinking
 from pyfh.sae.records.candidates import Tables, prepared
 from pyfh.sae.records.census import Census
-from pyfh.sae.records.frame import areas_of_census
+from pyfh.sae.records.frame import areas_of_census, reported_levels, with_census_columns
 from pyfh.sae.records.indicators import Indicator, Kind, read_indicators
+from pyfh.sae.records.level import added_up
 from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.prediction.result import Censuses, CensusFit, Shown, shown_spec
 from pyfh.sae.records.prediction.simulation import Prediction, Request, has_many_zeros
 from pyfh.sae.records.reduced import Reduced
-from pyfh.sae.records.responses import error_correlations
+from pyfh.sae.records.replicates import Replication
+from pyfh.sae.records.responses import error_correlations, read_responses
 from pyfh.sae.records.sample import (
     Sample,
     area_means,
     has,
+    locate,
     require_plausible,
     rows_of,
     with_other_areas,
 )
 from pyfh.sae.records.spec import assemble, assemble_responses
-from pyfh.sae.region.constraints import Constraints
+from pyfh.sae.region.constraints import Constraints, listed
 from pyfh.sae.registry import FOR_RECORDS
 from pyfh.sae.spec import Spec
 
 if TYPE_CHECKING:
     from pyfh.sae.fit.computed import EblupFit, IntegratedFit
+
+# Ten folds are usual, and so many draws from each chain tell a mean and an sd well enough.
+_FOLDS, _HELD_OUT_DRAWS = 10, 250
+_SIMULATED = (
+    "This model predicts every unit of the census, which only simulation can do. Use sample()."
+)
 
 
 class UnitLevel(Model):
@@ -62,10 +77,13 @@ class UnitLevel(Model):
     census, count
         Or a row for each unit, and optionally a column of how many units each row stands for.
     statistic
-        ``"mean"``, ``"total"`` or ``"proportion"``. By default a response of 0 or 1 gives a
-        proportion, and any other a mean.
+        ``"mean"``, ``"total"``, ``"proportion"``, or with a census the ``"shares"`` of a column's
+        categories. By default a response of 0 or 1 gives a proportion, and any other a mean.
     weight, strata, cluster
         The design, as columns of the records.
+    replicates, replicate_method, fay_rho, scale, rscales
+        Or with ``weight``, columns of replicate weights, as for `direct_estimates`. Records of an
+        area that the replicates drop together are taken as a cluster.
     indicator, quantile
         With a census, in place of a statistic: ``"headcount"``, ``"gap"`` or ``"severity"`` below
         a poverty line, ``"mean"``, a ``"quantile"``, ``"gini"``, a function of an array of
@@ -76,6 +94,8 @@ class UnitLevel(Model):
         Take log(y + shift) to be normal, as Molina and Rao do. By default the shape is learned.
     forest
         With a census, add a random forest's prediction to the covariates. It needs scikit-learn.
+    constraints
+        Bounds and totals, from the columns of the areas.
     options
         ``prior``, ``beta_prior``, ``fill``, ``nested_in``, ``tau_prior``, ``residual``, ``time``,
         ``effects`` and ``error_correlation``, as for `FayHerriot`. ``time`` names a column of every
@@ -85,10 +105,13 @@ class UnitLevel(Model):
     #: If the census is simulated: the areas' model on each latent scale, and the areas' table.
     latent: Sequence[Spec] = ()
     frame: Columns
+    #: The arguments as they were given, with which `compare` fits the model to fewer records.
+    given: dict[str, Any] | None = None
     _prediction: Prediction | None = None
-    # What builds the Spec of the records' sums by area, which integrate() and eblup() use.
+    # What builds the Spec of the records' sums by area, which eblup() uses.
     _summed: Callable[[], Spec] | None = None
 
+    @takes_tables
     def __init__(
         self,
         formula: str,
@@ -103,64 +126,62 @@ class UnitLevel(Model):
         weight: str | None = None,
         strata: str | None = None,
         cluster: str | None = None,
+        replicates: Sequence[str] | None = None,
+        replicate_method: str | None = None,
+        fay_rho: float | None = None,
+        scale: float | None = None,
+        rscales: ArrayLike | None = None,
         indicator: Kind | Sequence[Kind] | None = None,
         line: float | str | None = None,
         persons: str | None = None,
         quantile: float | None = None,
         shift: float | None = None,
         forest: bool = False,
-        constraints: Constraints | None = None,
+        constraints: Constraints | Sequence[Constraints] | None = None,
         **options: Any,
     ) -> None:
+        given = {k: x for k, x in locals().items() if k not in ("self", "options")} | options
         if unknown := sorted(set(options) - set(FOR_RECORDS)):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-        given: dict[str, Any] = {
-            "areas": areas,
-            "population": population,
-            "census": census,
-            "count": count,
-        }
-        given |= {"indicator": indicator, "line": line, "quantile": quantile, "shift": shift}
-        given["persons"] = persons
-        _check_request(given | options | {"statistic": statistic, "constraints": constraints})
-        rows = rows_of(records, "records", "record")
+        _check_request(given)
+        self.given, rows = given, rows_of(records, "records", "record")
         counted = None if census is None else rows_of(census, "census", "census row")
-        named = [area, weight, strata, cluster, count, line, persons, *options.values()]
+        named = [area, weight, strata, cluster, replicates, count, line, persons, *options.values()]
         tables, fill = Tables(formula, rows, counted, areas), options.pop("fill", None)
         named += [population] * isinstance(population, str)
         formula, rows, counted, areas = prepared(tables, area, named, fill, forest)
         fixed, terms = without_terms(formula)
-        time, alone = options.get("time"), formulas.by_response(fixed)
-        listed = areas is not None
-        if areas is None:
-            assert counted is not None
-            areas = areas_of_census(counted, [*filter(None, [area, time])])
-        count_of_areas = len(rows_of(areas, "areas", "area").labels)
-        columns = read_columns(count_of_areas, areas.index, areas.copy(), area, time)
+        columns = _read_areas(areas, counted, area, options.get("time"))
         columns.notes.extend(rows.notes)
+        wanted, labels = len(columns.labels), columns.labels
         terms, groups = _by_level(terms, columns, counted is not None)
-        labels, options = (
-            columns.labels,
-            dict(with_terms({"nested_in": None, "effects": None} | options, terms, columns)),
-        )
-        if groups and (len(alone) > 1 or constraints is not None or shift is not None):
+        options = dict(with_terms({"nested_in": None, "effects": None} | options, terms, columns))
+        if groups and shift is not None:
             raise InputError(
                 f"(1 | {':'.join(groups[0])}) differs within areas, and so does not combine with "
-                "several responses, constraints= or shift=. Make it a covariate."
+                "shift=. Make it a covariate."
             )
-        structured = time is not None or options["effects"] or options["nested_in"] is not None
-        if listed and indicator is not None and not structured:
+        structured = any(options.get(x) is not None for x in ("time", "nested_in"))
+        if areas is not None and indicator is not None and not (structured or options["effects"]):
             labels = with_other_areas(rows, area, columns)
+
+        weights = np.ones(len(rows.labels)) if weight is None else rows.numbers(weight, "weight")
+        rows.refuse(~(weights >= 0), f"Column {weight!r} is missing or negative", "Correct it.")
+        replication = None
+        if replicates is not None:
+            how = replicate_method, fay_rho, scale, rscales
+            replication = Replication.read(rows, replicates, weights, *how)
+        ys = read_responses(fixed, rows, weights > 0, statistic == "shares")
         horseshoe = shrinking.read_prior(options.pop("beta_prior", None))
-        samples = [
-            Sample.read(one, rows, area, labels, weight, strata, cluster, horseshoe)
-            for one in alone.values()
-        ]
-        sample = samples[0]
+        design = weights, strata, cluster, replication
+        sample = Sample.read(fixed, rows, area, labels, *design, horseshoe)
+        samples, several = [sample.with_response(*x) for x in ys.items()], [*ys] * (len(ys) > 1)
+        if several and indicator is not None:
+            raise InputError("An indicator is of one income: give one response.")
         if statistic is None and indicator is None:
             statistic = "proportion" if np.isin([x.y for x in samples], (0, 1)).all() else "mean"
-        stored: dict[str, Any] = {"formula": formula, "statistic": statistic}
-        stored["beta_prior"] = horseshoe if sample.X.std(axis=0).any() else None
+        for one in samples if statistic == "proportion" else ():
+            binary.require_binary(one.y)
 
         if counted is None:
             means, sizes = area_means(sample, columns), columns.positive(population, "population")
@@ -169,9 +190,7 @@ class UnitLevel(Model):
             sizes, means = frame.means(labels)
             frame.note_unmatched(columns)
             columns.refuse(
-                sizes[: len(areas)] == 0,
-                "The census has no units",
-                "Spell the areas alike in both.",
+                sizes[:wanted] == 0, "The census has no units", "Spell the areas alike in both."
             )
             absent = sizes == 0
             means[absent] = np.column_stack([sample.means(x) for x in sample.X.T])[absent]
@@ -179,49 +198,40 @@ class UnitLevel(Model):
         everywhere = replace(columns, labels=labels, rows=None, sheet=None)
         require_plausible(sample, everywhere, means, sizes, census=counted is not None)
 
-        stored["population"] = sizes[: len(areas)]
-
-        if len(alone) > 1:
-            if indicator is not None:
-                raise InputError("An indicator is of one income: give one response.")
-            cells = Stacked.of_responses(columns, list(alone))
-            require_stackable(cells, options)
-            require_unitless(options.get("prior"))
-            if statistic != "proportion" and options.get("error_correlation") is None:
-                options["error_correlation"] = error_correlations(samples, list(cells.slot.labels))
-            each = [_reduced(one, means, sizes, statistic) for one in samples]
-            self.spec = assemble_responses(cells, each, constraints, options, stored)
+        stored: dict[str, Any] = {"formula": formula, "statistic": statistic}
+        stored["population"] = sizes[:wanted]
+        stored["beta_prior"] = horseshoe if sample.X.std(axis=0).any() else None
+        # These two reproduce published models, to which nothing is added.
+        two_stage = any(x.restrict == "prior" for x in listed(constraints))
+        levels = []
+        if counted is not None and shift is None and not two_stage:
+            levels = _reported(columns, len(labels), fixed, given, options)
+        curved = statistic == "shares" or any(map(_is_curved, samples))
+        simulated = indicator is not None or groups or (curved and counted and not two_stage)
+        summed = partial(_summed, columns, samples, several, means, sizes, stored)
+        if not simulated:
+            self.spec = summed(constraints, options, levels)
             return
+        if two_stage:
+            raise InputError("restrict='prior' is for the model of means. Leave restrict= out.")
         if indicator is None:
-            summed = partial(_summed, columns, sample, means, sizes, constraints, options, stored)
-            curved = np.isin(sample.y, (0, 1)).all() or (
-                statistic != "proportion" and has_many_zeros(sample)
-            )
-            if counted is None or constraints is not None or not (curved or groups):
-                self.spec = summed()
-                return
-            if statistic == "proportion":
-                binary.require_binary(sample.y)
-            self._summed = None if groups else summed
-            request = Request([Indicator("mean")], groups=groups)
+            shares = statistic == "shares"
+            self._summed = None if groups or shares else partial(summed, constraints, options, [])
+            request = Request([Indicator("mean")], groups=groups, responses=several, shares=shares)
         else:
-            if not sample.size[: len(areas)].any():
+            if not sample.size[:wanted].any():
                 raise InputError("No area of areas= has a record. Include one that does.")
-            request = Request(
-                read_indicators(indicator, line, quantile), line, persons, shift, groups
-            )
-            if len(request.indicators) > 1 and time is not None:
-                raise InputError("Several indicators do not combine with time=. Fit each alone.")
-            stored = stored | {"indicator": listing(request.indicators, 20), "shift": shift}
-        self.frame, self._prediction = columns, Prediction(sample, frame, columns, means, request)
-        modelled = columns if len(labels) == len(areas) else everywhere
-        self.latent = [
-            assemble(modelled, layer.reduced, None, options, stored)
-            for layer in self._prediction.layers
-        ]
-        of_rows = self._prediction.population.area
-        shown = Shown.of(self._prediction, of_rows, sample.area, statistic == "total", True)
-        self.spec = shown_spec(self.latent[0], columns, shown)
+            indicators = read_indicators(indicator, line, quantile)
+            request = Request(indicators, line, persons, shift, groups)
+            stored |= {"indicator": listing(indicators, 20), "shift": shift}
+        self.frame = columns
+        self._prediction = prediction = Prediction(samples, frame, columns, means, request)
+        modelled = columns if len(labels) == wanted else everywhere
+        self.latent = _latent(prediction, modelled, options, levels, stored)
+        shown = Shown.of(
+            prediction, prediction.population.area, sample.area, statistic == "total", True
+        )
+        self.spec = shown_spec(self.latent[0], columns, shown, constraints)
 
     @classmethod
     def from_saved(cls, arguments: dict[str, Any], data: pd.DataFrame | None) -> "UnitLevel":
@@ -233,19 +243,20 @@ class UnitLevel(Model):
         own = ("formula", "statistic", "population", "plain", "indicator", "shift", "beta_prior")
         stored = {name: arguments[name] for name in own if name in arguments}
         reduced, constraints = arguments["reduced"], arguments["constraints"]
-        if "latent" in arguments:
+        modelled, simulated = columns, "latent" in arguments
+        if simulated:
             own = arguments["latent"]
             modelled = read_columns(len(own["area"]), None, None, own["area"], own["time"])
             options |= {name: own[name] for name in ("time", "nested_in")}
-            model.latent = [assemble(modelled, Reduced(**reduced), None, options, stored)]
-            model.spec = shown_spec(model.latent[0], columns, Shown(**arguments["shown"]))
-        elif all(isinstance(value, dict) for value in reduced.values()):
-            cells, each = Stacked.of_responses(columns, list(reduced)), reduced.values()
-            model.spec = assemble_responses(
-                cells, [Reduced(**r) for r in each], constraints, options, stored
-            )
+        rest = None if simulated else constraints, options, stored
+        if all(isinstance(value, dict) for value in reduced.values()):
+            cells = Stacked.of_responses(modelled, list(reduced))
+            model.spec = assemble_responses(cells, [Reduced(**r) for r in reduced.values()], *rest)
         else:
-            model.spec = assemble(columns, Reduced(**reduced), constraints, options, stored)
+            model.spec = assemble(modelled, Reduced(**reduced), *rest)
+        if simulated:
+            model.latent = [model.spec]
+            model.spec = shown_spec(model.spec, columns, Shown(**arguments["shown"]), constraints)
         return model
 
     def vetted(self) -> Spec:
@@ -255,20 +266,37 @@ class UnitLevel(Model):
             raise InputError("A saved fit holds no census. Build the model again to sample it.")
         return self.spec
 
+    def _simulated(self, fit: Fit) -> tuple[list[Fit], Censuses, Array]:
+        """From the first layer's fit: every layer's, the censuses, and the areas in each."""
+        assert self._prediction is not None
+        fits, (chains, draws) = [fit], fit.arrays["theta"].shape[:2]
+        seeds = np.random.default_rng([fit.info["seed"], 3])
+        for spec in self.latent[1:]:
+            seed = int(seeds.integers(2**63))
+            fits.append(_OfSpec(spec).sample(draws, chains, seed, threads=1, progress=False))
+        censuses = Censuses.of(self._prediction, fits)
+        return fits, censuses, censuses.values(self._prediction.population.area, self.spec)
+
     def _derived(self, fit: Fit) -> Fit:
         if self._prediction is None:
             return fit
-        fits, (chains, draws) = [fit], fit.arrays["theta"].shape[:2]
-        for spec in self.latent[1:]:
-            seed = int(np.random.default_rng([fit.info["seed"], 3]).integers(2**63))
-            fits.append(_OfSpec(spec).sample(draws, chains, seed, threads=1, progress=False))
-        censuses = Censuses.of(self._prediction, fits)
-        theta = censuses.draws(self._prediction.population.area, self.spec)
+        fits, censuses, theta = self._simulated(fit)
         problem = next(filter(None, (x.convergence_problem for x in fits)), None)
-        info = fit.info | {"problem": problem, "censuses": censuses.thetas[0].shape[1]}
+        info = fit.info | {"problem": problem, "censuses": len(theta)}
         if self._prediction.request.shift is not None:
             info["shift"] = self._prediction.request.shift
-        found = CensusFit(Draws(self.spec, fit.arrays | {"theta": theta}, info), self)
+        if self.spec.constrained:
+            conflicts = Conflicts(self.spec, theta)
+            if conflicts.message:
+                warn(conflicts.message, ConflictWarning)
+            info["conflict"] = [conflicts.message, float(conflicts.table()["z"].max())]
+            theta = censuses.constrained(theta, self.spec)
+        arrays = fit.arrays | {"theta": theta[censuses.of_draws]}
+        if len(fits) > 1:
+            info["layers"] = titles = self._prediction.titles
+            for title, other in zip(titles[1:], fits[1:], strict=True):
+                arrays |= {title + name: x for name, x in other.parameters().items()}
+        found = CensusFit(Draws(self.spec, arrays, info), self)
         found.censuses = censuses
         return found
 
@@ -276,17 +304,49 @@ class UnitLevel(Model):
         """The fit that has these draws."""
         return (CensusFit if self.latent else Fit)(draws, self)
 
-    def _from_sums(self) -> "UnitLevel":
-        if self._summed is None:
-            self.vetted()
-            raise InputError("This model is simulated over the census. Use sample().")
-        model = UnitLevel.__new__(UnitLevel)
-        model.spec = self._summed()
-        return model
+    def conflict(self) -> pd.DataFrame:
+        """As `FayHerriot.conflict`."""
+        if not self.latent:
+            return super().conflict()
+        first = _OfSpec(self.vetted()).sample(seed=0, threads=1, progress=False)
+        return Conflicts(self.spec, self._simulated(first)[2]).table()
+
+    def held_out(self) -> pd.DataFrame:
+        """By sampled area, the ``estimate`` and ``sd`` without its records, and its ``direct`` one.
+
+        A tenth of the areas is left out at a time. Only means over units have direct estimates, so
+        a model of nothing else than quantiles or Gini coefficients gives the mean's.
+        """
+        if self.given is None:
+            raise InputError("A saved fit holds no records. Build the model again to compare it.")
+        given, areas = self.given, self.spec.areas
+        if not np.isfinite(areas.survey).any():
+            mean: dict[str, Any] = {"indicator": "mean", "line": None, "quantile": None}
+            return UnitLevel(**given | mean).held_out()
+        records, wide = (
+            rows_of(given["records"], "records", "record"),
+            panel.rows_of(self.spec.columns),
+        )
+        place, each = locate(records, given["area"], wide.labels), len(areas) // len(wide.labels)
+        sampled = areas.sampled[::each]
+        fold = np.where(sampled, sampled.cumsum() % _FOLDS, -1)
+        found = np.full((len(areas), 2), np.nan)
+        for k in np.unique(fold[sampled]):
+            kept, own = np.append(fold, -1)[place] != k, fold.repeat(each) == k
+            with collected_warnings():
+                model = UnitLevel(**given | {"records": given["records"][kept]})
+                fit = model.sample(_HELD_OUT_DRAWS, seed=0, threads=1, progress=False)
+            if len(model.areas) != len(areas):
+                raise InputError("A category is in too few areas to leave any out. Merge it.")
+            found[own] = fit.estimates()[["estimate", "sd"]].to_numpy()[own]
+        table = pd.DataFrame(found, areas.labels, ["estimate", "sd"])
+        return table.assign(direct=areas.survey, direct_se=areas.survey_se).dropna()
 
     def integrate(self) -> "IntegratedFit":
-        """As `FayHerriot.integrate`. It reduces a census to its means."""
-        return self._from_sums().integrate() if self.latent else super().integrate()
+        """As `FayHerriot.integrate`, unless the census is simulated."""
+        if self.latent:
+            raise InputError(_SIMULATED)
+        return super().integrate()
 
     def eblup(self, method: str | None = None) -> "EblupFit":
         """The textbook EBLUP and its MSE, by ``"reml"`` (the default) or ``"ml"``.
@@ -298,7 +358,12 @@ class UnitLevel(Model):
         from pyfh.sae.records.eblup import NestedEblup
 
         if self.latent and "indicator" not in self.arguments:
-            return self._from_sums().eblup(method)
+            if self._summed is None:
+                self.vetted()
+                raise InputError(_SIMULATED)
+            model = UnitLevel.__new__(UnitLevel)
+            model.spec = self._summed()
+            return model.eblup(method)
         given = self.arguments
         refused = [n for n in ("constraints", "nested_in", "indicator") if given.get(n) is not None]
         if refused := refused + [part.keyword for part in self.spec.structures]:
@@ -312,6 +377,59 @@ class UnitLevel(Model):
 class _OfSpec(Model):
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
+
+
+def _read_areas(areas: Any, census: Columns | None, area: str, time: str | None) -> Columns:
+    """Their own table, with any columns of the census that have one value in each area."""
+
+    def read(table: pd.DataFrame) -> Columns:
+        rows = rows_of(table, "areas", "area")
+        assert rows.data is not None
+        return read_columns(len(rows.labels), rows.rows, rows.data.copy(), area, time)
+
+    if census is None:
+        return read(areas)
+    implied = areas_of_census(census, [*filter(None, [area, time])])
+    return read(implied if areas is None else with_census_columns(read(areas), implied, area))
+
+
+def _reported(
+    areas: Columns, count: int, fixed: str, given: dict[str, Any], options: dict[str, Any]
+) -> list[FormulaTerm]:
+    """Effects for the levels that the model has none for. One in space serves them all."""
+    effects = listed_effects(options)
+    if any(hasattr(x, "neighbours") for x in effects):
+        return []
+    modelled = [x.groups for x in effects if isinstance(x, FormulaTerm) and x.covariate is None]
+    modelled += [] if options["nested_in"] is None else [options["nested_in"]]
+    named = [given[x] for x in ("weight", "count", "line", "persons")] + formulas.variables(fixed)
+    for x in listed(given["constraints"]):
+        named += [x.lower, x.upper, x.total, x.total_se, x.max_total, x.weights]
+    codes = [areas.groups(x, "nested_in").codes for x in modelled]
+    return reported_levels(areas, count, [x for x in named if isinstance(x, str)], codes)
+
+
+def _with_levels(
+    options: dict[str, Any], levels: list[FormulaTerm], areas: Columns, several: bool
+) -> dict[str, Any]:
+    """Several responses have room for one level, as their ``nested_in``."""
+    if several and options["nested_in"] is None and levels:
+        levels, prior = levels[:1], options.get("tau_prior") or Shrinkage()
+        options = options | {"nested_in": levels[0].groups, "tau_prior": prior}
+    elif levels and not several:
+        options = options | {"effects": listed_effects(options) + levels}
+    else:
+        return options
+    areas.note(
+        f"The areas' groups by {listing(x.name for x in levels)} were given effects of their own, "
+        "so that intervals for them hold."
+    )
+    return options
+
+
+def _is_curved(sample: Sample) -> bool:
+    """Whether an area's mean is far from a straight line in its covariates' means."""
+    return bool(np.isin(sample.y, (0, 1)).all()) or has_many_zeros(sample)
 
 
 def _by_level(
@@ -335,32 +453,82 @@ def _by_level(
     return own, groups
 
 
-def _reduced(sample: Sample, means: Array, sizes: Array, statistic: str | None) -> Reduced:
-    if statistic == "proportion":
-        return binary.reduce(sample, means, sizes)
-    return continuous.reduce(sample, sample.y, means, sizes, statistic == "total")
+def _stacked(
+    areas: Columns, names: Sequence[str], samples: Sequence[Sample], options: dict[str, Any]
+) -> tuple[Stacked, dict[str, Any]]:
+    """The cells of several responses, and options with the correlations of any ``samples``."""
+    cells = Stacked.of_responses(areas, list(names))
+    require_stackable(cells, options)
+    require_unitless(options.get("prior"))
+    if samples and options.get("error_correlation") is None:
+        options = options | {"error_correlation": error_correlations(samples, names)}
+    return cells, options
+
+
+def _latent(
+    prediction: Prediction,
+    areas: Columns,
+    options: dict[str, Any],
+    levels: list[FormulaTerm],
+    stored: dict[str, Any],
+) -> list[Spec]:
+    """The areas' model for each layer. The first layers of several responses have one together."""
+    each, names = [layer.reduced for layer in prediction.layers], prediction.request.responses
+    joint = 0 if prediction.request.shares else len(names)
+    options, found = _with_levels(options, levels, areas, joint > 0), []
+    if joint:
+        samples = [layer.sample for layer in prediction.layers[:joint]]
+        cells, own = _stacked(areas, names, samples, options)
+        found.append(assemble_responses(cells, each[:joint], None, own, stored))
+        options = options | {"error_correlation": None}
+    return found + [assemble(areas, reduced, None, options, stored) for reduced in each[joint:]]
 
 
 def _summed(
-    columns: Columns,
-    sample: Sample,
+    areas: Columns,
+    samples: list[Sample],
+    names: list[str],
     means: Array,
     sizes: Array,
-    constraints: Constraints | None,
-    options: dict[str, Any],
     stored: dict[str, Any],
+    constraints: Any,
+    options: dict[str, Any],
+    levels: list[FormulaTerm],
 ) -> Spec:
     """The model that needs only the areas' means of the covariates."""
-    reduced, ones = _reduced(sample, means, sizes, stored["statistic"]), np.ones(len(sample.y))
-    plain = {"sums": Nested.of(sample, sample.y, ones, ones)._asdict(), "means": means}
-    plain |= {"population": sizes, "total": stored["statistic"] == "total"}
-    return assemble(columns, reduced, constraints, options, stored | {"plain": plain})
+    total, proportion = (stored["statistic"] == x for x in ("total", "proportion"))
+    each = []
+    for x in samples:
+        if proportion:
+            reduced = binary.reduce(x, means, sizes)
+        else:
+            reduced = continuous.reduce(x, x.y, means, sizes, total)
+            reduced = reduced._replace(least=0.0) if has_many_zeros(x) else reduced
+        known = any(given.total is not None for given in listed(constraints))
+        each.append(reduced if known else added_up(reduced, x, means, sizes, total))
+    if names:
+        options = _with_levels(options, levels, areas, True)
+        cells, options = _stacked(areas, names, [] if proportion else samples, options)
+        return assemble_responses(cells, each, constraints, options, stored)
+    if levels and each[0].outliers_show and not (options["effects"] or options.get("time")):
+        # Levels that nobody asked for must not cost the areas their heavy tails.
+        options = options | {"residual": options.get("residual") or StudentT()}
+    ones, options = np.ones(len(samples[0].y)), _with_levels(options, levels, areas, False)
+    plain = {"sums": Nested.of(samples[0], samples[0].y, ones, ones)._asdict(), "means": means}
+    plain |= {"population": sizes, "total": total}
+    return assemble(areas, each[0], constraints, options, stored | {"plain": plain})
 
 
 def _check_request(given: dict[str, Any]) -> None:
-    if given["statistic"] not in (None, "mean", "proportion", "total"):
+    if given["statistic"] not in (None, "mean", "proportion", "total", "shares"):
         raise InputError(
-            f"statistic must be 'mean', 'proportion' or 'total', not {given['statistic']!r}."
+            "statistic must be 'mean', 'proportion', 'total' or 'shares', not "
+            f"{given['statistic']!r}."
+        )
+    if given["statistic"] == "shares" and given["census"] is None:
+        raise InputError(
+            "statistic='shares' needs census=: a row for each unit, or with count= for each area "
+            "and combination of the covariates."
         )
     if given["census"] is None and (given["areas"] is None or given["population"] is None):
         raise InputError(
@@ -371,13 +539,16 @@ def _check_request(given: dict[str, Any]) -> None:
         raise InputError("time= must be the name of a column, in the records and in the areas.")
     needs = {"count": "census", "indicator": "census"}
     needs |= dict.fromkeys(["line", "persons", "quantile", "shift"], "indicator")
+    needs |= dict.fromkeys(["replicate_method", "fay_rho", "scale", "rscales"], "replicates")
+    needs["replicates"] = "weight"
     for name, needed in needs.items():
         if given[name] is not None and given[needed] is None:
             raise InputError(f"{name}= needs {needed}= too.")
     clashes = [
         ("census", "population", "the census counts the units"),
         ("indicator", "statistic", "give one of them"),
-        ("indicator", "constraints", "it is not linear in the model, so use fit.benchmark()"),
+        ("replicates", "cluster", "they stand for the design"),
+        ("replicates", "strata", "they stand for the design"),
     ]
     for name, other, reason in clashes:
         if given[name] is not None and given.get(other) is not None:

@@ -42,6 +42,34 @@ def test_an_indicator_from_a_census():
     assert_written(census=census, indicator="headcount", line=110)
 
 
+def test_several_indicators_of_persons_below_a_column_of_lines():
+    census = pd.concat([RECORDS] * 9).assign(size=lambda d: 1 + d.index % 3)
+    census["limit"] = 100 + 10 * (pd.factorize(census.county)[0] % 2)
+    census.to_csv("census.csv", index=False)
+    census[: len(RECORDS)].to_csv("records.csv", index=False)
+    given = ["--indicator", "gap,gini", "--line", "limit", "--persons", "size"]
+    assert status("--census", "census.csv", *given) == 0
+    model = pyfh.UnitLevel(
+        "corn ~ corn_pixels", census[: len(RECORDS)], area="county", census=census,
+        indicator=["gap", "gini"], line="limit", persons="size",
+    )  # fmt: skip
+    expected = model.sample(seed=1).estimates().estimate
+    np.testing.assert_allclose(pd.read_csv("out.csv").estimate, expected)
+
+
+def test_replicate_weights_by_a_pattern():
+    weights = pd.DataFrame(20.0 * (np.arange(len(RECORDS))[:, None] % 8 != np.arange(8)))
+    records = RECORDS.assign(w=17.5).join(weights.add_prefix("rw"))
+    records.to_csv("records.csv", index=False)
+    assert status(*FRAME, "--weight", "w", "--replicates", "rw*", "--replicate-method", "jk1") == 0
+    model = pyfh.UnitLevel(
+        "corn ~ corn_pixels", records, area="county", areas=AREAS, population="segments",
+        weight="w", replicates=[f"rw{k}" for k in range(8)], replicate_method="jk1",
+    )  # fmt: skip
+    expected = model.sample(seed=1).estimates().direct_se
+    np.testing.assert_allclose(pd.read_csv("out.csv").direct_se.dropna(), expected.dropna())
+
+
 def test_each_year():
     for name, table in (("records", RECORDS), ("areas", AREAS)):
         pd.concat(table.assign(year=year) for year in (1, 2)).to_csv(f"{name}.csv", index=False)
@@ -69,8 +97,8 @@ def test_averages_by_a_column_of_the_census():
 
 def test_an_option_given_twice_is_never_only_the_last(capsys, tmp_path):
     RECORDS.to_csv("census.csv", index=False)
-    assert status("--census", "census.csv", "--indicator", "gini", "--indicator", "mean") == 2
-    assert "--indicator takes one value, and was given gini and mean" in capsys.readouterr().err
+    assert status("--census", "census.csv", "--statistic", "total", "--statistic", "mean") == 2
+    assert "--statistic takes one value, and was given total and mean" in capsys.readouterr().err
     assert not (tmp_path / "out.csv").exists()
 
 

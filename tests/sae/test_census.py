@@ -1,20 +1,21 @@
-"""Models that predict every unit of a census: their parts, their results, and real populations."""
-
-import importlib.util
-import sys
+"""Models that predict every unit of a census: their parts and their results."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import hadamard
 from scipy.special import expit
+from scipy.stats import truncnorm
 
 import pyfh
+from pyfh.sae.inputs.columns import Groups
 from pyfh.sae.records.indicators import Indicator
 from pyfh.sae.records.prediction import mixed
+from pyfh.sae.records.prediction.conditioning import conditioned
 from pyfh.sae.records.prediction.spread import Spread
 from pyfh.sae.records.prediction.tally import Tally
+from pyfh.sae.region.constraints import Region, Totals
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfh.errors.PyfhWarning")
 FOUR = ["headcount", "gap", "severity", "gini"]
 
 
@@ -31,6 +32,10 @@ def households(seed=1, towns=24, each=150):
     census["income"] = np.exp(eta - 0.15 * census["size"] + 0.4 * rng.normal(size=n))
     census["ill"] = 1.0 * (rng.random(n) < expit(3 * eta - 4))
     census["crop"] = census.income * (rng.random(n) < expit(2 * eta - 2))
+    work = eta + rng.logistic(size=n) / 2
+    census["status"] = np.where(
+        work > 0.8, "busy", np.where(census.x > rng.logistic(2, 1, n), "idle", "away")
+    )
     return census.assign(line=0.8 + 0.3 * census.region)
 
 
@@ -38,7 +43,7 @@ def fitted(census, formula="income ~ x + sex", n=600, **given):
     records = given.pop("records", None)
     records = census.sample(n, random_state=1) if records is None else records
     model = pyfh.UnitLevel(formula, records, area="town", census=census, **given)
-    return model.sample(300, chains=1, seed=1)
+    return model.sample(seed=1)
 
 
 def gini(y):
@@ -46,11 +51,11 @@ def gini(y):
     return y @ (2 * np.arange(len(y)) + 1 - len(y)) / (len(y) * y.sum())
 
 
-def assert_honest(table, truth, most=3.5):
+def assert_honest(table, truth, most=3.5, least=0.5):
     z = (table.estimate - truth.reindex(table.index)) / table.sd
     assert z.notna().all()
     assert z.abs().max() < most
-    assert len(z) < 10 or 0.5 < np.sqrt(np.mean(z**2)) < 1.5
+    assert len(z) < 10 or least < np.sqrt(np.mean(z**2)) < 1.5
 
 
 def test_nested_effects_equal_a_dense_solve():
@@ -89,7 +94,7 @@ def test_a_logistic_site_gives_the_moments_of_quadrature(y, mean, variance):
 @pytest.mark.parametrize("stands_for", [1, 4, 10])
 def test_a_few_units_vary_as_all_that_they_stand_for(stands_for):
     spread, rng = Spread.normal(1, 1.0, 100), np.random.default_rng(1)
-    errors = spread.errors[spread.places(0, np.full(500, stands_for), 4000, False, rng)]
+    errors = spread.errors[spread.places(0, np.full(500, stands_for), 4000, np.sqrt(2), rng)]
     assert errors.mean(axis=1).std() == pytest.approx((500 * stands_for) ** -0.5, rel=0.1)
 
 
@@ -165,10 +170,12 @@ def test_subgroups_add_up_to_their_areas(each):
 
 def test_counts_stand_for_rows():
     census = households().assign(x=lambda d: d.x.round())
-    cells = census.groupby(["town", "x", "sex"]).size().rename("count").reset_index()
+    cells = census.groupby(["town", "region", "x", "sex"]).size().rename("count").reset_index()
     given = {"indicator": FOUR, "line": 1, "records": census.sample(600, random_state=1)}
     ours, theirs = fitted(cells, count="count", **given), fitted(census, **given)
-    pd.testing.assert_frame_equal(ours.estimates(), theirs.estimates(), rtol=1e-3)
+    # Rounding may move one unit of one census by a step, and a limit with it.
+    ours, theirs = (x.estimates().drop(columns=["ci_low", "ci_high"]) for x in (ours, theirs))
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3)
 
 
 @pytest.mark.parametrize("given", [{}, {"indicator": "gini"}])
@@ -216,7 +223,7 @@ def test_a_dot_is_the_records_other_columns():
 def test_a_batch_takes_several_indicators():
     census = households()
     given = {"area": "town", "census": census, "indicator": ["gap", "gini"], "line": 1}
-    batch = pyfh.fit_many("income ~ x", census[::6], "sex", **given, seed=1, jobs=1, draws=100)
+    batch = pyfh.fit_many("income ~ x", census[::6], "sex", **given, seed=1, jobs=1)
     assert len(batch.estimates()) == 2 * 24 * 2
 
 
@@ -296,6 +303,8 @@ def test_times_are_kept_apart():
         {"indicator": "gap", "line": 1, "areas": pd.DataFrame({"town": range(20)})},
         {"formula": "ill ~ x + (1 | region) + (1 | size)"},
         {"formula": "crop ~ x", "statistic": "total"},
+        {"formula": "ill + crop ~ x"},
+        {"formula": "status ~ x", "statistic": "shares"},
     ],
 )
 @pytest.mark.parametrize("by", [None, "sex"])
@@ -351,7 +360,7 @@ def test_a_subgroup_of_one_record_is_not_published():
     assert parts.publish().publish.to_dict() == {"alone": False, "others": True}
 
 
-def test_integrate_and_eblup_use_the_means():
+def test_the_eblup_uses_the_means_and_integrate_is_refused():
     census = households()
     records = census.sample(600, random_state=1)
     areas = census.groupby("town", as_index=False).agg(x=("x", "mean"), N=("x", "size"))
@@ -359,9 +368,9 @@ def test_integrate_and_eblup_use_the_means():
         pyfh.UnitLevel("crop ~ x", records, area="town", **given)
         for given in ({"census": census}, {"areas": areas, "population": "N"})
     )
-    for method in ("integrate", "eblup"):
-        ours, theirs = (getattr(model, method)().estimates() for model in (first, second))
-        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-5)
+    pd.testing.assert_frame_equal(first.eblup().estimates(), second.eblup().estimates(), rtol=1e-5)
+    with pytest.raises(pyfh.InputError, match=r"every unit of the census.*sample\(\)"):
+        first.integrate()
 
 
 @pytest.mark.parametrize(
@@ -378,6 +387,11 @@ def test_integrate_and_eblup_use_the_means():
         ({"formula": "income ~ (1 | sex)", "statistic": "proportion"}, "response of 0 or 1"),
         ({"formula": "income ~ (1 | sex)", "indicator": "gini", "shift": 1}, "does not combine"),
         ({"persons": "size"}, "persons= needs indicator="),
+        ({"formula": "x ~ sex", "statistic": "shares"}, "2 to 25 categories, but 'x' has 600"),
+        ({"formula": "ill + crop ~ x", "statistic": "shares"}, "do not pick one category"),
+        ({"formula": "ill ~ x", "constraints": pyfh.Constraints(total=25)}, "upper bounds add up"),
+        ({"replicates": ["x", "size"]}, "replicates= needs weight="),
+        ({"replicates": ["x", "size"], "weight": "size"}, "needs replicate_method="),
     ],
 )
 def test_bad_requests_are_refused(given, message):
@@ -385,28 +399,186 @@ def test_bad_requests_are_refused(given, message):
         fitted(households(), **given)
 
 
-@pytest.fixture
-def scoreboard(shared, monkeypatch):
-    monkeypatch.syspath_prepend(shared / "scoreboard")
-    spec = importlib.util.spec_from_file_location("census", shared / "scoreboard/census.py")
-    module = importlib.util.module_from_spec(spec)
-    monkeypatch.setitem(sys.modules, "census", module)
-    spec.loader.exec_module(module)
-    return module
+def test_conditioning_equals_that_of_normals():
+    rng, sd = np.random.default_rng(1), np.array([1, 2, 0.5, 3])
+    theta, anywhere = 10 + sd * rng.normal(size=(20_000, 4)), np.outer([-np.inf, np.inf], sd)
+    for se in (None, np.array([2.0])):
+        totals = Totals(Groups.single(4), np.ones(4), np.array([46.0]), True, se)
+        found = conditioned(theta, Region(*anywhere, (totals,)), anywhere, None, rng)
+        gain = sd**2 / (sd @ sd + (0 if se is None else 4))
+        np.testing.assert_allclose(found.mean(axis=0), 10 + 6 * gain, atol=0.05)
+        np.testing.assert_allclose(found.std(axis=0), sd * np.sqrt(1 - gain), rtol=0.03)
+    found = conditioned(theta, Region(np.full(4, 11.0), anywhere[1]), anywhere, None, rng)
+    expected = truncnorm(1 / sd, np.inf, 10, sd)
+    np.testing.assert_allclose(found.mean(axis=0), expected.mean(), atol=0.05)
+    np.testing.assert_allclose(found.std(axis=0), expected.std(), rtol=0.04)
 
 
+def test_a_distant_bound_leaves_skewed_draws_as_they_are():
+    rng, limits = np.random.default_rng(1), np.outer([0, np.inf], np.ones(3))
+    theta = rng.lognormal(0, 1.5, (400, 3)) * (rng.random((400, 3)) < 0.7)
+    found = conditioned(theta, Region(limits[0], np.full(3, 1e6)), limits, None, rng)
+    np.testing.assert_allclose(found, theta, atol=1e-8)
+
+
+@pytest.mark.parametrize("with_totals", [False, True])
 @pytest.mark.parametrize(
-    ("route", "task", "samples"),
-    [
-        ("poverty", "lucas_informative_gap", 3),
-        ("poverty", "lucas_clustered_gini", 3),
-        ("zeros", "oregon", 10),
-        ("prevalence", "washington", 10),
-    ],
+    ("response", "given"),
+    [("ill", {}), ("crop", {}), ("income", {"indicator": "headcount", "line": 1})],
 )
-def test_real_populations(scoreboard, route, task, samples):
-    found = scoreboard.run({task: scoreboard.ROUTES[route][task]}, samples).iloc[0]
-    assert found.refused == found.impossible == 0
-    assert found.cover > 85
-    assert abs(found.level) < 10
-    assert found.vs_direct < 0.9
+def test_floors_and_totals(response, given, with_totals, tmp_path):
+    census = households()
+    values = census.income < 1 if given else census[response]
+    truth = values.groupby(census.town).mean()
+    floors = truth * np.random.default_rng(1).uniform(0.9, 1, 24)
+    known = [pyfh.Constraints(lower=floors.to_numpy())]
+    totals = values.groupby(census.region).mean()
+    known += [pyfh.Constraints(total=totals, by="region", weights=1 / 8)] * with_totals
+    fit = fitted(census, f"{response} ~ x + sex", constraints=known, **given)
+    table, free = fit.estimates(), fitted(census, f"{response} ~ x + sex", **given).estimates()
+    # With no total, the floors' usual slack is one error that all the areas share.
+    assert_honest(table, truth, least=0.5 if with_totals else 0.3)
+    assert (table.estimate - truth).std() < 0.8 * (free.estimate - truth).std()
+    assert table.estimate.mean() == pytest.approx(truth.mean(), rel=0.05)
+    assert (fit.arrays["theta"] >= floors.to_numpy()).all()
+    if with_totals:
+        assert np.abs(fit.by("region").arrays["theta"] - totals.to_numpy()).max() < 1e-9
+    fit.save(tmp_path / "fit.pyfh")
+    loaded = pyfh.load(tmp_path / "fit.pyfh")
+    pd.testing.assert_frame_equal(loaded.publish(), fit.publish())
+    assert loaded.check().table.ok["Constraints"]
+    loaded.report(tmp_path / "report.html")
+    with pytest.raises(pyfh.InputError, match="needs the simulated census"):
+        fit.by("sex")
+
+
+def test_a_total_far_from_the_census_is_a_conflict():
+    with pytest.warns(pyfh.ConflictWarning, match=r"the total \(20\)"):
+        fit = fitted(households(), "ill ~ x", constraints=pyfh.Constraints(total=20))
+    assert fit.arrays["theta"].max() <= 1
+    assert fit.model.conflict().conflict.all()
+    assert not fit.check().table.ok["Constraints"]
+
+
+def test_several_responses_are_predicted_together():
+    census = households()
+    census["well"] = 1 - census.ill * (np.random.default_rng(1).random(len(census)) < 0.9)
+    names = ["ill", "well", "crop"]
+    fit = fitted(census, "ill + well + crop ~ x + sex")
+    assert_honest(fit.estimates(), census.groupby("town")[names].mean().stack())
+    assert_honest(fit.by("sex").estimates(), census.groupby("sex")[names].mean().stack())
+    theta = fit.arrays["theta"].reshape(-1, 24, 3)
+    assert theta.min() >= 0
+    assert np.mean([np.corrcoef(theta[:, k, :2].T)[0, 1] for k in range(24)]) < -0.2
+
+
+@pytest.mark.parametrize("each", [150, 5000])
+def test_shares_add_up_to_one(each):
+    census = households(each=each)
+    fit = fitted(census, "status ~ x + (1 | sex)", 1200, statistic="shares")
+    for name in ("town", "sex"):
+        found = fit.by(name)
+        assert_honest(
+            found.estimates(), pd.crosstab(census[name], census.status, normalize=0).stack()
+        )
+        sums = found.arrays["theta"].reshape(4000, -1, 3).sum(axis=-1)
+        np.testing.assert_allclose(sums, 1, atol=1e-12)
+    assert {"idle: x", "busy: x"} <= set(fit.summary().index)
+
+
+def test_shares_meet_a_total_and_still_add_up():
+    census = households()
+    known = pyfh.Constraints(total={"busy": (census.status == "busy").sum()}, weights=150)
+    fit = fitted(census, "status ~ x", statistic="shares", constraints=known)
+    theta = fit.arrays["theta"].reshape(4000, 24, 3)
+    np.testing.assert_allclose(theta.sum(axis=-1), 1)
+    np.testing.assert_allclose(150 * theta[..., 1].sum(axis=-1), known.total["busy"])
+
+
+@pytest.mark.parametrize("given", [{"indicator": "headcount", "line": 1}, {}])
+def test_a_region_has_an_effect_unasked(given):
+    """Regions differ, and their many small towns hardly do."""
+    census, rng = households(towns=240, each=40), np.random.default_rng(2)
+    census["region"] = census.town % 12
+    census["income"] = np.exp(rng.normal(rng.normal(0, 0.25, 12)[census.region], 0.6))
+    fit = fitted(census, n=720, areas=pd.DataFrame({"town": range(240)}), **given)
+    truth = (census.income < 1 if given else census.income).groupby(census.region).mean()
+    assert_honest(fit.by("region").estimates(), truth)
+    assert "groups by region were given effects" in repr(fit)
+
+
+def test_the_check_names_a_region_that_the_survey_contradicts():
+    fit = fitted(households(), "ill ~ x", 1800)
+    assert fit.check().table.ok["Larger levels"]
+    wanted = fit.by("region").estimates()
+    np.testing.assert_allclose(fit.check().levels.estimate, wanted.estimate)
+    np.testing.assert_allclose(fit.check().levels.direct, wanted.direct, atol=0.02)
+    moved = fit.benchmark((wanted.estimate * [1, 0.7, 1]).to_dict(), by="region", weights=1 / 8)
+    found = moved.check().table.loc["Larger levels"]
+    assert not found.ok
+    assert "own estimate in 1 (-" in found.sentence
+
+
+def test_the_areas_inequality_is_that_of_the_survey():
+    """Errors that add, and do not multiply, are not what normal scores expect."""
+    errors = []
+    for seed in range(8):
+        census, rng = households(seed, towns=60, each=200), np.random.default_rng(seed)
+        spread = rng.lognormal(0, 0.5, 60)[census.town]
+        census["income"] = 3 * spread**2 + rng.lognormal(0.5 * census.x, 0.5) * spread
+        fit = fitted(census, "income ~ x", 1200, indicator="gini")
+        mean = fit.arrays["theta"].mean(axis=-1)
+        errors.append((mean.mean() - census.groupby("town").income.apply(gini).mean()) / mean.std())
+    assert abs(np.mean(errors)) < 1
+
+
+def test_several_indicators_over_time(tmp_path):
+    census = pd.concat(households(k).assign(year=2020 + k) for k in range(3))
+    fit = fitted(census, n=1800, indicator=["mean", "gini"], time="year")
+    for found, name in ((fit, "town"), (fit.by("region"), "region")):
+        truth = census.groupby([name, "year"]).income.agg(["mean", gini]).stack()
+        assert_honest(found.estimates(), truth, 4)
+    fit.save(tmp_path / "fit.pyfh")
+    loaded = pyfh.load(tmp_path / "fit.pyfh")
+    pd.testing.assert_frame_equal(loaded.change(2020, 2022), fit.change(2020, 2022))
+    loaded.report(tmp_path / "report.html")
+
+
+@pytest.mark.parametrize("method", ["jk1", "fay"])
+def test_replicate_weights_stand_for_the_clusters(method):
+    census, rng = households(), np.random.default_rng(1)
+    records = census[census.block % 3 == 0].assign(w=3.0)
+    cluster = pd.factorize(records.block)[0]
+    factors = (1 - np.eye(80)) * 80 / 79
+    if method == "fay":
+        factors = 1 + 0.5 * hadamard(64)[1 + np.arange(80) // 2] * (-1) ** np.arange(80)[:, None]
+    # Each replicate is calibrated anew.
+    weights = 3 * factors[cluster] * rng.normal(1, 0.02, (len(cluster), factors.shape[1]))
+    names = [f"r{k}" for k in range(weights.shape[1])]
+    records = records.join(pd.DataFrame(weights, records.index, names))
+    design = {"replicates": names, "replicate_method": method, "weight": "w"}
+    design |= {"fay_rho": 0.5} if method == "fay" else {}
+    ours, theirs = (
+        fitted(census.drop(columns="block"), "ill ~ x", records=records, **x).estimates()
+        for x in (design, {"cluster": "block", "weight": "w"})
+    )
+    np.testing.assert_allclose(ours[["estimate", "sd"]], theirs[["estimate", "sd"]])
+    direct = pyfh.direct_estimates(records, "ill", area="town", **design).se
+    unseen = 1 - records.groupby("town").size() / 150
+    np.testing.assert_allclose(ours.direct_se, direct.to_numpy() * np.sqrt(unseen))
+
+
+@pytest.mark.parametrize(("response", "given"), [("ill", {}), ("income", {"indicator": "gini"})])
+def test_compare_prefers_the_covariate_that_tells_areas_apart(response, given):
+    census = households(each=60)
+    records, census = census[::2], census.assign(region=census.region + 0.5)
+    models = {
+        terms: pyfh.UnitLevel(
+            f"{response} ~ {terms}", records.assign(region=records.region + 0.5), area="town",
+            census=census, **given,
+        )
+        for terms in ("x", "x + region")
+    }  # fmt: skip
+    table = pyfh.compare(models)
+    assert list(table.index) == ["x + region", "x"]
+    assert table.difference["x"] < -2 * table.difference_se["x"]

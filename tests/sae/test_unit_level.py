@@ -7,8 +7,6 @@ from scipy.special import expit
 
 import pyfh
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfh.errors.PyfhWarning")
-
 
 def population(seed, areas=30):
     rng = np.random.default_rng(seed)
@@ -19,7 +17,9 @@ def population(seed, areas=30):
     units["mean"] = 10 + x + u + 3 * rng.standard_normal(len(x))
     units["total"] = x * (2 + 0.2 * u + 0.4 * rng.standard_normal(len(x)))
     units["proportion"] = 1.0 * (rng.random(len(x)) < expit(0.2 * x - 2 + 0.5 * u))
-    units["income"] = np.exp(3 + 0.05 * x + 0.15 * u + 0.5 * rng.standard_normal(len(x))) - 3
+    slopes, sds = np.random.default_rng([seed, 1]).lognormal(0, 0.15, (2, areas))[:, area]
+    errors = 0.5 * sds * rng.standard_normal(len(x))
+    units["income"] = np.exp(3.4 + 0.05 * slopes * (x - 8) + 0.15 * u + errors) - 3
     frame = units.groupby("area", as_index=False).agg(x=("x", "mean"), N=("x", "size"))
     return units, frame, (rng.random(len(x)) < 0.12) & (area > 2)
 
@@ -30,48 +30,87 @@ def model(statistic="mean", seed=1, **given):
     return pyfh.UnitLevel(f"{statistic} ~ x", area="area", statistic=statistic, **given)
 
 
-def honest(errors):
-    """Errors in posterior sds, from many populations, are about standard normal."""
-    errors = np.concatenate(errors)
-    assert abs(errors.mean()) < 0.2
-    assert 0.8 < errors.std() < 1.15
+POPULATIONS = 40
+
+
+def errors_of(table, truth, frame):
+    """In posterior sds, with the kinds of area that a bias could follow."""
+    kinds = {name: pd.qcut(frame[name], 3, labels=False) for name in ("x", "N")}
+    z = ((table.estimate - truth) / table.sd).sort_index().to_numpy()
+    return pd.DataFrame({"z": z, "sampled": frame.area > 2, **kinds})
+
+
+def assert_honest(errors, low=0.0):
+    """Errors from many populations are standard normal: in all, and in each kind of area.
+
+    The limits are about three standard errors, for 1,200 areas or for those of a kind. The
+    estimates may be known to be so many sds ``low``.
+    """
+    errors = pd.concat(errors)
+    errors["z"] = errors.z + low
+    assert 0.87 < np.sqrt(np.mean(errors.z**2)) < 1.1
+    for kind in ("x", "N", "sampled"):
+        for _, z in errors.groupby(kind).z:
+            assert abs(z.mean()) < 0.05 + 3 / np.sqrt(len(z))
+            assert abs(z.std() - 1) < 0.1 + 2 / np.sqrt(len(z))
+
+
+@pytest.mark.parametrize("fault", ["z / 1.2", "z * 1.2", "z + 0.3 * (x - 1)", "z + 0.5 * ~sampled"])
+def test_the_test_of_calibration_sees_wrong_widths_and_biases_that_cancel(fault):
+    rng, frame = np.random.default_rng(1), population(1)[1]
+    tables = (pd.DataFrame({"estimate": rng.normal(size=30), "sd": 1}) for _ in range(POPULATIONS))
+    errors = [errors_of(table, 0, frame) for table in tables]
+    assert_honest(errors)
+    with pytest.raises(AssertionError):
+        assert_honest([table.assign(z=table.eval(fault)) for table in errors])
 
 
 @pytest.mark.parametrize("statistic", ["mean", "total", "proportion"])
 def test_calibrated_on_simulated_populations(statistic):
     errors = []
-    for seed in range(20):
-        truth = population(seed)[0].groupby("area")[statistic]
-        truth = truth.sum() if statistic == "total" else truth.mean()
-        table = model(statistic, seed).sample(500, chains=1, seed=seed).estimates()
-        errors.append((table.estimate - truth) / table.sd)
-    honest(errors)
+    for seed in range(POPULATIONS):
+        units, frame, _ = population(seed)
+        truth = units.groupby("area")[statistic].agg("sum" if statistic == "total" else "mean")
+        errors.append(errors_of(model(statistic, seed).sample(seed=seed).estimates(), truth, frame))
+    assert_honest(errors)
 
 
 def gini(y):
     return np.abs(np.subtract.outer(y, y)).mean() / (2 * y.mean())
 
 
-@pytest.mark.parametrize(
-    ("given", "truth"),
-    [
-        ({"indicator": "headcount", "line": 20}, lambda y: np.mean(y < 20)),
-        ({"indicator": "gap", "line": 20}, lambda y: np.maximum(1 - y / 20, 0).mean()),
-        ({"indicator": "mean"}, np.mean),
-        ({"indicator": "quantile", "quantile": 0.25}, lambda y: np.quantile(y, 0.25)),
-        ({"indicator": "gini"}, gini),
-        ({"indicator": np.ndarray.std}, np.std),
-    ],
-)
-def test_indicators_are_calibrated(given, truth):
-    errors = []
-    for seed in range(20):
-        units, _, drawn = population(seed)
+def well_off(y):
+    return np.mean(y > 45)
+
+
+INDICATORS = {
+    "headcount": lambda y: np.mean(y < 20),
+    "gap": lambda y: np.maximum(1 - y / 20, 0).mean(),
+    "mean": np.mean,
+    "quantile": lambda y: np.quantile(y, 0.25),
+    "gini": gini,
+    "well_off": well_off,
+}
+
+
+@pytest.fixture(scope="module")
+def indicator_errors():
+    found = {name: [] for name in INDICATORS}
+    given = {"indicator": [*list(INDICATORS)[:-1], well_off], "line": 20, "quantile": 0.25}
+    for seed in range(POPULATIONS):
+        units, frame, drawn = population(seed)
         mapped = pyfh.UnitLevel("income ~ x", units[drawn], area="area", census=units, **given)
-        table = mapped.sample(200, chains=1, seed=seed).estimates()
-        true = units.groupby("area").income.apply(lambda y: truth(y.to_numpy()))
-        errors.append((table.estimate - true) / table.sd)
-    honest(errors)
+        table = mapped.sample(seed=seed).estimates()
+        for name, measure in INDICATORS.items():
+            truth = pd.Series({k: measure(y.to_numpy()) for k, y in units.groupby("area").income})
+            found[name].append(errors_of(table.xs(name, level=1), truth, frame))
+    return found
+
+
+@pytest.mark.parametrize("name", INDICATORS)
+def test_indicators_are_calibrated(indicator_errors, name):
+    # No income is drawn above the largest record's, which a Gini coefficient feels.
+    assert_honest(indicator_errors[name], low=0.2 * (name == "gini"))
 
 
 @pytest.mark.parametrize(
@@ -119,13 +158,15 @@ def test_weights_undo_an_informative_design(statistic, middle, sd):
     records = units.assign(w=1 / chance)[np.random.default_rng(1).random(len(units)) < chance]
     truth = units.groupby("area")[statistic].mean()
     weighted, plain = (
-        model(statistic, records=records, areas=frame, weight=w).sample(300, seed=1).estimates()
+        model(statistic, records=records, areas=frame, weight=w).sample(seed=1).estimates()
         for w in ("w", None)
     )
     assert abs((weighted.estimate - truth).mean()) < 0.07 * sd
     assert (plain.estimate - truth).mean() > 0.3 * sd
 
 
+# With one area 30 sds out, δ² has two modes, and the chains say that they cross too seldom.
+@pytest.mark.filterwarnings("ignore:The chains have not converged for delta2")
 def test_an_outlying_record_is_shared_but_an_outlying_area_is_not():
     units, frame, drawn = population(1)
     records, frame = units[drawn], frame.assign(N=10**5)
@@ -133,7 +174,7 @@ def test_an_outlying_record_is_shared_but_an_outlying_area_is_not():
     inside = records.area == area
     base, one, every = (
         model(records=records.assign(mean=records["mean"] + change), areas=frame)
-        .sample(seed=1)
+        .sample(seed=1, thin=1)
         .estimates()
         .estimate[area]
         for change in (0, 30 * inside.sum() * (inside & (inside.cumsum() == 1)), 30 * inside)
@@ -149,7 +190,7 @@ def test_a_response_of_0_or_1_is_a_proportion():
 
 
 def test_one_record_an_area_still_has_errors(tmp_path):
-    fit = model(records=population(1)[0].groupby("area").head(1)).sample(300, seed=1)
+    fit = model(records=population(1)[0].groupby("area").head(1)).sample(seed=1)
     assert (fit.estimates()["sd"] > 1).all() and (fit.spec.areas.survey_se > 1).all()
     assert fit.estimates()["direct_se"].isna().all()
     assert "nan" not in str(fit.check()).split()
@@ -194,24 +235,24 @@ def test_floors_a_total_saving_and_the_report(statistic, tmp_path):
     truth = units.groupby("area")[statistic].agg("sum" if statistic == "total" else "mean")
     known = pyfh.Constraints(lower="floor", total=truth.sum())
     given = model(statistic, areas=frame.assign(floor=0.9 * truth), constraints=known)
-    fit = given.sample(300, seed=1)
+    fit = given.sample(seed=1)
     theta = fit.arrays["theta"]
     assert (theta >= 0.9 * truth.to_numpy() - 1e-9).all()
     np.testing.assert_allclose(theta.sum(axis=-1), truth.sum())
     fit.save(tmp_path / "fit.npz")
     loaded = pyfh.load(tmp_path / "fit.npz")
     pd.testing.assert_frame_equal(loaded.estimates(), fit.estimates())
-    np.testing.assert_array_equal(loaded.model.sample(300, seed=1).arrays["theta"], theta)
+    np.testing.assert_array_equal(loaded.model.sample(seed=1).arrays["theta"], theta)
     loaded.report(tmp_path / "report.html")
     # Well below the fit, so that no draw of a proportion is scaled past 1.
-    free = model(statistic).sample(300, seed=1).benchmark(0.8 * truth.sum())
+    free = model(statistic).sample(seed=1).benchmark(0.8 * truth.sum())
     assert free.estimates().estimate.sum() == pytest.approx(0.8 * truth.sum())
 
 
 def test_a_poverty_map_is_saved_without_its_records(tmp_path):
     units, _, drawn = population(1)
     given = {"census": units, "indicator": "headcount", "line": 20}
-    fit = pyfh.UnitLevel("income ~ x", units[drawn], area="area", **given).sample(200, seed=1)
+    fit = pyfh.UnitLevel("income ~ x", units[drawn], area="area", **given).sample(seed=1)
     fit.save(tmp_path / "fit.npz")
     loaded = pyfh.load(tmp_path / "fit.npz")
     pd.testing.assert_frame_equal(loaded.estimates(), fit.estimates())
@@ -326,7 +367,7 @@ def test_an_unsuited_indicator_is_refused(given, message):
 
 @pytest.mark.parametrize("given", [{}, {"indicator": "headcount", "line": 20}])
 def test_averages_over_a_column_of_the_census_count_its_units(given, tmp_path):
-    fit, frame = mapped(**given).sample(200, seed=1), population(1)[1]
+    fit, frame = mapped(**given).sample(seed=1), population(1)[1]
     fit.save(tmp_path / "fit.pyfh", data="region")
     region, sums = frame.area % 3, fit.estimates().estimate * frame.N
     expected = sums.groupby(region).sum() / frame.N.groupby(region).sum()
@@ -337,11 +378,11 @@ def test_averages_over_a_column_of_the_census_count_its_units(given, tmp_path):
 
 def test_gini_coefficients_do_not_average():
     with pytest.raises(pyfh.InputError, match=r"gini need not be.*weights="):
-        mapped(indicator="gini").sample(20, seed=1).aggregate(average=True)
+        mapped(indicator="gini").sample(seed=1).aggregate(average=True)
 
 
 def test_the_fit_names_the_areas_that_it_leaves_out():
-    fit = mapped(indicator="mean", areas=pd.DataFrame({"area": range(29)})).sample(200, seed=1)
+    fit = mapped(indicator="mean", areas=pd.DataFrame({"area": range(29)})).sample(seed=1)
     assert "The census also has 29" in repr(fit)
 
 
@@ -358,7 +399,7 @@ def test_a_batch_never_resumes_a_function(tmp_path):
         return np.mean(y < line["amount"])
 
     def run(**given):
-        given |= {"census": units, "seed": 1, "draws": 100}
+        given |= {"census": units, "seed": 1}
         batch = pyfh.fit_many("income ~ x", units[drawn], "kind", area="area", **given)
         return batch.estimates().estimate.mean()
 

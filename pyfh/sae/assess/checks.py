@@ -16,6 +16,7 @@ from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.assess.predictive import Predictor
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.engines.exact import sample_exactly
+from pyfh.sae.inputs.columns import Groups
 from pyfh.sae.inputs.panel import areas_of, cell_name
 from pyfh.sae.spec import Spec
 
@@ -36,6 +37,8 @@ class Evidence(NamedTuple):
     fitted: pd.Series
     bayesian: bool
     draws: Draws | None = None
+    #: The larger levels to compare with the survey, if they are not those of the Spec's effects.
+    levels: dict[str, Groups] | None = None
 
 
 class Finding(NamedTuple):
@@ -54,10 +57,14 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Checks:
-    """The ``findings``, and by area the figures behind them (see `area_checks`)."""
+    """The ``findings``, and by area the figures behind them (see `area_checks`).
+
+    A model of records with larger ``levels`` has a row there for each group (see `level_checks`).
+    """
 
     findings: tuple[Finding, ...]
     areas: pd.DataFrame
+    levels: pd.DataFrame | None = None
 
     @property
     def ok(self) -> bool:
@@ -86,14 +93,17 @@ def check(fit: Evidence, neighbours: Any = None) -> Checks:
     """Run every check that applies to the fit."""
     areas = area_checks(fit)
     findings = [_level(fit), _outliers(areas), *_predictive(fit), _gain(areas)]
+    if (levels := level_checks(fit)) is not None:
+        findings.insert(1, _levels(levels))
     if neighbours is not None or fit.spec.neighbours is not None:
         findings.append(_spatial(fit, areas["residual"].to_numpy(), neighbours))
     if fit.spec.constrained and fit.spec.arguments["constraints"]:
-        findings.append(_constraints(fit))
+        found = conflicts(fit.spec)
+        findings.append(conflict_finding(found.message, found.table()["z"].max()))
     if fit.draws and fit.draws.info["method"] != "exact":
         sentence = fit.draws.problem or "The chains agree, and have enough effective draws."
         findings.append(Finding("Convergence", not fit.draws.problem, np.nan, np.nan, sentence))
-    return Checks(tuple(findings), areas)
+    return Checks(tuple(findings), areas, levels)
 
 
 def area_checks(fit: Evidence) -> pd.DataFrame:
@@ -200,6 +210,68 @@ def _level(fit: Evidence) -> Finding:
     elif p[k] < FALSE_ALARMS:
         sentence += " That gap is real, but too small to matter to an area's interval."
     return Finding("Level", bool(ok[k]), z[k], p[k], sentence)
+
+
+def levels_of(spec: Spec) -> dict[str, Groups]:
+    """The groups of a model of records that have effects of their own."""
+    effects = [] if spec.areas.within is None else spec.effects
+    return {
+        x.keyword.removeprefix("(1 | ").removesuffix(")"): groups
+        for x in effects
+        if (groups := x.nesting()) and x.keyword.startswith(("(1 | ", "nested_in"))
+    }
+
+
+def level_checks(fit: Evidence) -> pd.DataFrame | None:
+    """By level and group: its ``estimate``, the survey's ``direct`` and ``direct_se``, and ``z``.
+
+    They are of the group's sampled areas, and are averaged by population unless they are totals.
+    """
+    spec, areas, tables = fit.spec, fit.spec.areas, {}
+    levels = levels_of(spec) if fit.levels is None else fit.levels
+    used = areas.sampled & np.isfinite(areas.survey) & np.isfinite(areas.survey_se)
+    if not levels or not used.any():
+        return None
+    average = spec.arguments["statistic"] != "total"
+    weights = used * spec.columns.weights(spec.arguments.get("population") if average else None)
+    for name, level in levels.items():
+        groups = spec.columns.groups(level.by_area(), "by")
+        if groups.labels.nlevels < areas.labels.nlevels:
+            continue  # It is the times themselves.
+        shares = weights / np.maximum(groups.sums(weights), 1e-300)[groups.codes] ** average
+        ours, theirs = (
+            groups.sums(shares * np.where(used, x, 0))
+            for x in (fit.estimates["estimate"], areas.survey)
+        )
+        se = np.sqrt(groups.sums((shares * np.where(used, areas.survey_se, 0)) ** 2))
+        z = (ours - theirs) / np.where(se > 0, se, np.nan)
+        columns = {"estimate": ours, "direct": theirs, "direct_se": se, "z": z}
+        # A group with one sampled area is checked as an area.
+        tables[name] = pd.DataFrame(columns, groups.labels)[(groups.sums(used) > 1) & (se > 0)]
+    if not tables:
+        return None
+    table = pd.concat(tables)
+    table.index.names = ["level", "group", *areas.labels.names[1:]]
+    return None if table.empty else table
+
+
+def _levels(table: pd.DataFrame) -> Finding:
+    """It quotes no figure, from which a withheld one could be had."""
+    z = table["z"].sort_values(key=np.abs, ascending=False)
+    found = int((z.abs() > -NormalDist().inv_cdf(FALSE_ALARMS / 2 / len(z))).sum())
+    p = min(1.0, 2 * len(z) * NormalDist().cdf(-abs(z.iloc[0])))
+    named = listing(
+        f"{', '.join(map(str, label[1:]))} ({x:+.1f})"
+        for label, x in zip(z.index[: max(found, 1)], z, strict=False)
+    )
+    sentence = (
+        f"The fit is too many standard errors from the survey's own estimate in {named}. See "
+        "check().levels; look for a covariate to explain it, or benchmark to the survey."
+        if found
+        else f"The widest gap from the survey's own estimate, in standard errors, is in {named}, "
+        f"and is not unusual among {len(z):,} groups."
+    )
+    return Finding("Larger levels", not found, z.iloc[0], p, sentence)
 
 
 def _plain(value: float, digits: int) -> str:
@@ -335,7 +407,6 @@ def _gain(areas: pd.DataFrame) -> Finding:
     return Finding("CV gain", gain > 0, gain, np.nan, sentence)
 
 
-def _constraints(fit: Evidence) -> Finding:
-    table, message = conflicts(fit.spec).table(), conflicts(fit.spec).message
+def conflict_finding(message: str | None, z: float) -> Finding:
     sentence = message or "The model without its constraints finds none of them surprising."
-    return Finding("Constraints", not message, table["z"].max(), np.nan, sentence)
+    return Finding("Constraints", not message, z, np.nan, sentence)

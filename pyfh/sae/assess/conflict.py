@@ -46,10 +46,11 @@ def unconstrained_draws(spec: Spec) -> Array:
 class Conflicts:
     """Each constraint's distance z from the unconstrained estimate, positive where it binds.
 
-    ``mean`` and ``sd`` are the areas' without the constraints, on the model's scale.
+    ``mean`` and ``sd`` are the areas' without the constraints, on the model's scale. They are
+    those of the draws ``theta``, if there are any already.
     """
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, theta: Array | None = None) -> None:
         # A copy: the Spec keeps this object, and a cycle would delay freeing both.
         self.spec = replace(spec)
         self._parts: list[dict[str, Any]] = []
@@ -58,7 +59,7 @@ class Conflicts:
         one_sided = np.isfinite(spec.bounds).sum(axis=0) == 1
         self._loose = one_sided & ~spec.areas.sampled & ~region.counted & (not spec.linked)
         if spec.constrained:
-            theta = unconstrained_draws(spec)
+            theta = unconstrained_draws(spec) if theta is None else theta.copy()
             self.mean = theta.mean(axis=0)
             self._loose_sums = spec.areas.to_user(theta[:, self._loose], self._loose).sum(axis=1)
             for totals in region.sets:

@@ -25,8 +25,9 @@ def moran(
 ) -> Moran | None:
     """Cells are neighbours if their areas are, at one time. None if too few have residuals."""
     if isinstance(columns, Panel):
-        places = columns.area.codes * len(columns.slot) + columns.slot.codes
-        graph = sparse.kron(graph, sparse.eye_array(len(columns.slot)), "csr")[places][:, places]
+        slots = columns.groups(None, "by")
+        places = columns.area.codes * len(slots) + slots.codes
+        graph = sparse.kron(graph, sparse.eye_array(len(slots)), "csr")[places][:, places]
     used = np.isfinite(z)
     keep = sparse.diags_array(1.0 * used)
     graph, z, n = keep @ graph @ keep, np.where(used, z, 0), used.sum()

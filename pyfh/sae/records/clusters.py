@@ -66,10 +66,16 @@ def direct_errors(sample: Sample, y: Array, rho: float) -> Array:
 
 
 def own_errors(sample: Sample, y: Array) -> Array:
-    """The same from each area's own clusters alone, by linearisation; NaN if it has only one."""
+    """The same from each area's own clusters alone, by linearisation; NaN if it has only one.
+
+    With replicate weights they are the replicates'.
+    """
     cluster = np.arange(len(y)) if sample.cluster is None else sample.cluster
     keys, cluster = np.unique(cluster * sample.areas + sample.area, return_inverse=True)
     sums = np.bincount(cluster, sample.weight * (y - sample.means(y)[sample.area]))
     count, squares = (np.bincount(keys % sample.areas, x, sample.areas) for x in (None, sums**2))
     spare = np.where(count > 1, count - 1, np.nan)
+    if sample.replication is not None:
+        found = sample.replication.errors(y, sample.weight, sample.area, sample.means(y))
+        return np.where(count > 1, found, np.nan)
     return np.sqrt(squares * count / spare) / sample.sums(sample.weight)

@@ -1,12 +1,20 @@
-"""The table of areas that a census implies."""
+"""The table of areas that a census implies, and the larger levels that it names."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from pyfh.sae.inputs.columns import Columns
+from pyfh.io.columns import match_column
+from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.inputs.panel import areas_of
+from pyfh.sae.parts.terms import FormulaTerm
+from pyfh.sae.records.sample import has, locate, rows_of
 
 # Most columns of units are seen to vary within this many rows, which spares reading them all.
 _FIRST_ROWS = 5000
+# Few countries have more tiers above their small areas, and each costs the engine a parameter.
+_MOST_LEVELS = 3
 
 
 def areas_of_census(census: Columns, keys: list[str]) -> pd.DataFrame:
@@ -33,3 +41,41 @@ def areas_of_census(census: Columns, keys: list[str]) -> pd.DataFrame:
         ):
             areas[name] = column.array[first]
     return areas.reset_index(drop=True)
+
+
+def with_census_columns(areas: Columns, implied: pd.DataFrame, area: str) -> pd.DataFrame:
+    """The areas' table, with those of the columns that the census ``implied`` which it lacks."""
+    assert areas.data is not None
+    new = [name for name in implied if not has(areas, str(name))]
+    if not new or implied.empty:
+        return areas.data
+    places = locate(rows_of(implied, "census", "census row"), area, areas.labels)
+    rows = np.full(len(areas.labels) + 1, -1)
+    rows[places] = np.arange(len(places))
+    return pd.concat(
+        [areas.data, implied[new].reindex(rows[:-1]).set_axis(areas.data.index)], axis=1
+    )
+
+
+def reported_levels(
+    areas: Columns, count: int, named: Sequence[str], modelled: Sequence[Codes]
+) -> list[FormulaTerm]:
+    """An effect for each column that groups the areas, unless it is ``named`` or ``modelled``.
+
+    Without one, a region's interval takes its areas' errors to cancel. Names come before codes.
+    The model has ``count`` areas, and those beyond the table are each a group.
+    """
+    assert areas.data is not None
+    taken = {match_column(areas.data.columns, name) for name in named}
+    own, modelled, found = areas_of(areas), list(modelled), list[FormulaTerm]()
+    for name, column in sorted(areas.data.items(), key=lambda x: x[1].dtype.kind in "biuf"):
+        if name in taken or column.hasnans or (column.dtype.kind == "f" and (column % 1).any()):
+            continue
+        codes, labels = pd.factorize(column.astype(str))
+        nested = len(np.unique(own.codes * len(labels) + codes)) == len(own)
+        new = not any(np.array_equal(codes, x) for x in modelled)
+        if nested and new and 1 < len(labels) <= len(own) / 2 and len(found) < _MOST_LEVELS:
+            others = [f"other {k}" for k in range(count - len(codes))]
+            found.append(FormulaTerm(str(name), np.array([*labels[codes], *others], object), None))
+            modelled.append(codes)
+    return found

@@ -15,6 +15,7 @@ from pyfh.sae.core.priors import Horseshoe
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns, Mask
 from pyfh.sae.inputs.sheet import Sheet
+from pyfh.sae.records.replicates import Replication
 
 #: A sample misses a category in which it expects this many records once in ten million times.
 MOST_MISSED = 16
@@ -70,6 +71,7 @@ class Sample:
     kept: Mask
     #: The prior on the slopes, unless it is flat.
     horseshoe: Horseshoe | None = None
+    replication: Replication | None = None
 
     @classmethod
     def read(
@@ -78,11 +80,13 @@ class Sample:
         rows: Columns,
         area: str,
         labels: pd.Index,
-        weight: str | None,
+        weights: Array,
         strata: str | None,
         cluster: str | None,
-        horseshoe: Horseshoe | None = None,
+        replication: Replication | None,
+        horseshoe: Horseshoe | None,
     ) -> "Sample":
+        """With no response yet: see `with_response`."""
         codes = locate(rows, area, labels)
         if (codes < 0).any():
             keys = [rows.find(str(name))[codes < 0].tolist() for name in (area, *labels.names[1:])]
@@ -92,11 +96,7 @@ class Sample:
                 f"{listing(map(repr, labels.tolist()), 3)}. Add the missing areas, or spell them "
                 "alike. To map an indicator for only some areas, list them in areas=."
             )
-        y = formulas.response(formula, rows)
-        rows.refuse(np.isnan(y), "The response is missing", "Fill it in, or remove the record.")
         design = formulas.covariates(formulas.split(formula)[1], rows)
-        weights = np.ones(len(y)) if weight is None else rows.numbers(weight, "weight")
-        rows.refuse(~(weights >= 0), f"Column {weight!r} is missing or negative", "Correct it.")
         clusters = None
         stratum = rows.groups(strata, "strata").codes
         if cluster is not None:
@@ -105,12 +105,21 @@ class Sample:
             own = rows.groups(cluster, "cluster").codes
             clusters = pd.factorize(within * (own.max() + 1) + own)[0]
         used = slice(None) if weights.all() else weights > 0
+        if clusters is not None:
+            clusters = clusters[used]
+        elif replication is not None:
+            clusters = replication.clusters(codes[used])
         sample = cls(
-            y[used], design.matrix[used], design.names, codes[used], len(labels), weights[used],
-            None if clusters is None else clusters[used], weights > 0, horseshoe,
+            0 * weights[used], design.matrix[used], design.names, codes[used], len(labels),
+            weights[used], clusters, weights > 0, horseshoe, replication,
         )  # fmt: skip
         sample._require_information()
         return sample
+
+    def with_response(self, name: str, y: Array) -> "Sample":
+        if np.ptp(y := y[self.kept]) == 0:
+            raise InputError(f"The model needs a response that varies, but {name} is {y[0]:g}.")
+        return replace(self, y=y)
 
     def of_records(self, which: Mask) -> "Sample":
         if which.all():
@@ -119,14 +128,15 @@ class Sample:
         kept[kept] = which
         cluster = None if self.cluster is None else self.cluster[which]
         own = {name: getattr(self, name)[which] for name in ("y", "X", "area", "weight")}
-        return replace(self, cluster=cluster, kept=kept, **own)
+        replication = self.replication and self.replication.of_records(which)
+        return replace(self, cluster=cluster, kept=kept, replication=replication, **own)
 
     def _require_information(self) -> None:
         p = min(len(self.names), 2) if self.horseshoe else len(self.names)
-        if len(self.y) < p + 5 or not p or (self.size > 0).sum() < 2 or np.ptp(self.y) == 0:
+        if len(self.y) < p + 5 or not p or (self.size > 0).sum() < 2:
             raise InputError(
                 f"The model needs at least {p + 5} records with a positive weight, from two or "
-                "more areas, with an intercept or a covariate and a response that varies."
+                "more areas, with an intercept or a covariate."
             )
         if self.horseshoe:
             return

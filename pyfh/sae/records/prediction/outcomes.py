@@ -13,13 +13,19 @@ from pyfh.sae.records.prediction.units import evenly
 _MATCHED = 8000
 # The latent scale is looked up in this many steps.
 _STEPS = 2048
+# The multiples of their roots are unrelated to each other.
+_PRIMES = [n for n in range(2, 100) if all(n % k for k in range(2, n))]
 
 
 class Outcomes:
-    """A layer's parameters for each simulated census, given ``theta`` as (area, census)."""
+    """A layer's parameters for each simulated census, given ``theta`` as (area, census).
 
-    def __init__(self, layer: Layer, theta: Array, rng: np.random.Generator) -> None:
+    Layers whose outcomes are multiplied need a different ``lattice`` each.
+    """
+
+    def __init__(self, layer: Layer, theta: Array, lattice: int, rng: np.random.Generator) -> None:
         self._layer, sample, count = layer, layer.sample, theta.shape[1]
+        self._turn = np.sqrt(_PRIMES[lattice % len(_PRIMES)])
         # β's standardised errors, and then 1 for its estimate.
         self._beta = rng.standard_normal((count, len(layer.beta) + 1), np.float32)
         self._beta[:, -1] = 1
@@ -61,7 +67,7 @@ class Outcomes:
             used = order[evenly(weight[order], np.zeros(len(order), np.intp), np.array([_MATCHED]))]
             stands_for, shares = effective / _MATCHED, np.full(_MATCHED, 1 / _MATCHED)
         clusters, counts = None, np.full(len(used), stands_for)
-        errors = layer.spread.places(None, counts, len(self._beta), layer.kind == "binary", rng)
+        errors = layer.spread.places(None, counts, len(self._beta), self._turn, rng)
         if self._clusters is not None and sample.cluster is not None:
             clusters = self._clusters[sample.cluster[used]].T
         latent = self._latent(sample.X[used], sample.area[used], clusters, errors)
@@ -69,11 +75,20 @@ class Outcomes:
         self._step = ((high - low) / (_STEPS - 4))[:, None]
         # A random origin, so that the steps round no threshold the same way every time.
         self._origin = low[:, None] - self._step * (1 + rng.random((count, 1), np.float32))
-        places = self._places(latent).ravel()
-        mass = np.bincount(places, np.tile(shares, count), count * _STEPS).reshape(count, -1)
+        places = self._places(latent)
+        self._sample = used, shares, places
+        mass = np.bincount(places.ravel(), np.tile(shares, count), count * _STEPS).reshape(
+            count, -1
+        )
         # n values make n + 1 gaps, and the two outer ones are the least and the greatest value's.
         chances = (mass.cumsum(axis=1) - mass / 2 + 0.5 / effective) / (1 + 1 / effective)
         self._values = quantiles(sample.y, weight, chances.ravel())
+
+    def sample(self) -> tuple[Codes, Array, Array]:
+        """The records that were matched, their weights, and their values in each census."""
+        used, shares, places = self._sample
+        used, first, own = np.unique(used, return_index=True, return_inverse=True)
+        return used, np.bincount(own, shares).astype(float), self._values.take(places[:, first])
 
     def _places(self, latent: Array) -> Codes:
         latent -= self._origin
@@ -121,7 +136,7 @@ class Outcomes:
             effects[known] = self._clusters[codes[known]]
             clusters = effects.T[:, place]
         layer = self._layer
-        errors = layer.spread.places(area, counts, len(self._beta), layer.kind == "binary", rng)
+        errors = layer.spread.places(area, counts, len(self._beta), self._turn, rng)
         latent = self._latent(X, np.array([area]), clusters, errors)
         if self._layer.kind == "log":
             return np.exp(latent, dtype=float) - self._layer.shift

@@ -8,19 +8,21 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, listing
-from pyfh.posterior import Array
-from pyfh.sae.assess.checks import Checks, Evidence, Finding, check
+from pyfh.posterior import Array, summary_columns
+from pyfh.sae.assess.checks import Checks, Evidence, Finding, check, conflict_finding, levels_of
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.link import Link
 from pyfh.sae.core.part import Orders
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
-from pyfh.sae.inputs.columns import Codes, Columns
-from pyfh.sae.inputs.panel import Panel, Stacked, naming, read_columns
+from pyfh.sae.fit.wholes import completed, unit_sums
+from pyfh.sae.inputs.columns import Codes, Columns, Groups
+from pyfh.sae.inputs.panel import Panel, Stacked, naming, read_columns, rows_of
 from pyfh.sae.inputs.sheet import Sheet
+from pyfh.sae.records.prediction.conditioning import conditioned
 from pyfh.sae.records.prediction.simulation import Prediction
 from pyfh.sae.records.sample import has
-from pyfh.sae.region.constraints import Region
+from pyfh.sae.region.constraints import Constraints, Region, Totals, listed, read_region
 from pyfh.sae.spec import Spec
 from pyfh.sae.tails import fitted_orders
 
@@ -29,6 +31,8 @@ from pyfh.sae.tails import fitted_orders
 _FEWEST_CENSUSES, _DRAWS_OF_A_CENSUS = 400, 10
 # These findings are about the areas' effects, and so are made on the latent scale.
 _LATENT_FINDINGS = ("Outliers", "Moran's I")
+# These entries of a fit's info say nothing of larger groups.
+_OF_THE_AREAS = ("benchmarks", "conflict")
 # No one groups by more columns than this.
 _MOST_NAMES = 3
 
@@ -60,8 +64,8 @@ class Shown(NamedTuple):
         direct, *errors = prediction.direct(records, len(units)) * (people[:, None] if total else 1)
         own, pooled = errors * np.sqrt(np.maximum(1 - seen / units, 0))[:, None]
         own[(seen >= units)[:, None] & (pooled == 0)] = 0
-        indicators = prediction.request.indicators
-        names, additive = [*map(str, indicators)], [x.additive for x in indicators]
+        names = prediction.names
+        additive = [x.additive for x in prediction.request.indicators] * len(prediction.ys)
         counts = people, units, np.maximum(size, seen)
         return cls(names, additive, prediction.limits(), *counts, direct, own, pooled, of_areas)
 
@@ -82,7 +86,7 @@ class _Within(Link):
         self.low, self.high = low, high
 
 
-def shown_spec(latent: Spec, groups: Columns, shown: Shown) -> Spec:
+def shown_spec(latent: Spec, groups: Columns, shown: Shown, constraints: Any = None) -> Spec:
     """The ``latent`` model's parameters, with a row for each group and indicator."""
     cells = Stacked.of_responses(groups, shown.names) if len(shown.names) > 1 else groups
     direct, se, count = shown.direct.ravel(), shown.pooled_se.ravel(), len(cells.labels)
@@ -90,11 +94,14 @@ def shown_spec(latent: Spec, groups: Columns, shown: Shown) -> Spec:
     sampled = (shown.size > 0).repeat(len(shown.names))
     # An area that was sampled whole is its direct estimate, and no benchmark moves it.
     exact = (shown.size >= shown.units).repeat(len(shown.names)) & (se == 0) & shown.of_areas
+    limits = np.tile(shown.limits, len(groups.labels))
+    if latent.arguments["statistic"] == "total":
+        limits = limits * shown.people.repeat(len(shown.names))
     areas = Areas(
         cells.labels, direct, shown.direct_se.ravel(), direct, se, np.where(sampled, 0, np.nan),
         np.where(exact, 0, np.nan),
         zeros[:, None][:, :0], latent.areas.coefficients, ones,
-        _Within(*np.tile(shown.limits, len(groups.labels))), zeros, ones, zeros, ones,
+        _Within(*limits), zeros, ones, zeros, ones,
         within=latent.areas.within,
     )  # fmt: skip
     own = {name: latent.arguments[name] for name in ("area", "time", "nested_in")}
@@ -102,6 +109,11 @@ def shown_spec(latent: Spec, groups: Columns, shown: Shown) -> Spec:
     arguments |= {"population": shown.people, "units": shown.units}
     arguments |= {} if shown.of_areas else {"nested_in": None}
     region = Region(-np.inf * ones, np.inf * ones)
+    if each := listed(constraints):
+        # This refuses a total that the quantity's own range rules out.
+        read_region([*each, Constraints(lower=limits[0], upper=limits[1])], cells, areas)
+        region, each = read_region(each, cells, areas)
+        arguments["constraints"] = each if len(each) > 1 else each[0]
     return replace(latent, columns=cells, areas=areas, region=region, arguments=arguments)
 
 
@@ -119,7 +131,10 @@ class Censuses(NamedTuple):
         draws = shape[0] * shape[1]
         count = min(draws, max(_FEWEST_CENSUSES, draws // _DRAWS_OF_A_CENSUS))
         used = np.arange(count) * draws // count
-        thetas = [fit.arrays["theta"].reshape(draws, -1)[used].T.copy() for fit in fits]
+        thetas, areas = list[Array](), prediction.sample.areas
+        for fit in fits:
+            # One fit has the first layers of all the responses.
+            thetas += [*fit.arrays["theta"].reshape(draws, areas, -1)[used].T.copy()]
         # Those draws show their own census, and the others repeat them in a random order.
         of_draws = np.full(draws, -1)
         of_draws[used] = np.arange(count)
@@ -127,13 +142,26 @@ class Censuses(NamedTuple):
         of_draws[of_draws < 0] = rng.permutation(draws - count) % count
         return cls(prediction, thetas, of_draws.reshape(shape[:2]), seed)
 
-    def draws(self, group: Codes, spec: Spec) -> Array:
-        """Of this Spec's rows, given the group of each census row."""
+    def values(self, group: Codes, spec: Spec) -> Array:
+        """As (census, row of this Spec), given the group of each census row."""
         people = spec.arguments["population"]
         found = self.prediction.simulate(self.thetas, self.seed, group, len(people))
         if spec.arguments["statistic"] == "total":
             found *= people[:, None]
-        return found.reshape(len(found), -1)[self.of_draws]
+        return found.reshape(len(found), -1)
+
+    def constrained(self, theta: Array, spec: Spec) -> Array:
+        """These ``values``, given the Spec's bounds and totals."""
+        limits, cells, kept = np.array(spec.areas.range), spec.columns, None
+        if spec.linked:
+            # A real floor lies just under the truth, so floors are no sign that the whole is high.
+            bounded = (spec.region.lower > limits[0]) | (spec.region.upper < limits[1])
+            people = 1 if spec.arguments["statistic"] == "total" else spec.arguments["population"]
+            slots = cells.groups(None, "by")
+            kept = Totals(slots, bounded * cells.weights(people), np.zeros(len(slots)), True)
+        rng = np.random.default_rng([self.seed, 4])
+        sets = [*unit_sums(spec), *(completed(spec, x) for x in spec.region.sets)]
+        return conditioned(theta, replace(spec.region, sets=tuple(sets)), limits, kept, rng)
 
 
 class CensusFit(Fit):
@@ -152,8 +180,7 @@ class CensusFit(Fit):
 
     @property
     def _groups(self) -> Columns:
-        cells = self.spec.columns
-        return cells.wide if isinstance(cells, Stacked) else cells
+        return rows_of(self.spec.columns)
 
     @property
     def convergence_problem(self) -> str | None:
@@ -169,9 +196,24 @@ class CensusFit(Fit):
     def _parameter_table(self, table: dict[str, Array]) -> tuple[dict[str, Array], list[str]]:
         return Fit(Draws(self._latent, self.arrays, self.info), None)._parameter_table(table)
 
+    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
+        """The first layer's parameters, and then the others'."""
+        table, names = super()._summary(level)
+        first, *others = self.info.get("layers", [""])
+        more = {k: x for k, x in self.arrays.items() if k.startswith(tuple(others))}
+        if more:
+            table = {k: np.append(table[k], x) for k, x in summary_columns(more, level).items()}
+        return table, [*(first + name for name in names), *more]
+
     def _evidence(self) -> Evidence:
-        spec, fitted = replace(self.spec, parts=()), pd.Series(dtype=float)
-        return Evidence(spec, self.estimates(), fitted, bayesian=True)
+        # The constraints were judged on the simulated censuses.
+        spec = replace(self.spec, parts=(), arguments=self.spec.arguments | {"constraints": None})
+        latent, shown, levels = self._latent, self._layout, {}
+        if shown.of_areas:
+            step = len(latent.columns.slot) if isinstance(latent.columns, Stacked) else 1
+            rows = step * np.arange(len(shown.people)).repeat(len(shown.names))
+            levels = {k: Groups(x.codes[rows], x.labels) for k, x in levels_of(latent).items()}
+        return Evidence(spec, self.estimates(), pd.Series(dtype=float), True, levels=levels)
 
     def _latent_checks(self, neighbours: Any = None) -> Checks:
         spec, labels = self._latent, self.spec.areas.labels
@@ -181,12 +223,14 @@ class CensusFit(Fit):
         areas = spec.areas
         estimates = pd.DataFrame({"estimate": areas.y, "sd": areas.se, "cv": 0.0}, areas.labels)
         fitted = pd.Series({name: np.median(x) for name, x in self.parameters().items()})
-        return check(Evidence(spec, estimates, fitted, bayesian=True), neighbours)
+        return check(Evidence(spec, estimates, fitted, True, levels={}), neighbours)
 
     def _with_residuals(self, table: pd.DataFrame, latent: Checks) -> pd.DataFrame:
         if not self._layout.of_areas:
             return table
-        rows = np.arange(len(table)) // len(self._layout.names)
+        rows = np.arange(len(table))
+        if not isinstance(self._latent.columns, Stacked):
+            rows //= len(self._layout.names)
         return table.assign(
             **{x: latent.areas[x].to_numpy()[rows] for x in ("residual", "outlier")}
         )
@@ -199,9 +243,12 @@ class CensusFit(Fit):
         own, latent = check(self._evidence()), self._latent_checks(neighbours)
         findings = {x.check: x for x in own.findings}
         findings |= {x.check: x for x in latent.findings if x.check in _LATENT_FINDINGS}
+        if "conflict" in self.info:
+            findings["Constraints"] = conflict_finding(*self.info["conflict"])
         sentence = self.convergence_problem or "The chains agree, and have enough effective draws."
         last = Finding("Convergence", self.converged, np.nan, np.nan, sentence)
-        return Checks((*findings.values(), last), self._with_residuals(own.areas, latent))
+        areas = self._with_residuals(own.areas, latent)
+        return Checks((*findings.values(), last), areas, own.levels)
 
     def by(self, by: Any = None, weights: Any = None, *, average: bool | None = None) -> Any:
         """The fit for the groups of one or more columns of the census or the areas; or the whole.
@@ -215,19 +262,19 @@ class CensusFit(Fit):
         if weights is not None or average is not None or labels or set(map(type, names)) - {str}:
             return super().by(by, weights, average=average)
         table, shown = self._groups, self._layout
-        censuses = None if self.benchmarks else self.censuses
+        censuses = None if self.benchmarks or self.spec.constrained else self.censuses
         averaged = all(shown.additive) and all(has(table, name) for name in names)
         if censuses is None and not averaged:
             raise InputError(
                 f"{listing(shown.names)} by {listing(names) or 'the whole'} needs the simulated "
-                "census, which a saved or benchmarked fit does not have. Call by() on the fit "
-                "that sample() gave, and then save or benchmark that."
+                "census, which a saved, benchmarked or constrained fit does not have. Call by() on "
+                "the fit that sample() gave with no constraints, and then save or benchmark that."
             )
         if averaged and (censuses is None or shown.of_areas):
             columns, member = _grouped(table, names, _time(table))
             new = shown.merged(member)
-            if censuses is not None:
-                prediction, of_area = censuses.prediction, np.append(member, -1)
+            if self.censuses is not None and shown.of_areas:
+                prediction, of_area = self.censuses.prediction, np.append(member, -1)
                 records = of_area[prediction.sample.area.clip(max=len(member))]
                 rows = of_area[prediction.population.area]
                 new = Shown.of(prediction, rows, records, self._total, False)
@@ -238,8 +285,8 @@ class CensusFit(Fit):
             columns, rows, records = self._census_groups(censuses.prediction, names)
             new = Shown.of(censuses.prediction, rows, records, self._total, False)
             spec = shown_spec(self._latent, columns, new)
-            theta = censuses.draws(rows, spec)
-        info = {name: value for name, value in self.info.items() if name != "benchmarks"}
+            theta = censuses.values(rows, spec)[censuses.of_draws]
+        info = {name: value for name, value in self.info.items() if name not in _OF_THE_AREAS}
         fit = CensusFit(Draws(spec, self.arrays | {"theta": theta}, info), self.model)
         fit.censuses = censuses
         return fit

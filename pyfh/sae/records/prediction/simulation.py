@@ -15,6 +15,7 @@ from pyfh.sae.records import clusters
 from pyfh.sae.records.census import Census
 from pyfh.sae.records.indicators import Indicator, require_suited
 from pyfh.sae.records.prediction.basis import linear_index
+from pyfh.sae.records.prediction.inequality import gini_factors
 from pyfh.sae.records.prediction.layer import Frame, Layer
 from pyfh.sae.records.prediction.outcomes import Outcomes
 from pyfh.sae.records.prediction.spread import normal_scores
@@ -39,6 +40,9 @@ class Request(NamedTuple):
     shift: float | None = None
     #: For each of the units' random effects, the columns that name its groups.
     groups: Sequence[Sequence[str]] = ()
+    #: The names of the responses, if there are several; and whether they are categories.
+    responses: Sequence[str] = ()
+    shares: bool = False
 
 
 def has_many_zeros(sample: Sample) -> bool:
@@ -50,13 +54,23 @@ def has_many_zeros(sample: Sample) -> bool:
 class Prediction:
     """The ``wanted`` areas are the first of the sample's, which have these covariate ``means``.
 
-    A unit's outcome is the product of the ``layers``': whether it is positive, and then how large.
+    There is a sample for each response. The ``layers`` are each response's first, and then any for
+    its positive values. For shares, each decides a category among the units that are left.
     """
 
     def __init__(
-        self, sample: Sample, census: Census, wanted: Columns, means: Array, request: Request
+        self,
+        samples: Sequence[Sample],
+        census: Census,
+        wanted: Columns,
+        means: Array,
+        request: Request,
     ) -> None:
         self.census, self.request, self.areas = census, request, len(wanted.labels)
+        self.ys = np.array([x.y for x in samples])
+        # The rarest category comes first, which leaves the most records for the later ones.
+        self.order = np.argsort(self.ys @ samples[0].weight * request.shares, kind="stable")
+        sample = samples[self.order[-1 if request.shares else 0]]
         y, shift = sample.y, request.shift
         if shift is not None and not y.min() + shift > 0:
             raise InputError(
@@ -103,19 +117,49 @@ class Prediction:
         self.sample = sample = replace(sample, weight=weight * persons)
         self._own_persons = persons
 
-        frame, positive = Frame(means, population.traits(sample.areas), sds, shares), y > 0
-        area, binary = sample.area, np.isin(y, (0, 1)).all()
+        frame = Frame(means, population.traits(sample.areas), sds, shares)
         if shift is not None:
             self.layers = [Layer("log", sample, frame, unseen, shift)]
-        elif not (binary or has_many_zeros(sample)):
-            self.layers = [Layer("scores", sample, frame, unseen)]
-        elif len(np.unique(y)) < 3 or positive.sum() < len(sds) + 5 or not np.ptp(area[positive]):
-            # The positive values are too few for a model of their own, and follow the chances.
-            self.layers = [Layer("binary", sample, frame, unseen)]
+        elif request.shares:
+            self.layers, open_ = [], np.ones(len(y), bool)
+            for own in self.ys[self.order[:-1]]:
+                some = replace(sample, y=own).of_records(open_)
+                self.layers.append(Layer("binary", some, frame, unseen[open_]))
+                open_ = open_ & (own == 0)
         else:
-            first = Layer("binary", replace(sample, y=positive.astype(float)), frame, unseen)
-            some = sample.of_records(positive)
-            self.layers = [first, Layer("scores", some, frame, unseen[positive], presence=first)]
+            each = [_layers(replace(sample, y=own), frame, unseen) for own in self.ys]
+            self.layers = [x[0] for x in each] + [x[1] for x in each if x[1:]]
+
+    @property
+    def names(self) -> list[str]:
+        """Those of the columns of the results: the responses, or else the indicators."""
+        return [*self.request.responses] or [*map(str, self.request.indicators)]
+
+    @property
+    def titles(self) -> list[str]:
+        """What begins the names of the parameters of each of the areas' models."""
+        names = self.request.responses
+        if self.request.shares:
+            return [f"{names[k]}: " for k in self.order[:-1]]
+        owners = [self.layers.index(x.presence) for x in self.layers if x.presence]
+        return ["", *(f"positive {names[k] if names else 'values'}: " for k in owners)]
+
+    @property
+    def _columns(self) -> list[tuple[Array, Indicator]]:
+        return [(y, indicator) for y in self.ys for indicator in self.request.indicators]
+
+    def _responses(self, outcomes: list[Array]) -> list[Array]:
+        """Each response's values, from each layer's."""
+        if self.request.shares:
+            found, left = [], np.ones(outcomes[0].shape)
+            for own in outcomes:
+                found.append(left * own)
+                left = left - found[-1]
+            return [[*found, left][k] for k in np.argsort(self.order)]
+        for layer, own in zip(self.layers, outcomes, strict=True):
+            if layer.presence is not None:
+                outcomes[self.layers.index(layer.presence)] *= own
+        return outcomes[: len(self.ys)]
 
     def _with_context(
         self, sample: Sample, means: Array, rows: Codes, records: Codes
@@ -170,7 +214,7 @@ class Prediction:
 
         Each is by group and indicator, and blank for one that is no mean over units.
         """
-        found = np.full((3, groups, len(self.request.indicators)), np.nan)
+        found = np.full((3, groups, len(self.names)), np.nan)
         used = (group >= 0) & (self.sample.area < self.areas)
         if not used.any():
             return found
@@ -179,9 +223,9 @@ class Prediction:
         if sample.cluster is not None:
             within = pd.factorize(sample.cluster * groups + sample.area)[0]
             sample = replace(sample, cluster=within)
-        for k, indicator in enumerate(self.request.indicators):
+        for k, (y, indicator) in enumerate(self._columns):
             if indicator.additive:
-                terms = indicator.of_units(sample.y, self._own_line[used])
+                terms = indicator.of_units(y[used], self._own_line[used])
                 rho = clusters.correlation(sample, terms)
                 errors = (
                     clusters.own_errors(sample, terms),
@@ -196,53 +240,84 @@ class Prediction:
         The same ``seed`` gives the same censuses, however their rows are grouped.
         """
         request, rng = self.request, np.random.default_rng([seed, 0])
-        if len(thetas) > 1:
-            thetas = [thetas[0], self.layers[1].given(thetas[1], thetas[0])]
-        layers = [Outcomes(*pair, rng) for pair in zip(self.layers, thetas, strict=True)]
+        layers = []
+        for k, (layer, theta) in enumerate(zip(self.layers, thetas, strict=True)):
+            if layer.presence is not None:
+                theta = layer.given(theta, thetas[self.layers.index(layer.presence)])
+            layers.append(Outcomes(layer, theta, k, rng))
         units, seen = self.population.units(group), self._seen
         if self._more:
             units = units._replace(
                 X=np.column_stack([units.X, *(x[units.row] for x in self._more)])
             )
-        tallies: dict[int, Tally] = defaultdict(lambda: Tally(request.indicators))
+        tallies = defaultdict[int, list[Tally]](
+            lambda: [Tally(request.indicators) for _ in self.ys]
+        )
         for g, own in _members(group[self._rows]).items():
-            y, line = self.sample.y[None, seen[own]], self._own_line[seen[own]]
-            tallies[g].add(y, self._own_persons[seen[own]], line)
+            for tally, y in zip(tallies[g], self.ys[:, None, seen[own]], strict=True):
+                tally.add(y, self._own_persons[seen[own]], self._own_line[seen[own]])
 
-        found = np.empty((thetas[0].shape[1], groups, len(request.indicators)))
+        found = np.empty((thetas[0].shape[1], groups, len(self.names)))
         last = np.full(groups, -1)
         np.maximum.at(last, units.group, units.area)
 
         def finish(g: int) -> None:
-            for k, values in enumerate(tallies.pop(g).values()):
+            for k, values in enumerate(x for tally in tallies.pop(g) for x in tally.values()):
                 found[:, g, k] = values
 
         for area, own in _members(units.area).items():
             rng = np.random.default_rng([seed, 1, area])
             rows, count = units.row[own], units.stands_for[own]
             cluster = self._clusters_of(rows, count.sum(), rng)
-            y, *amounts = (x.of(units.X[own], area, cluster, count, rng) for x in layers)
-            y = y * amounts[0] if amounts else y
+            ys = self._responses([x.of(units.X[own], area, cluster, count, rng) for x in layers])
             people, line = count * self._persons[rows], self._line[rows]
             for g, part in _members(units.group[own]).items():
-                tallies[g].add(y if len(part) == len(own) else y[:, part], people[part], line[part])
+                for tally, y in zip(tallies[g], ys, strict=True):
+                    tally.add(y if len(part) == len(own) else y[:, part], people[part], line[part])
                 if last[g] == area:
                     finish(g)
         for g in list(tallies):
             finish(g)
+        kinds = [x.kind for x in request.indicators]
+        if "gini" in kinds and [x.kind for x in self.layers] == ["scores"]:
+            found[..., kinds.index("gini")] *= self._gini_factors(layers[0], group)
         return np.clip(found, *self.limits(), out=found)
+
+    def _gini_factors(self, outcomes: Outcomes, group: Codes) -> Array:
+        """By census and group. They are for the units that were not seen."""
+        used, weight, simulated = outcomes.sample()
+        _, units, seen = self.counts(group)
+        of_records = len(units) + self.sample.area
+        of_records[self._seen] = group[self._rows]
+        factors = gini_factors(self.sample.y[used], simulated, weight, of_records[used])
+        return factors[:, None] ** (1 - seen / units)
 
     def limits(self) -> Array:
         """Rows of the least and the most that each indicator can be."""
-        y = self.sample.y
-        least, most = 0 if y.min() >= 0 else -np.inf, 1 if np.isin(y, (0, 1)).all() else np.inf
-        return np.array([x.limits(least, most) for x in self.request.indicators]).T
+        return np.array([
+            x.limits(0 if y.min() >= 0 else -np.inf, 1 if np.isin(y, (0, 1)).all() else np.inf)
+            for y, x in self._columns
+        ]).T  # fmt: skip
 
     def _clusters_of(self, rows: Codes, size: float, rng: np.random.Generator) -> Codes | None:
         """Those of the census; or else random ones, of the size that the weights imply."""
         if self._clusters is not None or self.sample.cluster is None:
             return None if self._clusters is None else self._clusters[rows]
         return -1 - rng.permutation(len(rows)) % max(round(size / self._cluster_size), 1)
+
+
+def _layers(sample: Sample, frame: Frame, unseen: Array) -> list[Layer]:
+    """A response is one layer's outcome, or the product of whether it is positive and how large."""
+    y, positive = sample.y, sample.y > 0
+    if not (np.isin(y, (0, 1)).all() or has_many_zeros(sample)):
+        return [Layer("scores", sample, frame, unseen)]
+    few = len(np.unique(y)) < 3 or positive.sum() < len(frame.sds) + 5
+    if few or not np.ptp(sample.area[positive]):
+        # The positive values are too few for a model of their own, and follow the chances.
+        return [Layer("binary", sample, frame, unseen)]
+    first = Layer("binary", replace(sample, y=positive.astype(float)), frame, unseen)
+    some = sample.of_records(positive)
+    return [first, Layer("scores", some, frame, unseen[positive], presence=first)]
 
 
 def _members(codes: Codes) -> dict[int, Codes]:

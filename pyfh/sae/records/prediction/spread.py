@@ -196,14 +196,14 @@ class Spread(NamedTuple):
         area: int | None,
         stands_for: Array,
         draws: int,
-        second: bool,
+        turn: float,
         rng: np.random.Generator,
     ) -> Places:
         """Among the errors, as (draw, unit), for units that each stand for so many of the area's.
 
         The mean over them varies as it does over all that they stand for. For that only a share of
         them draw an error, and the others' are spread evenly over a lattice; or if the share is
-        over 1, several have the same error. The ``second`` lattice is unrelated to the first.
+        over 1, several have the same error. The lattice steps by an irrational ``turn``.
         """
         count, own = len(stands_for), np.empty(0, np.intp)
         if area is not None and self.own:
@@ -216,7 +216,7 @@ class Spread(NamedTuple):
             places = places[:, np.arange(count) % distinct]
         else:
             fresh = np.diff(np.floor(shares.cumsum() + 0.5), prepend=0) > 0
-            turns = np.cumsum(~fresh) * (np.sqrt(2) if second else GOLDEN) % 1
+            turns = np.cumsum(~fresh) * turn % 1
             drawn = rng.integers(QUANTILES, size=(draws, fresh.sum() + 1), dtype=np.uint16)
             places = (turns * QUANTILES).astype(np.uint16) + drawn[:, :1]
             places[:, fresh] = drawn[:, 1:]
