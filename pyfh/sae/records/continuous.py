@@ -30,6 +30,9 @@ def _exposure(sample: Sample) -> Sizes | None:
     """The covariate that a total follows best, if there is one."""
     X, y = sample.X, sample.y
     usable = (X.min(axis=0) >= 0) & (np.mean(X > 0, axis=0) > 0.9) & (np.ptp(X, axis=0) > 0)
+    # In ``size + size:x`` it is the size, however well a product happens to fit.
+    alone = {name for name, used in zip(sample.names, usable, strict=True) if used}
+    usable &= [":" not in name or alone.isdisjoint(name.split(":")) for name in sample.names]
     fits = usable * ((y - y.mean()) @ X) / (len(y) * y.std() * X.std(axis=0) + 1e-300)
     if y.min() < 0 or fits.max() <= 0.3:
         return None
