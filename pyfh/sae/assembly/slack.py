@@ -19,6 +19,9 @@ _FAR = 3.0
 _STRAY = 6.0
 # Bounds become a covariate if this share of them is near, and there are this many to spare.
 _NEAR_SHARE, _SPARE = 0.1, 3
+# Data whose mean is within this many standard errors of a bound are *pressed* against it. A flat
+# prior would then put much of the posterior where every area lies on the bound.
+_PRESSED = 8.0
 # A link bends over this multiple of the mean slack, but over no more than this many residual sds,
 # so that a far bound changes nothing.
 _SOFTNESS, _MOST_SOFTNESS = 1.0, 0.25
@@ -56,8 +59,11 @@ def nearness(
             usual = near.sum() >= _NEAR_SHARE * used.sum()
             # One bound for all, such as zero, says nothing of any area in particular.
             varies = given is not None and np.ptp(np.broadcast_to(given, len(used))[used]) > 0
+            weights = 1 / scaled.variance[used]
+            gap = sign * (scaled.y - bound)[used] @ weights / sqrt(weights.sum())
+            telling = varies or (given is not None and gap < _PRESSED)
             # With records, what a bound leaves for the unseen units moves with the sample's errors.
-            if varies and constraints.restrict == "bounds" and enough and usual and not records:
+            if telling and constraints.restrict == "bounds" and enough and usual and not records:
                 close.append((mean, sign, bound))
         if close:
             close.sort(key=lambda side: side[:2])

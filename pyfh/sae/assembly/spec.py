@@ -11,7 +11,7 @@ from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae import tails
 from pyfh.sae.assembly import shrinkage
-from pyfh.sae.assembly.effects import bind_effects, require_compatible
+from pyfh.sae.assembly.effects import bind_effects, combined
 from pyfh.sae.assembly.priors import choose_priors
 from pyfh.sae.assembly.responses import stack
 from pyfh.sae.assembly.slack import linearised
@@ -114,7 +114,7 @@ def complete(
     each = listed(constraints)
     region, each = read_region(each, columns, areas) if each else (open_region(areas), each)
     first = each[0] if each else Constraints()
-    require_compatible(parts, first)
+    parts = combined(parts, options, columns, areas, first)
     responses = columns.slot if isinstance(columns, Stacked) else Groups.single(len(areas))
     priors = choose_priors(areas, parts, region, first, options, responses, default_prior)
     if areas.link.stabilises and any(isinstance(x, Bounding) for x in priors.parts):
