@@ -258,6 +258,9 @@ class FayHerriot(Model):
     ) -> None:
         options, rows = with_defaults(options), sheet.index
         columns = read_columns(len(rows), rows, sheet, options["area"], options["time"])
+        staged = any(x.restrict == "prior" for x in listed(constraints))
+        if staged and options["beta_prior"] == "flat":
+            raise InputError("Under restrict='prior' a flat beta_prior is improper. Leave it out.")
         alone, relative = formulas.by_response(formula), options["cv"] is not None
         directs = [formulas.response(one, columns, relative) for one in alone.values()]
         for direct in directs:
