@@ -9,7 +9,7 @@ import atexit
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyfh.errors import InputError, PyfhError, collected_warnings
+from pyfh.errors import InputError, PyfhError, collected_warnings, listing
 from pyfh.io import rvalues
 from pyfh.io.neighbours.graphs import Links
 from pyfh.io.rvalues import neighbour_list, weighted_list
@@ -161,6 +161,14 @@ def from_frame(table: pd.DataFrame | pd.Series) -> dict[str, Any]:
     return {"columns": columns, "noted": table.attrs.get(ATTRIBUTE)}
 
 
+def _by_area(table: pd.DataFrame, fit: AreaResult) -> pd.DataFrame:
+    """A fit's table that has been to R, with the index that `from_frame` made into columns."""
+    names = [name for name in fit.spec.areas.labels.names if name is not None]
+    if absent := [name for name in names if name not in table]:
+        raise InputError(f"The table needs the column {listing(absent)}, as the estimates have.")
+    return table.set_index(names) if names else table
+
+
 def _bound(function: Callable[..., Any], args: list[Any], keywords: dict[str, Any]) -> Any:
     """The call's result. R has no integers unless asked, and quantile() names its one value."""
     signature = inspect.signature(function)
@@ -169,6 +177,8 @@ def _bound(function: Callable[..., Any], args: list[Any], keywords: dict[str, An
     def plain(name: str, value: Any) -> Any:
         if name not in signature.parameters:
             return value
+        if name == "table" and isinstance(fit := getattr(function, "__self__", None), AreaResult):
+            return value if value is None else _by_area(value, fit)
         annotation = signature.parameters[name].annotation
         wanted = set(get_args(annotation) or [annotation])
         if isinstance(value, NamedVector) and len(value) == 1 and wanted <= _SCALARS:
@@ -227,7 +237,7 @@ def kind(value: Any) -> str:
         return "scalar"
     if isinstance(value, np.ndarray):
         return "array" if value.dtype.kind in "iuf" and value.ndim else "scalar"
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return "object" if value.get("type") == "FeatureCollection" else "list"
     kinds: dict[str, Any] = {"list": list | tuple, "table": pd.DataFrame | pd.Series}
     for name, classes in (kinds | {"fit": AreaResult}).items():
@@ -240,8 +250,8 @@ def scalar(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
-def items(value: Mapping[Any, Any] | list[Any]) -> dict[str, Any]:
-    if isinstance(value, Mapping):
+def items(value: dict[Any, Any] | list[Any]) -> dict[str, Any]:
+    if isinstance(value, dict):
         return {"names": list(map(str, value)), "values": list(value.values())}
     return {"names": list(getattr(value, "_fields", ())), "values": list(value)}
 

@@ -23,8 +23,9 @@ from pyfh.sae.release.result import Release
 
 FOLDER = Path(__file__).parent
 NOTE = "Written by r/generate.py from the Python package: do not edit."
-#: Where the name in snake case would hide one of R's own.
+#: Where the name in snake case would hide one of R's own, or mean nothing in R.
 RENAMED = {"load": "load_fit", "save": "save_fit", "by": "by_group", "function": "fun"}
+RENAMED["to_geodataframe"] = "to_sf"
 #: R's generics, which get a method.
 GENERICS = ("aggregate", "plot")
 #: What is for pyfh's own use, or has a method in R/methods.R.
@@ -43,6 +44,8 @@ IN_R = {
 }
 #: For arguments that their docstring does not explain.
 USUAL = {
+    "geojson": "A map: an sf object, or the path of GeoJSON, a shapefile or a GeoPackage.",
+    "key": "The map's column that names the areas. By default, the one that matches most of them.",
     "level": "The intervals' level.",
     "path": "The file's path.",
     "progress": "Whether to show a progress bar. By default a long run has one in a terminal.",
@@ -256,8 +259,7 @@ def page(made: Function, pages: set[str], about: dict[str, str]) -> str:
     # Neighbours of which the same is said share an entry.
     entries: list[tuple[list[str], str]] = []
     for argument in made.formals:
-        usual = USUAL.get(argument, "See the description.")
-        said = " ".join(made.helps.get(argument, usual).split())
+        said = " ".join((USUAL | made.helps).get(argument, "See the description.").split())
         if entries and entries[-1][1] == said:
             entries[-1][0].append(argument)
         else:

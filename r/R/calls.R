@@ -60,8 +60,9 @@ from_list <- function(items) {
 
 # Show a matplotlib figure on R's own device, so that png(), knitr and RStudio all get it.
 draw <- function(figure) {
-  # Twice the device's pixels, and enough for print where it has none of its own, as in a PDF.
-  width <- max(2 * grDevices::dev.size("px")[1], 2000)
+  # Twice the device's pixels. A PDF has none, and counts 72 to the inch, too few for print.
+  width <- grDevices::dev.size("px")[1]
+  width <- width * if (names(grDevices::dev.cur()) %in% c("pdf", "cairo_pdf", "svg")) 4 else 2
   image <- reticulate::py_to_r(python()$bridge$pixels(figure, width))
   colours <- readBin(image$bytes, "integer", length(image$bytes) / 4, endian = "little")
   grid::grid.newpage()
@@ -71,4 +72,7 @@ draw <- function(figure) {
 
 member <- function(x, name) reticulate::py_get_attr(python()$to_python(x), name)
 
-pyfh_data <- function(name) invoke(reticulate::py_get_attr(pyfh$datasets, name), list())
+pyfh_data <- function(name) {
+  name <- match.arg(name, reticulate::py_to_r(pyfh$datasets$`__all__`))
+  invoke(reticulate::py_get_attr(pyfh$datasets, name), list())
+}

@@ -206,6 +206,6 @@ thinned <- function(fit, draws) {
   invoke(member(fit, "thinned"), supplied()[-1])
 }
 
-to_geodataframe <- function(fit, geojson, key = NULL, table = NULL) {
+to_sf <- function(fit, geojson, key = NULL, table = NULL) {
   invoke(member(fit, "to_geodataframe"), supplied()[-1])
 }

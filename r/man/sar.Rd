@@ -12,5 +12,7 @@ weights that add up to 1.
 sar(neighbours, key = NULL, subset = FALSE)
 }
 \arguments{
-\item{neighbours, key, subset}{See the description.}
+\item{neighbours}{See the description.}
+\item{key}{The map's column that names the areas. By default, the one that matches most of them.}
+\item{subset}{See the description.}
 }

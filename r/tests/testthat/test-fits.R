@@ -119,6 +119,12 @@ test_that("neighbours come as sf, nb or a matrix, and an sf object is a table an
   plot_map(spatial(nb), nc)
   expect_length(grid::getNames(), 1)
   dev.off()
+  joined <- to_sf(spatial(nb), nc)
+  expect_identical(joined$estimate, as.data.frame(spatial(nb))$estimate)
+  expect_equal(sf::st_coordinates(joined), sf::st_coordinates(nc))
+  reversed <- to_sf(spatial(nb), nc, table = publish(spatial(nb))[100:1, ])
+  expect_identical(reversed$FIPS, rev(nc$FIPS))
+  expect_true(sf::st_crs(joined) == sf::st_crs(nc))
 })
 
 test_that("pyfh's warnings and errors are R's", {
