@@ -69,11 +69,10 @@ def build() -> None:
     settings: dict[str, Any] = {"extra_compile_args": FLAGS}
     if has_mingw():
         options["compiler"] = "mingw32"
-        settings = {
-            # Python's headers define MS_WIN64 for MSVC alone, before 3.12.
-            "extra_compile_args": [*FLAGS, UNALIGNED, "-fwrapv", "-DNDEBUG", "-DMS_WIN64="],
-            "extra_link_args": ["-static"],  # A wheel must not need GCC's own DLLs.
-        }
+        # Before 3.12, Python's headers define MS_WIN64 for MSVC alone.
+        flags = [UNALIGNED, "-fwrapv", "-DNDEBUG", "-DMS_WIN64=", "-include", "pyfh/_c/mingw.h"]
+        # Linked statically, a wheel needs none of GCC's DLLs.
+        settings = {"extra_compile_args": FLAGS + flags, "extra_link_args": ["-static"]}
     elif sys.platform == "win32":
         # MSVC cannot compile one function for several instruction sets.
         if os.environ.get("CIBUILDWHEEL"):
