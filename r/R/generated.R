@@ -19,8 +19,8 @@ fay_herriot <- function(formula, data, constraints = NULL, keep_totals = FALSE,
     moe_level = 0.9, zero_se = NULL, statistic = NULL, size = NULL,
     population = NULL, exposure = NULL, total_from = NULL, likelihood = NULL,
     smooth = NULL, transform = NULL, effect_scale = NULL, prior = NULL,
-    beta_prior = NULL, nested_in = NULL, tau_prior = NULL, df = NULL,
-    residual = NULL, covariate_se = NULL, effects = NULL,
+    beta_prior = NULL, fill = NULL, nested_in = NULL, tau_prior = NULL,
+    df = NULL, residual = NULL, covariate_se = NULL, effects = NULL,
     error_correlation = NULL, error_covariance = NULL, draws = 1000, chains = 4,
     seed = NULL, method = NULL, burn = NULL, thin = NULL, sweeps = NULL,
     threads = NULL, progress = NULL, time_limit = 900) {
@@ -29,6 +29,10 @@ fay_herriot <- function(formula, data, constraints = NULL, keep_totals = FALSE,
 
 half_cauchy <- function(scale) {
   invoke(pyfh$HalfCauchy, supplied())
+}
+
+horseshoe <- function(scale = NULL, slab = NULL) {
+  invoke(pyfh$Horseshoe, supplied())
 }
 
 inverse_gamma <- function(shape, rate) {
@@ -57,12 +61,14 @@ student_t <- function(df = NULL) {
 
 unit_level <- function(formula, records, area, areas = NULL, population = NULL,
     census = NULL, count = NULL, statistic = NULL, weight = NULL, strata = NULL,
-    cluster = NULL, indicator = NULL, line = NULL, persons = NULL,
-    quantile = NULL, shift = NULL, constraints = NULL, prior = NULL,
-    nested_in = NULL, tau_prior = NULL, residual = NULL, time = NULL,
-    effects = NULL, error_correlation = NULL, draws = 1000, chains = 4,
-    seed = NULL, method = NULL, burn = NULL, thin = NULL, sweeps = NULL,
-    threads = NULL, progress = NULL, time_limit = 900) {
+    cluster = NULL, replicates = NULL, replicate_method = NULL, fay_rho = NULL,
+    scale = NULL, rscales = NULL, indicator = NULL, line = NULL, persons = NULL,
+    quantile = NULL, shift = NULL, forest = FALSE, constraints = NULL,
+    prior = NULL, beta_prior = NULL, fill = NULL, nested_in = NULL,
+    tau_prior = NULL, residual = NULL, time = NULL, effects = NULL,
+    error_correlation = NULL, draws = 1000, chains = 4, seed = NULL,
+    method = NULL, burn = NULL, thin = NULL, sweeps = NULL, threads = NULL,
+    progress = NULL, time_limit = 900) {
   fit_model(pyfh$UnitLevel, with_design(supplied(), names(formals(unit_level))))
 }
 
@@ -135,6 +141,10 @@ change <- function(fit, start, end, level = 0.95) {
 
 check <- function(fit, neighbours = NULL) {
   invoke(member(fit, "check"), supplied()[-1])
+}
+
+covariates <- function(fit, level = 0.95) {
+  invoke(member(fit, "covariates"), supplied()[-1])
 }
 
 difference <- function(fit, first, second, level = 0.95) {

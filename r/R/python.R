@@ -59,7 +59,7 @@ install_pyfh <- function(path = ".", python = NULL) {
   message("Installing pyfh into ", folder, ".", if (!wheel) " It compiles for a minute or two.")
   # -I keeps the working directory off the path, where pip could take a clone for an installation.
   run(reticulate::virtualenv_python(ENVIRONMENT), "-I", "-m", "pip", "install", "--quiet",
-      "--disable-pip-version-check", paste0(normalizePath(path), "[maps]"))
+      "--disable-pip-version-check", paste0(normalizePath(path), "[forest,maps]"))
   message("Done.", if (reticulate::py_available()) " Restart R to use it.")
   invisible(folder)
 }

@@ -17,6 +17,8 @@ check(fit, neighbours = NULL)
 \value{
 The \verb{findings}, and by area the figures behind them (see \verb{area_checks}).
 
+A model of records with larger \verb{levels} has a row there for each group (see \verb{level_checks}).
+
 \verb{$ok}: Whether no check found a problem.
 
 \verb{$table}: A row for each check: \verb{ok}, \verb{statistic}, \verb{p} and \verb{sentence}.

@@ -13,6 +13,8 @@ responses together; with \verb{statistic = "shares"} they are categories that ad
 others is refused, unless \verb{keep_totals} says that it is an area.
 
 An argument that stands for a column takes its name, a vector or one number.
+
+\verb{"acres ~ ."} takes every column that does not give the answer away, and the fit lists them.
 }
 \usage{
 fay_herriot(formula, data, constraints = NULL, keep_totals = FALSE, area = NULL,
@@ -20,8 +22,8 @@ fay_herriot(formula, data, constraints = NULL, keep_totals = FALSE, area = NULL,
     moe_level = 0.9, zero_se = NULL, statistic = NULL, size = NULL,
     population = NULL, exposure = NULL, total_from = NULL, likelihood = NULL,
     smooth = NULL, transform = NULL, effect_scale = NULL, prior = NULL,
-    beta_prior = NULL, nested_in = NULL, tau_prior = NULL, df = NULL,
-    residual = NULL, covariate_se = NULL, effects = NULL,
+    beta_prior = NULL, fill = NULL, nested_in = NULL, tau_prior = NULL,
+    df = NULL, residual = NULL, covariate_se = NULL, effects = NULL,
     error_correlation = NULL, error_covariance = NULL, draws = 1000, chains = 4,
     seed = NULL, method = NULL, burn = NULL, thin = NULL, sweeps = NULL,
     threads = NULL, progress = NULL, time_limit = 900)
@@ -49,7 +51,8 @@ fay_herriot(formula, data, constraints = NULL, keep_totals = FALSE, area = NULL,
 \item{transform}{The scale to fit on. One of "log", "logit", "arcsine".}
 \item{effect_scale}{How far each area strays, relative to the others.}
 \item{prior}{The prior on delta2: flat_sd, flat_variance, shrinkage[:SCALE], half_cauchy:SCALE or inverse_gamma:SHAPE,RATE.}
-\item{beta_prior}{The prior on the coefficients: normal:MEAN,SD, each a number or a [list].}
+\item{beta_prior}{The prior on the coefficients: horseshoe, flat, or normal:MEAN,SD, each a number or a [list]. Horseshoe by default with a statistic, for records, and for too many covariates.}
+\item{fill}{Fill in missing covariates, and say where.}
 \item{nested_in}{Each area's district, or its levels from the largest.}
 \item{tau_prior}{The prior on the variance of a shared effect.}
 \item{df}{Degrees of freedom of the variances.}

@@ -7,6 +7,7 @@
 
 By default the first four, for each response. A panel's intervals are those of \verb{time},
 by default the latest, and its series are those of \verb{areas}, by default a dozen.
+\verb{"covariates"} shows those that matter most.
 }
 \usage{
 \method{plot}{pyfh_fit}(x, kind = NULL, names = NULL, time = NULL,

@@ -11,12 +11,14 @@ units' variance grows with their size, and how heavy the effects' tails are, is 
 \usage{
 unit_level(formula, records, area, areas = NULL, population = NULL,
     census = NULL, count = NULL, statistic = NULL, weight = NULL, strata = NULL,
-    cluster = NULL, indicator = NULL, line = NULL, persons = NULL,
-    quantile = NULL, shift = NULL, constraints = NULL, prior = NULL,
-    nested_in = NULL, tau_prior = NULL, residual = NULL, time = NULL,
-    effects = NULL, error_correlation = NULL, draws = 1000, chains = 4,
-    seed = NULL, method = NULL, burn = NULL, thin = NULL, sweeps = NULL,
-    threads = NULL, progress = NULL, time_limit = 900)
+    cluster = NULL, replicates = NULL, replicate_method = NULL, fay_rho = NULL,
+    scale = NULL, rscales = NULL, indicator = NULL, line = NULL, persons = NULL,
+    quantile = NULL, shift = NULL, forest = FALSE, constraints = NULL,
+    prior = NULL, beta_prior = NULL, fill = NULL, nested_in = NULL,
+    tau_prior = NULL, residual = NULL, time = NULL, effects = NULL,
+    error_correlation = NULL, draws = 1000, chains = 4, seed = NULL,
+    method = NULL, burn = NULL, thin = NULL, sweeps = NULL, threads = NULL,
+    progress = NULL, time_limit = 900)
 }
 \arguments{
 \item{formula}{A formula, such as \verb{y ~ x + (1 | region)}, or its text.}
@@ -24,14 +26,18 @@ unit_level(formula, records, area, areas = NULL, population = NULL,
 \item{area}{The column that names the area, in every table.}
 \item{areas, population}{A row for each area, sampled or not, and its column of their numbers of units. It has each covariate's mean under the covariate's name. Constraints name its columns.}
 \item{census, count}{Or a row for each unit, and optionally a column of how many units each row stands for.}
-\item{statistic}{\verb{"mean"}, \verb{"total"} or \verb{"proportion"}. By default a response of 0 or 1 gives a proportion, and any other a mean.}
+\item{statistic}{\verb{"mean"}, \verb{"total"}, \verb{"proportion"}, or with a census the \verb{"shares"} of a column's categories. By default a response of 0 or 1 gives a proportion, and any other a mean.}
 \item{weight, strata, cluster}{The design, as columns of the records.}
+\item{replicates, replicate_method, fay_rho, scale, rscales}{Or with \verb{weight}, columns of replicate weights, as for \code{\link{direct_estimates}}. Records of an area that the replicates drop together are taken as a cluster.}
 \item{indicator}{With a census, in place of a statistic: \verb{"headcount"}, \verb{"gap"} or \verb{"severity"} below a poverty line, \verb{"mean"}, a \verb{"quantile"}, \verb{"gini"}, a function of an array of incomes, or a list of these.}
 \item{line, persons}{The poverty line, as a number or a column, and a column of each household's size.}
 \item{quantile}{With a census, in place of a statistic: \verb{"headcount"}, \verb{"gap"} or \verb{"severity"} below a poverty line, \verb{"mean"}, a \verb{"quantile"}, \verb{"gini"}, a function of an array of incomes, or a list of these.}
 \item{shift}{Take log(y + shift) to be normal, as Molina and Rao do. By default the shape is learned.}
-\item{constraints}{See the description.}
+\item{forest}{With a census, add a random forest's prediction to the covariates. It needs scikit-learn.}
+\item{constraints}{Bounds and totals, from the columns of the areas.}
 \item{prior}{The prior on delta2: flat_sd, flat_variance, shrinkage[:SCALE], half_cauchy:SCALE or inverse_gamma:SHAPE,RATE.}
+\item{beta_prior}{The prior on the coefficients: horseshoe, flat, or normal:MEAN,SD, each a number or a [list]. Horseshoe by default with a statistic, for records, and for too many covariates.}
+\item{fill}{Fill in missing covariates, and say where.}
 \item{nested_in}{Each area's district, or its levels from the largest.}
 \item{tau_prior}{The prior on the variance of a shared effect.}
 \item{residual}{Heavy-tailed area effects: student_t(), or student_t[:DF].}

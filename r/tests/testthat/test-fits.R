@@ -101,6 +101,15 @@ test_that("an R function is an indicator", {
   expect_gt(coef(known)[["x"]], 0)
 })
 
+test_that("a formula's dot and a horseshoe are as in Python", {
+  illinois <- pyfh_data("illinois")[c("acres", "se", "corn", "soybeans")]
+  ours <- fay_herriot(acres ~ ., illinois, se = "se", beta_prior = horseshoe(), seed = 1)
+  expect_identical(unname(coef(ours)), in_python(paste(
+    "pyfh.FayHerriot('acres ~ corn + soybeans', pyfh.datasets.illinois(), se='se',",
+    "beta_prior=pyfh.Horseshoe()).sample(seed=1).summary()['mean'][:3]"
+  )))
+})
+
 test_that("neighbours come as sf, nb or a matrix, and an sf object is a table and a map", {
   skip_if_not_installed("spdep")
   nc <- sf::st_read(system.file("shape/nc.shp", package = "sf"), quiet = TRUE)

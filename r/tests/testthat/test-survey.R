@@ -43,4 +43,9 @@ test_that("a unit-level model takes a design for its records", {
     unit_level(api00 ~ api99, records, "cname", areas = areas, population = "schools", seed = 1, ...)
   )
   expect_equal(fit(stratified), fit(apistrat, weight = "pw", strata = "stype"))
+
+  jackknife <- survey::as.svrepdesign(clustered)
+  records <- data.frame(apiclus1, w = unname(weights(jackknife, "analysis")))
+  expect_equal(fit(jackknife), fit(records, weight = "pw", replicates = paste0("w.", 1:15),
+                                   scale = jackknife$scale))
 })
