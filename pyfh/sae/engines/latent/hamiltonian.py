@@ -34,7 +34,7 @@ _ENOUGH = 0.5
 # The sites are fitted again if the chains settle this many sds from where they were expected.
 _ASTRAY = 1.0
 # A large model proposes its parameters only often enough for this ESS, at which R-hat is safe.
-_PARAMETERS_ESS = 1200
+_PARAMETERS_ESS = 1500
 
 
 class Group:
