@@ -168,8 +168,8 @@ typedef struct {
     const double *mean, *curvature;            /* of the sites */
     double *gradient;
     const double *direction;                   /* in which the totals rake the cells */
-    const double *own_precision, *widening;    /* of the own effects, in the approximation */
-    const double *df;                          /* of those effects, by lane; NULL if they are normal */
+    const double *own_precision;               /* of the own effects, in the approximation */
+    double *df, *per_scale2;                   /* of their t, and 1/scale^2; NULL if they are normal */
     /* The predictor and its own effect as drawn; what raking adds; the predictor after that and
        after a stretch of the own effect's tails, which has the slope `stretch`. */
     double *eta, *own, *shift, *moved, *stretch, *stretch_turn;
@@ -221,14 +221,14 @@ PYFH_VECTOR(pyfh_weigh_tails, (const pyfh_cells *cells, const pyfh_weight *weigh
     const pyfh_weight w = *weight;
     PYFH_EACH(i, c.areas) {
         const double v = w.own[i] + w.change[i], p = w.own_precision[i], df = w.df[i];
-        const double wider = 1.0 + 1.0 / df, rate = p * w.widening[i] * wider * wider / df;
+        const double rate = w.per_scale2[i] / df;
         w.scratch[i] = 1.0 + rate * v * v;
         w.in_own[i] = v * (p - (df + 1.0) * rate / w.scratch[i]);
     }
     if (valued) PYFH_EACH(i, c.areas) {
-        const double v = w.own[i] + w.change[i];
-        c.density[i] += 0.5 * (w.own_precision[i] * v * v - (w.df[i] + 1.0) * pyfh_ln(w.scratch[i])) +
-                        pyfh_ln(w.stretch[i]);
+        const double v = w.own[i] + w.change[i], p = w.own_precision[i];
+        c.density[i] += 0.5 * (p * v * v - (w.df[i] + 1.0) * pyfh_ln(w.scratch[i]) +
+                               pyfh_ln(w.stretch[i] * w.stretch[i] * w.per_scale2[i] / p));
     }
 }
 

@@ -151,3 +151,35 @@ def test_a_short_panel_converges_where_its_area_effects_could_be_its_series():
     fit = model.sample(seed=1)
     assert fit.converged
     assert fit.info["thin"] <= 8
+
+
+def test_t_effects_with_a_far_outlier_against_quadrature():
+    y = np.append(np.random.default_rng(1).normal(0, 1.4, 19), 30)
+    model = pyfh.FayHerriot.from_arrays(
+        y, np.ones(20), se=1.0, residual=pyfh.StudentT(3), likelihood="normal"
+    )
+    beta, delta = np.linspace(-2, 2, 41), np.linspace(0.01, 4, 200)
+    # A t is a normal whose precision is gamma. The outlier needs that far into its lower tail.
+    precision = np.geomspace(1e-9, 20, 200)
+    sd = np.sqrt(1 + delta[:, None] ** 2 / precision)
+    mass = stats.gamma.pdf(precision, 1.5, scale=1 / 1.5) * precision
+    each = (stats.norm.pdf(x - beta[:, None, None], 0, sd) @ mass for x in y)
+    weights = special.softmax(sum(map(np.log, each))).sum(axis=0)
+    mean = weights @ delta
+    fit = model.sample(seed=1)
+    assert fit.converged
+    assert fit.info["thin"] <= 2
+    assert_moments(np.sqrt(fit.arrays["delta2"]), mean, np.sqrt(weights @ (delta - mean) ** 2))
+    median = np.sqrt(model.integrate().summary().loc["delta2", "median"])
+    assert weights @ (delta < median) == pytest.approx(0.5, abs=0.05)
+
+
+def test_means_that_crowd_onto_a_ceiling_do_not_all_end_on_it():
+    rng = np.random.default_rng(1)
+    truth = 1 - rng.exponential(0.05, 40)
+    y = np.minimum(truth + rng.normal(0, 0.2, 40), 1)
+    fit = pyfh.FayHerriot.from_arrays(
+        y, np.ones(40), se=0.25, constraints=Constraints(upper=1), likelihood="normal"
+    ).sample(seed=1)
+    assert fit.converged
+    assert np.median(fit.arrays["theta"]) < 0.97

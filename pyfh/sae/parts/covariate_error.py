@@ -18,6 +18,7 @@ from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.field import Field, Parameter, Precision, Values, Variance, constant
+from pyfh.sae.core.horseshoe import FEW
 from pyfh.sae.core.part import Part
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
@@ -89,6 +90,10 @@ def _noisy(X: Array, column: int, se: Array, name: str) -> Noisy:
     others /= np.maximum(np.linalg.norm(others, axis=0), 1e-300)
     basis, singular, _ = np.linalg.svd(others, full_matrices=False)
     basis = np.ascontiguousarray(basis[:, singular > 1e-9])
+    if basis.shape[1] > (most := max(len(X) // 10, FEW + 1)):
+        # Many covariates would explain this one by chance, so their leading components stand in.
+        leading = np.linalg.svd(others[:, 1:], full_matrices=False)[0][:, : most - 1]
+        basis = np.column_stack([others[:, 0], leading])
     left = X[:, column] - basis @ (basis.T @ X[:, column])
     sd = float(np.sqrt(left @ left / max(len(X) - basis.shape[1], 1)))
     if not np.median(se) < 1.5 * sd:

@@ -9,8 +9,8 @@ cdef extern from "latent.h" nogil:
         const double *curvature
         const double *direction
         const double *own_precision
-        const double *widening
-        const double *df
+        double *per_scale2
+        double *df
         double *eta
         double *own
         double *shift
@@ -44,7 +44,6 @@ cdef class Weight:
     cdef Py_ssize_t size, totals
     # Whether any own effect differs from the one that was drawn, and whether they are t.
     cdef bint changes, heavy
-    cdef double *df
     # The sites' gradients are the first, plus the second times a weight.
     cdef const double *gradient
     cdef const double *drift

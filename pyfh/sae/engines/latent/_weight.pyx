@@ -56,15 +56,14 @@ cdef class Weight:
         self.gradient, self.drift = e.lanes(target.sites.gradient), e.lanes(target.drift.gradient)
         w.curvature = e.lanes(target.sites.curvature)
         w.eta, w.in_eta, w.scratch, w.change = e.lanes(0), e.lanes(0), e.lanes(0), e.lanes(0)
-        self.heavy, raking = target.widening is not None, target.raking
+        self.heavy, raking = target.prior.heavy, target.raking
         self.changes = self.heavy or raking is not None or self.cells.truncated
         if self.changes:
             w.own, w.shift, w.moved, w.in_own = e.lanes(0), e.lanes(0), e.lanes(0), e.lanes(0)
             w.pull, w.more_pull, w.stretch = e.lanes(0), e.lanes(0), e.lanes(1)
             w.direction = w.leverage = w.stretch_turn = e.lanes(0)
         if self.heavy:
-            w.df = self.df = e.lanes(0)
-            w.widening, w.stretch_turn = e.lanes(target.widening), e.lanes(0)
+            w.df, w.per_scale2, w.stretch_turn = e.lanes(0), e.lanes(0), e.lanes(0)
         if target.sharpened.size:
             self.sharpened, self.bends = target.sharpened, np.array(target.bends)
         self.sharpens = target.sharpened.size > 0
@@ -86,7 +85,7 @@ cdef class Weight:
         """Write the slope in x, and add the log weights to `out` unless it is NULL.
 
         The `factor` was made from these `weights`. Its last term is the sites' drift, and the last
-        row is any own effects' df.
+        two rows are the df and 1/scale² of any t.
         """
         cdef CellArrays *c = self.cells
         cdef WeightArrays *w = &self.arrays
@@ -98,7 +97,7 @@ cdef class Weight:
         if self.heavy:
             k = 4 * (factor.ends.shape[0] + factor.shapes.shape[0])
             for i in range(c.areas):
-                self.df[i] = weights[k + (i & 3)]
+                w.df[i], w.per_scale2[i] = weights[k + (i & 3)], weights[k + 4 + (i & 3)]
             w.own_precision = &factor.own[0, 0]
             self.own_rows.apply(x, w.own)
         if self.sharpens:

@@ -23,12 +23,13 @@ _MOST_SHARE = 0.99
 
 class Weights(NamedTuple):
     """By point: the weights of a system's terms, as (term, point), and the log of the constant that
-    normalises the effects' prior. ``df`` is that of the own effects, if they are t.
+    normalises the effects' prior. If the own effects are t, they have ``df`` and ``scale2``.
     """
 
     terms: Array
     log_constant: Array
     df: Array | None
+    scale2: Array
 
 
 class Prior:
@@ -98,14 +99,15 @@ class Prior:
         # A t is about as wide as a normal whose sd is larger by the factor 1 + 1/df.
         wider = 1 if df is None else (1 + 1 / df) ** 2
         variances = [wider * x.variance(values) for x in self.independent if x.variance]
+        scale2 = variances[0] / wider if df is not None else constant(values)
         terms = [*(weight for each, _ in precisions for weight in each), *variances]
         log_constant = sum((determinant / 2 for _, determinant in precisions), 0 * points[:, 0])
-        return Weights(np.array([*terms, constant(values)]), log_constant, df)
+        return Weights(np.array([*terms, constant(values)]), log_constant, df, scale2)
 
     def log_t_constant(self, df: Array) -> Array:
-        """The log of the own effects' normalising constants, over those of their stand-ins."""
+        """The log of the own effects' normalising constants, at a scale of 1."""
         ratios = [lgamma((x + 1) / 2) - lgamma(x / 2) - log(x * pi) / 2 for x in df.tolist()]
-        return self.areas * (np.array(ratios) + np.log1p(1 / df))
+        return self.areas * np.array(ratios)
 
     def log_density(self, points: Array) -> Array:
         """-inf beyond the limits."""

@@ -212,14 +212,15 @@ class Approximation:
             self.propagation.adopt(cells._replace(softness=softness, lift=lift))
         if sweep.own_squares is None:
             return 0.0
-        # A t is a normal whose precision is about (df + 1)/(df + squares) times as large.
-        df, widening = system.prior.weights(self.points).df, system.shapes[0, : cells.areas]
+        # A t is a normal whose variance is about (df·scale² + squares)/(df + 1). What an outlier
+        # adds to that does not shrink with the scale, and so goes with the weight that is 1.
+        *_, df, scale2 = system.prior.weights(self.points)
         assert df is not None
-        wider = (1 + 1 / df) ** 2
-        scale2 = sweep.own_variance[: cells.areas] / widening[:, None] / wider
-        wanted = (df + sweep.own_squares / scale2) / (df + 3 * wider)
-        before, widening[:] = widening.copy(), np.maximum(wanted.mean(axis=1), 1)
-        return float(np.abs(np.log(widening / before)).max())
+        wider, added = (1 + 1 / df) ** 2, system.shapes[-1, : cells.areas]
+        wanted = wider * (df * scale2 + sweep.own_squares) / (df + 3 * wider)
+        usual = np.mean(wider * scale2)
+        before, added[:] = usual + added, np.maximum(wanted.mean(axis=1) - usual, 0)
+        return float(np.abs(np.log((usual + added) / before)).max())
 
     def _coupled(self, sites: Sites) -> Sites:
         """With correlated sampling errors, as they are where t is linear in η."""

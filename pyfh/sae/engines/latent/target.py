@@ -43,9 +43,6 @@ class Target:
         layout = layout_of(system, drifting, approximation.points)
         self.factor, self.rows, to_x, position, self.given = layout
         self.normals, self.picked = system.size, to_x[picked]
-        self.widening = None
-        if self.prior.heavy:
-            self.widening = np.maximum(system.shapes[0], 1)
         #: The truncated areas that have an independent effect, with their softness and lift.
         cut = self.cells.cut[: self.cells.areas] & bool(self.prior.independent)
         self.sharpened = np.flatnonzero(cut)
@@ -75,10 +72,11 @@ class Target:
 
     def weights(self, points: Array) -> tuple[Array, Array]:
         """As (four points, term, lane), and all of each point's density that is not in a factor."""
-        (terms, log_constant, df), prior = self.prior.weights(points), self.prior
+        (terms, log_constant, df, scale2), prior = self.prior.weights(points), self.prior
         drift = self.drift(np.clip(points, *prior.limits))
         terms = np.insert(terms, -1 - len(prior.independent), drift, axis=0)
         log_prior = prior.log_density(points) + log_constant
         if df is not None:
-            terms, log_prior = np.vstack([terms, df]), log_prior + prior.log_t_constant(df)
+            terms = np.vstack([terms, df, 1 / scale2])
+            log_prior += prior.log_t_constant(df)
         return terms.reshape(len(terms), -1, LANES).swapaxes(0, 1).copy(), log_prior

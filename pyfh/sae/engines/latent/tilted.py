@@ -119,10 +119,9 @@ class TiltedQuadrature(LatentQuadrature):
             beta.append(sweep.beta)
         *rows, own = np.concatenate(found, axis=-1)[..., : len(points)]
         log_posterior = np.concatenate(heights)[: len(points)] + system.prior.log_density(points)
-        df = system.prior.weights(points).df
-        at = Conditionals._make([*rows, own, own])
+        *_, df, scale2 = system.prior.weights(points)
+        at = Conditionals._make([*rows, own, scale2 + 0 * own])
         if df is not None:
-            at = at._replace(scale2=own / system.shapes[0, :n, None] / (1 + 1 / df) ** 2)
             for kind, sign in ((df, 1), (None, -1)):
                 log_posterior += sign * sum(x.sum(axis=0) for *_, x in self._masses(at, kind))
         means, sds = np.concatenate(beta, axis=-1)[..., : len(points)]
