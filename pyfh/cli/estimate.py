@@ -37,7 +37,9 @@ class RecordOptions(NeighbourOptions, ConstraintOptions):
 
     file: Annotated[Path, Argument(help="The records: a row for each sampled unit.")]
     formula: Annotated[str, option('Such as "income ~ age + C(education)".', "FORMULA")]
-    area: Annotated[str, option("The column that names the area, in every file.", "COLUMN")]
+    area: Annotated[
+        str, option("The column or columns that name the area, in every file.", "COLUMNS")
+    ]
     areas: Annotated[Path | None, option("Each area's size and covariate means.", "FILE")] = None
     population: Annotated[Text, option("Its column of the areas' units.", "COLUMN")] = None
     census: Annotated[Path | None, option("Or a row for each unit.", "FILE")] = None
@@ -71,11 +73,12 @@ class RecordOptions(NeighbourOptions, ConstraintOptions):
 
     def read(self, path: Path, text: list[str], by_area: bool = False) -> "pd.DataFrame":
         """A unit is never a total, whatever it looks like; an area's row may be one."""
+        area, *within = several(self.area) or [self.area]
         return pyfh.read_table(
             path,
-            area=self.area if by_area else None,
-            text=[self.area, *text],
-            each=[self.time] if by_area and self.time else (),
+            area=area if by_area else None,
+            text=[area, *text],
+            each=[*within, *filter(None, [self.time])] if by_area else (),
             missing=self.missing or (),
             decimal=self.decimal,
             separator=self.separator,
@@ -91,7 +94,7 @@ class RecordOptions(NeighbourOptions, ConstraintOptions):
         assert self.census is not None
         covariates = variables(self.formula)
         census = self.read(self.census, [g for g in groups if not match_column(covariates, g)])
-        wanted = filter(None, [self.area, self.time, *each])
+        wanted = filter(None, [*several(self.area), self.time, *each])
         keys = [key for name in wanted if (key := match_column(census.columns, name))]
         for name in groups if keys else ():
             if census.groupby(keys)[find_column(census, name)].nunique().max() > 1:
@@ -115,6 +118,25 @@ def _matching(table: "pd.DataFrame", patterns: list[str]) -> list[str]:
     return [name for x in patterns for name in fnmatch.filter(headers, x) or [x]]
 
 
+def _name_areas(parts: list[str], tables: list["pd.DataFrame"]) -> None:
+    """Give each table a column such as "county, age", with each part spelt as in the first."""
+    import numpy as np
+
+    from pyfh.io.codes import code_text, match_codes
+    from pyfh.sae.inputs.columns import find
+
+    known = [find(tables[0], name).dropna().unique() for name in parts]
+    for table in tables:
+        texts = []
+        for name, usual in zip(parts, known, strict=True):
+            own = find(table, name)
+            places = match_codes(own, usual, f"column {name!r}")
+            texts.append(
+                own.astype(object).where(places < 0, np.asarray(usual)[places]).map(code_text)
+            )
+        table[", ".join(parts)] = texts[0].str.cat(texts[1:], ", ")
+
+
 def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch: Batches) -> None:
     """Estimate each area's mean, total, proportion, shares or poverty from a survey's records."""
     if not (model.areas or model.census):
@@ -130,19 +152,15 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     if model.census:
         frames["census"] = model.read_census([] if model.areas else groups, names(batch.each))
     table = frames["areas" if model.areas else "census"]
-    same = [
-        "area",
-        "count",
-        "statistic",
-        "weight",
-        "strata",
-        "persons",
-        "quantile",
-        "shift",
-        "time",
-    ]
+    formula, parts = model.formula, several(model.area)
+    if parts[1:]:
+        from pyfh.sae.inputs.candidates import without
+
+        _name_areas(parts, [*frames.values(), records])
+        formula = without(formula, records.columns, parts)
+    same = ["count", "statistic", "weight", "strata", "persons", "quantile", "shift", "time"]
     same += ["replicate_method", "fay_rho", "scale"]
-    arguments = {name: getattr(model, name) for name in same}
+    arguments = {name: getattr(model, name) for name in same} | {"area": ", ".join(parts)}
     arguments |= {"indicator": names(model.indicator) or None, "line": amount(model.line)}
     arguments["replicates"] = _matching(records, names(model.replicates)) or None
     arguments["nested_in"] = labels(table, model.nested_in)
@@ -153,5 +171,5 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     arguments["effects"] = model.effects_of(model.effects)
     arguments["error_correlation"] = correlations(model.error_correlation)
     arguments["constraints"] = model.constraints(table)
-    recipe = recipe_for(model.formula, arguments, table, model, how, output, model.file)
+    recipe = recipe_for(formula, arguments, table, model, how, output, model.file)
     carry_out(replace(recipe, frames=frames), records, how, output, batch, batch.scheduler)

@@ -106,3 +106,26 @@ def test_a_column_that_varies_within_areas_cannot_group_them(capsys):
     RECORDS.to_csv("census.csv", index=False)
     assert status("--census", "census.csv", "--aggregate", "corn_pixels") == 1
     assert "'corn_pixels' varies within areas" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("source", ["areas", "census"])
+def test_an_area_of_several_columns(source):
+    """The files spell the codes in two ways, and one of the columns is a covariate too."""
+    number = dict(zip(AREAS.county, range(12), strict=True))
+    frame = AREAS if source == "areas" else pd.concat([RECORDS] * 9)
+    records, frame = (
+        x.assign(k=x.county.map(number)).eval("half = k % 2") for x in (RECORDS, frame)
+    )
+    records = records.assign(code=records.k // 2).drop(columns="county")
+    frame = frame.assign(code="0" + (frame.k // 2).astype(str)).drop(columns="county")
+    records.drop(columns="k").to_csv("records.csv", index=False)
+    frame.drop(columns="k").to_csv("frame.csv", index=False)
+    given = {source: frame} | ({"population": "segments"} if source == "areas" else {})
+    line = [f"--{source}", "frame.csv", *FRAME[2:] * (source == "areas")]
+    line += ["--area", "code,half", "--formula", "corn ~ corn_pixels + half"]
+    with pytest.raises(SystemExit, match="0"):
+        main([*CALL[:2], *line, "--seed", "1", "--out", "out.csv"])
+    model = pyfh.UnitLevel("corn ~ corn_pixels + half", records, area="k", **given)
+    expected, found = model.sample(seed=1).estimates(), pd.read_csv("out.csv")
+    assert found["code, half"].tolist() == [f"0{k // 2}, {k % 2}" for k in expected.index]
+    np.testing.assert_allclose(found.estimate, expected.estimate)
