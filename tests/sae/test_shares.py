@@ -121,6 +121,12 @@ def test_a_finite_population_keeps_its_sample():
     np.testing.assert_allclose(unseen.sum(axis=-1).max(axis=0), data.N - data.n, atol=1e-9)
 
 
+def test_districts_have_an_effect_for_each_step():
+    found = model(nested_in="district", population="N").sample(seed=1)
+    assert {"tau2[unemployed]", "tau2[inactive]"} <= set(found.summary().index)
+    assert_frame_equal(found.districts(average=True), found.aggregate("district", average=True))
+
+
 def test_larger_areas_are_shares_too():
     districts = fit().by("district")
     assert_whole(districts)
@@ -288,7 +294,7 @@ def edited(row, **values):
     [
         (lambda: model(as_shares(DATA), KINDS[:2]), "Name every category"),
         (lambda: model(kinds=KINDS[:1]), "needs every category"),
-        (lambda: model(edited(3, employed=0.99)), "another number than 1, for area 01004\\."),
+        (lambda: model(edited(3, employed=0.99)), "not add up to 1 for area 01004\\."),
         (lambda: model(edited(3, employed=np.nan)), "blank and others not for area 01004"),
         (lambda: model(edited(3, employed=1.1, unemployed=-0.1, inactive=0)), "negative"),
         (lambda: model(DATA.assign(n=2 * DATA.n)), "counts must add up to size="),

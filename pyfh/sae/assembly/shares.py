@@ -140,7 +140,8 @@ def _shares(columns: Columns, given: Array, sampled: Mask, options: Options) -> 
         if wrong.any():
             columns.fail(
                 wrong,
-                f"The shares add up to {sums[wrong][0]:,.6g}, or to another number than 1,",
+                "The shares do not add up to 1",
+                f"In the first, they add up to {sums[wrong][0]:,.6g}. "
                 "Name every category, with one for the rest. Divide percentages by 100, and "
                 "estimated totals by their sum; and their standard errors likewise. A sample's "
                 "counts must add up to size=, and take no standard errors.",

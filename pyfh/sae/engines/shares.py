@@ -16,7 +16,7 @@ from pyfh._schedule import Schedule
 from pyfh.errors import listing
 from pyfh.posterior import Array, column_blocks
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.part import Likelihood, Variable
+from pyfh.sae.core.part import Effect, Likelihood, Variable
 from pyfh.sae.engines import choice
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.inputs.panel import Stacked
@@ -43,6 +43,10 @@ class Shares(Spec):
     @property
     def likelihood(self) -> Likelihood | None:
         return next(iter(self.steps.values())).likelihood
+
+    @property
+    def effects(self) -> list[Effect]:
+        return next(iter(self.steps.values())).effects
 
     @cached_property
     def variables(self) -> list[Variable]:
