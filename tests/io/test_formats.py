@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import zipfile
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -19,9 +20,18 @@ from pyfh.io import cells
 from pyfh.io.numbers import NumberReader
 from tests.io.test_reading import CLEAN, FILES, TABLE
 
+WARNINGS = {
+    "p04": "above the header",
+    "p05": "above the header",
+    "p13": "as the nation or a state",
+    "p14": "is read as cp1250",
+}
+
 
 def case(prefix, **options):
-    with collected_warnings():
+    """Any other warning is an error."""
+    expected = None if {"encoding", "keep_totals"} & set(options) else WARNINGS.get(prefix)
+    with pytest.warns(PyfhWarning, match=expected) if expected else nullcontext():
         return read_table(next(FILES.glob(f"{prefix}_*")), **options)
 
 

@@ -148,13 +148,12 @@ def test_groups_of_means_are_averages():
         pyfh.FayHerriot("share ~ 1", data, **options).sample(seed=1).by("state")
 
 
-@pytest.mark.filterwarnings("ignore::pyfh.errors.ConvergenceWarning")
 @pytest.mark.parametrize("by", ["state", None])
 def test_groups_keep_times_and_responses_apart(by, tmp_path):
     from tests.sae.panels import panel, responses
 
     for model in (panel(), responses()):
-        fit = model.sample(40, seed=1)
+        fit = model.sample(seed=1)
         fit.by(by).save(tmp_path / "fit.pyfh")
         found = pyfh.load(tmp_path / "fit.pyfh").estimates()
         np.testing.assert_allclose(found.iloc[:, 2:], fit.aggregate(by))

@@ -2,10 +2,7 @@ import numpy as np
 import pytest
 
 import pyfh
-from tests.sae.common import QUIET
 from tests.sae.panels import TABLE, panel, responses
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
 
 
 def fit(response="y", se="se", data=TABLE, seed=1, **options):
@@ -65,7 +62,8 @@ def test_responses_are_arguments_and_times_stay():
 
 
 def test_an_unconverged_source_is_not_published():
-    short = panel().sample(20, seed=1)
+    with pytest.warns(pyfh.ConvergenceWarning):
+        short = panel().sample(20, seed=1)
     derived = pyfh.derive(np.sqrt, short)
     assert not derived.converged
     assert not derived.publish()["publish"].any()

@@ -16,7 +16,7 @@ from pyfh import Constraints, _random
 from pyfh._screen import screen
 from pyfh.sae.engines.draws import Draws, screening_thin
 from pyfh.sae.fit.sampled import Fit
-from tests.sae.common import QUIET, TOTAL, case, illinois, read
+from tests.sae.common import TOTAL, case, illinois, read
 
 MODELS = {
     "exact": {},
@@ -64,7 +64,6 @@ def test_display(fit):
     assert fit.plot_density(["C001"]).axes[0].lines
 
 
-@pytest.mark.filterwarnings(QUIET)
 @pytest.mark.parametrize("name", MODELS)
 def test_draws_depend_on_the_seed_alone(name):
     model = illinois(**MODELS[name])
@@ -105,11 +104,11 @@ def test_the_chains_screen_their_areas_as_they_run(draws):
     np.testing.assert_array_equal(found.screened, expected)
 
 
-@pytest.mark.filterwarnings(QUIET)
 def test_a_chain_runs_burn_plus_draws_times_thin():
     model = illinois()
-    every = model.sample(60, 1, 1, method="gibbs", burn=0, thin=1).arrays["theta"]
-    some = model.sample(10, 1, 1, method="gibbs", burn=20, thin=4).arrays["theta"]
+    with pytest.warns(pyfh.ConvergenceWarning):
+        every = model.sample(60, 1, 1, method="gibbs", burn=0, thin=1).arrays["theta"]
+        some = model.sample(10, 1, 1, method="gibbs", burn=20, thin=4).arrays["theta"]
     np.testing.assert_array_equal(some, every[:, 23::4])
 
 
