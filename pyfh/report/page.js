@@ -10,11 +10,11 @@ for (const block of document.querySelectorAll(".table")) {
   const more = block.querySelector(".more"), status = block.querySelector("[role=status]");
   const rows = [...body.rows].map((row) => ({ row }));
   const show = (limit) => {
-    const wanted = folded(search?.value.trim() ?? "");
+    const wanted = folded(search?.value ?? "").match(/\S+/g) ?? [];
     let found = 0;
     for (const entry of rows) {
       const { row } = entry;
-      row.hidden = (wanted && !(entry.words ??= folded(words(row).join(" "))).includes(wanted))
+      row.hidden = wanted.some((word) => !(entry.words ??= folded(words(row).join(" "))).includes(word))
         || (flagged?.checked && !row.matches(".withheld, .outlier"));
       row.classList.toggle("later", !row.hidden && ++found > limit);
     }

@@ -89,9 +89,9 @@ def test_a_table_is_paged_sorted_and_searched(opened):
     search.send_keys("dona")
     assert shown(block).Name.tolist() == ["Doña Ana"]
     assert not find(block, ".more")[0].is_displayed()
-    search.send_keys("\b" * 4, "county 1")
+    search.send_keys("\b" * 4, "12 county")
     flagged.click()
-    expected = table.index[~table.publish & table.index.str.startswith("County 1")]
+    expected = table.index[~table.publish & table.index.str.contains("12")]
     assert sorted(shown(block).Name) == sorted(expected) != []
 
 
