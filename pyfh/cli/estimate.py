@@ -3,7 +3,7 @@
 import fnmatch
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import pyfh
 from pyfh.cli.fit import BatchOptions, FitOptions, OutputOptions, carry_out, check, recipe_for
@@ -127,7 +127,7 @@ def _name_areas(parts: list[str], tables: list["pd.DataFrame"]) -> None:
 
     known = [find(tables[0], name).dropna().unique() for name in parts]
     for table in tables:
-        texts = []
+        texts: list[Any] = []
         for name, usual in zip(parts, known, strict=True):
             own = find(table, name)
             places = match_codes(own, usual, f"column {name!r}")

@@ -9,6 +9,7 @@ import pytest
 import pyfh
 from pyfh.cli import main
 from tests.sae.farms import LIMITS, OPTIONS, table
+from tests.sae.test_batch import local_cluster
 
 PROGRAMME = """
 seed = 1
@@ -97,14 +98,7 @@ def workbook(folder):
 
 
 def test_a_dask_cluster_makes_the_same_release():
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    ) as cluster:
+    with local_cluster() as cluster:
         assert status(f"run crops.toml --out there --cluster {cluster.scheduler_address}") == 0
         assert cluster.scheduler.n_tasks > 0
     assert status("run crops.toml --jobs 1") == 0

@@ -51,15 +51,18 @@ def test_results_do_not_depend_on_order_company_or_workers(expected):
     assert found.index.get_level_values("county")[: len(first)].tolist() == first
 
 
-def test_on_a_dask_cluster(expected, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
+def local_cluster():
+    return pytest.importorskip("distributed").LocalCluster(
         n_workers=1,
         threads_per_worker=2,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-    ) as cluster:
+    )
+
+
+def test_on_a_dask_cluster(expected, tmp_path):
+    with local_cluster() as cluster:
         batch = run(cluster=cluster.scheduler_address, save=tmp_path)
         assert cluster.scheduler.n_tasks > 0
     assert_frame_equal(batch.estimates(), expected, check_exact=True)
