@@ -314,3 +314,17 @@ def edited(row, **values):
 def test_what_makes_no_shares_is_refused(call, message):
     with pytest.raises(pyfh.InputError, match=message):
         call()
+
+
+def test_an_area_of_two_people_is_withheld_and_protected():
+    data = DATA.copy()
+    data.loc[6, [*KINDS, "n", "N"]] = 1, 1, 0, 2, 2
+    found = model(data, population="N").sample(seed=1)
+    blank = found.publish().estimate.isna()
+    assert blank[blank].index.unique("area").tolist() == [NAMES[6]] and blank.sum() == 3
+    out = pyfh.release({"share": found}, ["district"], max_cv=np.inf).tables["area"]
+    assert set(out.reason.xs(NAMES[6], level="area")) == {"fewer than three units"}
+    others = out[out.reason == "protects another row"]
+    assert set(others.district) == {1} and set(others.index.get_level_values("response")) == {
+        *KINDS
+    }

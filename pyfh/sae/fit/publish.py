@@ -10,6 +10,7 @@ from pyfh.posterior import Array
 from pyfh.sae.fit.disclosure import certain
 from pyfh.sae.fit.rounding import Unit, ceil, floor, tidy, units_of
 from pyfh.sae.inputs.columns import Columns, Mask
+from pyfh.sae.inputs.panel import rows_of
 from pyfh.sae.region.constraints import Totals
 
 MAX_CV = 30.0
@@ -52,7 +53,8 @@ def shielded(
     weights = np.max([totals.weights for totals in known], axis=0)
     values = table["estimate"].to_numpy()
     empty = (weights == 0) | (certain(table) & (values == 0) & ~confidential)
-    figures = Figures(weights * values, weights * units, empty, known)
+    count = len(values) // len(rows_of(columns).labels)
+    figures = Figures(weights * values, weights * units, empty, known, count)
     withheld, exposed = complemented(
         confidential, csr_array((0, len(values))), [figures], confidential
     )

@@ -101,19 +101,19 @@ class _Table:
     def members(self, row: int | np.integer) -> Codes:
         return self.rows.indices[self.rows.indptr[row] : self.rows.indptr[row + 1]]
 
+    def wholes(self, areas: Codes) -> Codes:
+        """With the other shares of the same areas, against which alone a share can move."""
+        if (count := self.figures.categories) < 2:
+            return areas
+        return np.add.outer(count * np.unique(areas // count), range(count)).ravel()
+
     def protect(self, cell: int | np.integer, withheld: Mask) -> bool:
         """Add to ``withheld`` what this cell needs. False if the known totals leave no way."""
         own, shown = self.members(cell), np.r_[~withheld, np.ones(len(self.values) - self.cells)]
         # A small program is much the quicker, so the smallest published sum is searched first.
         around = np.flatnonzero(shown * self.columns[:, own].sum(axis=1) == len(own))
-        scopes = [
-            *map(self.members, around),
-            np.flatnonzero(self.block_of == self.block_of[own[0]]),
-        ]
-        if count := self.figures.categories:  # One share can move only against another.
-            scopes = [
-                np.add.outer(count * np.unique(x // count), range(count)).ravel() for x in scopes
-            ]
+        block = np.flatnonzero(self.block_of == self.block_of[own[0]])
+        scopes = [*map(self.wholes, map(self.members, around)), block]
         scopes = sorted({np.sort(x).tobytes(): x for x in scopes}.values(), key=len)
         signs = (1, -1) if self.share[cell] == PROTECTION else (-1, 1)
         self.safe[cell] = True
@@ -157,7 +157,8 @@ class _Table:
         fall = (
             rise.copy() if self.signed else np.minimum(rise, self.values[block] / self.needed[cell])
         )
-        fall[: len(areas)][self.confidential[areas] & ~np.isin(areas, self.members(cell))] = 0
+        own = self.wholes(self.members(cell))
+        fall[: len(areas)][self.confidential[areas] & ~np.isin(areas, own)] = 0
         low, high, side = np.zeros((2, len(block))), np.array([rise, fall]), int(sign < 0)
         if high[side, place] < 1:
             return False
