@@ -1,4 +1,7 @@
-"""Draw docs/pictures/NAME.png by running the examples of docs/NAME.md, which save that file."""
+"""Draw docs/pictures/NAME.png by running the examples of docs/NAME.md, which save that file.
+
+The page on R needs the R package to be installed. Give pages' names to draw only those.
+"""
 
 import contextlib
 import re
@@ -20,8 +23,8 @@ def draw(page):
             exec(code, names)
         elif language == "toml":
             Path(code.split()[1]).write_text(code)
-        elif language == "r":
-            subprocess.run(["Rscript", "-e", f"png('{picture}', 700, 450)\n{code}"], check=True)
+        elif language == "r" and "install" not in code:
+            subprocess.run(["Rscript", "-e", f"png('{picture}', 800, 560)\n{code}"], check=True)
         elif code.startswith("pyfh"):
             subprocess.run([sys.executable, "-m", *shlex.split(code)], check=True)
         if picture.exists():

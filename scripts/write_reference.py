@@ -26,7 +26,7 @@ MEMBERS = {
     "FayHerriot": "from_arrays sample integrate eblup conflict areas data arguments",
     "UnitLevel": "eblup",
     "Fit": "estimates summary draws converged acceptance_rate benchmark aggregate districts change "
-    "by ranks difference thinned probability_above "
+    "by ranks difference thinned probability_above covariates to_geodataframe "
     "check plot plot_map plot_trace plot_density report publish save",
     "Checks": "ok table",
     "Batch": "ok estimates summary aggregates changes combined write problems",

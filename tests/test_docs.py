@@ -79,8 +79,10 @@ def poverty(names, fits):
 
 def prevalence(names, fits):
     truth = by_district(names["census"], names["census"]["true_smokes"])
-    for fit in fits[:2]:
-        assert_near(fit.estimates(), truth)
+    for name in "fit", "from_table":
+        assert_near(names[name].estimates(), truth)
+    for status, table in names["shares"].estimates().groupby("response"):
+        assert_near(table, by_district(names["census"], names["census"]["true_status"] == status))
 
 
 def margins(names, fits):
