@@ -63,7 +63,10 @@ cdef class Density:
         self.size = len(lower)
         self.compiled = isinstance(source, LowLevelCallable)
         if self.compiled:
-            if source.signature.replace("const ", "") != SIGNATURE:
+            signature = source.signature.replace("const ", "")
+            if sizeof(long) == sizeof(int):  # As on Windows, where ctypes calls an int a long.
+                signature = signature.replace("(long,", "(int,")
+            if signature != SIGNATURE:
                 raise InputError(
                     f"A compiled density must have the signature {SIGNATURE!r}, "
                     f"not {source.signature!r}."
