@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from time import perf_counter
 
+import matplotlib
 import pandas as pd
 
 import pyfh
@@ -103,5 +104,6 @@ def nation(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    matplotlib.use("Agg")  # The map goes to a file, so no window is needed.
     california()
     nation(Path(sys.argv[1] if len(sys.argv) > 1 else "build/demo"))
