@@ -183,3 +183,26 @@ def test_means_that_crowd_onto_a_ceiling_do_not_all_end_on_it():
     ).sample(seed=1)
     assert fit.converged
     assert np.median(fit.arrays["theta"]) < 0.97
+
+
+def test_integrate_gives_small_populations_the_limits_of_a_long_chain():
+    rng = np.random.default_rng(1)
+    x, population = rng.normal(size=60), np.geomspace(4, 300, 60).round()
+    model = pyfh.FayHerriot.from_arrays(
+        rng.binomial(3, special.expit(2 * x)) / 3, np.column_stack([np.ones(60), x]), size=3,
+        population=population, statistic="proportion",
+    )  # fmt: skip
+    ours, theirs = model.integrate().estimates(), model.sample(10_000, seed=1).estimates()
+    gaps = (ours - theirs)[["ci_low", "ci_high"]].abs()
+    assert (gaps[:30] < 1e-9).mean(axis=None) > 0.85
+    assert gaps.le(1.01 / population + 0.15 * theirs.sd, axis=0).all(axis=None)
+
+
+def test_integrate_follows_the_tails_to_where_an_outlier_puts_them():
+    data = pyfh.datasets.illinois()
+    data.loc[3, "acres"] += 60 * data.se[3]
+    model = pyfh.FayHerriot(
+        "acres ~ corn", data, se="se", residual=pyfh.StudentT(), likelihood="normal"
+    )
+    ours, theirs = model.integrate().summary(), model.sample(4000, seed=1).summary()
+    assert ((ours["median"] - theirs["median"]).abs() < 0.15 * theirs.sd).all()

@@ -94,3 +94,14 @@ class Residuals(Part):
 
     def fields(self, scaled: Scaled) -> list[Field]:
         return [independent("own", np.arange(len(scaled.y)), itemgetter("residual2"))]
+
+    def straightened(self, coordinates: Values, back: bool) -> Values:
+        """The data tell the sum of this variance and the next most local one, but not their ratio."""
+        if not (name := next((x for x in ("time2", "delta2") if x in coordinates), None)):
+            return coordinates
+        other, own = coordinates[name], coordinates["residual2"]
+        if back:
+            other, own = other - np.logaddexp(0, own), other - np.logaddexp(0, -own)
+        else:
+            other, own = np.logaddexp(other, own), own - other
+        return {**coordinates, name: other, "residual2": own}

@@ -108,7 +108,7 @@ class Hamiltonian(Sampler):
         points = np.clip(approximation.points, *approximation.system.prior.limits)
         seeds = self.schedule.seeds.spawn(-(-self.schedule.chains // LANES))
         self.groups = [Group(target, points, seed) for seed in seeds]
-        self._approximation, self._proposal = approximation, proposal
+        self._approximation, self.proposal = approximation, proposal
 
     @property
     def most_thin(self) -> int:
@@ -125,7 +125,7 @@ class Hamiltonian(Sampler):
             for group in self.groups:
                 group.chains.accepted[:] = 0
                 for _ in range(iterations // length):
-                    seen.append(group.run(self._proposal, length, 1, 1, self.steps))
+                    seen.append(group.run(self.proposal, length, 1, 1, self.steps))
                     if root is not None:
                         group.walk(root)
         landed, moved = np.mean([x.chains.accepted for x in self.groups], axis=0) / iterations
@@ -138,14 +138,14 @@ class Hamiltonian(Sampler):
         """The last draws have seen more of the parameters' tails than the warm-up did."""
         seen = self._visited[:, :: 1 + self._visited.shape[1] // 500]
         seen = seen.reshape(-1, seen.shape[-1])
-        fitted = self._proposal.fitted(seen, np.ones(len(seen)), len(seen) / 3, 1.15)
+        fitted = self.proposal.fitted(seen, np.ones(len(seen)), len(seen) / 3, 1.15)
         with suppress(SamplingError):
-            self._start(self._approximation, fitted.joined(self._proposal, 0.1))
+            self._start(self._approximation, fitted.joined(self.proposal, 0.1))
         self._tune(20)
         self._choose_moves(self._tune(100)[1])
 
     def _warm_up(self) -> None:
-        first, curvature = self._proposal, self._approximation.peak.curvature
+        first, curvature = self.proposal, self._approximation.peak.curvature
         root: Any = None
         for _ in range(2):
             self._tune(10)
@@ -157,7 +157,7 @@ class Hamiltonian(Sampler):
             if root is not None or landed > _ENOUGH / 2:
                 seen = seen[len(seen) // 5 :]
                 fitted = first.fitted(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
-                self._proposal = fitted.joined(first, 0.1)
+                self.proposal = fitted.joined(first, 0.1)
                 found = Peak(seen.mean(axis=0), np.nan, np.linalg.inv(spread).astype(float))
                 gap = found.point - self._approximation.peak.point
                 if gap @ found.curvature @ gap > _ASTRAY**2:
@@ -199,7 +199,7 @@ class Hamiltonian(Sampler):
                 span = slice(first, min(first + block, draws))
                 out = theta[lanes, span], picked[lanes, span]
                 path = self.groups[group].run(
-                    self._proposal, span.stop - first, thin, self.moves, self.steps, out
+                    self.proposal, span.stop - first, thin, self.moves, self.steps, out
                 )
                 points[lanes, span] = path.swapaxes(0, 1)
 
@@ -210,3 +210,11 @@ class Hamiltonian(Sampler):
         theta *= spec.scaled.unit
         theta += spec.scaled.offset
         return np.clip(theta, *spec.bounds, out=theta), self.recorder.named(points[:chains], picked)
+
+
+def parameter_draws(spec: Spec) -> Array:
+    """Enough to integrate over, and always the same. No area is kept."""
+    chains = Hamiltonian(spec, Schedule.checked(1000, LANES, 0, None, None, 1, False))
+    thin = int(np.clip(3e5 / chains.work, 1, 8))
+    path = chains.groups[0].run(chains.proposal, 400, thin, max(chains.moves, 1), chains.steps)
+    return path.reshape(-1, path.shape[-1])

@@ -78,7 +78,7 @@ class Prior:
     def straightened(self, points: Array, back: bool = False) -> Array:
         """In coordinates in which the likelihood has no curved ridge, or ``back`` from those."""
         columns: Values = dict(zip(self.units, points.T, strict=True))
-        for part in self.parts:
+        for part in self.parts[:: 1 if back else -1]:
             columns = part.straightened(columns, back)
         return np.array([*columns.values()]).T
 

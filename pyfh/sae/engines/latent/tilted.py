@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincinv, gammaln, log_ndtr, logsumexp, ndtr, ndtri
 
+from pyfh.mcmc.mixture import normalised
 from pyfh.posterior import Array, column_blocks, shortest, tail_probabilities
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.sparse import LANES, in_fours
 from pyfh.sae.engines.latent._cells import Evaluator
+from pyfh.sae.engines.latent.hamiltonian import parameter_draws
 from pyfh.sae.engines.latent.propagation import (
     Sweep,
     approximation_of,
@@ -30,8 +32,13 @@ from pyfh.sae.tails import require_proper
 _SETTLED, _MOST_SWEEPS = 0.01, 12
 # The work to spend on the parameters' density, which is only an approximation here.
 _WORK = 3e7
+# A correction that leaves less than this much of the parameters' posterior in place is too large to
+# interpolate, as with a far outlier or very few events. Chains then draw the parameters.
+_LEAST_OVERLAP = 0.7
 # A grid is even within about this many sds of the mean, and then spreads out to this many.
 _EVEN, _REACH = 1.0, 16.0
+# Beyond this many units, one more moves a limit by a small part of an sd.
+_FEW = 40
 
 
 class Conditionals(NamedTuple):
@@ -73,7 +80,11 @@ class TiltedQuadrature(LatentQuadrature):
         points, log_odds = even_points(marginal, _WORK)
         whiten = np.linalg.cholesky(marginal.peak.curvature + 0.1 * np.eye(size))
         correction = _interpolated(design @ whiten, gaps, points @ whiten)
-        log_weights = marginal.capped(points) + correction - log_odds
+        rough = marginal.capped(points) - log_odds
+        log_weights = rough + correction
+        if np.minimum(normalised(rough), normalised(log_weights)).sum() < _LEAST_OVERLAP:
+            points = parameter_draws(spec)
+            log_weights = np.zeros(len(points))
         super().__init__(spec, points, log_weights, 10 if large else 35)
 
         _, self._at, self._df, self._beta = self._propagate(self.nodes)
@@ -193,7 +204,10 @@ class TiltedQuadrature(LatentQuadrature):
             noise = _noise(areas, mean, variance)
             stretch = np.sqrt(1 + noise / np.maximum(variance, 1e-300))
             limits, variance = limits[0] + stretch * (limits - limits[0]), variance + noise
-        limits = np.clip(areas.to_user(limits), region.lower, region.upper)
+        areas.to_user(limits)
+        if areas.finite and areas.noise is None:
+            _count_few(areas, values, mass, shares, limits)
+        limits = np.clip(limits, region.lower, region.upper)
         if spec.linked:
             limits[1:3] = shortest(limits[1:], np.array([region.lower, region.upper]))
         table = np.array([mean, np.sqrt(variance), *limits[:3]])
@@ -249,6 +263,28 @@ def _noise(areas: Areas, mean: Array, variance: Array) -> Array:
     above = mean - areas.seen
     binomial = np.maximum(above * (areas.unseen - above) - variance, 0)
     return binomial / np.maximum(np.round(areas.units_left), 1)
+
+
+def _count_few(areas: Areas, values: Array, mass: Array, shares: list[float], out: Array) -> None:
+    """Replace the quantiles of proportions at which few unseen units have the trait, or lack it.
+
+    Such a quantile is a count, which is often 0. It is found by summing binomials over the grid.
+    """
+    assert areas.units_left is not None
+    left, unseen = np.maximum(np.round(areas.units_left), 1), np.maximum(areas.unseen, 1e-300)
+    chance = np.clip((values - areas.seen[:, None]) / unseen[:, None], 1e-12, 1 - 1e-12)
+    counts, levels = (out - areas.seen) / unseen * left, np.array(shares)[:, None]
+    for lacking in (False, True):
+        rows = np.flatnonzero((left - counts if lacking else counts).min(axis=0) < _FEW / 2)
+        p, n, weights = np.abs(lacking - chance[rows]), left[rows], mass[rows]
+        terms, odds = weights * (1 - p) ** n[:, None], p / (1 - p)
+        below, found = np.zeros(len(rows)), np.zeros((len(shares), len(rows)))
+        for k in range(_FEW):
+            below += terms.sum(axis=1)
+            found += (below < np.abs(lacking - levels)) & (k < n)
+            terms *= odds * (np.maximum(n - k, 0) / (k + 1))[:, None]
+        exact = areas.seen[rows] + areas.unseen[rows] * np.abs(lacking - found / n)
+        out[:, rows] = np.where(found < _FEW, exact, out[:, rows])
 
 
 def _raked(spec: Spec, mean: Array, variance: Array) -> Array:
