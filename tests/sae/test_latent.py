@@ -205,4 +205,7 @@ def test_integrate_follows_the_tails_to_where_an_outlier_puts_them():
         "acres ~ corn", data, se="se", residual=pyfh.StudentT(), likelihood="normal"
     )
     ours, theirs = model.integrate().summary(), model.sample(4000, seed=1).summary()
-    assert ((ours["median"] - theirs["median"]).abs() < 0.15 * theirs.sd).all()
+    gaps = (ours["median"] - theirs["median"]).abs() / theirs.sd
+    # These are the figures of docs/methods.md.
+    assert gaps[["delta2", "df"]].max() < 0.1
+    assert gaps.max() < 0.3

@@ -96,7 +96,7 @@ class Residuals(Part):
         return [independent("own", np.arange(len(scaled.y)), itemgetter("residual2"))]
 
     def straightened(self, coordinates: Values, back: bool) -> Values:
-        """The data tell the sum of this variance and the next most local one, but not their ratio."""
+        """The data tell the sum of this variance and the next most local, but not their ratio."""
         if not (name := next((x for x in ("time2", "delta2") if x in coordinates), None)):
             return coordinates
         other, own = coordinates[name], coordinates["residual2"]
