@@ -103,8 +103,10 @@ def test_weighted_indicators_equal_those_of_the_people(parts):
     rng = np.random.default_rng(1)
     y, persons = rng.lognormal(size=(parts, 2, 300)), rng.integers(1, 5, (parts, 300))
     tally = Tally([Indicator(x, 0.3) for x in (*FOUR, "mean", "quantile", np.median)])
-    for some, weight in zip(y, persons, strict=True):
-        tally.add(some, weight.astype(float), 0.7)
+    for some, weight in zip(y, persons.astype(float), strict=True):
+        # The incomes of the first few are known, and so the same in every census.
+        tally.add(some[1:, :30], weight[:30], 0.7)
+        tally.add(some[:, 30:], weight[30:], 0.7)
     people = np.repeat(y[:, 1].ravel(), persons.ravel())
     gaps = np.maximum(1 - people / 0.7, 0)
     found = np.array(tally.values())[:, 1]

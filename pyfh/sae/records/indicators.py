@@ -58,15 +58,12 @@ class Indicator:
         return gaps if self.kind == "gap" else np.square(gaps, out=gaps)
 
     def of_sorted(self, y: Array, weight: Array) -> Array:
-        """For each row of increasing incomes. ``weight`` is in people, and may have one row."""
+        """For each row of increasing incomes. ``weight`` is in people, and may have one row.
+
+        A Gini coefficient is not found here: see `Tally`.
+        """
         ends, rows = weight.cumsum(axis=1), np.arange(len(y))
         total = ends[:, -1:]
-        if self.kind == "gini":
-            shares = y * weight
-            amounts = shares.sum(axis=1) * total[:, 0]
-            gaps = 2 * np.vecdot(shares, ends) - np.vecdot(shares, weight) - amounts
-            # Where nobody has anything, all are equal.
-            return np.divide(gaps, amounts, out=np.zeros(len(y)), where=amounts != 0)
         if callable(self.kind):
             if np.ptp(weight) > 0:
                 even = (np.arange(y.shape[1]) + 0.5) / y.shape[1] * total[0]

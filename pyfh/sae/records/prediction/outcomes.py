@@ -1,20 +1,38 @@
 """Draws of any unit's outcome from a `Layer`, in each simulated census."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Codes
 from pyfh.sae.records.prediction.layer import Layer
-from pyfh.sae.records.prediction.spread import QUANTILES, Places, quantiles
+from pyfh.sae.records.prediction.spread import QUANTILES, UNCHECKED, Places, quantiles
 from pyfh.sae.records.prediction.units import evenly
 
 # As many records stand for a larger sample, when the latent scale is matched to the response's.
 _MATCHED = 8000
 # The latent scale is looked up in this many steps.
 _STEPS = 2048
+# So many units are enough for NumPy's overhead not to count.
+_TOGETHER = 2000
 # The multiples of their roots are unrelated to each other.
 _PRIMES = [n for n in range(2, 100) if all(n % k for k in range(2, n))]
+
+
+class Terms(NamedTuple):
+    """What no census changes of some units, which lie along the last axis.
+
+    ``loadings`` are on β's errors, on 1, on the area's slopes, and on θ. A unit's errors have this
+    ``sd``, and begin at ``start`` in their table.
+    """
+
+    loadings: NDArray[np.float32]
+    sd: NDArray[np.float32]
+    start: Codes
 
 
 class Outcomes:
@@ -70,7 +88,12 @@ class Outcomes:
         errors = layer.spread.places(None, counts, len(self._beta), self._turn, rng)
         if self._clusters is not None and sample.cluster is not None:
             clusters = self._clusters[sample.cluster[used]].T
-        latent = self._latent(sample.X[used], sample.area[used], clusters, errors)
+        area, terms = sample.area[used], self._terms(sample.X[used], sample.area[used])
+        latent = self._noise(terms, clusters, errors) * self._factors[area].T
+        shared, own = np.split(terms.loadings, [self._beta.shape[1]])
+        latent += self._beta @ shared
+        for effects, loading in zip(self._effects, own, strict=True):
+            latent += effects[area].T * loading
         low, high, count = latent.min(axis=1), latent.max(axis=1), len(latent)
         self._step = ((high - low) / (_STEPS - 4))[:, None]
         # A random origin, so that the steps round no threshold the same way every time.
@@ -97,33 +120,41 @@ class Outcomes:
         places += np.arange(0, len(places) * _STEPS, _STEPS)[:, None]
         return places
 
-    def _latent(
-        self, X: Array, area: Codes, clusters: NDArray[np.float32] | None, errors: Places
-    ) -> Array:
-        """``area`` has each unit's, or one for them all. ``errors`` are their places."""
+    def _terms(self, X: Array, area: Codes) -> Terms:
         layer = self._layer
         features = layer.basis.of(X, area) - layer.means[area]
         gaps = features @ layer.beta
         usual = gaps + (layer.centres[area] + layer.effects[area])
-        sd = layer.spread.sd(X, area, usual, gaps)
-        latent = self._errors.take(errors + QUANTILES * layer.spread.edges.searchsorted(usual))
+        rows = [(features @ layer.root).T, gaps, *layer.slopes(gaps, area), np.ones(len(gaps))]
+        sd = layer.spread.sd(X, area, usual, gaps).astype(np.float32)
+        start = QUANTILES * layer.spread.edges.searchsorted(usual)
+        return Terms(np.vstack(rows, dtype=np.float32), sd, start)
+
+    def by_area(self, X: Array, area: Codes) -> Iterator[Terms]:
+        """For units that are sorted by area. Small areas' are worked out together."""
+        edges = np.flatnonzero(np.diff(area, prepend=-1, append=-1))
+        first = last = 0
+        for start, end in pairwise(edges):
+            if end > last:
+                first, last = start, max(end, start + _TOGETHER)
+                terms = self._terms(X[first:last], area[first:last])
+            yield Terms(*(x[..., start - first : end - first] for x in terms))
+
+    def _noise(self, terms: Terms, clusters: NDArray[np.float32] | None, errors: Places) -> Array:
+        """Without the area's factor. ``errors`` are their places."""
+        noise = self._errors.take(errors + terms.start, mode=UNCHECKED)
         if clusters is not None:
-            latent += clusters
-        latent *= sd.astype(np.float32)
-        latent *= self._factors[area].T
-        shared = np.column_stack([features @ layer.root, gaps]).T
-        loadings = np.array([*layer.slopes(gaps, area), np.ones(len(gaps))], np.float32)
-        if len(area) == 1:
-            coefficients = np.hstack([self._beta, self._effects[:, area[0]].T])
-            latent += coefficients @ np.vstack([shared, loadings], dtype=np.float32)
-            return latent
-        latent += self._beta @ shared.astype(np.float32)
-        for effects, loading in zip(self._effects, loadings, strict=True):
-            latent += effects[area].T * loading
-        return latent
+            noise += clusters
+        noise *= terms.sd
+        return noise
 
     def of(
-        self, X: Array, area: int, cluster: Codes | None, counts: Array, rng: np.random.Generator
+        self,
+        terms: Terms,
+        area: int,
+        cluster: Codes | None,
+        counts: Array,
+        rng: np.random.Generator,
     ) -> Array:
         """As (census, unit), for units of one area. Clusters that have no record are negative."""
         clusters = None
@@ -137,7 +168,9 @@ class Outcomes:
             clusters = effects.T[:, place]
         layer = self._layer
         errors = layer.spread.places(area, counts, len(self._beta), self._turn, rng)
-        latent = self._latent(X, np.array([area]), clusters, errors)
+        latent = self._noise(terms, clusters, errors)
+        latent *= self._factors[area, :, None]
+        latent += np.hstack([self._beta, self._effects[:, area].T]) @ terms.loadings
         if self._layer.kind == "log":
             return np.exp(latent, dtype=float) - self._layer.shift
-        return self._values.take(self._places(latent))
+        return self._values.take(self._places(latent), mode=UNCHECKED)

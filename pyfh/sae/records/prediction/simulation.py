@@ -257,19 +257,21 @@ class Prediction:
             for tally, y in zip(tallies[g], self.ys[:, None, seen[own]], strict=True):
                 tally.add(y, self._own_persons[seen[own]], self._own_line[seen[own]])
 
-        found = np.empty((thetas[0].shape[1], groups, len(self.names)))
+        found = np.empty((groups, len(self.names), thetas[0].shape[1]))
         last = np.full(groups, -1)
         np.maximum.at(last, units.group, units.area)
 
         def finish(g: int) -> None:
             for k, values in enumerate(x for tally in tallies.pop(g) for x in tally.values()):
-                found[:, g, k] = values
+                found[g, k] = values
 
+        terms = [x.by_area(units.X, units.area) for x in layers]
         for area, own in _members(units.area).items():
             rng = np.random.default_rng([seed, 1, area])
             rows, count = units.row[own], units.stands_for[own]
             cluster = self._clusters_of(rows, count.sum(), rng)
-            ys = self._responses([x.of(units.X[own], area, cluster, count, rng) for x in layers])
+            pairs = zip(layers, map(next, terms), strict=True)
+            ys = self._responses([x.of(t, area, cluster, count, rng) for x, t in pairs])
             people, line = count * self._persons[rows], self._line[rows]
             for g, part in _members(units.group[own]).items():
                 for tally, y in zip(tallies[g], ys, strict=True):
@@ -278,6 +280,7 @@ class Prediction:
                     finish(g)
         for g in list(tallies):
             finish(g)
+        found = np.ascontiguousarray(found.transpose(2, 0, 1))
         kinds = [x.kind for x in request.indicators]
         if "gini" in kinds and [x.kind for x in self.layers] == ["scores"]:
             found[..., kinds.index("gini")] *= self._gini_factors(layers[0], group)

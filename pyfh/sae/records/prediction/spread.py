@@ -1,7 +1,7 @@
 """How the records scatter about their predictions: the errors' shape, and their sd."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ from pyfh.sae.records.sample import Sample
 
 #: An error is looked up by a random 16-bit number, among this many quantiles.
 QUANTILES = 2**16
+#: For places that are known to be in a table, this mode of `take` is twice as fast.
+UNCHECKED: Final = "wrap"
 Places = NDArray[np.uint16]
 _CHANCES = (np.arange(QUANTILES) + 0.5) / QUANTILES
 _KNOTS = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9])
@@ -65,13 +67,19 @@ def _likeness(sample: Sample, errors: Array, ranks: Array, weight: Array) -> flo
     return float(min(sd * (z + np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))), 1))
 
 
+def _uniform(rng: np.random.Generator, rows: int, columns: int) -> Places:
+    """Four from each of the generator's words."""
+    words = rng.bit_generator.random_raw(rows * columns // 4 + 1)
+    return words.view(np.uint16)[: rows * columns].reshape(rows, columns)
+
+
 def _mixed(places: Places, own: Codes, concentration: float) -> Places:
     """Uniform ``places``, as those of a mixture in which each of ``own`` has a weight of 1."""
     steps = QUANTILES // 16
     share = round(steps * len(own) / (len(own) + concentration))
     common = (np.arange(steps - share) + 0.5) * QUANTILES / max(steps - share, 1)
     table = np.concatenate([common, own[np.arange(share) * len(own) // max(share, 1)]])
-    return np.sort(table.astype(np.uint16)).take(places >> 4)
+    return np.sort(table.astype(np.uint16)).take(places >> 4, mode=UNCHECKED)
 
 
 class Regression(NamedTuple):
@@ -212,12 +220,13 @@ class Spread(NamedTuple):
         shares = 1 / stands_for + count / known
         if shares.mean() > 1:
             distinct = max(round(count / shares.mean()), 1)
-            places = rng.integers(QUANTILES, size=(draws, distinct), dtype=np.uint16)
+            places = _uniform(rng, draws, distinct)
             places = places[:, np.arange(count) % distinct]
         else:
-            fresh = np.diff(np.floor(shares.cumsum() + 0.5), prepend=0) > 0
+            ends = shares.cumsum() + 0.5
+            fresh = np.floor(ends) > np.floor(ends - shares)
             turns = np.cumsum(~fresh) * turn % 1
-            drawn = rng.integers(QUANTILES, size=(draws, fresh.sum() + 1), dtype=np.uint16)
+            drawn = _uniform(rng, draws, int(fresh.sum()) + 1)
             places = (turns * QUANTILES).astype(np.uint16) + drawn[:, :1]
             places[:, fresh] = drawn[:, 1:]
         if not len(own):

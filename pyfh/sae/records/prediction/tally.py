@@ -15,9 +15,9 @@ _SHARES = 1024
 def _in_order(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
     """Each census's incomes, sorted, and their weights: in one row if those are all equal."""
     count = max(len(y) for y, _ in parts)
-    y = np.hstack([np.broadcast_to(y, (count, y.shape[1])) for y, _ in parts])
+    y = np.hstack([y if len(y) == count else y.repeat(count, axis=0) for y, _ in parts])
     weight = np.concatenate([weight for _, weight in parts])
-    if np.ptp(weight) == 0:
+    if (weight == weight[0]).all():
         y.sort()
         return y, weight[None]
     order = y.argsort()
@@ -34,27 +34,53 @@ def _condensed(y: Array, weight: Array) -> tuple[Array, Array]:
     return np.diff([np.interp(edges, *x) for x in curves]) / share, np.full(_SHARES, share)
 
 
+def _gini(parts: Sequence[tuple[Array, Array]]) -> Array:
+    """Σ wᵢwⱼ|yᵢ - yⱼ| over pairs, over Σw Σwy.
+
+    Known incomes are kept apart from simulated ones, which then have equal weights and sort fast.
+    """
+    kinds = ([x for x in parts if (len(x[0]) == 1) == known] for known in (True, False))
+    each = [_in_order(some) for some in kinds if some]
+    gaps = sum(np.vecdot(y, w * (2 * w.cumsum(axis=1) - w - w[0].sum())) for y, w in each)
+    if len(each) == 2:
+        ([known], [own]), (y, weight) = each
+        # The distance from all the known incomes is linear between them, and beyond them.
+        ends = np.r_[min(y[:, 0].min(), known[0]), known, max(y[:, -1].max(), known[-1])]
+        people, amounts = (np.r_[0, x.cumsum(), x.sum()] for x in (own, own * known))
+        distances = ends * (2 * people - people[-1]) + amounts[-1] - 2 * amounts
+        gaps = gaps + np.vecdot(np.interp(y, ends, distances), weight)
+    scale = np.atleast_1d(sum(np.vecdot(*x) for x in each) * sum(w[0].sum() for _, w in each))
+    # Where nobody has anything, all are equal.
+    return np.divide(gaps, scale, out=np.zeros(len(scale)), where=scale != 0)
+
+
 class Tally:
     """The indicators of one group, in each simulated census."""
 
     def __init__(self, indicators: Sequence[Indicator]) -> None:
         self._indicators, self._people = indicators, 0.0
-        self._sums: dict[Indicator, Array | float] = {x: 0.0 for x in indicators if x.additive}
+        self._sums: list[Array | float] = [0.0] * len(indicators)
         self._parts: list[tuple[Array, Array]] = []
 
     def add(self, y: Array, weight: Array, line: Array | float) -> None:
         """``y`` is (census, unit), with one row for units whose incomes are known."""
         self._people += weight.sum()
-        for indicator in self._sums:
-            self._sums[indicator] = self._sums[indicator] + indicator.of_units(y, line) @ weight
-        if len(self._sums) < len(self._indicators):
+        for k, indicator in enumerate(self._indicators):
+            if indicator.additive:
+                self._sums[k] = self._sums[k] + indicator.of_units(y, line) @ weight
+        if not all(x.additive for x in self._indicators):
             self._parts.append((y, weight))
             if sum(len(weight) for _, weight in self._parts) > 4 * _SHARES:
                 self._parts = [_condensed(*_in_order(self._parts))]
 
     def values(self) -> list[Array | float]:
-        ordered = _in_order(self._parts) if self._parts else ()
-        return [
-            self._sums[x] / self._people if x.additive else x.of_sorted(*ordered)
-            for x in self._indicators
-        ]
+        found, ordered = list[Array | float](), None
+        for indicator, sums in zip(self._indicators, self._sums, strict=True):
+            if indicator.additive:
+                found.append(sums / self._people)
+            elif indicator.kind == "gini":
+                found.append(_gini(self._parts))
+            else:
+                ordered = ordered or _in_order(self._parts)
+                found.append(indicator.of_sorted(*ordered))
+        return found
