@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pyfh.posterior import Array
+from pyfh.sae.core.horseshoe import FEW
 from pyfh.sae.inputs.columns import Codes, Mask
 from pyfh.sae.records.prediction import mixed
 from pyfh.sae.records.prediction.basis import CONTEXTS, Basis, linear_index
@@ -201,9 +202,12 @@ class Layer:
         if not self._shrunk:
             return reduced
         effects, variances = own.coefficients[:, -1] / self.scales, np.square(self.root).sum(axis=1)
-        return handed_over(
+        shrunk = handed_over(
             reduced._replace(beta=self.beta[:p]), self.sample, X, effects, delta2, variances
         )
+        # The areas can tell a few slopes of their own, which the engine must be free to learn.
+        few = len(self.sample.names) <= FEW + 1
+        return shrunk._replace(prior_mean=reduced.beta) if few else shrunk
 
 
 def _scales(areas: Sweep, log_sizes: Array) -> Array:
