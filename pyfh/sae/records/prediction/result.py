@@ -29,6 +29,8 @@ from pyfh.sae.tails import fitted_orders
 # The Monte Carlo error of an estimate is then a twentieth of its sd. More draws than the
 # default's 4,000 get more censuses in proportion.
 _FEWEST_CENSUSES, _DRAWS_OF_A_CENSUS = 400, 10
+# An interval's limits have three times that error. A census this small affords more for them.
+_SMALL_CENSUS, _DRAWS_OF_A_SMALL_CENSUS = 10_000, 4
 # These findings are about the areas' effects, and so are made on the latent scale.
 _LATENT_FINDINGS = ("Outliers", "Moran's I")
 # These entries of a fit's info say nothing of larger groups.
@@ -129,7 +131,9 @@ class Censuses(NamedTuple):
     def of(cls, prediction: Prediction, fits: Sequence[Fit]) -> "Censuses":
         shape, seed = fits[0].arrays["theta"].shape, fits[0].info["seed"]
         draws = shape[0] * shape[1]
-        count = min(draws, max(_FEWEST_CENSUSES, draws // _DRAWS_OF_A_CENSUS))
+        small = prediction.population.count.sum() <= _SMALL_CENSUS
+        count = draws // (_DRAWS_OF_A_SMALL_CENSUS if small else _DRAWS_OF_A_CENSUS)
+        count = min(draws, max(_FEWEST_CENSUSES, count))
         used = np.arange(count) * draws // count
         thetas, areas = list[Array](), prediction.sample.areas
         for fit in fits:
