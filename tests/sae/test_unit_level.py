@@ -165,8 +165,6 @@ def test_weights_undo_an_informative_design(statistic, middle, sd):
     assert (plain.estimate - truth).mean() > 0.3 * sd
 
 
-# With one area 30 sds out, δ² has two modes, and the chains say that they cross too seldom.
-@pytest.mark.filterwarnings("ignore:The chains have not converged for delta2")
 def test_an_outlying_record_is_shared_but_an_outlying_area_is_not():
     units, frame, drawn = population(1)
     records, frame = units[drawn], frame.assign(N=10**5)
@@ -174,7 +172,7 @@ def test_an_outlying_record_is_shared_but_an_outlying_area_is_not():
     inside = records.area == area
     base, one, every = (
         model(records=records.assign(mean=records["mean"] + change), areas=frame)
-        .sample(seed=1, thin=1)
+        .sample(seed=1)
         .estimates()
         .estimate[area]
         for change in (0, 30 * inside.sum() * (inside & (inside.cumsum() == 1)), 30 * inside)

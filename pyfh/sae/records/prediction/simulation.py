@@ -292,8 +292,9 @@ class Prediction:
         _, units, seen = self.counts(group)
         of_records = len(units) + self.sample.area
         of_records[self._seen] = group[self._rows]
-        factors = gini_factors(self.sample.y[used], simulated, weight, of_records[used])
-        return factors[:, None] ** (1 - seen / units)
+        each = not np.array_equal(group, self.population.area)
+        y, own = self.sample.y[used], of_records[used]
+        return gini_factors(y, simulated, weight, own, len(units), each) ** (1 - seen / units)
 
     def limits(self) -> Array:
         """Rows of the least and the most that each indicator can be."""
