@@ -15,7 +15,6 @@ from pyfh.posterior import Array
 from pyfh.sae.assembly.effects import listed_effects, with_terms
 from pyfh.sae.assembly.responses import require_stackable, require_unitless
 from pyfh.sae.assess.conflict import Conflicts
-from pyfh.sae.core.priors import Shrinkage
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas, panel
@@ -33,7 +32,7 @@ from pyfh.sae.records.indicators import Indicator, Kind, read_indicators
 from pyfh.sae.records.level import added_up
 from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.prediction.result import Censuses, CensusFit, Shown, shown_spec
-from pyfh.sae.records.prediction.simulation import Prediction, Request, has_many_zeros
+from pyfh.sae.records.prediction.simulation import MANY, Prediction, Request, has_many_zeros
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.records.replicates import Replication
 from pyfh.sae.records.responses import error_correlations, read_responses
@@ -56,6 +55,8 @@ if TYPE_CHECKING:
 
 # Ten folds are usual, and so many draws from each chain tell a mean and an sd well enough.
 _FOLDS, _HELD_OUT_DRAWS = 10, 250
+# In a small sample, so many records at the ends of the range are no sign of a bound.
+_FEW_TIES = 10
 _SIMULATED = (
     "This model predicts every unit of the census, which only simulation can do. Use sample()."
 )
@@ -279,7 +280,8 @@ class UnitLevel(Model):
 
     def _derived(self, fit: Fit) -> Fit:
         if self._prediction is None:
-            return fit
+            counted = self.given and self.given["census"] is not None
+            return _OfMeans(fit._draws, self) if counted else fit
         fits, censuses, theta = self._simulated(fit)
         problem = next(filter(None, (x.convergence_problem for x in fits)), None)
         info = fit.info | {"problem": problem, "censuses": len(theta)}
@@ -291,7 +293,8 @@ class UnitLevel(Model):
                 warn(conflicts.message, ConflictWarning)
             info["conflict"] = [conflicts.message, float(conflicts.table()["z"].max())]
             theta = censuses.constrained(theta, self.spec)
-        arrays = fit.arrays | {"theta": theta[censuses.of_draws]}
+        fits = censuses.with_units_slopes(fits)
+        arrays = fits[0].arrays | {"theta": theta[censuses.of_draws]}
         if len(fits) > 1:
             info["layers"] = titles = self._prediction.titles
             for title, other in zip(titles[1:], fits[1:], strict=True):
@@ -374,6 +377,18 @@ class UnitLevel(Model):
         return EblupFit(replace(spec, arguments=given), self, eblup)
 
 
+class _OfMeans(Fit):
+    def by(self, by: Any = None, weights: Any = None, *, average: bool | None = None) -> Any:
+        census = rows_of(self.model.given["census"], "census", "census row")
+        for name in by if isinstance(by, list | tuple) else [by]:
+            if isinstance(name, str) and has(census, name) and not has(self.spec.columns, name):
+                raise InputError(
+                    f"{name!r} differs within areas, and this model has only their means. Give it "
+                    "indicator='mean', to predict every unit of the census."
+                )
+        return super().by(by, weights, average=average)
+
+
 class _OfSpec(Model):
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -410,26 +425,23 @@ def _reported(
 
 
 def _with_levels(
-    options: dict[str, Any], levels: list[FormulaTerm], areas: Columns, several: bool
+    options: dict[str, Any], levels: list[FormulaTerm], areas: Columns
 ) -> dict[str, Any]:
-    """Several responses have room for one level, as their ``nested_in``."""
-    if several and options["nested_in"] is None and levels:
-        levels, prior = levels[:1], options.get("tau_prior") or Shrinkage()
-        options = options | {"nested_in": levels[0].groups, "tau_prior": prior}
-    elif levels and not several:
-        options = options | {"effects": listed_effects(options) + levels}
-    else:
+    if not levels:
         return options
     areas.note(
         f"The areas' groups by {listing(x.name for x in levels)} were given effects of their own, "
         "so that intervals for them hold."
     )
-    return options
+    return options | {"effects": listed_effects(options) + levels}
 
 
 def _is_curved(sample: Sample) -> bool:
-    """Whether an area's mean is far from a straight line in its covariates' means."""
-    return bool(np.isin(sample.y, (0, 1)).all()) or has_many_zeros(sample)
+    """Whether the response presses on a bound, which a straight line in the means would cross."""
+    y = sample.y
+    at_an_end = max(np.average(y == end, weights=sample.weight) for end in (y.min(), y.max()))
+    piled = at_an_end >= MANY and np.count_nonzero((y == y.min()) | (y == y.max())) > _FEW_TIES
+    return bool(piled or 0 <= y.min() < y.max() <= 1 or has_many_zeros(sample))
 
 
 def _by_level(
@@ -475,7 +487,7 @@ def _latent(
     """The areas' model for each layer. The first layers of several responses have one together."""
     each, names = [layer.reduced for layer in prediction.layers], prediction.request.responses
     joint = 0 if prediction.request.shares else len(names)
-    options, found = _with_levels(options, levels, areas, joint > 0), []
+    options, found = _with_levels(options, levels, areas), []
     if joint:
         samples = [layer.sample for layer in prediction.layers[:joint]]
         cells, own = _stacked(areas, names, samples, options)
@@ -503,17 +515,21 @@ def _summed(
             reduced = binary.reduce(x, means, sizes)
         else:
             reduced = continuous.reduce(x, x.y, means, sizes, total)
-            reduced = reduced._replace(least=0.0) if has_many_zeros(x) else reduced
+            # The floor slows the fit, so it is left out where no interval comes near it.
+            assert reduced.noise is not None
+            reach = reduced.scale * reduced.effect_scale + 2 * reduced.noise[0]
+            near = has_many_zeros(x) or (reduced.X @ reduced.beta < reach).any()
+            reduced = reduced._replace(least=0.0) if near and x.y.min() >= 0 else reduced
         known = any(given.total is not None for given in listed(constraints))
         each.append(reduced if known else added_up(reduced, x, means, sizes, total))
     if names:
-        options = _with_levels(options, levels, areas, True)
+        options = _with_levels(options, levels, areas)
         cells, options = _stacked(areas, names, [] if proportion else samples, options)
         return assemble_responses(cells, each, constraints, options, stored)
     if levels and each[0].outliers_show and not (options["effects"] or options.get("time")):
         # Levels that nobody asked for must not cost the areas their heavy tails.
         options = options | {"residual": options.get("residual") or StudentT()}
-    ones, options = np.ones(len(samples[0].y)), _with_levels(options, levels, areas, False)
+    ones, options = np.ones(len(samples[0].y)), _with_levels(options, levels, areas)
     plain = {"sums": Nested.of(samples[0], samples[0].y, ones, ones)._asdict(), "means": means}
     plain |= {"population": sizes, "total": total}
     return assemble(areas, each[0], constraints, options, stored | {"plain": plain})

@@ -212,6 +212,26 @@ def test_a_handful_of_positive_values_gives_nothing_negative():
     assert_honest(fit.by().estimates(), pd.Series({"all": census.rare.mean()}))
 
 
+@pytest.mark.parametrize("response", ["capped", "share"])
+def test_a_mean_stays_within_the_responses_bounds(response):
+    census = households().assign(share=lambda d: expit(3 * np.log(d.income) + 4))
+    census["capped"] = np.minimum(100 * census.income, 70)
+    fit = fitted(census, f"{response} ~ x")
+    assert fit.arrays["theta"].max() <= census[response].max()
+    assert_honest(fit.estimates(), census.groupby("town")[response].mean())
+
+
+def test_the_model_of_means_says_how_to_get_subgroups():
+    with pytest.raises(pyfh.InputError, match="indicator='mean'"):
+        fitted(households()).by("sex")
+
+
+def test_the_summary_has_the_units_own_slopes():
+    found = fitted(households(), "ill ~ x + sex", 1800).summary().loc[["x", "sex[T.m]"]]
+    assert (found.sd < 0.2).all()
+    assert (np.abs(found["mean"] - 1.2) < 3 * found.sd).all()
+
+
 def test_a_dot_is_the_records_other_columns():
     census = households()
     records = census.sample(600, random_state=1)[["town", "ill", "x", "sex", "size"]]

@@ -181,6 +181,27 @@ def test_an_outlying_record_is_shared_but_an_outlying_area_is_not():
     assert every - base > 28
 
 
+@pytest.mark.parametrize("response", ["zeros", "proportion"])
+def test_the_whole_is_near_the_surveys_regression_estimate(response):
+    """Half of the units have next to nothing, which the areas' means do not show."""
+    gaps = []
+    for seed in range(8):
+        units, frame, drawn = population(seed, areas=60)
+        rng = np.random.default_rng(seed)
+        bare = rng.random(len(units)) < rng.beta(1, 1, 60)[units.area]
+        units["x"] = np.where(bare, 0.01, 1) * units.x
+        present = rng.random(len(units)) < expit(units.x - 3)
+        units["y"] = present * (rng.gamma(2, 1 + units.x) if response == "zeros" else 1.0)
+        frame["x"], records = units.groupby("area").x.mean(), units[drawn]
+        fit = pyfh.UnitLevel("y ~ x", records, area="area", areas=frame, population="N").sample(
+            seed=1
+        )
+        regression = np.polyval(np.polyfit(records.x, records.y, 1), units.x.mean())
+        gaps.append(fit.aggregate(average=True).estimate.item() / regression - 1)
+        assert fit.estimates().ci_low.min() >= 0
+    assert abs(np.mean(gaps)) < 0.025
+
+
 def test_a_response_of_0_or_1_is_a_proportion():
     units, frame, drawn = population(1)
     given = pyfh.UnitLevel("proportion ~ x", units[drawn], area="area", areas=frame, population="N")

@@ -164,6 +164,22 @@ class Layer:
         within = mixed.solve(fitted.design, levels, free, fitted.y, fitted.precision).information
         return within[:p, :p]
 
+    def with_units_slopes(self, beta: Array, rng: np.random.Generator) -> Array:
+        """The engine's draws of β, with the units' own slopes where they differ within areas.
+
+        The engine's are the slopes between areas, which say little if the areas are much alike.
+        """
+        names, sample = self.sample.names, self.sample
+        X, means = sample.X[:, : len(names)], self.means[:, : len(names)]
+        within = np.flatnonzero(~np.isclose(X, means[sample.area]).all(axis=0))
+        errors = rng.standard_normal((*beta.shape[:2], len(self.beta)))
+        own, beta = self.beta[within] + errors @ self.root[within].T, beta.copy()
+        if "Intercept" in names:
+            centre = means[sample.area][:, within].mean(axis=0)
+            beta[..., names.index("Intercept")] += (beta[..., within] - own) @ centre
+        beta[..., within] = own
+        return beta
+
     def given(self, theta: Array, presence: Array) -> Array:
         """Draws of θ, as (area, census), moved with those of the layer of ``presence``.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -134,15 +134,16 @@ class Outcomes:
         """For units that are sorted by area. Small areas' are worked out together."""
         edges = np.flatnonzero(np.diff(area, prepend=-1, append=-1))
         first = last = 0
-        for start, end in pairwise(edges):
+        for start, end in pairwise(edges.tolist()):
             if end > last:
                 first, last = start, max(end, start + _TOGETHER)
                 terms = self._terms(X[first:last], area[first:last])
-            yield Terms(*(x[..., start - first : end - first] for x in terms))
+            own = slice(start - first, end - first)
+            yield Terms(terms.loadings[:, own], terms.sd[own], terms.start[own])
 
     def _noise(self, terms: Terms, clusters: NDArray[np.float32] | None, errors: Places) -> Array:
         """Without the area's factor. ``errors`` are their places."""
-        noise = self._errors.take(errors + terms.start, mode=UNCHECKED)
+        noise: Any = self._errors.take(errors + terms.start, mode=UNCHECKED)
         if clusters is not None:
             noise += clusters
         noise *= terms.sd

@@ -154,6 +154,16 @@ class Censuses(NamedTuple):
             found *= people[:, None]
         return found.reshape(len(found), -1)
 
+    def with_units_slopes(self, fits: Sequence[Fit]) -> list[Fit]:
+        """The layers' fits, with the coefficients that predict the units."""
+        layers, rng = iter(self.prediction.layers), np.random.default_rng([self.seed, 5])
+        found = []
+        for fit in fits:
+            each = np.split(fit.arrays["beta"], len(fit.spec.areas) // len(self.thetas[0]), -1)
+            beta = np.concatenate([next(layers).with_units_slopes(x, rng) for x in each], -1)
+            found.append(Fit(Draws(fit.spec, fit.arrays | {"beta": beta}, fit.info), None))
+        return found
+
     def constrained(self, theta: Array, spec: Spec) -> Array:
         """These ``values``, given the Spec's bounds and totals."""
         limits, cells, kept = np.array(spec.areas.range), spec.columns, None

@@ -23,8 +23,8 @@ from pyfh.sae.records.prediction.tally import Tally
 from pyfh.sae.records.prediction.units import Population
 from pyfh.sae.records.sample import Sample, has
 
-# Fewer zeros than this share are only the least of the values, and need no model of their own.
-_MANY_ZEROS = 0.05
+#: Fewer zeros than this share are only the least of the values, and need no model of their own.
+MANY = 0.05
 # The units' random effects are solved for as dense columns, at a cost in the cube of their number.
 _MOST_GROUPS = 1000
 # Clusters whose mean predictions differ by under this share of the units' sd are all alike.
@@ -48,7 +48,7 @@ class Request(NamedTuple):
 def has_many_zeros(sample: Sample) -> bool:
     """And no negative value."""
     share = np.average(sample.y == 0, weights=sample.weight)
-    return bool(sample.y.min() == 0 and share >= _MANY_ZEROS)
+    return bool(sample.y.min() == 0 and share >= MANY)
 
 
 class Prediction:
@@ -299,7 +299,7 @@ class Prediction:
     def limits(self) -> Array:
         """Rows of the least and the most that each indicator can be."""
         return np.array([
-            x.limits(0 if y.min() >= 0 else -np.inf, 1 if np.isin(y, (0, 1)).all() else np.inf)
+            x.limits(0 if y.min() >= 0 else -np.inf, 1 if 0 <= y.min() < y.max() <= 1 else np.inf)
             for y, x in self._columns
         ]).T  # fmt: skip
 
