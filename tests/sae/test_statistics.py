@@ -232,3 +232,10 @@ def test_an_interval_starts_at_a_bound_where_the_density_is_highest():
         fit.arrays["theta"] <= table.ci_high.values
     )
     np.testing.assert_allclose(inside.mean(axis=(0, 1)), 0.95, atol=0.001)
+
+
+@pytest.mark.parametrize(("sizes", "factor"), [([5] * 8, 1), ([5, 5, 5, 5, 6, 6, 6, 6], 11 / 9)])
+def test_only_sizes_left_to_chance_have_short_errors(sizes, factor):
+    table = pd.DataFrame({"y": np.arange(8.0), "n": sizes, "se": np.power(sizes, -0.5)})
+    found = pyfh.FayHerriot("y ~ 1", table, se="se", statistic="mean", size="n")
+    assert np.mean(found.areas.se**2 * sizes) == pytest.approx(factor, rel=0.01)

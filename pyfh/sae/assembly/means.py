@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyfh.errors import InputError
-from pyfh.sae.assembly.moderation import fitted_values, moderated, sampled_share
+from pyfh.sae.assembly.moderation import fitted_values, moderated, sampled_share, to_one_unit
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.link import Link
 from pyfh.sae.parts.units import FewUnits
@@ -28,8 +28,7 @@ def mean(table: Table, options: Options) -> Setup:
             )
         variance = np.zeros(len(size))
     else:
-        # A linearised standard error is short by the factor (n - 1)/n.
-        own = (table.se * size) ** 2 / np.maximum(df, 1) / (1 - sampled_share(size, population))
+        own = table.se**2 * to_one_unit(size) / (1 - sampled_share(size, population))
         residuals = table.direct - fitted_values(table.design.matrix, table.direct, size)
         variance = moderated(own, df, residuals, per_unit)
     se = np.sqrt(variance * per_unit)

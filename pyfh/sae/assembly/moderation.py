@@ -12,6 +12,8 @@ _TRUSTED_DF = 30.0
 _BETWEEN = np.exp(np.linspace(-6, 3, 19))[:, None, None]
 _NOISIER = np.exp(np.linspace(0, 2.5, 6))[:, None]
 _MOST_AREAS = 2000
+# Chance does not give this share of so many areas one and the same sample size, above 1.
+_PLANNED, _FEWEST_PLANNED = 2 / 3, 6
 
 
 def fitted_values(X: Array, y: Array, weights: Array) -> Array:
@@ -55,6 +57,19 @@ def moderated(estimates: Array, df: Array, residuals: Array, per_unit: Array) ->
     variances = np.ones(len(df))
     variances[known] = np.exp(trust * (logs - level - slope * design[:, 1] * sampling / total))
     return variances * pooled * df.sum() / (df @ variances)
+
+
+def to_one_unit(size: Array) -> Array:
+    """What turns the squared standard error of a mean into the variance of one unit.
+
+    That is n if the design fixed the sizes. If chance did, the error was linearised, and its square
+    is short by the factor (n - 1)/n.
+    """
+    sizes, counts = np.unique(size[size > 0], return_counts=True)
+    planned = (
+        counts.sum() >= _FEWEST_PLANNED and (counts * (sizes > 1)).max() >= _PLANNED * counts.sum()
+    )
+    return size if planned else size**2 / np.maximum(size - 1, 1)
 
 
 def sampled_share(size: Array, population: Array | None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.assembly import smoothing
-from pyfh.sae.assembly.moderation import fitted_values, moderated, sampled_share
+from pyfh.sae.assembly.moderation import fitted_values, moderated, sampled_share, to_one_unit
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.link import Link
 from pyfh.sae.inputs.columns import Mask
@@ -161,7 +161,7 @@ def _from_sizes(
     df = np.where((per_unit > 0) & ~np.isnan(table.se), np.maximum(size - 1, 0), 0)
     if not df.any():
         df = 1.0 * (table.se > 0)
-    own = squares * (size / magnitude) ** 2 / np.maximum(df, 1)
+    own = squares * to_one_unit(size) / magnitude**2
     relative = moderated(own, df, (y - fitted) / magnitude, per_unit)
     return y, magnitude**2 * (relative * per_unit + doubt), magnitude**2 * relative
 
