@@ -10,8 +10,21 @@ from pyfh.posterior import Array
 from pyfh.sae.assembly.slack import nearness
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect, Likelihood, Part, Structure
-from pyfh.sae.core.priors import HalfCauchy, Rayleigh, Shrinkage, VariancePrior
-from pyfh.sae.core.scaled import Scaled, least_squares, standardise, with_unit_information_prior
+from pyfh.sae.core.priors import (
+    USUAL_LOG_SD,
+    HalfCauchy,
+    Rayleigh,
+    Shrinkage,
+    Shrunken,
+    VariancePrior,
+)
+from pyfh.sae.core.scaled import (
+    Scaled,
+    least_squares,
+    median,
+    standardise,
+    with_unit_information_prior,
+)
 from pyfh.sae.inputs.columns import Groups
 from pyfh.sae.region.constraints import Constraints, Region
 from pyfh.sae.registry import Options
@@ -20,6 +33,8 @@ from pyfh.sae.registry import Options
 _FAR = 10.0
 # With fewer degrees of freedom, a flat prior leaves δ improper, or without a mean.
 _FEWEST = 3
+# With this many areas, a prior that is flat in δ² leaves it a mean and an sd.
+_ENOUGH = 10
 # The mode of δ's prior under close bounds, in mean slacks. A slack that is exponential has 1.
 _MODE = 1.2
 # On the log and logit scales, no covariate's effect over one of its sds is much above this.
@@ -56,6 +71,13 @@ def choose_priors(
     proper = near or counts
     structures = [part for part in parts if isinstance(part, Structure)]
     few = any((part.freedom(scaled, areas.sampled) < _FEWEST).any() for part in structures)
+    if scaled.wide and not (counts or few) and scaled.sampled.sum() >= _ENOUGH:
+        # Many covariates can explain the areas by chance, so the data hardly rule out δ = 0. A
+        # prior that is flat in δ would then make the intervals too short.
+        default = default or "flat_variance"
+    if counts and isinstance(beta_prior, Shrunken) and len(responses) == 1:
+        # Few events say little of δ, and its long tail would raise every rare event's mean.
+        default = default or Shrinkage((USUAL_LOG_SD / median(areas.effect_scale)) ** 2)
     if not (parts or proper):
         given = given or default or "flat_sd"
         return Priors(scaled, VariancePrior.of(given, areas.variances), given, parts, softness)

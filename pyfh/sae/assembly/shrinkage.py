@@ -9,20 +9,23 @@ from pyfh.errors import InputError, listing
 from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.assembly import extrapolation
+from pyfh.sae.assembly.effects import listed_effects
 from pyfh.sae.assembly.statistics import sampling_model
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core import horseshoe
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.horseshoe import FEW, Regression, Sites, apart_from, constants, spreads
-from pyfh.sae.core.priors import Horseshoe, Normal, Shrunken
+from pyfh.sae.core.part import Likelihood
+from pyfh.sae.core.priors import USUAL_LOG_SD, Horseshoe, Normal, Shrunken
 from pyfh.sae.core.scaled import COLLINEAR
-from pyfh.sae.inputs.columns import Mask
+from pyfh.sae.inputs.columns import Codes, Columns, Mask
 from pyfh.sae.inputs.formulas import Design
+from pyfh.sae.inputs.panel import areas_of
 from pyfh.sae.registry import Options
 
 # With fewer sampled areas than this for each coefficient, a flat prior overfits.
 _AREAS_EACH = 10
-# The level's prior sd, in sds of the response or on a link's scale: all but flat.
+# The level's prior sd, in sds of the response: all but flat.
 _LEVEL_SD = 10.0
 # With fewer areas than this to spare, a flat prior leaves δ improper, or without a mean.
 _SPARE = 3
@@ -90,7 +93,7 @@ def shrunken(table: Table, prior: Horseshoe, options: Options) -> tuple[Setup, S
     """The sampling model and the prior on β, which is flat if there is no slope to shrink.
 
     A sampling model has a rough regression of its own. Many covariates would overfit that, so it
-    gets the level alone, and then their joint prediction too.
+    gets the level alone, or for counts, their joint prediction too.
     """
     X, names, b = table.design.matrix, table.design.names, table.effect_scale
     free = _level(table)
@@ -119,21 +122,28 @@ def shrunken(table: Table, prior: Horseshoe, options: Options) -> tuple[Setup, S
     centred[:, ~free] = apart_from(centred[:, free], centred[:, ~free])
     sds = np.sqrt(np.mean(centred**2, axis=0))
     setup = setup_with(X[:, free], b)
-    unit = None if setup.areas.link.name in ("log", "logit") else _unit(setup.areas, centred, free)
-    sites = Sites(prior, X, free, sds, unit)
+    unit = _unit(setup.areas, centred[:, free])
+    sites = Sites(prior, X / b[:, None], free, sds, unit)
     fit = _fitted(sites, setup.areas, centred * b[:, None])
 
     doubts = extrapolation.doubts(far_out(table), table.design.filled, sds * b[:, None])
     scale = extrapolation.widened(b, doubts, fit.beta**2 + fit.covariance.diagonal(), fit.ratio)
-    if wide or doubts.any():
-        setup = setup_with(centred * b[:, None] @ horseshoe.outline(centred, free, fit.beta), scale)
+    if (counts := any(isinstance(x, Likelihood) for x in setup.parts) and wide) or doubts.any():
+        brief = X[:, free]
+        if counts:
+            brief = centred * b[:, None] @ horseshoe.outline(centred, free, fit.beta)
+        setup = setup_with(brief, scale)
         fit = _fitted(sites, setup.areas, centred * b[:, None])
+
+    if wide and (groups := sharing(table.columns, options)) is not None:
+        sites = Sites(prior, X / b[:, None], free, sds, unit)
+        fit = _in_groups(sites, setup.areas, centred * b[:, None], groups, fit.ratio)
 
     # The level's coefficients were those of the centred columns.
     moved = np.linalg.lstsq(centred[:, free] / sds[free], X / b[:, None])[0] / sds[free, None]
     root = np.diag(np.sqrt(sites.precision))
     root[free] = np.linalg.qr(centred[:, free], mode="r") @ moved
-    root[free] /= np.sqrt(len(X)) * _LEVEL_SD * (unit or 1)
+    root[free] /= np.sqrt(len(X)) * _LEVEL_SD * unit
     both = np.array(
         [fit.beta, np.divide(sites.pull, sites.precision, fit.beta.copy(), where=~free)]
     )
@@ -145,14 +155,47 @@ def _response(areas: Areas) -> Array:
     return ((areas.y - areas.offset) / (areas.gain * areas.effect_scale))[areas.sampled]
 
 
-def _unit(areas: Areas, centred: Array, free: Mask) -> float:
-    """The response's sd. Weights keep a few very noisy areas from deciding it."""
+def _unit(areas: Areas, level: Array) -> float:
+    """The response's sd about the ``level``. Weights keep a few noisy areas from deciding it."""
+    level = level[areas.sampled]
+    if areas.link.name in ("log", "logit"):
+        # A rare event's noise dwarfs the areas' differences. So here it is the usual sd of those,
+        # unless the data show a larger one against a prior that doubts it.
+        ones, rows = np.ones(level.shape[1]), np.column_stack([level, _response(areas)])
+        usual, none = (
+            USUAL_LOG_SD / np.median(areas.effect_scale),
+            Sites(Horseshoe(), level, ones > 0, ones, 1),
+        )
+        alone = horseshoe.regression(none, rows, areas.variances, typical=(usual / 4) ** 2)
+        return float(max(alone.ratio**0.5, usual))
     typical = float(np.median(areas.variances))
     weights = 1 / (areas.variances + (typical or 1))
-    spread = spreads(centred[areas.sampled][:, free], _response(areas)[:, None], weights)[0]
+    spread = spreads(level, _response(areas)[:, None], weights)[0]
     return max(float(spread), typical**0.5) or 1.0
 
 
 def _fitted(sites: Sites, areas: Areas, X: Array) -> Regression:
-    rows = np.column_stack([(X / areas.effect_scale[:, None])[areas.sampled], _response(areas)])
-    return horseshoe.regression(sites, rows, areas.variances)
+    return horseshoe.regression(sites, _rows(areas, X), areas.variances)
+
+
+def _rows(areas: Areas, X: Array) -> Array:
+    return np.column_stack([(X / areas.effect_scale[:, None])[areas.sampled], _response(areas)])
+
+
+def sharing(columns: Columns, options: Options) -> Codes | None:
+    """The smallest groups of rows that share an effect: a panel's areas, or districts."""
+    if options.get("time") is not None:
+        return areas_of(columns).codes
+    terms = [x for x in listed_effects(options) if getattr(x, "covariate", 0) is None]
+    given = [x for x in (options["nested_in"], *(term.groups for term in terms)) if x is not None]
+    return max((columns.groups(x, "nested_in").codes for x in given), key=np.max, default=None)
+
+
+def _in_groups(sites: Sites, areas: Areas, X: Array, groups: Codes, delta2: float) -> Regression:
+    """Rows that share an effect say less of a covariate that they also share."""
+    rows, weights = _rows(areas, X), 1 / (areas.variances + delta2)
+    groups = np.unique(groups[areas.sampled], return_inverse=True)[1]
+    mass = np.bincount(groups, weights)
+    centres = np.array([np.bincount(groups, weights * x) / mass for x in rows.T]).T
+    rows -= centres[groups]
+    return horseshoe.regression(sites, centres, 1 / mass, rows.T * weights @ rows, len(rows))

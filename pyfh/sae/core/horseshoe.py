@@ -20,8 +20,10 @@ FEW = 5
 _SCALES, _TAUS = np.exp(np.arange(-11, 3.1, 0.5)), np.exp(np.arange(-10, 2.1, 0.25))
 _EDGES = np.concatenate([[0], np.sqrt(_SCALES[1:] * _SCALES[:-1]), [np.inf]])
 _CHANCES = np.diff(np.arctan(_EDGES / _TAUS[:, None]), axis=1)
-# The slab's sd: in sds of the response, and on the log or logit scale, whose unit is 1.
-_SLAB, _LINK_SLAB = 1.0, 3.0
+# The slab's sd: in sds of the response, and for a record's logit, whose unit is 1.
+_SLAB, _LOGIT_SLAB = 1.0, 3.0
+# What the other columns leave of one counts as at least this share of its variance.
+_LEAST_OWN = 1e-4
 # A site cannot have a negative precision, and one near zero would need a mean far away, to which
 # the slope would run when δ is large. It keeps this share of the precision of a site at zero.
 _LEAST_SHARE = 0.2
@@ -71,15 +73,22 @@ def outline(X: Array, free: Mask, beta: Array) -> Array:
 class Sites:
     """Each coefficient's log prior is ``pull``·β - ``precision``·β²/2, or 0 if it is ``free``.
 
-    The columns have these ``sds``, and the response has ``unit``, or None on a link's scale.
+    The columns have these ``sds``, and the response has ``unit``, or None for a record's logit.
     """
 
     def __init__(self, prior: Horseshoe, X: Array, free: Mask, sds: Array, unit: float | None):
         self.free, self._shrunk = free, np.flatnonzero(~free & (sds > 0))
-        count, slab = max(len(self._shrunk), 1), prior.slab or (_SLAB if unit else _LINK_SLAB)
+        count, slab = max(len(self._shrunk), 1), prior.slab or (_SLAB if unit else _LOGIT_SLAB)
         self._units = (unit or 1) / sds[self._shrunk]
         self._precisions = _SCALES**-2 + slab**-2
-        self._log_prior = np.log(_TAUS) - np.log1p((_TAUS / (prior.scale or 1 / count)) ** 2)
+        if 1 < count <= FEW:
+            # A few are chosen on purpose, and x and x² need large slopes to make a small bend.
+            left = apart_from(X[:, free], X[:, self._shrunk]) / sds[self._shrunk]
+            moments = left.T @ left / len(X) + _LEAST_OWN * np.eye(count)
+            self._units *= np.sqrt(np.linalg.inv(moments).diagonal() * moments.diagonal())
+        # τ's scale is the odds that a slope matters, if one does.
+        rate = 1 / prior.scale if prior.scale else count - 1
+        self._log_prior = np.log(_TAUS) - np.log1p((rate * _TAUS) ** 2)
         # A constant column says nothing, and is held at zero.
         self.precision = ~free * (1e6 * (np.abs(X[0]) + (X[0] == 0)) / (unit or 1)) ** 2
         self.precision[self._shrunk] = 2 * count / self._units**2
@@ -125,15 +134,23 @@ class Regression(NamedTuple):
 
 
 def regression(
-    sites: Sites, rows: Array, noise: Array, within: Array | None = None, records: int = 0
+    sites: Sites,
+    rows: Array,
+    noise: Array,
+    within: Array | None = None,
+    records: int = 0,
+    typical: float = 0,
 ) -> Regression:
     """Fit the sites to areas' ``rows`` of covariates and response, of variance σ²(noise + ratio).
 
     σ² is 1, unless there are ``records`` with these cross-products ``within`` areas. The log of the
-    ratio is at its mode under the `Shrinkage` prior, by MacKay's (1992) fixed point.
+    ratio is at its mode under the prior Shrinkage(``typical``), by MacKay's (1992) fixed point.
     """
     X, y, p = rows[:, :-1], rows[:, -1], rows.shape[1] - 1
-    typical = median(noise[noise > 0]) or (float(np.var(y)) if len(y) else 0) or 1.0
+    typical = typical or median(noise[noise > 0]) or (float(np.var(y)) if len(y) else 0) or 1.0
+    if not records and np.count_nonzero(~sites.free) > FEW:
+        # Precise areas must not draw δ towards zero, where many slopes can fit them all.
+        typical = max(typical, float(np.var(y)))
     ratio, variance, before = typical, 1.0, np.full(p, np.inf)
     for turn in range(MOST_ROUNDS):
         weights = 1 / (noise + ratio)

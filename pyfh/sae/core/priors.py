@@ -107,8 +107,8 @@ class Horseshoe:
     """The regularised horseshoe: weak slopes are shrunk to zero, and strong ones left alone.
 
     Each standardised slope is normal with the precision 1/(τλ)² + 1/``slab``². Its own λ is
-    half-Cauchy(1), and τ is half-Cauchy(``scale``), by default 1 over the number of slopes. The
-    slab is 1 by default, and 3 on the log and logit scales. The intercept is not shrunk.
+    half-Cauchy(1), and τ is half-Cauchy(``scale``), by default 1/(p - 1) for p slopes. The slab is
+    by default 1 sd of the response, or 3 for a record's logit. The intercept is not shrunk.
     """
 
     scale: float | None = None
@@ -120,6 +120,10 @@ class Horseshoe:
     def __str__(self) -> str:
         given = (f"{name}={x:.4g}" for name, x in vars(self).items() if x is not None)
         return f"Horseshoe({', '.join(given)})"
+
+
+#: On the log and logit scales, areas that differ by a factor of e^0.5 are nothing unusual.
+USUAL_LOG_SD = 0.5
 
 
 class Shrunken(NamedTuple):

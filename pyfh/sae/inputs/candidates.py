@@ -163,15 +163,18 @@ def _estimates(headers: list[str], kept: list[str | None]) -> dict[str, str]:
 def _useless(column: pd.Series) -> str | None:
     if column.dtype.kind in "mMc" or column.dtype.name == "geometry":
         return "neither numbers nor categories"
+    if column.dtype.kind in "biuf":
+        numbers = column.to_numpy(float, na_value=np.nan)
+        return None if np.fmin.reduce(numbers) < np.fmax.reduce(numbers) else "constant"
     values = column.dropna()
     distinct = values.nunique()
     if distinct < 2:
         return "constant"
-    if column.dtype.kind in "biuf" or distinct <= max(len(values) / 2, 2):
+    if distinct <= max(len(values) / 2, 2):
         return None
     # Numbers that are stored as text are the formula's to read or refuse.
-    numbers = pd.to_numeric(values.astype(object), errors="coerce").notna().mean() >= 0.5
-    return None if numbers else "an identifier"
+    as_text = pd.to_numeric(values.astype(object), errors="coerce").notna().mean() >= 0.5
+    return None if as_text else "an identifier"
 
 
 def _ranks(values: Array) -> Array:
@@ -186,7 +189,7 @@ class _Copies:
 
     def __init__(self, survey: Survey) -> None:
         self._survey, self._ranked = survey, list[tuple[Codes, Array, Array]]()
-        self._figures = [] if survey.sample_size is None else [survey.sample_size]
+        figures = [] if survey.sample_size is None else [survey.sample_size]
         for y, se in zip(survey.responses, survey.errors, strict=False):
             rows = np.flatnonzero(np.isfinite(y + se))
             # The estimates, their limits, and the totals or rates that sizes make of them.
@@ -194,9 +197,10 @@ class _Copies:
             with np.errstate(all="ignore"):
                 forms = [both + z * se for z in (0, -1.96, 1.96, -1.645, 1.645)]
                 forms += [both * size**k for size in survey.sizes for k in (1, -1)]
-                self._figures += [se, se**2, 1.645 * se, 1.96 * se, se / y, 100 * se / y]
+                figures += [se, se**2, 1.645 * se, 1.96 * se, se / y, 100 * se / y]
             ranks = np.array([[_ranks(x[rows]) for x in np.nan_to_num(form)] for form in forms])
             self._ranked.append((rows, ranks[:, 0], np.square(ranks[:, 0] - ranks[:, 1]).sum(1)))
+        self._figures = np.array(figures)
 
     def reason(self, column: pd.Series) -> str | None:
         if column.dtype.kind not in "biuf":
@@ -214,7 +218,7 @@ class _Copies:
                 return "known only where there is an estimate"
         if only_pattern:
             return None
-        if any(_equal(values, figure) for figure in self._figures):
+        if len(self._figures) and _equals_any(values, self._figures):
             return "from the survey"
         return "made from the response" if self._follows(values) else None
 
@@ -233,10 +237,11 @@ class _Copies:
         return False
 
 
-def _equal(values: Array, figure: Array) -> bool:
+def _equals_any(values: Array, figures: Array) -> bool:
     """To within what rounding for a table would do."""
-    used = np.isfinite(values + figure) & (figure > 0)
-    return bool(used.sum() > 2 and np.mean(np.abs(values[used] / figure[used] - 1) < 0.01) > 0.9)
+    used = np.isfinite(values + figures) & (figures > 0)
+    equal = (np.abs(values - figures) < 0.01 * figures).sum(axis=1)
+    return bool((equal > np.maximum(0.9 * used.sum(axis=1), 2)).any())
 
 
 def _is_function(x: Array, y: Array, any_shape: bool) -> bool:
@@ -245,10 +250,14 @@ def _is_function(x: Array, y: Array, any_shape: bool) -> bool:
         return False
     ours, theirs = x - x.mean(), y - y.mean()
     closeness = (ours @ theirs) ** 2 / (ours @ ours) / (theirs @ theirs)
-    varied = all(min(np.sum(z > z.min()), np.sum(z < z.max())) >= _FEWEST for z in (x, y))
-    if closeness > 1 - 1e-9 or not (any_shape and varied):
+    if closeness > 1 - 1e-9 or not any_shape:
         return bool(closeness > 1 - 1e-9)
     x = x * np.sign(ours @ theirs)
+    # Nearly every column is out of order between some two neighbouring rows.
+    if (np.diff(x) * np.diff(y) < 0).any():
+        return False
+    if any(min(np.sum(z > z.min()), np.sum(z < z.max())) < _FEWEST for z in (x, y)):
+        return False
     # Two columns of few values each are often in order because one combination is rare.
     ordered = (np.diff(x[np.lexsort([x, y])]) >= 0).all()
     return bool(ordered and (len(np.unique(y)) > 2 or x[y > y.min()].min() > x[y == y.min()].max()))

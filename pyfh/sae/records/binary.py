@@ -6,13 +6,11 @@ from scipy.special import expit, logit
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.horseshoe import SETTLED, Sites
+from pyfh.sae.core.priors import USUAL_LOG_SD as _DELTA
 from pyfh.sae.records import clusters
 from pyfh.sae.records.reduced import Reduced, area_prior
 from pyfh.sae.records.sample import Sample
 from pyfh.sae.records.shrinking import handed_over, sites_for
-
-# On the logit scale, areas that differ by a factor of e^0.5 in their odds are nothing unusual.
-_DELTA = 0.5
 
 
 def _logistic(sample: Sample, weight: Array, sites: Sites | None) -> tuple[Array, ...]:

@@ -14,6 +14,8 @@ from pyfh.sae.records.sample import Sample
 from pyfh.sae.records.shrinking import handed_over, sites_for
 
 _POWERS = np.linspace(0, 1.25, 6)
+# The power is learned with a covariate for each so many records, and no more than so many.
+_RECORDS_EACH, _MOST_STRONG = 10, 15
 
 
 class Sizes(NamedTuple):
@@ -49,6 +51,18 @@ def _fitted_mean(sample: Sample, columns: Array) -> Sizes:
     return Sizes(columns @ np.linalg.lstsq(X.T @ X, X.T @ y, rcond=1e-15)[0] / y.mean(), 0.1)
 
 
+def _strongest(X: Array, columns: Array, beta: Array) -> Array:
+    """A basis for these combinations of the covariates, and for those with the largest effects.
+
+    The combinations alone would favour the weights with which they were fitted.
+    """
+    count = min(len(X) // _RECORDS_EACH, _MOST_STRONG)
+    X = np.hstack([X @ columns, X[:, np.argsort(-np.abs(beta) * X.std(axis=0))[:count]]])
+    X /= np.linalg.norm(X, axis=0) + 1e-300
+    values, vectors = np.linalg.eigh(X.T @ X)
+    return X @ vectors[:, values > 1e-13]
+
+
 def _errors(nested: Nested, fit: Fitted, sample: Sample, y: Array, z: Array) -> Array:
     """What is left of each record once its area's shrunken effect is taken out."""
     return y - sample.X @ fit.beta - z * (fit.trust * nested.effects(fit.beta))[sample.area]
@@ -72,13 +86,14 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
     else:
         size = sizes.of(X)
         sites = sites_for(sample, y, means, sizes.weights > 0, (size, sizes.of(means)))
-    columns = np.eye(X.shape[1])
+    columns, brief = np.eye(X.shape[1]), sample
     if sites is not None:
-        # The sizes and their power are learned from the shrunken prediction alone.
-        rough = Nested.of(sample, y, weight / size, size).fitted(sites)
-        columns = outline(X, sites.free, rough.beta)
+        # Many covariates would overfit the sizes and their power, and be slow about it.
+        rough = Nested.of(sample, y, weight / size**1.5, size).fitted(sites).beta
+        columns = outline(X, sites.free, rough)
+        brief = replace(sample, X=_strongest(X / size[:, None], columns, rough) * size[:, None])
     sizes = sizes or _fitted_mean(sample, columns)
-    size, brief = sizes.of(X), replace(sample, X=X @ columns)
+    size = sizes.of(X)
 
     def model(
         power: float, damping: Array | float = 1.0, sample: Sample = sample
@@ -131,7 +146,9 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
     typical = np.maximum(sizes.of(rest), 0.1 * sizes.of(means))
     loading = typical ** (1 if total else min(power, 1))
     lever = rest - loading[:, None] * nested.centres[:, :-1]
-    se2 = loading**2 * noise + scale2 * np.sum(lever @ covariance * lever, axis=1)
+    # β's error counts against an area's own estimate, whose records may be unusual ones.
+    from_beta = scale2 * np.sum(lever @ covariance * lever, axis=1)
+    se2 = loading**2 * noise + from_beta
     delta2, usual = ratio * scale2, float(np.median(noise[sampled]))
     weights = sampled / (noise + delta2)
     within = nested.within[:-1, :-1] / scale2 + (0 if sites is None else np.diag(sites.precision))
@@ -173,6 +190,8 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
         np.sqrt(variance * left * effect * (1 + (unequal - 1) * (1 - 1 / np.maximum(left, 1))))
         * typical**power
     )
+    # That error is no part of the residuals' scatter, so the areas' model would take it from δ.
+    sd = np.sqrt(sd**2 + (left * trust) ** 2 * from_beta)
     third = np.average(errors**3, weights=weight) / mean_square**1.5
     skewness = np.clip(third * np.sqrt(effect / np.maximum(left, 1)), -2, 2)
     finite = np.sqrt(left / population) * (population if total else 1)

@@ -7,7 +7,7 @@ import numpy as np
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.assembly import extrapolation, shrinkage
-from pyfh.sae.core.horseshoe import Sites, constants, spreads
+from pyfh.sae.core.horseshoe import FEW, Sites, constants, spreads
 from pyfh.sae.core.priors import Horseshoe, Normal
 from pyfh.sae.inputs.columns import Mask
 from pyfh.sae.records.reduced import Reduced
@@ -62,7 +62,8 @@ def handed_over(
     far = extrapolation.beyond(means[:, :p], X.min(axis=0), X.max(axis=0))
     doubts = extrapolation.doubts(far, None, far)
     scale = extrapolation.widened(r.effect_scale, doubts, (r.beta**2)[:p] + variances[:p], delta2)
-    score = (effects / delta2 * r.effect_scale / scale**2) @ r.X
+    # A few slopes are hardly shrunk, and are better left free to differ between the areas.
+    score = (effects / delta2 * r.effect_scale / scale**2) @ r.X * (p > FEW + 1)
     kept = np.pad(far, ((0, 0), (0, len(r.names) - p))) if far.any() else None
     return r._replace(prior_mean=r.beta - r.covariance @ score, effect_scale=scale, far=kept)
 
