@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from pyfh.errors import ConflictWarning, InputError, collected_warnings, listing, warn
 from pyfh.io.frames import takes_tables
 from pyfh.posterior import Array
-from pyfh.sae.assembly.effects import listed_effects, with_terms
-from pyfh.sae.assembly.responses import require_stackable, require_unitless
+from pyfh.sae.assembly.effects import with_terms
+from pyfh.sae.assembly.shrinkage import sharing
 from pyfh.sae.assess.conflict import Conflicts
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
@@ -22,20 +22,17 @@ from pyfh.sae.inputs.columns import Column, Columns
 from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.terms import Term, without_terms
 from pyfh.sae.models import Model
-from pyfh.sae.parts.student import StudentT
-from pyfh.sae.parts.terms import FormulaTerm
-from pyfh.sae.records import binary, continuous, shrinking
+from pyfh.sae.records import binary, shrinking
+from pyfh.sae.records.building import latent_specs, summed_spec
 from pyfh.sae.records.candidates import Tables, prepared
 from pyfh.sae.records.census import Census
-from pyfh.sae.records.frame import areas_of_census, reported_levels, with_census_columns
+from pyfh.sae.records.frame import read_areas, unmodelled_levels
 from pyfh.sae.records.indicators import Indicator, Kind, read_indicators
-from pyfh.sae.records.level import added_up
-from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.prediction.result import Censuses, CensusFit, Shown, shown_spec
 from pyfh.sae.records.prediction.simulation import MANY, Prediction, Request, has_many_zeros
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.records.replicates import Replication
-from pyfh.sae.records.responses import error_correlations, read_responses
+from pyfh.sae.records.responses import read_responses
 from pyfh.sae.records.sample import (
     Sample,
     area_means,
@@ -152,7 +149,7 @@ class UnitLevel(Model):
         named += [population] * isinstance(population, str)
         formula, rows, counted, areas = prepared(tables, area, named, fill, forest)
         fixed, terms = without_terms(formula)
-        columns = _read_areas(areas, counted, area, options.get("time"))
+        columns = read_areas(areas, counted, area, options.get("time"))
         columns.notes.extend(rows.notes)
         wanted, labels = len(columns.labels), columns.labels
         terms, groups = _by_level(terms, columns, counted is not None)
@@ -176,6 +173,7 @@ class UnitLevel(Model):
         horseshoe = shrinking.read_prior(options.pop("beta_prior", None))
         design = weights, strata, cluster, replication
         sample = Sample.read(fixed, rows, area, labels, *design, horseshoe)
+        sample = replace(sample, sharing=sharing(columns, options))
         samples, several = [sample.with_response(*x) for x in ys.items()], [*ys] * (len(ys) > 1)
         if several and indicator is not None:
             raise InputError("An indicator is of one income: give one response.")
@@ -206,10 +204,10 @@ class UnitLevel(Model):
         two_stage = any(x.restrict == "prior" for x in listed(constraints))
         levels = []
         if counted is not None and shift is None and not two_stage:
-            levels = _reported(columns, len(labels), fixed, given, options)
+            levels = unmodelled_levels(columns, len(labels), fixed, given, options)
         curved = statistic == "shares" or any(map(_is_curved, samples))
         simulated = indicator is not None or groups or (curved and counted and not two_stage)
-        summed = partial(_summed, columns, samples, several, means, sizes, stored)
+        summed = partial(summed_spec, columns, samples, several, means, sizes, stored)
         if not simulated:
             self.spec = summed(constraints, options, levels)
             return
@@ -228,7 +226,7 @@ class UnitLevel(Model):
         self.frame = columns
         self._prediction = prediction = Prediction(samples, frame, columns, means, request)
         modelled = columns if len(labels) == wanted else everywhere
-        self.latent = _latent(prediction, modelled, options, levels, stored)
+        self.latent = latent_specs(prediction, modelled, options, levels, stored)
         shown = Shown.of(
             prediction, prediction.population.area, sample.area, statistic == "total", True
         )
@@ -288,11 +286,10 @@ class UnitLevel(Model):
         if self._prediction.request.shift is not None:
             info["shift"] = self._prediction.request.shift
         if self.spec.constrained:
-            conflicts = Conflicts(self.spec, theta)
+            conflicts, theta = Conflicts(self.spec, theta), censuses.constrained(theta, self.spec)
             if conflicts.message:
                 warn(conflicts.message, ConflictWarning)
             info["conflict"] = [conflicts.message, float(conflicts.table()["z"].max())]
-            theta = censuses.constrained(theta, self.spec)
         fits = censuses.with_units_slopes(fits)
         arrays = fits[0].arrays | {"theta": theta[censuses.of_draws]}
         if len(fits) > 1:
@@ -394,48 +391,6 @@ class _OfSpec(Model):
         self.spec = spec
 
 
-def _read_areas(areas: Any, census: Columns | None, area: str, time: str | None) -> Columns:
-    """Their own table, with any columns of the census that have one value in each area."""
-
-    def read(table: pd.DataFrame) -> Columns:
-        rows = rows_of(table, "areas", "area")
-        assert rows.data is not None
-        return read_columns(len(rows.labels), rows.rows, rows.data.copy(), area, time)
-
-    if census is None:
-        return read(areas)
-    implied = areas_of_census(census, [*filter(None, [area, time])])
-    return read(implied if areas is None else with_census_columns(read(areas), implied, area))
-
-
-def _reported(
-    areas: Columns, count: int, fixed: str, given: dict[str, Any], options: dict[str, Any]
-) -> list[FormulaTerm]:
-    """Effects for the levels that the model has none for. One in space serves them all."""
-    effects = listed_effects(options)
-    if any(hasattr(x, "neighbours") for x in effects):
-        return []
-    modelled = [x.groups for x in effects if isinstance(x, FormulaTerm) and x.covariate is None]
-    modelled += [] if options["nested_in"] is None else [options["nested_in"]]
-    named = [given[x] for x in ("weight", "count", "line", "persons")] + formulas.variables(fixed)
-    for x in listed(given["constraints"]):
-        named += [x.lower, x.upper, x.total, x.total_se, x.max_total, x.weights]
-    codes = [areas.groups(x, "nested_in").codes for x in modelled]
-    return reported_levels(areas, count, [x for x in named if isinstance(x, str)], codes)
-
-
-def _with_levels(
-    options: dict[str, Any], levels: list[FormulaTerm], areas: Columns
-) -> dict[str, Any]:
-    if not levels:
-        return options
-    areas.note(
-        f"The areas' groups by {listing(x.name for x in levels)} were given effects of their own, "
-        "so that intervals for them hold."
-    )
-    return options | {"effects": listed_effects(options) + levels}
-
-
 def _is_curved(sample: Sample) -> bool:
     """Whether the response presses on a bound, which a straight line in the means would cross."""
     y = sample.y
@@ -463,76 +418,6 @@ def _by_level(
         else:
             groups.append(term.groups)
     return own, groups
-
-
-def _stacked(
-    areas: Columns, names: Sequence[str], samples: Sequence[Sample], options: dict[str, Any]
-) -> tuple[Stacked, dict[str, Any]]:
-    """The cells of several responses, and options with the correlations of any ``samples``."""
-    cells = Stacked.of_responses(areas, list(names))
-    require_stackable(cells, options)
-    require_unitless(options.get("prior"))
-    if samples and options.get("error_correlation") is None:
-        options = options | {"error_correlation": error_correlations(samples, names)}
-    return cells, options
-
-
-def _latent(
-    prediction: Prediction,
-    areas: Columns,
-    options: dict[str, Any],
-    levels: list[FormulaTerm],
-    stored: dict[str, Any],
-) -> list[Spec]:
-    """The areas' model for each layer. The first layers of several responses have one together."""
-    each, names = [layer.reduced for layer in prediction.layers], prediction.request.responses
-    joint = 0 if prediction.request.shares else len(names)
-    options, found = _with_levels(options, levels, areas), []
-    if joint:
-        samples = [layer.sample for layer in prediction.layers[:joint]]
-        cells, own = _stacked(areas, names, samples, options)
-        found.append(assemble_responses(cells, each[:joint], None, own, stored))
-        options = options | {"error_correlation": None}
-    return found + [assemble(areas, reduced, None, options, stored) for reduced in each[joint:]]
-
-
-def _summed(
-    areas: Columns,
-    samples: list[Sample],
-    names: list[str],
-    means: Array,
-    sizes: Array,
-    stored: dict[str, Any],
-    constraints: Any,
-    options: dict[str, Any],
-    levels: list[FormulaTerm],
-) -> Spec:
-    """The model that needs only the areas' means of the covariates."""
-    total, proportion = (stored["statistic"] == x for x in ("total", "proportion"))
-    each = []
-    for x in samples:
-        if proportion:
-            reduced = binary.reduce(x, means, sizes)
-        else:
-            reduced = continuous.reduce(x, x.y, means, sizes, total)
-            # The floor slows the fit, so it is left out where no interval comes near it.
-            assert reduced.noise is not None
-            reach = reduced.scale * reduced.effect_scale + 2 * reduced.noise[0]
-            near = has_many_zeros(x) or (reduced.X @ reduced.beta < reach).any()
-            reduced = reduced._replace(least=0.0) if near and x.y.min() >= 0 else reduced
-        known = any(given.total is not None for given in listed(constraints))
-        each.append(reduced if known else added_up(reduced, x, means, sizes, total))
-    if names:
-        options = _with_levels(options, levels, areas)
-        cells, options = _stacked(areas, names, [] if proportion else samples, options)
-        return assemble_responses(cells, each, constraints, options, stored)
-    if levels and each[0].outliers_show and not (options["effects"] or options.get("time")):
-        # Levels that nobody asked for must not cost the areas their heavy tails.
-        options = options | {"residual": options.get("residual") or StudentT()}
-    ones, options = np.ones(len(samples[0].y)), _with_levels(options, levels, areas)
-    plain = {"sums": Nested.of(samples[0], samples[0].y, ones, ones)._asdict(), "means": means}
-    plain |= {"population": sizes, "total": total}
-    return assemble(areas, each[0], constraints, options, stored | {"plain": plain})
 
 
 def _check_request(given: dict[str, Any]) -> None:

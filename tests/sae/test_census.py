@@ -474,6 +474,13 @@ def test_floors_and_totals(response, given, with_totals, tmp_path):
         fit.by("sex")
 
 
+def test_a_bound_cannot_move_an_area_that_was_sampled_whole():
+    census = households(each=30)
+    records = census[(census.town == 5) | (census.index % 3 == 0)]
+    with pytest.raises(pyfh.InfeasibleError, match="same value for area 5"):
+        fitted(census, records=records, indicator="gini", constraints=pyfh.Constraints(lower=0.6))
+
+
 def test_a_total_far_from_the_census_is_a_conflict():
     with pytest.warns(pyfh.ConflictWarning, match=r"the total \(20\)"):
         fit = fitted(households(), "ill ~ x", constraints=pyfh.Constraints(total=20))

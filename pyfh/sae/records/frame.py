@@ -1,15 +1,20 @@
 """The table of areas that a census implies, and the larger levels that it names."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pyfh.errors import listing
 from pyfh.io.columns import match_column
+from pyfh.sae.assembly.effects import listed_effects
+from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
-from pyfh.sae.inputs.panel import areas_of
+from pyfh.sae.inputs.panel import areas_of, read_columns
 from pyfh.sae.parts.terms import FormulaTerm
 from pyfh.sae.records.sample import has, locate, rows_of
+from pyfh.sae.region.constraints import listed
 
 # Most columns of units are seen to vary within this many rows, which spares reading them all.
 _FIRST_ROWS = 5000
@@ -43,7 +48,7 @@ def areas_of_census(census: Columns, keys: list[str]) -> pd.DataFrame:
     return areas.reset_index(drop=True)
 
 
-def with_census_columns(areas: Columns, implied: pd.DataFrame, area: str) -> pd.DataFrame:
+def _with_census_columns(areas: Columns, implied: pd.DataFrame, area: str) -> pd.DataFrame:
     """The areas' table, with those of the columns that the census ``implied`` which it lacks."""
     assert areas.data is not None
     new = [name for name in implied if not has(areas, str(name))]
@@ -57,7 +62,7 @@ def with_census_columns(areas: Columns, implied: pd.DataFrame, area: str) -> pd.
     )
 
 
-def reported_levels(
+def _grouping_columns(
     areas: Columns, count: int, named: Sequence[str], modelled: Sequence[Codes]
 ) -> list[FormulaTerm]:
     """An effect for each column that groups the areas, unless it is ``named`` or ``modelled``.
@@ -79,3 +84,45 @@ def reported_levels(
             found.append(FormulaTerm(str(name), np.array([*labels[codes], *others], object), None))
             modelled.append(codes)
     return found
+
+
+def read_areas(areas: Any, census: Columns | None, area: str, time: str | None) -> Columns:
+    """Their own table, with any columns of the census that have one value in each area."""
+
+    def read(table: pd.DataFrame) -> Columns:
+        rows = rows_of(table, "areas", "area")
+        assert rows.data is not None
+        return read_columns(len(rows.labels), rows.rows, rows.data.copy(), area, time)
+
+    if census is None:
+        return read(areas)
+    implied = areas_of_census(census, [*filter(None, [area, time])])
+    return read(implied if areas is None else _with_census_columns(read(areas), implied, area))
+
+
+def unmodelled_levels(
+    areas: Columns, count: int, fixed: str, given: dict[str, Any], options: dict[str, Any]
+) -> list[FormulaTerm]:
+    """Effects for the levels that the model has none for. One in space serves them all."""
+    effects = listed_effects(options)
+    if any(hasattr(x, "neighbours") for x in effects):
+        return []
+    modelled = [x.groups for x in effects if isinstance(x, FormulaTerm) and x.covariate is None]
+    modelled += [] if options["nested_in"] is None else [options["nested_in"]]
+    named = [given[x] for x in ("weight", "count", "line", "persons")] + formulas.variables(fixed)
+    for x in listed(given["constraints"]):
+        named += [x.lower, x.upper, x.total, x.total_se, x.max_total, x.weights]
+    codes = [areas.groups(x, "nested_in").codes for x in modelled]
+    return _grouping_columns(areas, count, [x for x in named if isinstance(x, str)], codes)
+
+
+def with_levels(
+    options: dict[str, Any], levels: list[FormulaTerm], areas: Columns
+) -> dict[str, Any]:
+    if not levels:
+        return options
+    areas.note(
+        f"The areas' groups by {listing(x.name for x in levels)} were given effects of their own, "
+        "so that intervals for them hold."
+    )
+    return options | {"effects": listed_effects(options) + levels}

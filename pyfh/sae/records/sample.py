@@ -72,6 +72,8 @@ class Sample:
     #: The prior on the slopes, unless it is flat.
     horseshoe: Horseshoe | None = None
     replication: Replication | None = None
+    #: Each area's group, if groups of them share an effect.
+    sharing: Codes | None = None
 
     @classmethod
     def read(

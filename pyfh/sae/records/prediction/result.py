@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyfh.errors import InputError, listing
+from pyfh.errors import InfeasibleError, InputError, listing
 from pyfh.posterior import Array, summary_columns
 from pyfh.sae.assess.checks import Checks, Evidence, Finding, check, conflict_finding, levels_of
 from pyfh.sae.core.areas import Areas
@@ -167,6 +167,14 @@ class Censuses(NamedTuple):
     def constrained(self, theta: Array, spec: Spec) -> Array:
         """These ``values``, given the Spec's bounds and totals."""
         limits, cells, kept = np.array(spec.areas.range), spec.columns, None
+        beyond = np.maximum(spec.region.lower - theta[0], theta[0] - spec.region.upper)
+        if (
+            known := (np.ptp(theta, axis=0) < 1e-9 * beyond) & (beyond > 1e-9 * np.abs(theta[0]))
+        ).any():
+            raise InfeasibleError(
+                f"Every simulated census has the same value for {cells.named(known)}, and it is "
+                "outside the bounds. Correct them, or blank those that do not apply."
+            )
         if spec.linked:
             # A real floor lies just under the truth, so floors are no sign that the whole is high.
             bounded = (spec.region.lower > limits[0]) | (spec.region.upper < limits[1])
