@@ -1,4 +1,5 @@
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -149,3 +150,17 @@ def test_pyfh_call_gives_what_python_gives(tmp_path):
     model = pyfh.FayHerriot(formula, counties, variance="var.poor", area="county")
     written = pyfh.read_table(tmp_path / "estimates.csv", area="county").set_index("county")
     pd.testing.assert_frame_equal(written, model.sample(seed=1).estimates(), rtol=1e-12)
+
+
+@pytest.mark.r
+def test_the_page_runs_in_r(tmp_path, monkeypatch):
+    """But for its installation, which .ci/readme-in-r runs."""
+    subprocess.run(["R", "CMD", "INSTALL", "--no-docs", "-l", tmp_path, ROOT / "r"], check=True)
+    monkeypatch.setenv("R_LIBS", str(tmp_path))
+    page = (ROOT / "docs/from-r.md").read_text("utf-8")
+    blocks = re.findall(r"^```r\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    code = "".join(block for block in blocks if "install" not in block)
+    run_r(f"options(warn = 2)\npng('page%d.png')\n{code}", tmp_path)
+    assert (
+        len(list(tmp_path.glob("page*.png"))) == len(re.findall(r"^plot", code, re.MULTILINE)) > 0
+    )
