@@ -46,6 +46,14 @@ install_pyfh <- function(path = ".", python = NULL) {
     stop("'", path, "' is not a clone of pyfh or one of its wheels. Give the folder that holds ",
          "pyproject.toml.", call. = FALSE)
   }
+  # On Linux R puts the system's libraries first, so that another Python would load the system's
+  # libpython and not its own. They are found without being named.
+  if (nzchar(before <- Sys.getenv("LD_LIBRARY_PATH"))) {
+    on.exit(Sys.setenv(LD_LIBRARY_PATH = before))
+    folders <- strsplit(before, ":", fixed = TRUE)[[1]]
+    own <- grep("^/usr/lib(64|/[^/]*-linux-gnu)?/?$", folders, value = TRUE, invert = TRUE)
+    Sys.setenv(LD_LIBRARY_PATH = paste(own, collapse = ":"))
+  }
   run <- function(program, ...) {
     if (system2(program, shQuote(c(...))) != 0) {
       stop("pyfh was not installed: the reason is above. A clone needs a C compiler, such as ",
