@@ -18,6 +18,10 @@ start_python <- function() {
   }
   remedy <- 'Run install_pyfh("path/to/the/clone"), and restart R.'
   script <- tryCatch({
+    # reticulate 1.28 takes any pyproject.toml, such as a clone's, for a sign of Poetry.
+    withCallingHandlers(reticulate::py_config(), warning = function(warning) {
+      if (grepl("Poetry", conditionMessage(warning))) invokeRestart("muffleWarning")
+    })
     # In a clone, the working directory would offer the sources, which are not compiled.
     reticulate::py_run_string("import sys; sys.path.sort(key=lambda p: p == '')", local = TRUE)
     # R draws the figures, so matplotlib needs no window.
