@@ -76,6 +76,9 @@ class Sites:
     The columns have these ``sds``, and the response has ``unit``, or None for a record's logit.
     """
 
+    #: If so, `update` does nothing.
+    settled = False
+
     def __init__(self, prior: Horseshoe, X: Array, free: Mask, sds: Array, unit: float | None):
         self.free, self._shrunk = free, np.flatnonzero(~free & (sds > 0))
         count, slab = max(len(self._shrunk), 1), prior.slab or (_SLAB if unit else _LOGIT_SLAB)
@@ -103,6 +106,8 @@ class Sites:
 
     def update(self, mean: Array, variance: Array) -> None:
         """One step of every site, from the posterior that they give."""
+        if self.settled:
+            return
         k, units = self._shrunk, self._units
         # The cavities, standardised: what all but its own site say of each slope.
         precision = np.maximum((1 / variance[k] - self.precision[k]) * units**2, 0)

@@ -8,8 +8,9 @@ from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.assembly import extrapolation, shrinkage
 from pyfh.sae.core.horseshoe import FEW, Sites, constants, spreads
-from pyfh.sae.core.priors import Horseshoe, Normal
-from pyfh.sae.inputs.columns import Mask
+from pyfh.sae.core.priors import USUAL_LOG_SD, Horseshoe, Normal
+from pyfh.sae.inputs.columns import Codes, Mask
+from pyfh.sae.records.prediction import mixed
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.records.sample import Sample
 
@@ -48,7 +49,27 @@ def sites_for(
             "subtract a large mean."
         )
     unit = None if y is None else float(spreads(X[:, free], y[:, None])[0]) or 1.0
-    return Sites(sample.horseshoe, X, free, sds, unit)
+    sites = Sites(sample.horseshoe, X, free, sds, unit)
+    if sample.sharing is not None and np.count_nonzero(~free) > FEW:
+        _fit_in_groups(sites, sample, sample.sharing, X, y, unit)
+    return sites
+
+
+def _fit_in_groups(
+    sites: Sites, sample: Sample, groups: Codes, X: Array, y: Array | None, unit: float | None
+) -> None:
+    """Areas that share an effect say less of a covariate that they also share.
+
+    Later fits know nothing of that effect, so they leave the sites as they are.
+    """
+    ones, scale = np.ones(len(X)), unit / 2 if unit else USUAL_LOG_SD
+    levels = [mixed.Level(x, x.max() + 1, ones, scale) for x in (sample.area, groups[sample.area])]
+    design = mixed.Design(X, np.zeros(X.shape[1]), sites=sites)
+    if y is None:
+        mixed.fit("logistic", design, levels, sample.y, sample.effective_weight)
+    else:
+        mixed.fit("normal", design, levels, y, sample.effective_weight)
+    sites.settled = True
 
 
 def handed_over(
