@@ -15,7 +15,6 @@ from pyfh.posterior import Array
 from pyfh.sae.assembly.effects import with_terms
 from pyfh.sae.assembly.shrinkage import sharing
 from pyfh.sae.assess.conflict import Conflicts
-from pyfh.sae.assembly.shrinkage import sharing
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas, panel

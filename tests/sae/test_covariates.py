@@ -176,7 +176,7 @@ def test_the_dot_takes_nothing_that_gives_the_answer_away():
         "est_b": rng.random(60), "se_b": rng.random(60), "county_fips": np.arange(60),
         "v": (data.se**2).round(3), "top": (data.y + 1.96 * data.se).round(1),
         "logs": np.log(data.y), "count": (data.y * people).round(), "label": data.name + "!",
-        "year": 2020,
+        "year": 2020, "row": range(60),
     }  # fmt: skip
     kept = {"census": truth, "region_SE": rng.integers(0, 2, 60), "var1": rng.random(60)}
     kept |= {"elevation": rng.random(60), "elevation_sd": rng.random(60), "lower_income": truth**2}
@@ -261,10 +261,25 @@ def test_more_columns_than_records(frame, binary):
     if frame == "areas":
         given = {"areas": known.groupby("area").mean().reset_index(), "population": 100}
     found = pyfh.UnitLevel("y ~ .", records, area="area", **given)
-    error, cover = scores(quick(found).estimates(), means.y)
+    fit = quick(found)
+    error, cover = scores(fit.estimates(), means.y)
+    assert fit.covariates().index[0] in ("x0", "x2", "both")
     assert error < (0.65 if binary else 0.35) * means.y.std() and cover > 0.85
     with pytest.raises(pyfh.InputError, match="does not shrink"):
         found.eblup()
+
+
+def test_areas_that_share_their_covariates_count_once():
+    wide, truth = table(50)
+    rng, district = np.random.default_rng(0), np.repeat(range(50), 6)
+    areas = (
+        wide.filter(like="x").iloc[district].reset_index(names="district").reset_index(names="a")
+    )
+    truth, records = truth[district] + 0.2 * rng.normal(size=300), areas.iloc[[*range(90, 300)] * 4]
+    records = records.assign(y=rng.normal(truth[records.a], 0.8))
+    given = {"area": "a", "areas": areas, "population": 500, "nested_in": "district"}
+    found = quick(pyfh.UnitLevel("y ~ .", records, **given)).estimates()[:90]
+    assert scores(found, truth[:90])[0] < 1.1 and found.sd.mean() < 1.3
 
 
 def test_the_dot_and_the_gaps_of_records():

@@ -81,6 +81,11 @@ class AreaResult(Displayed):
         return True
 
     @property
+    def _latent(self) -> Spec:
+        """The model that has the regression."""
+        return self.spec
+
+    @property
     def totals(self) -> Totals | None:
         """The totals that the estimates meet."""
         return None
@@ -129,7 +134,7 @@ class AreaResult(Displayed):
         return [*repaired, *self.info.get("assumed", []), *notes, *self._strongest()]
 
     def _strongest(self) -> list[str]:
-        if designs(self.spec)[0].shape[1] <= FEW + 1:
+        if designs(self._latent)[0].shape[1] <= FEW + 1:
             return []
         names = listing(self.covariates().index[:FEW])
         return [f"The covariates that matter most are {names}: see covariates()."]
@@ -161,7 +166,7 @@ class AreaResult(Displayed):
         ``effect`` is what one sd of a covariate, over the areas, adds on the model's scale, and
         ``importance`` is its percentage of all the effects' sizes. Correlated covariates share it.
         """
-        return ranking(self.spec, self.summary(level))
+        return ranking(self._latent, self.summary(level))
 
     def _change_columns(self, first: Codes, second: Codes, level: float) -> dict[str, Array]:
         raise NotImplementedError
@@ -335,7 +340,7 @@ class AreaResult(Displayed):
             change=change,
             goodness=goodness(evidence),
             parameters=parameters,
-            covariates=None if parameters.empty else ranking(spec, parameters),
+            covariates=None if parameters.empty else ranking(self._latent, parameters),
             settings=settings(spec, self._method(), self.info, self._held(), round_to),
         )
         write_report(contents, path, geojson, key)

@@ -97,12 +97,12 @@ def written_out(
     sentences = [f"The dot took {listing(found, len(found)) or 'no column'}."]
     sentences += [f"It left out {listing(x, len(x))} ({reason})." for reason, x in left_out.items()]
     columns.note(" ".join(sentences))
-    terms = " + ".join(
-        f"C({_quoted(x)})" if formulas.labelled(x, columns) else _quoted(x) for x in found
-    )
+    coded = formulas.labelled(found, columns)
+    terms = " + ".join(f"C({_quoted(x)})" if x in coded else _quoted(x) for x in found)
     # A plain sum of columns is the quickest to read.
     alone = rf"(^|\+)\s*\.(?:{_LESS.pattern})*(?=\s*(?:\+|$))"
-    if len(parts := formulas.summands(right)) and any(re.fullmatch(alone, x) for x in parts):
+    parts = formulas.summands(right)
+    if any(re.fullmatch(alone, x) for x in parts):
         right = " + ".join(terms or "1" if re.fullmatch(alone, x) else x.strip() for x in parts)
     return f"{left} ~ {_DOT.sub(lambda _: f'({terms or 1})', right)}"
 
@@ -165,6 +165,8 @@ def _useless(column: pd.Series) -> str | None:
         return "neither numbers nor categories"
     if column.dtype.kind in "biuf":
         numbers = column.to_numpy(float, na_value=np.nan)
+        if len(numbers) >= _FEWEST and (np.diff(numbers) == 1).all():
+            return "an identifier"
         return None if np.fmin.reduce(numbers) < np.fmax.reduce(numbers) else "constant"
     values = column.dropna()
     distinct = values.nunique()

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any
@@ -121,8 +121,8 @@ def require_covariate(missing: Mask, name: str, columns: Columns) -> None:
     columns.refuse(
         missing,
         f"Covariate {name!r} is missing or not finite",
-        f"Fill it in, give fill='median', leave the covariate out, or remove the {columns.noun} "
-        "from the table.",
+        "Fill it in (fill='median' fills blanks), leave the covariate out, or remove the "
+        f"{columns.noun} from the table.",
     )
 
 
@@ -135,7 +135,7 @@ def _plain(side: str, columns: Columns) -> Design | None:
     found = {name: columns.array(name) for name in terms if name not in ("0", "1")}
     if any(column.dtype.kind not in "iuf" for column in found.values()):
         return None
-    if any(labelled(name, columns) for name in found):
+    if labelled(found, columns):
         return None
     constants = [term for term in terms if term in ("0", "1")]
     values = {name: columns.numbers(name, name, infinite=True) for name in found}
@@ -236,13 +236,16 @@ def _wraps(functions: str, name: str, side: str) -> bool:
     return bool(re.search(rf"\b({functions})\(\s*`?{re.escape(name)}`?\s*[,)]", side))
 
 
-def labelled(name: str, columns: Columns) -> bool:
-    """Whether three or more numbers all had labels in Stata or SPSS, and so may be categories."""
-    if f"{name}_label" not in columns.headers:
-        return False
+def labelled(names: Iterable[str], columns: Columns) -> list[str]:
+    """Those whose three or more numbers all had labels in Stata or SPSS, and may be categories."""
     assert columns.data is not None
-    labels = columns.data[f"{name}_label"][columns.find(name).notna().to_numpy()]
-    return not labels.hasnans and labels.nunique() > 2
+    headers = set(columns.headers)
+    labels = {
+        name: columns.data[f"{name}_label"][columns.find(name).notna().to_numpy()]
+        for name in names
+        if f"{name}_label" in headers
+    }
+    return [name for name, own in labels.items() if not own.hasnans and own.nunique() > 2]
 
 
 def _variable(
@@ -266,7 +269,7 @@ def _variable(
         return column
     if column.dtype.kind in "biuf":
         told = response or _wraps(r"\w+", name, side) or _only_compared(name, side)
-        if labelled(name, columns) and not told:
+        if labelled([name], columns) and not told:
             raise InputError(
                 f"The values of {name!r} have labels, so they may be categories. Write C({name}) "
                 f"if they are, and I({name}) if they are numbers."

@@ -1,6 +1,6 @@
 """The covariates of unit records: a formula's dot, missing values and a forest's prediction."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -62,12 +62,11 @@ def prepared(
     if dotted := candidates.has_dot(formula):
         responses = [_numbers(one, rows) for one in formulas.by_response(formula).values()]
         reason = f"not in {'the census' if census else 'areas'}"
-        unknown = {str(x): reason for x in rows.headers if not _known(rows, x, frame, not census)}
+        unknown = dict.fromkeys(_unknown(rows, frame, not census), reason)
         survey = candidates.Survey(responses)
         formula = candidates.written_out(formula, rows, named, survey, unknown=unknown)
-    names = [
-        x for x in variables(formulas.split(without_terms(formula)[0])[1]) if x in rows.headers
-    ]
+    side, headers = formulas.split(without_terms(formula)[0])[1], rows.headers
+    names = [name for name in variables(side) if match_column(headers, name)]
     if filling.is_wanted(fill):
         # A census is filled as the records are, and a table of areas from its own means.
         usual = filling.usual_values(rows, names)
@@ -97,13 +96,16 @@ def _numbers(formula: str, rows: Columns) -> Array:
     return formulas.response(formula, rows)
 
 
-def _known(rows: Columns, name: str, frame: Columns, means: bool) -> bool:
-    """Whether the frame has this column; or, if it is of ``means``, its categories' shares."""
+def _unknown(rows: Columns, frame: Columns, means: bool) -> Iterator[str]:
+    """The columns that the frame lacks. One of ``means`` has a category's shares in its place."""
     assert rows.data is not None
-    if not means or rows.data[name].dtype.kind in "biuf":
-        return match_column(frame.headers, name) is not None
     headers = set(map(plain, frame.headers))
-    return any(plain(f"{name}_{level}") in headers for level in rows.data[name].unique())
+    for name, dtype in rows.data.dtypes.items():
+        wanted = [name]
+        if means and dtype.kind not in "biuf":
+            wanted = [f"{name}_{level}" for level in rows.data[name].unique()]
+        if headers.isdisjoint(map(plain, wanted)):
+            yield str(name)
 
 
 def _without_unseen_categories(rows: Columns, census: Columns, names: list[str]) -> Columns:
