@@ -477,7 +477,7 @@ def test_floors_and_totals(response, given, with_totals, tmp_path):
 def test_a_bound_cannot_move_an_area_that_was_sampled_whole():
     census = households(each=30)
     records = census[(census.town == 5) | (census.index % 3 == 0)]
-    with pytest.raises(pyfh.InfeasibleError, match="same value for area 5"):
+    with pytest.raises(pyfh.InfeasibleError, match="for area 5, where every unit"):
         fitted(census, records=records, indicator="gini", constraints=pyfh.Constraints(lower=0.6))
 
 

@@ -168,12 +168,12 @@ class Censuses(NamedTuple):
         """These ``values``, given the Spec's bounds and totals."""
         limits, cells, kept = np.array(spec.areas.range), spec.columns, None
         beyond = np.maximum(spec.region.lower - theta[0], theta[0] - spec.region.upper)
-        if (
-            known := (np.ptp(theta, axis=0) < 1e-9 * beyond) & (beyond > 1e-9 * np.abs(theta[0]))
-        ).any():
+        shown = Shown(**spec.arguments["shown"])
+        whole = (shown.size >= shown.units).repeat(len(shown.names))
+        if (wrong := whole & (beyond > 1e-9 * np.abs(theta[0]))).any():
             raise InfeasibleError(
-                f"Every simulated census has the same value for {cells.named(known)}, and it is "
-                "outside the bounds. Correct them, or blank those that do not apply."
+                f"The value is outside its bounds for {cells.named(wrong)}, where every unit was "
+                "sampled. Correct the bounds, or blank those that do not apply."
             )
         if spec.linked:
             # A real floor lies just under the truth, so floors are no sign that the whole is high.
