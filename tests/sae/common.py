@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import pyfh
 from pyfh import diagnostics
@@ -10,7 +11,15 @@ from pyfh.sae.core.part import Bounding
 
 FILES = Path(__file__).parent / "files"
 TOTAL = 11799
-QUIET = "ignore::pyfh.errors.PyfhWarning"
+# Any warning of pyfh's fails a test, but for these.
+# Its chains are cut short on purpose.
+allow_short_chains = pytest.mark.filterwarnings("ignore::pyfh.errors.ConvergenceWarning")
+# Its constraints are random or far-fetched.
+allow_conflicts = pytest.mark.filterwarnings("ignore::pyfh.errors.ConflictWarning")
+# Some of its EBLUPs estimate a variance as zero, or a correlation as 1.
+allow_variance_at_an_end = pytest.mark.filterwarnings(
+    r"ignore:(?s).*(REML puts|estimates? δ² = 0):pyfh.errors.PyfhWarning"
+)
 
 
 def read(name):

@@ -8,8 +8,9 @@ import pyfh
 from pyfh import Constraints
 from pyfh.sae.tails import moment_orders
 from tests.sae.common import (
-    QUIET,
     TOTAL,
+    allow_conflicts,
+    allow_short_chains,
     assert_moments,
     assert_publishable,
     case,
@@ -29,7 +30,6 @@ def california(formula="api_stu_total - 1", effect_scale="api_stu_total", **limi
     )  # fmt: skip
 
 
-@pytest.mark.filterwarnings(QUIET)
 @pytest.mark.parametrize(
     ("name", "limits", "options"),
     [
@@ -123,8 +123,9 @@ def test_a_floor_far_in_the_tail(restrict):
     assert fit.converged
 
 
-@pytest.mark.filterwarnings(QUIET)
 @pytest.mark.parametrize("limits", [{"lower": 1e12}, {"upper": -1e9}, {"total": 1e13}])
+@allow_conflicts
+@allow_short_chains
 def test_nothing_hangs_however_far(limits):
     fit = case("n13", constraints=Constraints(**limits)).sample(200, 2, seed=1, thin=2)
     assert np.isfinite(fit.arrays["theta"]).all()
@@ -181,7 +182,6 @@ def test_many_counties_with_state_totals():
     assert_publishable(model.sample(seed=1))
 
 
-@pytest.mark.filterwarnings(QUIET)
 @settings(max_examples=120, deadline=None, derandomize=True)
 @given(
     st.integers(0, 2**32),
@@ -189,6 +189,8 @@ def test_many_counties_with_state_totals():
     st.booleans(),
     st.sampled_from(["bounds", "posterior"]),
 )
+@allow_conflicts
+@allow_short_chains
 def test_every_draw_meets_every_constraint(seed, kind, nested, restrict):
     rng = np.random.default_rng(seed)
     n, scale = rng.integers(12, 40), 10.0 ** rng.integers(-6, 7)

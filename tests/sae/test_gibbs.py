@@ -6,9 +6,7 @@ from scipy import stats
 
 import pyfh
 from tests.reference import fay_herriot as reference
-from tests.sae.common import QUIET, assert_moments, stacked
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
+from tests.sae.common import allow_conflicts, allow_short_chains, assert_moments, stacked
 
 N = 12
 X = np.column_stack([np.ones(N), np.linspace(-1, 1, N)[np.arange(N) * 5 % N]])
@@ -130,6 +128,8 @@ def simulate(parts, rng):
     [("", "exact"), ("", "gibbs"), ("total max bounds", None), ("nested", None), ("df", None),
      ("df nested halves bounds", None)],
 )  # fmt: skip
+@allow_conflicts
+@allow_short_chains
 def test_simulation_based_calibration(name, method):
     parts, rng, ranks = name.split(), np.random.default_rng(1), []
     priors = {

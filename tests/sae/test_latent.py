@@ -8,9 +8,7 @@ import pyfh
 from pyfh import Constraints
 from pyfh.sae.engines import sampler, unseen
 from pyfh.sae.engines.latent import marginal
-from tests.sae.common import QUIET, TOTAL, assert_moments, illinois
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
+from tests.sae.common import TOTAL, assert_moments, illinois
 
 
 def crops(**options):

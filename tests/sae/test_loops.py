@@ -11,7 +11,7 @@ from pyfh._random import Stream
 from pyfh.sae.engines._exact import Run
 from pyfh.sae.engines.exact import exact
 from pyfh.sae.region._limits import enter
-from tests.sae.common import QUIET, assert_moments, stacked
+from tests.sae.common import assert_moments, stacked
 
 SHAPES = [(3, 1), (7, 2), (16, 4), (21, 5), (131, 3), (260, 4), (140, 9)]
 
@@ -66,7 +66,6 @@ def test_exact_draws_keep_to_their_rows_however_they_are_asked_for(n, p):
     assert np.isnan(found[0][65:]).all()
 
 
-@pytest.mark.filterwarnings(QUIET)
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.sampled_from(["total", "max_total"]))
 def test_a_region_is_entered_paired_and_laid_out(seed, kind):

@@ -6,9 +6,13 @@ from scipy import special, stats
 
 import pyfh
 from tests.reference import generative as world
-from tests.sae.common import QUIET, assert_moments, leave_coefficients_out, with_fixed_link
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
+from tests.sae.common import (
+    allow_conflicts,
+    allow_short_chains,
+    assert_moments,
+    leave_coefficients_out,
+    with_fixed_link,
+)
 
 MODELS = [
     "t",
@@ -145,6 +149,8 @@ def test_against_brute_force(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@allow_conflicts
+@allow_short_chains
 def test_simulation_based_calibration(name):
     words, rng, ranks = set(name.split()), np.random.default_rng(1), []
     for seed in range(320):
@@ -155,6 +161,7 @@ def test_simulation_based_calibration(name):
     assert min(p) > 0.002 / len(p)
 
 
+@allow_short_chains
 def test_no_chain_starts_where_a_curved_total_ran_away():
     words, rng = {"log", "total"}, np.random.default_rng(1)
     for seed in range(60):
@@ -171,6 +178,7 @@ def test_no_chain_starts_where_a_curved_total_ran_away():
         ("poisson bounds total halves", [145, 233]),
     ],
 )
+@allow_conflicts
 def test_curved_totals_converge_on_every_survey(name, traps):
     """In the surveys numbered in ``traps``, a chain that starts badly never comes back."""
     words, rng = set(name.split()), np.random.default_rng(78)

@@ -9,7 +9,7 @@ from scipy import linalg, optimize, stats
 
 import pyfh
 from tests.reference import fay_herriot as reference
-from tests.sae.common import QUIET, assert_moments, case, illinois, read, stacked
+from tests.sae.common import assert_moments, case, illinois, read, stacked
 
 PRIORS = [
     ("flat_sd", reference.FLAT_SD),
@@ -193,7 +193,8 @@ def test_many_covariates():
     rng = np.random.default_rng(1)
     X, se = rng.normal(size=(90, 30)), rng.uniform(0.5, 2, 90)
     y = rng.normal(X.sum(axis=1), np.hypot(se, 2))
-    model, expected = pyfh.FayHerriot.from_arrays(y, X, se=se), reference.plain(y, X, se)
+    model = pyfh.FayHerriot.from_arrays(y, X, se=se, beta_prior="flat")
+    expected = reference.plain(y, X, se)
     assert_matches(model.integrate(), *expected)
     assert_moments(stacked(model.sample(seed=1), np.array), *expected)
 
@@ -265,7 +266,6 @@ def test_eblup_with_effect_scale_is_the_divided_model():
     np.testing.assert_allclose(fit[["estimate", "sd"]] / b[:, None], divided[["estimate", "sd"]])
 
 
-@pytest.mark.filterwarnings(QUIET)
 def test_real_counties_as_counts_and_as_rates(shared):
     data = pd.read_csv(shared / "public-data/acs2023_county_poverty.csv", dtype={"GEOID": str})
     with pytest.raises(pyfh.InputError, match=r"snap.*Kalawao"):

@@ -12,9 +12,7 @@ from pyfh import Constraints, diagnostics
 from pyfh._kernels import Workspace
 from pyfh.sae.engines._exact import Fits
 from pyfh.sae.engines.marginal import Marginal
-from tests.sae.common import QUIET, TOTAL, assert_moments, case, illinois, stacked
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
+from tests.sae.common import TOTAL, allow_conflicts, assert_moments, case, illinois, stacked
 
 PLAIN = {
     "illinois": illinois,
@@ -111,6 +109,7 @@ def test_a_maximum_keeps_the_draws_that_meet_it(floors, restrict, share):
 
 
 @pytest.mark.parametrize("kind", ["total", "max_total", "slack", "soft"])
+@allow_conflicts
 def test_redrawn_totals_against_rejection(kind):
     """With the parameters all but known, and totals that are large enough to be redrawn."""
     rng, n = np.random.default_rng(1), 36

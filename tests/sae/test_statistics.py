@@ -6,7 +6,13 @@ import pytest
 
 import pyfh
 from pyfh import Constraints, FayHerriot, InputError
-from tests.sae.common import QUIET, assert_publishable, case, illinois, read
+from tests.sae.common import (
+    allow_short_chains,
+    assert_publishable,
+    case,
+    illinois,
+    read,
+)
 
 AREAS = 50
 
@@ -37,7 +43,6 @@ def model(statistic, table, **options):
     return FayHerriot("direct ~ z", table, statistic=statistic, **given | options)
 
 
-@pytest.mark.filterwarnings(QUIET)
 @pytest.mark.parametrize(
     ("statistic", "options"),
     [
@@ -47,6 +52,7 @@ def model(statistic, table, **options):
         ("total", {"size": None, "population": None}),
     ],
 )
+@allow_short_chains
 def test_intervals_cover_and_the_level_is_right(statistic, options):
     covered, levels = [], []
     for seed in range(25):

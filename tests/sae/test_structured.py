@@ -13,9 +13,12 @@ from pyfh.sae.engines import choice
 from pyfh.sae.engines.latent.gaussian import marginal_of
 from pyfh.sae.engines.latent.proposal import Proposal
 from tests.reference import structured as dense
-from tests.sae.common import QUIET, assert_moments, leave_coefficients_out, with_fixed_link
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
+from tests.sae.common import (
+    allow_short_chains,
+    assert_moments,
+    leave_coefficients_out,
+    with_fixed_link,
+)
 
 GAUSSIAN = ["bym2", "sar", "ar1", "bym2 ar1 lags", "sar walk", "bym2 districts", "responses"]
 GAUSSIAN += ["ar1 common", "walk means common lags"]
@@ -227,6 +230,7 @@ def test_a_change_against_dense_algebra():
 @pytest.mark.parametrize(
     "name", [*OTHERS, "bym2 districts binomial bounds soft given", "walk bounds lags given"]
 )
+@allow_short_chains
 def test_other_models_against_brute_force(name, monkeypatch):
     if "given" in name:
         leave_coefficients_out(monkeypatch)

@@ -6,10 +6,8 @@ import pytest
 
 import pyfh
 from pyfh.sae.engines.latent import eblup, marginal
-from tests.sae.common import QUIET, assert_moments
+from tests.sae.common import allow_variance_at_an_end, assert_moments
 from tests.sae.panels import PANEL, TABLE, panel, records, spatial
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
 
 
 @pytest.fixture
@@ -131,6 +129,7 @@ def test_ybarra_lohr_is_that_of_emdi(read):
         np.testing.assert_allclose(model.eblup().estimates()["estimate"], expected, atol=1e-8)
 
 
+@allow_variance_at_an_end
 def test_the_jackknife_mse_is_the_mean_squared_error():
     rng, errors, mse = np.random.default_rng(0), [], []
     for _ in range(60):

@@ -11,10 +11,8 @@ from scipy import stats
 import pyfh
 from pyfh.sae.comparison import leave_one_out
 from pyfh.sae.inputs.neighbours import adjacency
-from tests.sae.common import QUIET
+from tests.sae.common import allow_conflicts, allow_short_chains, allow_variance_at_an_end
 from tests.sae.panels import NAMES, PAIRS, PANEL, TABLE, YEARS, panel, records, responses, spatial
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
 
 FEW = {"draws": 60, "seed": 1, "thin": 1, "burn": 0}
 FORECAST = PANEL.assign(y=PANEL["y"].mask(PANEL["year"] == 2022))
@@ -78,6 +76,9 @@ FITS = {
 
 
 @pytest.mark.parametrize("kind", FITS)
+@allow_conflicts
+@allow_short_chains
+@allow_variance_at_an_end
 def test_a_fit_keeps_its_limits_is_saved_and_is_reported(kind, tmp_path):
     fit = FITS[kind]()
     table, region = fit.publish(round_to=0.001), fit.spec.region
@@ -101,6 +102,7 @@ def test_a_fit_keeps_its_limits_is_saved_and_is_reported(kind, tmp_path):
         assert "01025" in (tmp_path / "fit.html").read_text("utf-8")
 
 
+@allow_short_chains
 def test_the_defaults_converge_and_repeat():
     for model in (panel(effects=[pyfh.BYM2(PAIRS)]), responses(), spatial(constraints=FLOORS)):
         assert model.sample(seed=1).converged
@@ -109,6 +111,7 @@ def test_the_defaults_converge_and_repeat():
         assert len(np.unique(one[:, -1, 0])) == 5
 
 
+@allow_short_chains
 def test_a_panel_is_labelled_by_area_and_time():
     fit = panel(FORECAST, nested_in="district").sample(**FEW)
     assert fit.estimates().index.equals(pd.MultiIndex.from_frame(PANEL[["area", "year"]]))
@@ -124,6 +127,8 @@ def test_a_panel_is_labelled_by_area_and_time():
     assert (sd[2022] > sd[2021]).all()
 
 
+@allow_conflicts
+@allow_short_chains
 def test_a_year_without_a_total_is_still_summed():
     fit = FITS["totals of some years"]()
     sums = fit.aggregate()
@@ -203,6 +208,7 @@ def test_morans_test_finds_what_a_spatial_effect_then_explains():
     assert pyfh.compare({"plain": plain, "sar": spatial(effect=pyfh.SAR)}).index[0] == "sar"
 
 
+@allow_variance_at_an_end
 def test_morans_test_keeps_its_level():
     rng, p, graph = np.random.default_rng(0), [], adjacency(PAIRS, pd.Index(NAMES))
     for _ in range(120):
@@ -263,11 +269,13 @@ def test_leaving_an_area_out_is_as_fitting_without_it():
         (lambda: panel().eblup().change(2019, 2030), "2019, 2020, 2021 and 2022"),
     ],
 )
+@allow_variance_at_an_end
 def test_what_cannot_work_is_refused_with_its_reason(make, message):
     with pytest.raises(pyfh.InputError, match=message):
         make()
 
 
+@allow_variance_at_an_end
 def test_a_batch_of_panels_or_of_responses_is_its_groups_alone():
     effects, data = [pyfh.BYM2(PAIRS, subset=True)], PANEL.sample(frac=1, random_state=0)
     given = {"area": "area", "method": "eblup", "jobs": 1}

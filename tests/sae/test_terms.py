@@ -7,9 +7,7 @@ from scipy import special
 
 import pyfh
 from pyfh.sae.inputs.terms import Term, without_terms
-from tests.sae.common import QUIET, assert_moments
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
+from tests.sae.common import allow_short_chains, assert_moments
 
 
 def cells(n=36):
@@ -92,6 +90,7 @@ def test_a_smooth_finds_a_curve_and_costs_little_on_a_line(bend):
     assert ((smooth.ci_low < truth) & (truth < smooth.ci_high)).mean() > 0.88
 
 
+@allow_short_chains
 def test_terms_are_saved(tmp_path):
     fit = model("y ~ s(x) + (1 | a/b)").sample(100, seed=1)
     fit.save(tmp_path / "fit.pyfh")

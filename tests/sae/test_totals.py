@@ -7,9 +7,7 @@ from scipy import special
 
 import pyfh
 from pyfh import Constraints
-from tests.sae.common import QUIET, assert_moments, with_fixed_link
-
-pytestmark = pytest.mark.filterwarnings(QUIET)
+from tests.sae.common import allow_short_chains, assert_moments, with_fixed_link
 
 ROW, COLUMN = np.divmod(np.arange(6), 3)
 Y, SE = np.array([0.9, 0.2, 1.4, 0.5, 1.1, 0.1]), 0.6
@@ -130,6 +128,7 @@ def test_a_total_on_the_arcsine_scale_against_rejection():
     assert_moments(draws, kept.mean(axis=0), kept.std(axis=0), error, error)
 
 
+@allow_short_chains
 def test_a_list_of_constraints_is_saved(tmp_path):
     constraints = [Constraints(lower=FLOOR), *margins(TRUTH, ROW, COLUMN)]
     fit = known_parameters(constraints).sample(100, seed=1)

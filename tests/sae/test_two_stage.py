@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 
 import pyfh
 from pyfh.sae.engines._two_stage import Region
-from tests.sae.common import QUIET, TOTAL, assert_moments, illinois, read, stacked
+from tests.sae.common import TOTAL, assert_moments, illinois, read, stacked
 
 
 def region_log_probability(mean, sd, lower, max_total, weights=1.0):
@@ -71,7 +71,6 @@ def test_region_probability_with_room_to_spare(spare):
     assert ours == pytest.approx(special.log_ndtr(spare), abs=1e-9)
 
 
-@pytest.mark.filterwarnings(QUIET)
 def test_sweeps_are_right_under_tight_floors():
     model = illinois(
         constraints=pyfh.Constraints(lower="lower_tight", max_total=TOTAL, restrict="prior")
@@ -81,7 +80,6 @@ def test_sweeps_are_right_under_tight_floors():
     assert np.abs((swept - exact).mean(axis=(0, 1)) / error).max() < 4.5
 
 
-@pytest.mark.filterwarnings(QUIET)
 def test_a_rough_saddlepoint_gives_way_to_inversion():
     few = pyfh.FayHerriot.from_arrays(
         [1, 2.5, 3], np.ones(3), se=1, effect_scale=[1, 10, 0.1],
@@ -96,7 +94,6 @@ def test_a_rough_saddlepoint_gives_way_to_inversion():
     assert summary.loc["delta2", "mean"] == np.inf
 
 
-@pytest.mark.filterwarnings(QUIET)
 @pytest.mark.parametrize("sweeps", [None, 30])
 def test_against_simulation_from_the_model(sweeps):
     # Weights, a missing bound, an unsampled area and unequal effects, by importance sampling.
