@@ -165,6 +165,7 @@ cdef class Chains:
         memcpy(&state.weights[0, 0], weights, 4 * state.weights.shape[0] * sizeof(double))
         state.factor.factorise(weights)
         state.factor.measure(logs)
+        self.weight.aim(state.factor)
         for k in range(4):
             state.log_likelihood[k] = -0.5 * (logs[k] + logs[4 + k] + logs[8 + k])
         memcpy(&state.x[0, 0], z, 4 * self.size * sizeof(double))
@@ -244,6 +245,7 @@ cdef class Chains:
         log_ratio = [0, 0, 0, 0]
         pyfh_lane_sums(z, z, 0.5, self.size, log_ratio)
         pyfh_lane_sums(speed, speed, 0.5, self.size, log_ratio)
+        self.weight.aim(self.now.factor)
         self.kick(self.now, angle / 2, HARDEST_KICK)
         for step in range(steps, 0, -1):
             pyfh_rotate(angle, 4 * self.size, z, speed, &self.new.x[0, 0])

@@ -56,13 +56,21 @@ cdef class Weight:
     cdef Rows errors, approximate_errors
     cdef const double *centre
     # The totals. `jacobian` is M, and `pairs` makes its entries.
-    cdef Rows sums, shares, squares, pairs
+    cdef Rows sums, addends, shares, squares, pairs
     cdef Factor jacobian
     cdef const double[::1] amounts, sd, rounding
     cdef double[:, ::1] multipliers, step, gap
+    # The place in x of a lone total's multiplier, or 0 if own effects take up the raking. That
+    # multiplier's mean, and how x responds when the total grows by 1.
+    cdef Py_ssize_t lone
+    cdef double multiplier[4]
+    cdef double[:, ::1] response
+
+    cdef void aim(self, Factor factor) noexcept nogil
+    cdef void slide(self, double *x, double *out) noexcept nogil
 
     cdef void evaluate(
-        self, const double *x, Factor factor, const double *weights, double *slope, double *out
+        self, double *x, Factor factor, const double *weights, double *slope, double *out
     ) noexcept nogil
     cdef bint sharpens
     cdef const Py_ssize_t[::1] sharpened

@@ -74,13 +74,44 @@ cdef class Weight:
         if raking is not None:
             self.totals, self.amounts = len(raking.amounts), raking.amounts
             self.sd, self.rounding, self.jacobian = raking.sd, raking.rounding, raking.factor()
-            self.sums, self.shares = Rows(raking.rows), Rows(raking.rows.T.tocsr())
-            self.squares, self.pairs = Rows(raking.rows.power(2).T.tocsr()), Rows(raking.pairs)
+            self.sums, self.shares = Rows(raking.rows), Rows(raking.shares)
+            self.addends = Rows(raking.rows.T.tocsr())
+            self.squares, self.pairs = Rows(raking.squares), Rows(raking.pairs)
             w.direction, w.leverage, w.tilt = e.lanes(raking.direction), e.lanes(0), e.lanes(0)
             self.multipliers, self.step, self.gap = np.zeros((3, self.totals + 1, 4))
+            self.lone, self.response = raking.lone, aligned(self.size)
+
+    cdef void aim(self, Factor factor) noexcept nogil:
+        """Rake a lone total the way that the approximation would follow it, with every effect."""
+        cdef Py_ssize_t k
+        if not self.lone:
+            return
+        self.response[:, :] = 0
+        self.response[self.lone, :] = 1
+        factor.solve_lower(&self.response[0, 0])
+        for k in range(4):
+            self.multiplier[k], self.response[self.size - 1, k] = self.response[self.size - 1, k], 0
+            self.response[self.lone, k] *= -1
+        factor.solve_upper(&self.response[0, 0])
+        self.rows.apply(&self.response[0, 0], <double *> self.arrays.direction)
+
+    cdef void slide(self, double *x, double *out) noexcept nogil:
+        """Make that raking part of x. `step` gets the slope in it of the approximation's density.
+
+        The multiplier's own response is minus the precision of the sum.
+        """
+        cdef WeightArrays *w = &self.arrays
+        cdef Py_ssize_t k
+        pyfh_add_by_lane(x, &self.multipliers[0, 0], &self.response[0, 0], self.size, x)
+        pyfh_add_all(w.eta, 1, w.shift, self.cells.size, w.eta)
+        for k in range(4):
+            self.step[0, k] = self.multipliers[0, k] * self.response[self.lone, k]
+            self.step[0, k] += self.multiplier[k]
+            if out != NULL:
+                out[k] += self.multipliers[0, k] * (self.multiplier[k] + self.step[0, k]) / 2
 
     cdef void evaluate(
-        self, const double *x, Factor factor, const double *weights, double *slope, double *out
+        self, double *x, Factor factor, const double *weights, double *slope, double *out
     ) noexcept nogil:
         """Write the slope in x, and add the log weights to `out` unless it is NULL.
 
@@ -104,6 +135,8 @@ cdef class Weight:
             self.sharpen(&factor.own[0, 0])
         if self.totals:
             self.rake(out)
+            if self.lone:
+                self.slide(x, out)
         elif self.changes:
             self.place()
         else:
@@ -123,10 +156,16 @@ cdef class Weight:
             if self.heavy:
                 pyfh_weigh_tails(c, w, valued)
             pyfh_weigh_change(c, w, valued)
-        if self.totals:
+        if self.lone:
+            pyfh_lane_sums(w.direction, w.in_eta, 1, c.size // 4, &self.step[0, 0])
+            pyfh_lane_sums(
+                &self.response[0, 0], &self.product[0, 0], -1, self.size, &self.step[0, 0]
+            )
+        elif self.totals:
             self.sums.apply(w.scratch, &self.step[0, 0])
+        if self.totals:
             self.solve(&self.step[0, 0])
-            self.shares.apply(&self.step[0, 0], w.tilt)
+            self.addends.apply(&self.step[0, 0], w.tilt)
             pyfh_weigh_raking(c, w)
         self.columns.apply(w.in_eta, slope)
         if self.changes:
