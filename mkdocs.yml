@@ -13,7 +13,8 @@ nav:
   - index.md
   - Jobs: [crops.md, poverty.md, prevalence.md, panel.md, from-r.md]
   - Models:
-      [model.md, statistics.md, records.md, formulas.md, constraints.md, space-and-time.md, survey.md]
+      [model.md, statistics.md, records.md, formulas.md, covariates.md, constraints.md,
+       space-and-time.md, survey.md]
   - After the fit: [checks.md, benchmarks.md, derived.md, report.md, release.md]
   - Files and commands: [files.md, cli.md, batches.md, datasets.md]
   - Evidence: [intervals.md, performance.md, r-compare.md, methods.md]

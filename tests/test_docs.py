@@ -37,6 +37,9 @@ def write_the_readers_files():
     crop = panel[panel["year"] == 2024]
     for name, table in {"panel": panel, "neighbours": neighbours, "crop": crop}.items():
         table.to_csv(f"{name}.csv", index=False)
+    survey, census, _ = pyfh.datasets.households()
+    survey.to_csv("households.csv", index=False)
+    census.to_csv("census.csv", index=False)
     Path("totals.csv").write_text("state,crop,total\nIL,corn,11799\n")
     shutil.copy(ROOT / "tests/io/files/f01_nass_census.csv", "quickstats.csv")
     return pyfh.FayHerriot("acres ~ corn", data, se="se").sample(seed=1)
@@ -78,11 +81,17 @@ def poverty(names, fits):
 
 
 def prevalence(names, fits):
-    truth = by_district(names["census"], names["census"]["true_smokes"])
+    census = names["census"]
+    truth = by_district(census, census["true_smokes"])
     for name in "fit", "from_table":
         assert_near(names[name].estimates(), truth)
-    for status, table in names["shares"].estimates().groupby("response"):
-        assert_near(table, by_district(names["census"], names["census"]["true_status"] == status))
+    for name in "work", "shares":
+        for status, table in names[name].estimates().groupby("response"):
+            assert_near(table, by_district(census, census["true_status"] == status))
+
+
+def incomes(names, fits):
+    assert_near(fits[0].estimates(), by_district(names["census"], names["census"]["true_income"]))
 
 
 def margins(names, fits):
@@ -148,6 +157,7 @@ TRUTHS = {
     "benchmarks.md": illinois,
     "checks.md": illinois,
     "constraints.md": margins,
+    "covariates.md": incomes,
     "crops.md": programme,
     "derived.md": derived,
     "formulas.md": illinois,
