@@ -1,10 +1,13 @@
 """Every part, link and kind of total: against brute force, and calibrated by simulation."""
 
+from functools import partialmethod
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import pyfh
+from pyfh.sae.engines.latent.hamiltonian import Hamiltonian
 from tests.reference import generative as world
 from tests.sae.common import (
     allow_conflicts,
@@ -116,11 +119,20 @@ def simulate(words, rng):
 
 
 @pytest.mark.parametrize(
-    "name", [*MODELS, "t nested conditioned total given", "poisson bounds total halves given"]
+    "name",
+    [
+        *MODELS,
+        "t nested conditioned total given",
+        "poisson bounds total halves given",
+        "bounds floors max slack halves following",
+        "poisson bounds total halves following",
+    ],
 )
 def test_against_brute_force(name, monkeypatch):
     if "given" in name:
         leave_coefficients_out(monkeypatch)
+    if "following" in name:
+        monkeypatch.setattr(Hamiltonian, "_start", partialmethod(Hamiltonian._start, few=2))
     words, rng = set(name.split()), np.random.default_rng(3)
 
     def brute_force(y, amounts, count):

@@ -19,6 +19,7 @@ from pyfh.sae.engines.latent._weight cimport (
 import numpy as np
 
 from pyfh.sae.core._sparse import aligned
+from pyfh.sae.engines.latent._weight import Following
 
 
 cdef extern from "latent.h" nogil:
@@ -143,7 +144,8 @@ cdef class Chains:
     cdef readonly object accepted
 
     def __init__(self, target, Stream stream, Py_ssize_t terms):
-        self.weight, self.stream, self.picked = Weight(target), stream, Rows(target.picked)
+        self.weight = (Following if target.following else Weight)(target)
+        self.stream, self.picked = stream, Rows(target.picked)
         self.given = target.given and Given(target.given)
         (cells, size), self.size = target.rows.shape, target.normals
         self.now, self.new = (

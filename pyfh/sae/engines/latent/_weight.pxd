@@ -56,18 +56,10 @@ cdef class Weight:
     cdef Rows errors, approximate_errors
     cdef const double *centre
     # The totals. `jacobian` is M, and `pairs` makes its entries.
-    cdef Rows sums, addends, shares, squares, pairs
+    cdef Rows sums, shares, squares, pairs
     cdef Factor jacobian
     cdef const double[::1] amounts, sd, rounding
     cdef double[:, ::1] multipliers, step, gap
-    # The place in x of a lone total's multiplier, or 0 if own effects take up the raking. That
-    # multiplier's mean, and how x responds when the total grows by 1.
-    cdef Py_ssize_t lone
-    cdef double multiplier[4]
-    cdef double[:, ::1] response
-
-    cdef void aim(self, Factor factor) noexcept nogil
-    cdef void slide(self, double *x, double *out) noexcept nogil
 
     cdef void evaluate(
         self, double *x, Factor factor, const double *weights, double *slope, double *out
@@ -77,9 +69,13 @@ cdef class Weight:
     cdef const double[:, ::1] bends
     cdef void sharpen(self, const double *own_precision) noexcept nogil
     cdef void place(self) noexcept nogil
-    cdef void rake(self, double *out) noexcept nogil
+    cdef void rake(self, double *x, double *out) noexcept nogil
+    cdef void aim(self, Factor factor) noexcept nogil
+    cdef void spread(self) noexcept nogil
     cdef void linearise(self) noexcept nogil
     cdef void solve(self, double *x) noexcept nogil
+    cdef void settle(self, double *x, double *out) noexcept nogil
+    cdef void react(self) noexcept nogil
     cdef void prior_times(
         self, Factor factor, const double *weights, const double *x, double *out
     ) noexcept nogil

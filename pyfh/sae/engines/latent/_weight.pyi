@@ -5,3 +5,6 @@ from pyfh.sae.engines.latent.target import Target
 @disjoint_base
 class Weight:
     def __init__(self, target: Target) -> None: ...
+
+@disjoint_base
+class Following(Weight): ...

@@ -3,8 +3,8 @@
 docs/methods.md derives both. The slope only steers Hamiltonian moves, so it may be approximate.
 """
 
-from libc.math cimport INFINITY, expm1, fabs, sqrt
-from libc.string cimport memset
+from libc.math cimport INFINITY, expm1, fabs, log, sqrt
+from libc.string cimport memcpy, memset
 
 from pyfh._kernels cimport choose_level
 from pyfh.sae.engines.latent._cells cimport pyfh_bound, pyfh_curve, pyfh_likelihood
@@ -42,7 +42,7 @@ cdef double WIDEST_BEND = 0.5
 
 
 cdef class Weight:
-    """Of a `hamiltonian.Target`, for four chains."""
+    """Of a `hamiltonian.Target`, for four chains. Each cell's own effect takes up its raking."""
 
     def __init__(self, target):
         cdef WeightArrays *w = &self.arrays
@@ -74,41 +74,10 @@ cdef class Weight:
         if raking is not None:
             self.totals, self.amounts = len(raking.amounts), raking.amounts
             self.sd, self.rounding, self.jacobian = raking.sd, raking.rounding, raking.factor()
-            self.sums, self.shares = Rows(raking.rows), Rows(raking.shares)
-            self.addends = Rows(raking.rows.T.tocsr())
-            self.squares, self.pairs = Rows(raking.squares), Rows(raking.pairs)
+            self.sums, self.shares = Rows(raking.rows), Rows(raking.rows.T.tocsr())
+            self.squares, self.pairs = Rows(raking.rows.power(2).T.tocsr()), Rows(raking.pairs)
             w.direction, w.leverage, w.tilt = e.lanes(raking.direction), e.lanes(0), e.lanes(0)
             self.multipliers, self.step, self.gap = np.zeros((3, self.totals + 1, 4))
-            self.lone, self.response = raking.lone, aligned(self.size)
-
-    cdef void aim(self, Factor factor) noexcept nogil:
-        """Rake a lone total the way that the approximation would follow it, with every effect."""
-        cdef Py_ssize_t k
-        if not self.lone:
-            return
-        self.response[:, :] = 0
-        self.response[self.lone, :] = 1
-        factor.solve_lower(&self.response[0, 0])
-        for k in range(4):
-            self.multiplier[k], self.response[self.size - 1, k] = self.response[self.size - 1, k], 0
-            self.response[self.lone, k] *= -1
-        factor.solve_upper(&self.response[0, 0])
-        self.rows.apply(&self.response[0, 0], <double *> self.arrays.direction)
-
-    cdef void slide(self, double *x, double *out) noexcept nogil:
-        """Make that raking part of x. `step` gets the slope in it of the approximation's density.
-
-        The multiplier's own response is minus the precision of the sum.
-        """
-        cdef WeightArrays *w = &self.arrays
-        cdef Py_ssize_t k
-        pyfh_add_by_lane(x, &self.multipliers[0, 0], &self.response[0, 0], self.size, x)
-        pyfh_add_all(w.eta, 1, w.shift, self.cells.size, w.eta)
-        for k in range(4):
-            self.step[0, k] = self.multipliers[0, k] * self.response[self.lone, k]
-            self.step[0, k] += self.multiplier[k]
-            if out != NULL:
-                out[k] += self.multipliers[0, k] * (self.multiplier[k] + self.step[0, k]) / 2
 
     cdef void evaluate(
         self, double *x, Factor factor, const double *weights, double *slope, double *out
@@ -134,9 +103,7 @@ cdef class Weight:
         if self.sharpens:
             self.sharpen(&factor.own[0, 0])
         if self.totals:
-            self.rake(out)
-            if self.lone:
-                self.slide(x, out)
+            self.rake(x, out)
         elif self.changes:
             self.place()
         else:
@@ -156,16 +123,9 @@ cdef class Weight:
             if self.heavy:
                 pyfh_weigh_tails(c, w, valued)
             pyfh_weigh_change(c, w, valued)
-        if self.lone:
-            pyfh_lane_sums(w.direction, w.in_eta, 1, c.size // 4, &self.step[0, 0])
-            pyfh_lane_sums(
-                &self.response[0, 0], &self.product[0, 0], -1, self.size, &self.step[0, 0]
-            )
-        elif self.totals:
-            self.sums.apply(w.scratch, &self.step[0, 0])
         if self.totals:
-            self.solve(&self.step[0, 0])
-            self.addends.apply(&self.step[0, 0], w.tilt)
+            self.react()
+            self.shares.apply(&self.step[0, 0], w.tilt)
             pyfh_weigh_raking(c, w)
         self.columns.apply(w.in_eta, slope)
         if self.changes:
@@ -194,7 +154,7 @@ cdef class Weight:
         pyfh_move(self.cells, &self.arrays)
         pyfh_bound(self.cells, self.arrays.moved)
 
-    cdef void rake(self, double *out) noexcept nogil:
+    cdef void rake(self, double *x, double *out) noexcept nogil:
         """Shift the cells until they meet the totals, by Newton's method.
 
         A lane stops as soon as it is near enough, so its result does not depend on the others.
@@ -202,7 +162,6 @@ cdef class Weight:
         cdef WeightArrays *w = &self.arrays
         cdef double enough = ROUGH if out == NULL else EXACT, size, worst
         cdef double best[4]
-        cdef double logs[12]
         cdef bint done[4]
         cdef bint better[4]
         cdef Py_ssize_t g, k, turn
@@ -230,17 +189,20 @@ cdef class Weight:
                 for g in range(0 if done[k] else self.totals):
                     self.step[g, k] = self.gap[g, k] if better[k] else 0.5 * self.step[g, k]
                     self.multipliers[g, k] += self.step[g, k] if better[k] else -self.step[g, k]
-            self.shares.apply(&self.multipliers[0, 0], w.tilt)
-            pyfh_multiply_all(w.tilt, w.direction, self.cells.size, w.shift)
-        # The slope of log |M|, as it would be if no two totals shared a cell.
-        for g in range(self.totals):
-            for k in range(4):
-                self.gap[g, k] = 1 / self.jacobian.base[self.jacobian.pattern.layout.start[g], k]
-        self.squares.apply(&self.gap[0, 0], w.leverage)
-        if out != NULL:
-            self.jacobian.measure(logs)
-            for k in range(4):
-                out[k] = out[k] - logs[k] if done[k] else -INFINITY
+            self.spread()
+        self.settle(x, out)
+        for k in range(4):
+            if out != NULL and not done[k]:
+                out[k] = -INFINITY
+
+    cdef void aim(self, Factor factor) noexcept nogil:
+        """Called before `evaluate` with other parameters."""
+
+    cdef void spread(self) noexcept nogil:
+        """The cells' shifts, from the multipliers."""
+        cdef WeightArrays *w = &self.arrays
+        self.shares.apply(&self.multipliers[0, 0], w.tilt)
+        pyfh_multiply_all(w.tilt, w.direction, self.cells.size, w.shift)
 
     cdef void linearise(self) noexcept nogil:
         """Factor M, the slope of the sums in the multipliers."""
@@ -254,6 +216,23 @@ cdef class Weight:
     cdef void solve(self, double *x) noexcept nogil:
         self.jacobian.forward(x)
         self.jacobian.back(x, False)
+
+    cdef void settle(self, double *x, double *out) noexcept nogil:
+        """The Jacobian, and the slope of log |M| as it would be if no two totals shared a cell."""
+        cdef double logs[12]
+        cdef Py_ssize_t g, k
+        for g in range(self.totals):
+            for k in range(4):
+                self.gap[g, k] = 1 / self.jacobian.base[self.jacobian.pattern.layout.start[g], k]
+        self.squares.apply(&self.gap[0, 0], self.arrays.leverage)
+        if out != NULL:
+            self.jacobian.measure(logs)
+            pyfh_add_all(out, -1, logs, 4, out)
+
+    cdef void react(self) noexcept nogil:
+        """`step` gets the weight's slope in each total."""
+        self.sums.apply(self.arrays.scratch, &self.step[0, 0])
+        self.solve(&self.step[0, 0])
 
     cdef void prior_times(
         self, Factor factor, const double *weights, const double *x, double *out
@@ -279,3 +258,118 @@ cdef class Weight:
         pyfh_add_all(slope, sign, w.change, self.cells.size, slope)
         if out != NULL:
             pyfh_lane_sums(w.scratch, w.change, 0.5 * sign, self.cells.size // 4, out)
+
+
+cdef class Following(Weight):
+    """Raking moves every effect and β, as the approximation's mean would follow the totals.
+
+    Own effects have no room for it when δ is near zero. But this way costs a solve for each total.
+    """
+
+    # By total: its multiplier's place in x, and how x and η respond when it grows by 1. The
+    # multipliers' own responses are minus the precision of the sums.
+    cdef const Py_ssize_t[::1] places
+    cdef double[:, :, ::1] response, along
+    # The multipliers' means, and M⁻¹ by column, row and lane.
+    cdef double[:, ::1] means, spare
+    cdef double[:, :, ::1] inverse
+    cdef double log_determinant[4]
+
+    def __init__(self, target):
+        super().__init__(target)
+        m, self.places = self.totals, target.raking.places
+        cells = target.rows.shape[0]
+        self.response, self.along, self.inverse = (
+            aligned(m * count).reshape(m, count, 4) for count in (self.size, cells, m)
+        )
+        self.means, self.spare = aligned(m), aligned(m)
+        self.arrays.direction = self.evaluator.lanes(1)
+
+    cdef void aim(self, Factor factor) noexcept nogil:
+        cdef Py_ssize_t j, g, k
+        self.response[:, :, :] = 0
+        for j in range(self.totals):
+            self.response[j, self.places[j], :] = 1
+            factor.solve_lower(&self.response[j, 0, 0])
+            for k in range(4):
+                self.means[j, k] = self.response[j, self.size - 1, k]
+                self.response[j, self.size - 1, k] = 0
+                for g in range(self.totals):
+                    self.response[j, self.places[g], k] *= -1
+            factor.solve_upper(&self.response[j, 0, 0])
+            self.rows.apply(&self.response[j, 0, 0], &self.along[j, 0, 0])
+
+    cdef void follow(self, double[:, :, ::1] each, double *x) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.totals):
+            pyfh_add_by_lane(x, &self.multipliers[j, 0], &each[j, 0, 0], each.shape[1], x)
+
+    cdef void spread(self) noexcept nogil:
+        memset(self.arrays.shift, 0, self.cells.size * sizeof(double))
+        self.follow(self.along, self.arrays.shift)
+
+    cdef void linearise(self) noexcept nogil:
+        """M is near the identity, so Gauss-Jordan elimination needs no pivoting."""
+        cdef double *scratch = self.arrays.scratch
+        cdef Py_ssize_t i, j, g, k, m = self.totals
+        cdef double pivot, times
+        for j in range(m):
+            pyfh_multiply_all(self.cells.rate, &self.along[j, 0, 0], self.cells.size, scratch)
+            self.sums.apply(scratch, &self.inverse[j, 0, 0])
+        for k in range(4):
+            self.log_determinant[k] = 0
+            for j in range(m):
+                pivot, self.inverse[j, j, k] = self.inverse[j, j, k], 1
+                self.log_determinant[k] += log(pivot)
+                for g in range(m):
+                    self.inverse[j, g, k] /= pivot
+                for i in range(m):
+                    if i != j:
+                        times, self.inverse[i, j, k] = self.inverse[i, j, k], 0
+                        for g in range(m):
+                            self.inverse[i, g, k] -= times * self.inverse[j, g, k]
+
+    cdef void solve(self, double *x) noexcept nogil:
+        cdef double *spare = &self.spare[0, 0]
+        cdef Py_ssize_t j
+        self.spare[:, :] = 0
+        for j in range(self.totals):
+            pyfh_add_by_lane(spare, x + 4 * j, &self.inverse[j, 0, 0], self.totals, spare)
+        memcpy(x, spare, 4 * self.totals * sizeof(double))
+
+    cdef void settle(self, double *x, double *out) noexcept nogil:
+        """The raking becomes part of x. `step` gets the slope of the approximation's density."""
+        cdef WeightArrays *w = &self.arrays
+        cdef Py_ssize_t j, g, k, n = self.cells.size
+        self.follow(self.response, x)
+        pyfh_add_all(w.eta, 1, w.shift, n, w.eta)
+        memset(w.leverage, 0, n * sizeof(double))
+        for j in range(self.totals):
+            for g in range(self.totals):
+                for k in range(4):
+                    self.spare[g, k] = self.inverse[g, j, k]
+            self.shares.apply(&self.spare[0, 0], w.tilt)
+            pyfh_multiply_all(w.tilt, &self.along[j, 0, 0], n, w.tilt)
+            pyfh_add_all(w.leverage, 1, w.tilt, n, w.leverage)
+            for k in range(4):
+                self.step[j, k] = self.means[j, k]
+                for g in range(self.totals):
+                    self.step[j, k] += self.multipliers[g, k] * self.response[g, self.places[j], k]
+                if out != NULL:
+                    out[k] += self.multipliers[j, k] * (self.means[j, k] + self.step[j, k]) / 2
+        if out != NULL:
+            pyfh_add_all(out, -1, self.log_determinant, 4, out)
+
+    cdef void react(self) noexcept nogil:
+        cdef Py_ssize_t j, n = self.along.shape[1]
+        memcpy(&self.spare[0, 0], &self.step[0, 0], 4 * self.totals * sizeof(double))
+        for j in range(self.totals):
+            pyfh_lane_sums(&self.along[j, 0, 0], self.arrays.in_eta, 1, n, &self.spare[j, 0])
+            pyfh_lane_sums(
+                &self.response[j, 0, 0], &self.product[0, 0], -1, self.size, &self.spare[j, 0]
+            )
+        self.step[:, :] = 0
+        for j in range(self.totals):
+            pyfh_lane_sums(
+                &self.inverse[j, 0, 0], &self.spare[0, 0], 1, self.totals, &self.step[j, 0]
+            )

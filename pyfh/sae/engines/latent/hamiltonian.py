@@ -33,6 +33,8 @@ _ROUNDS = 40, 100, 200
 _ENOUGH = 0.5
 # The sites are fitted again if the chains settle this many sds from where they were expected.
 _ASTRAY = 1.0
+# Chains that mix badly rake up to this many totals with every effect, as all do a lone one.
+_FEW = 12
 # A large model proposes its parameters only often enough for this ESS, at which R-hat is safe.
 _PARAMETERS_ESS = 1500
 
@@ -102,9 +104,9 @@ class Hamiltonian(Sampler):
         self._start(approximation_of(spec), rough_marginal(spec).proposal)
         self._warm_up()
 
-    def _start(self, approximation: Approximation, proposal: Proposal) -> None:
+    def _start(self, approximation: Approximation, proposal: Proposal, few: int = 1) -> None:
         drift = Drift(approximation, proposal)
-        target = Target(self.spec, approximation, drift, self.recorder.picked)
+        target = Target(self.spec, approximation, drift, self.recorder.picked, few)
         points = np.clip(approximation.points, *approximation.system.prior.limits)
         seeds = self.schedule.seeds.spawn(-(-self.schedule.chains // LANES))
         self.groups = [Group(target, points, seed) for seed in seeds]
@@ -140,7 +142,7 @@ class Hamiltonian(Sampler):
         seen = seen.reshape(-1, seen.shape[-1])
         fitted = self.proposal.fitted(seen, np.ones(len(seen)), len(seen) / 3, 1.15)
         with suppress(SamplingError):
-            self._start(self._approximation, fitted.joined(self.proposal, 0.1))
+            self._start(self._approximation, fitted.joined(self.proposal, 0.1), _FEW)
         self._tune(20)
         self._choose_moves(self._tune(100)[1])
 

@@ -10,7 +10,7 @@ from pyfh.sae.core.sparse import LANES, embedded
 from pyfh.sae.engines.latent.drift import Drift
 from pyfh.sae.engines.latent.layout import entries, layout_of
 from pyfh.sae.engines.latent.propagation import Approximation
-from pyfh.sae.engines.latent.system import Coupling, System
+from pyfh.sae.engines.latent.system import Coupling, Sites, System
 from pyfh.sae.engines.latent.totals import overlaps
 from pyfh.sae.spec import Spec
 
@@ -18,25 +18,15 @@ from pyfh.sae.spec import Spec
 class Raking:
     """The totals, in the order of their own factor. Their multipliers shift each cell in proportion
     to its ``direction``: its gain, times its variance given all else.
-
-    That shift is of the cell's own effect, which has no room for it when δ is near zero. So a
-    ``lone`` total, given by its multiplier's place in x, moves every effect and β instead.
     """
 
-    def __init__(self, system: System, precision: Array, variance: Array, lone: int) -> None:
-        sites, self.lone = system.sites, lone
+    def __init__(self, system: System, sites: Sites, precision: Array, variance: Array) -> None:
         sums, form = system.sums, overlaps(system.sums.rows)
         order = np.argsort(form.position[:-1])
         self.rows, self.amounts, self.factor = sums.rows[order], sums.amounts[order], form.factor
+        #: Where their multipliers are in x.
+        self.places = system.multipliers.start + order
         self.pairs = form.pairs(sums.rows.T.tocsr(), lower=True).T.tocsr()
-        self.shares, self.squares = self.rows.T.tocsr(), self.rows.power(2).T.tocsr()
-        if lone:
-            # The chains then find each cell's whole direction from their factors.
-            self.shares = sparse.csr_array(np.ones(self.shares.shape))
-            self.squares, self.pairs = (
-                self.rows.T.tocsr(),
-                embedded(self.rows, 0, 0, *self.pairs.shape[::-1]).tocsr(),
-            )
         self.direction = sites.gain / (precision + sites.curvature)
         #: Each sum's sd, and what rounding may leave of it.
         self.sd = np.sqrt(self.rows.power(2) @ (sites.gain**2 * variance))
@@ -44,10 +34,13 @@ class Raking:
 
 
 class Target:
-    """Its matrices multiply a chain's vector. ``picked`` entries of x are recorded."""
+    """Its matrices multiply a chain's vector. ``picked`` entries of x are recorded.
+
+    Up to a ``few`` totals are raked by every effect ``following`` them.
+    """
 
     def __init__(
-        self, spec: Spec, approximation: Approximation, drift: Drift, picked: np.ndarray
+        self, spec: Spec, approximation: Approximation, drift: Drift, picked: np.ndarray, few: int
     ) -> None:
         system, self.cells = approximation.system, approximation.cells
         self.prior, self.sites, self.drift = system.prior, system.sites, drift
@@ -75,14 +68,15 @@ class Target:
         self.own = sparse.eye_array(self.rows.shape[1], format="csr")[position[nodes]]
 
         self.raking = None
+        self.following = 0 < len(system.sums.amounts) <= few and not (
+            self.prior.heavy or self.given
+        )
         if len(system.sums.amounts):
             weights = self.prior.weights(approximation.peak.point[None]).terms[:, 0]
             diagonal = (row == column) * value * weights[term]
             precision = np.bincount(row, diagonal, self.rows.shape[1]).astype(float)
             precision[position[:count]] = 1 / (weights[len(terms) :] @ system.shapes)
-            alone = len(system.sums.amounts) == 1 and not (self.prior.heavy or self.given)
-            lone = int(system.multipliers.start) * alone
-            self.raking = Raking(system, self.own @ precision, approximation.variance, lone)
+            self.raking = Raking(system, self.sites, self.own @ precision, approximation.variance)
 
     def weights(self, points: Array) -> tuple[Array, Array]:
         """As (four points, term, lane), and all of each point's density that is not in a factor."""
