@@ -273,7 +273,9 @@ class FayHerriot(Model):
             columns, gaps = filling.filled(columns, usual)
         fixed, terms = without_terms(formula)
         design = formulas.covariates(formulas.split(fixed)[1], columns)
-        design = replace(design, dotted=dotted, filled=filling.in_design(gaps, design.names))
+        design = replace(
+            design, dotted=dotted, filled=filling.in_design(gaps, design.names) if gaps else None
+        )
         options = with_terms(options, terms, columns)
         for direct in [] if keep_totals else directs:
             require_no_whole(columns, direct, design.matrix, options)

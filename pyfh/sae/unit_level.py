@@ -24,7 +24,7 @@ from pyfh.sae.inputs.terms import Term, without_terms
 from pyfh.sae.models import Model
 from pyfh.sae.records import binary, shrinking
 from pyfh.sae.records.building import latent_specs, summed_spec
-from pyfh.sae.records.candidates import Tables, prepared
+from pyfh.sae.records.candidates import Tables, filled_shares, prepared
 from pyfh.sae.records.census import Census
 from pyfh.sae.records.frame import read_areas, unmodelled_levels
 from pyfh.sae.records.indicators import Indicator, Kind, read_indicators
@@ -173,7 +173,8 @@ class UnitLevel(Model):
         horseshoe = shrinking.read_prior(options.pop("beta_prior", None))
         design = weights, strata, cluster, replication
         sample = Sample.read(fixed, rows, area, labels, *design, horseshoe)
-        sample = replace(sample, sharing=sharing(columns, options))
+        filled = filled_shares(rows, area, labels, sample.names)
+        sample = replace(sample, sharing=sharing(columns, options), filled=filled)
         samples, several = [sample.with_response(*x) for x in ys.items()], [*ys] * (len(ys) > 1)
         if several and indicator is not None:
             raise InputError("An indicator is of one income: give one response.")

@@ -297,6 +297,20 @@ def test_the_dot_and_the_gaps_of_records():
     assert "for record 4." in said and f"for census row {unseen + 1}." in said
 
 
+@pytest.mark.parametrize("frame", ["census", "areas"])
+def test_an_area_whose_mean_was_filled_in_is_doubted(frame):
+    units, records = population(p=3)
+    if frame == "areas":
+        units = units.groupby("area", as_index=False).mean()
+    sds = []
+    for known in (units, units.assign(x0=units.x0.mask(units.area == 4))):
+        given = {frame: known, "fill": "median"} | ({"population": 100} if frame == "areas" else {})
+        found = pyfh.UnitLevel("y ~ .", records[records.area != 4], area="area", **given)
+        sds.append(quick(found).estimates().sd)
+    ratios = sds[1] / sds[0]
+    assert ratios[4] > 2 and ratios.drop(4).max() < 1.2
+
+
 def test_a_census_tells_a_large_value_from_a_code():
     units, records = population(p=3)
     units["moved"] = np.where(units.index.isin(records.index), units.index % 30, units.index % 99)

@@ -40,9 +40,9 @@ def note(columns: Columns, gaps: Array, names: list[str]) -> None:
         )
 
 
-def doubts(gaps: Array, filled: Mask | None, sds: Array) -> Array:
+def doubts(gaps: Array, filled: Array | Mask | None, sds: Array) -> Array:
     """The sd, by area and covariate, of what multiplies a slope in the error of a prediction."""
-    return _BEND * gaps if filled is None else np.where(filled, sds, _BEND * gaps)
+    return _BEND * gaps if filled is None else np.hypot(filled * sds, _BEND * gaps)
 
 
 def widened(scale: Array, doubts: Array, squared_slopes: Array, delta2: float) -> Array:

@@ -14,7 +14,7 @@ from pyfh.sae.assembly.statistics import sampling_model
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core import horseshoe
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.horseshoe import FEW, Regression, Sites, apart_from, constants, spreads
+from pyfh.sae.core.horseshoe import FEW, Regression, Sites, apart_from, constants, outline, spreads
 from pyfh.sae.core.part import Likelihood
 from pyfh.sae.core.priors import USUAL_LOG_SD, Horseshoe, Normal, Shrunken
 from pyfh.sae.core.scaled import COLLINEAR
@@ -48,7 +48,8 @@ def chosen_prior(table: Table, options: Options) -> Horseshoe | Normal | None:
     if options["beta_prior"] is not None:
         return read_prior(options["beta_prior"])
     p = len(design.names)
-    if options["statistic"]:
+    # Only a shrunken slope's interval allows for a value that was filled in.
+    if options["statistic"] or (design.filled is not None and options["likelihood"] != "normal"):
         return Horseshoe()
     many = p > FEW + 1 and options["likelihood"] != "normal"
     crowded = many and count < _AREAS_EACH * p
@@ -109,46 +110,43 @@ def shrunken(table: Table, prior: Horseshoe, options: Options) -> tuple[Setup, S
         )
     wide = int(np.count_nonzero(~free)) > FEW or _undetermined(table)
 
-    def setup_with(columns: Array, scale: Array) -> Setup:
-        if wide:
-            columns = columns if columns.size else b[:, None]
-            small = Design(columns, [str(k) for k in range(columns.shape[1])])
-        found = replace(table, design=small if wide else table.design, effect_scale=scale)
-        setup = sampling_model(found, options)
+    def setup_with(brief: Array, scale: Array) -> Setup:
+        brief = brief if brief.size else b[:, None]
+        design = Design(brief, list(map(str, range(brief.shape[1])))) if wide else table.design
+        setup = sampling_model(replace(table, design=design, effect_scale=scale), options)
         return setup._replace(areas=replace(setup.areas, X=X, coefficients=names))
 
     # The slopes are fitted to what the level leaves of their columns, which keeps their digits.
-    centred = X / b[:, None]
-    centred[:, ~free] = apart_from(centred[:, free], centred[:, ~free])
-    sds = np.sqrt(np.mean(centred**2, axis=0))
+    scaled = X / b[:, None]
+    centred = np.where(free, scaled, apart_from(scaled[:, free], scaled))
+    sds, Z = np.sqrt(np.mean(centred**2, axis=0)), centred * b[:, None]
     setup = setup_with(X[:, free], b)
     unit = _unit(setup.areas, centred[:, free])
-    sites = Sites(prior, X / b[:, None], free, sds, unit)
-    fit = _fitted(sites, setup.areas, centred * b[:, None])
+    sites = Sites(prior, scaled, free, sds, unit)
+    fit = _fitted(sites, setup.areas, Z)
 
     doubts = extrapolation.doubts(far_out(table), table.design.filled, sds * b[:, None])
-    scale = extrapolation.widened(b, doubts, fit.beta**2 + fit.covariance.diagonal(), fit.ratio)
-    if (counts := any(isinstance(x, Likelihood) for x in setup.parts) and wide) or doubts.any():
-        brief = X[:, free]
-        if counts:
-            brief = centred * b[:, None] @ horseshoe.outline(centred, free, fit.beta)
-        setup = setup_with(brief, scale)
-        fit = _fitted(sites, setup.areas, centred * b[:, None])
-
+    counts = wide and any(isinstance(part, Likelihood) for part in setup.parts)
+    if counts or doubts.any():
+        scale = extrapolation.widened(b, doubts, fit.beta**2 + fit.covariance.diagonal(), fit.ratio)
+        setup = setup_with(Z @ outline(centred, free, fit.beta) if counts else X[:, free], scale)
+        fit = _fitted(sites, setup.areas, Z)
     if wide and (groups := sharing(table.columns, options)) is not None:
-        sites = Sites(prior, X / b[:, None], free, sds, unit)
-        fit = _in_groups(sites, setup.areas, centred * b[:, None], groups, fit.ratio)
+        sites = Sites(prior, scaled, free, sds, unit)
+        fit = _in_groups(sites, setup.areas, Z, groups, fit.ratio)
+    return setup, Shrunken(*_as_normal(sites, fit.beta, scaled, _LEVEL_SD * unit), wide)
 
-    # The level's coefficients were those of the centred columns.
-    moved = np.linalg.lstsq(centred[:, free] / sds[free], X / b[:, None])[0] / sds[free, None]
+
+def _as_normal(sites: Sites, beta: Array, X: Array, level_sd: float) -> tuple[Array, Array, Array]:
+    """The prior's mean and root, and the fit, for the columns X as they were before centring."""
+    free = sites.free
+    axes, triangle = np.linalg.qr(X[:, free])
     root = np.diag(np.sqrt(sites.precision))
-    root[free] = np.linalg.qr(centred[:, free], mode="r") @ moved
-    root[free] /= np.sqrt(len(X)) * _LEVEL_SD * unit
-    both = np.array(
-        [fit.beta, np.divide(sites.pull, sites.precision, fit.beta.copy(), where=~free)]
-    )
-    both[:, free] -= both[:, ~free] @ moved[:, ~free].T
-    return setup, Shrunken(both[1], root, both[0], wide)
+    root[free] = axes.T @ X / (np.sqrt(len(X)) * level_sd)
+    mean, fit = np.divide(sites.pull, sites.precision, beta.copy(), where=~free), beta.copy()
+    for own in (mean, fit):
+        own[free] -= np.linalg.solve(triangle, axes.T @ (X[:, ~free] @ own[~free]))
+    return mean, root, fit
 
 
 def _response(areas: Areas) -> Array:
@@ -162,10 +160,8 @@ def _unit(areas: Areas, level: Array) -> float:
         # A rare event's noise dwarfs the areas' differences. So here it is the usual sd of those,
         # unless the data show a larger one against a prior that doubts it.
         ones, rows = np.ones(level.shape[1]), np.column_stack([level, _response(areas)])
-        usual, none = (
-            USUAL_LOG_SD / np.median(areas.effect_scale),
-            Sites(Horseshoe(), level, ones > 0, ones, 1),
-        )
+        none = Sites(Horseshoe(), level, ones > 0, ones, 1)
+        usual = USUAL_LOG_SD / np.median(areas.effect_scale)
         alone = horseshoe.regression(none, rows, areas.variances, typical=(usual / 4) ** 2)
         return float(max(alone.ratio**0.5, usual))
     typical = float(np.median(areas.variances))

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pyfh.errors import InputError
 from pyfh.io.columns import match_column
 from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
+
+T = TypeVar("T", bound=np.generic)
 
 
 def is_wanted(fill: Any) -> bool:
@@ -45,20 +48,18 @@ def filled(columns: Columns, values: Mapping[str, Any]) -> tuple[Columns, dict[s
     if not gaps:
         return columns, gaps
     columns.note(f"Missing values were filled in: {'; '.join(places)}.")
-    data: pd.DataFrame = columns.data.copy()
+    data: pd.DataFrame = columns.data.copy(deep=False)
     for header, column in changed.items():
         data[header] = column
     return replace(columns, sheet=Sheet(data)), gaps
 
 
-def in_design(gaps: Mapping[str, Mask], names: Sequence[str]) -> Mask | None:
-    """Which entries of a design, whose columns have these names, rest on a filled value."""
-    if not gaps:
-        return None
-    none = np.zeros(len(next(iter(gaps.values()))), bool)
+def in_design(gaps: Mapping[str, NDArray[T]], names: Sequence[str]) -> NDArray[T]:
+    """The same marks, or shares of them, for the columns of a design that have these names."""
+    none = np.zeros_like(next(iter(gaps.values())))
 
-    def of(name: str) -> Mask:
-        own = [x for x in gaps if x in variables(name) or x == name.partition("[")[0]]
-        return np.any([none, *(gaps[x] for x in own)], axis=0)
+    def of(name: str) -> NDArray[T]:
+        used = [*variables(name), name.partition("[")[0]]
+        return np.max([none, *(gaps[x] for x in used if x in gaps)], axis=0)
 
     return np.column_stack([of(name) for name in names])

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError, listing
 from pyfh.io.columns import match_column, plain
 from pyfh.posterior import Array
 from pyfh.sae.inputs import candidates, filling, formulas
-from pyfh.sae.inputs.columns import Columns
+from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
 from pyfh.sae.inputs.terms import without_terms
-from pyfh.sae.records.sample import MOST_MISSED, rows_of
+from pyfh.sae.records.sample import MOST_MISSED, locate, rows_of
 
 
 class Tables(NamedTuple):
@@ -31,6 +32,8 @@ class _Records(Columns):
     """A sample's largest value may stand apart like a code, as 98 can. Its ``census`` tells."""
 
     census: pd.DataFrame | None = None
+    #: The census or the areas, and by column, the rows of it that were filled in.
+    gaps: tuple[Columns, dict[str, Mask]] | None = None
 
     def numbers(self, value: Any, argument: str, infinite: bool = False) -> Array:
         try:
@@ -74,7 +77,8 @@ def prepared(
         if not census:
             usual = filling.usual_values(frame, names)
             frame = replace(frame, labels=pd.Index(frame.find(area, "areas")))
-        frame = filling.filled(frame, usual)[0]
+        frame, gaps = filling.filled(frame, usual)
+        rows = replace(cast(_Records, rows), gaps=(frame, gaps))
     if dotted and census:
         frame = _without_unseen_categories(rows, frame, names)
     if forest:
@@ -86,6 +90,17 @@ def prepared(
     return (
         Tables(formula, rows, frame, areas) if census else Tables(formula, rows, None, frame.data)
     )
+
+
+def filled_shares(rows: Columns, area: str, labels: pd.Index, names: list[str]) -> Array | None:
+    """By area and coefficient, the share of its rows in the frame that rest on a filled value."""
+    if not (isinstance(rows, _Records) and rows.gaps and rows.gaps[1]):
+        return None
+    frame, gaps = rows.gaps
+    places, count = locate(frame, area, labels) + 1, len(labels) + 1
+    sizes = np.maximum(np.bincount(places, minlength=count), 1)
+    shares = {name: np.bincount(places, x, count) / sizes for name, x in gaps.items()}
+    return filling.in_design(shares, names)[1:]
 
 
 def _numbers(formula: str, rows: Columns) -> Array:

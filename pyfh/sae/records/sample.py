@@ -74,6 +74,8 @@ class Sample:
     replication: Replication | None = None
     #: Each area's group, if groups of them share an effect.
     sharing: Codes | None = None
+    #: By area and coefficient, the share of its units whose value was filled in, if any was.
+    filled: Array | None = None
 
     @classmethod
     def read(

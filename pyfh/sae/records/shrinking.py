@@ -81,7 +81,10 @@ def handed_over(
     """
     p, X = len(sample.names), sample.X[:, : len(sample.names)]
     far = extrapolation.beyond(means[:, :p], X.min(axis=0), X.max(axis=0))
-    doubts = extrapolation.doubts(far, None, far)
+    filled = sample.filled
+    if filled is not None:
+        filled = np.pad(filled, ((0, 0), (0, p - filled.shape[1])))
+    doubts = extrapolation.doubts(far, filled, means[:, :p].std(axis=0))
     scale = extrapolation.widened(r.effect_scale, doubts, (r.beta**2)[:p] + variances[:p], delta2)
     # A few slopes are hardly shrunk, and are better left free to differ between the areas.
     score = (effects / delta2 * r.effect_scale / scale**2) @ r.X * (p > FEW + 1)
