@@ -9,8 +9,6 @@ import pyfh
 from pyfh.cli import main
 from tests.reference import horseshoe
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfh.ConvergenceWarning")
-
 
 def table(n=40, p=60, seed=0, common=0.7, unsampled=4):
     """Only x0 and x2 matter."""
@@ -30,8 +28,8 @@ def model(data=DATA, formula="y ~ .", **options):
     return pyfh.FayHerriot(formula, data, **{"area": "name", "se": "se"} | options)
 
 
-def quick(found):
-    return found.sample(250, seed=1, thin=1)
+def sampled(found):
+    return found.sample(seed=1)
 
 
 def scores(estimates, truth):
@@ -87,7 +85,7 @@ CHAIN = pd.DataFrame({"a": DATA.name[:-1].to_numpy(), "b": DATA.name[1:].to_nump
     ],
 )
 def test_more_columns_than_areas_combine_and_are_saved(options, most, tmp_path):
-    fit = quick(model(AWKWARD, **options))
+    fit = sampled(model(AWKWARD, **options))
     error, cover = scores(fit.estimates(), TRUTH)
     assert error < most and cover >= 0.85
     fit.save(tmp_path / "fit.pyfh")
@@ -103,7 +101,7 @@ def test_counts_and_totals_find_the_true_covariates(statistic):
     if statistic == "proportion":
         events = np.random.default_rng(3).binomial(40, expit((TRUTH - 22) / 3))
         data, options = DATA.drop(columns="se").assign(y=events / 40), {"size": 40, "se": None}
-    ranked = quick(model(data, statistic=statistic, **options)).covariates()
+    ranked = sampled(model(data, statistic=statistic, **options)).covariates()
     assert list(ranked.index[:2]) == ["x0", "x2"]
 
 
@@ -121,7 +119,7 @@ def test_rows_that_share_their_covariates_count_once(options):
     truth = truth[data.a] + 0.2 * rng.normal(size=300)
     data["y"] = np.where(data.a < 15, np.nan, rng.normal(truth, 0.4))
     data = data.assign(t=data.index % 6) if "time" in options else data
-    found = quick(model(data, se=0.4, **options)).estimates()[:90]
+    found = sampled(model(data, se=0.4, **options)).estimates()[:90]
     assert scores(found, truth[:90])[0] < 1.1 and found.sd.mean() < 1.3
 
 
@@ -182,19 +180,19 @@ def test_the_dot_takes_nothing_that_gives_the_answer_away():
     kept |= {"elevation": rng.random(60), "elevation_sd": rng.random(60), "lower_income": truth**2}
     found = model(data.assign(**leaks, **kept), statistic="mean", size=9, population=people)
     assert found.areas.coefficients == ["Intercept", "x0", "x1", "x2", *kept]
-    said = str(quick(found))
+    said = str(sampled(found))
     assert "The dot took x0, x1, x2, census" in said and all(name in said for name in leaks)
 
 
 def test_the_dot_knows_the_survey_by_where_it_has_values():
-    sampled = DATA.y.notna()
-    data = DATA.iloc[:, 57:].assign(wheat=DATA.x0.where(sampled), farms=sampled * (1 + DATA.index))
+    seen = DATA.y.notna()
+    data = DATA.iloc[:, 57:].assign(wheat=DATA.x0.where(seen), farms=seen * (1 + DATA.index))
     assert model(data).areas.coefficients == ["Intercept", "x57", "x58", "x59"]
     assert model(data, "y ~ . - x57 + farms").areas.coefficients[1:] == ["x58", "x59", "farms"]
 
 
 def test_the_ranking_is_printed_plotted_and_reported(tmp_path):
-    fit = quick(model(DATA.assign(x0=DATA.x0 * 1000)))
+    fit = sampled(model(DATA.assign(x0=DATA.x0 * 1000)))
     ranked = fit.covariates()
     assert list(ranked.index[:2]) == ["x0", "x2"] and ranked.importance.sum() == pytest.approx(100)
     assert ranked.ci_low["x0"] < 2 * DATA.x0.std() < ranked.ci_high["x0"]
@@ -261,7 +259,7 @@ def test_more_columns_than_records(frame, binary):
     if frame == "areas":
         given = {"areas": known.groupby("area").mean().reset_index(), "population": 100}
     found = pyfh.UnitLevel("y ~ .", records, area="area", **given)
-    fit = quick(found)
+    fit = sampled(found)
     error, cover = scores(fit.estimates(), means.y)
     assert fit.covariates().index[0] in ("x0", "x2", "both")
     assert error < (0.65 if binary else 0.35) * means.y.std() and cover > 0.85
@@ -278,7 +276,7 @@ def test_areas_that_share_their_covariates_count_once():
     truth, records = truth[district] + 0.2 * rng.normal(size=300), areas.iloc[[*range(90, 300)] * 4]
     records = records.assign(y=rng.normal(truth[records.a], 0.8))
     given = {"area": "a", "areas": areas, "population": 500, "nested_in": "district"}
-    found = quick(pyfh.UnitLevel("y ~ .", records, **given)).estimates()[:90]
+    found = sampled(pyfh.UnitLevel("y ~ .", records, **given)).estimates()[:90]
     assert scores(found, truth[:90])[0] < 1.1 and found.sd.mean() < 1.3
 
 
@@ -292,7 +290,7 @@ def test_the_dot_and_the_gaps_of_records():
     census.loc[unseen, ["kind", "x1"]] = "rare", np.nan
     found = pyfh.UnitLevel("y ~ .", records, area="area", census=census, fill="median")
     assert found.areas.coefficients == ["Intercept", "x0", "x1", "x2", "kind[T.b]"]
-    said = str(quick(found))
+    said = str(sampled(found))
     assert "spending (not in the census)" in said and "No record has the kind rare" in said
     assert "for record 4." in said and f"for census row {unseen + 1}." in said
 
@@ -306,7 +304,7 @@ def test_an_area_whose_mean_was_filled_in_is_doubted(frame):
     for known in (units, units.assign(x0=units.x0.mask(units.area == 4))):
         given = {frame: known, "fill": "median"} | ({"population": 100} if frame == "areas" else {})
         found = pyfh.UnitLevel("y ~ .", records[records.area != 4], area="area", **given)
-        sds.append(quick(found).estimates().sd)
+        sds.append(sampled(found).estimates().sd)
     ratios = sds[1] / sds[0]
     assert ratios[4] > 2 and ratios.drop(4).max() < 1.2
 
@@ -326,7 +324,7 @@ def test_a_forest_finds_a_bend():
     units, records = population(p=6, bend=4)
     (plain, _), (error, cover) = (
         scores(
-            quick(
+            sampled(
                 pyfh.UnitLevel("y ~ .", records, area="area", census=units, forest=x)
             ).estimates(),
             units.groupby("area").y.mean(),

@@ -223,7 +223,6 @@ def test_an_eblup_needs_no_prior():
     assert fit.summary()["mean"].tolist() == pytest.approx([15.4828, 0], abs=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore::pyfh.errors.ConflictWarning")
 def test_very_unequal_areas_under_floors_and_a_weighted_total():
     known = Constraints(lower="lo", total="T", weights="w")
     options = {"prior": pyfh.Shrinkage(), "effect_scale": "size", "constraints": known}
