@@ -52,6 +52,7 @@ TIME_LIMIT = 900.0
 Result = TypeVar("Result", bound=AreaResult)
 # The options that span all the responses, and play no part in vetting one of them.
 _JOINT = ("error_correlation", "error_covariance", "nested_in", "tau_prior")
+_SHARES = ("proportion", "shares")
 
 
 class Model:
@@ -277,7 +278,8 @@ class FayHerriot(Model):
             design, dotted=dotted, filled=filling.in_design(gaps, design.names) if gaps else None
         )
         options = with_terms(options, terms, columns)
-        for direct in [] if keep_totals else directs:
+        # The whole's proportion is no sum, and a rare event leaves one area far above the others.
+        for direct in [] if keep_totals or options["statistic"] in _SHARES else directs:
             require_no_whole(columns, direct, design.matrix, options)
         if options["statistic"] == "shares":
             given = dict(zip(alone, directs, strict=True))

@@ -244,3 +244,10 @@ def test_only_sizes_left_to_chance_have_short_errors(sizes, factor):
     table = pd.DataFrame({"y": np.arange(8.0), "n": sizes, "se": np.power(sizes, -0.5)})
     found = pyfh.FayHerriot("y ~ 1", table, se="se", statistic="mean", size="n")
     assert np.mean(found.areas.se**2 * sizes) == pytest.approx(factor, rel=0.01)
+
+
+def test_a_rare_event_in_a_small_area_is_no_total():
+    shares = np.r_[0.5, [0.03] * 16, np.zeros(13)]
+    table = pd.DataFrame({"y": shares, "n": np.r_[2, [100] * 29]})
+    found = pyfh.FayHerriot("y ~ 1", table, statistic="proportion", size="n").integrate()
+    assert found.estimates().estimate[0] < 0.4
