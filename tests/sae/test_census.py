@@ -305,6 +305,13 @@ def test_an_effect_for_each_region(response):
     assert "tau2[region]" in fit.summary().index
 
 
+def test_a_column_of_sizes_is_no_level():
+    census = households()
+    rows = fitted(census.assign(n=census.town % 5, zone=census.town % 7)).summary().index
+    assert "tau2[zone]" in rows
+    assert "tau2[n]" not in rows
+
+
 @pytest.mark.parametrize("term", ["poly(x, 3)", "bs(x, df=4, extrapolation='clip')"])
 def test_splines_keep_the_records_knots(term):
     census = households()

@@ -19,7 +19,7 @@ from pyfh.sae.assembly.statistics import sampling_model
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Bounding, Effect, Part
-from pyfh.sae.core.priors import Horseshoe, Normal, Shrunken
+from pyfh.sae.core.priors import Horseshoe, Normal, Shrinkage, Shrunken
 from pyfh.sae.core.scaled import standardise
 from pyfh.sae.inputs.columns import Columns, Groups
 from pyfh.sae.inputs.formulas import Design
@@ -106,7 +106,7 @@ def complete(
     if options["time"] is not None and np.ravel(np.array(lags, object)).tolist() == [0]:
         # Independence needs no part, but a saved fit must know that it was stated.
         setup.resolved["error_correlation"], lags = [0.0], None
-    options = {**options, "error_correlation": lags}
+    given_options, options = options, {**options, "error_correlation": lags}
     parts = bind_effects(options, columns, areas) + setup.parts
     parts += _bind_parts(options, columns, areas)
     if options["tau_prior"] is not None and not any(isinstance(x, Effect) for x in parts):
@@ -140,7 +140,13 @@ def complete(
     if np.count_nonzero(areas.sampled) == len(names) or spec.features:
         # Otherwise it may be an EBLUP that is wanted, which has no prior.
         tails.require_proper(spec)
-    tails.require_scatter(spec)
+    try:
+        tails.require_scatter(spec)
+    except InputError:
+        if options["prior"] or default_prior:
+            raise
+        # One tie between exact values is too much for a prior that is flat in δ, but not for this.
+        return complete(columns, setup, constraints, given_options, Shrinkage())
     return spec
 
 

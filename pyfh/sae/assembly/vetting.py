@@ -165,7 +165,8 @@ def _fault(spec: Spec) -> str | None:
         X = X @ outline(X, constants(X), scaled.origin)
         whitened = np.linalg.qr(X / areas.effect_scale[:, None])[0]
     spare = len(noisy) - X.shape[1] - 1
-    if spare < 4:
+    # On the arcsine scale the errors follow from the sizes alone.
+    if spare < 4 or areas.link.stabilises:
         return None
     table = (np.concatenate([[areas.y, areas.se], X.T]) / areas.effect_scale).T[noisy]
     correlation = _partial_rank_correlation(table)

@@ -175,7 +175,8 @@ class Series(Structure):
         steps = self.cells.steps[self.cells.slot.codes].repeat(len(areas) // len(self.cells.labels))
         level, X = np.sin(1.0 + steps**2), areas.X / np.abs(areas.X).max(axis=0).clip(1e-300)
         explained = np.allclose(X @ np.linalg.lstsq(X, level)[0], level, atol=1e-8)
-        if explained or not self.given.common:
+        # Covariates that are as many as the rows explain anything.
+        if (explained and 2 * X.shape[1] < len(X)) or not self.given.common:
             return ()
         return (CommonWalk(*Effect.read_prior(options, areas), steps, self.span),)
 

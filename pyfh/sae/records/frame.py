@@ -1,5 +1,6 @@
 """The table of areas that a census implies, and the larger levels that it names."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ from pyfh.sae.region.constraints import listed
 _FIRST_ROWS = 5000
 # Few countries have more tiers above their small areas, and each costs the engine a parameter.
 _MOST_LEVELS = 3
+# Whole numbers under such a name count an area's units, and are no codes of groups.
+_COUNT = re.compile(r"(?i)(?<![a-z])(n|size|count|sampled?|pop|population|units|total)(?![a-z])")
 
 
 def areas_of_census(census: Columns, keys: list[str]) -> pd.DataFrame:
@@ -75,6 +78,8 @@ def _grouping_columns(
     own, modelled, found = areas_of(areas), list(modelled), list[FormulaTerm]()
     for name, column in sorted(areas.data.items(), key=lambda x: x[1].dtype.kind in "biuf"):
         if name in taken or column.hasnans or (column.dtype.kind == "f" and (column % 1).any()):
+            continue
+        if column.dtype.kind in "iuf" and _COUNT.search(str(name)):
             continue
         codes, labels = pd.factorize(column.astype(str))
         nested = len(np.unique(own.codes * len(labels) + codes)) == len(own)

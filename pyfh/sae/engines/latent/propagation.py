@@ -167,15 +167,17 @@ class Approximation:
     def about(self, peak: Peak) -> "Approximation":
         """The same with sites that suit another place, where chains have found the parameters.
 
-        It stays as it is if they do not settle, or under t effects, whose widths its form holds.
+        It stays as it is if they do not settle.
         """
-        if self.system.prior.heavy:
-            return self
         other = copy(self)
-        other.propagation = Propagation(self.system, self.cells)
+        if self.system.prior.heavy:
+            # Its form holds the outliers' variances, which are fitted again too.
+            other.system = System(self._spec, self.system.sites)
+            other.system.shapes[:] = self.system.shapes
+        other.propagation = Propagation(other.system, self.cells)
         other.peak, other.points, other._share = peak, _around(peak), self._longest
         with np.errstate(all="ignore"):
-            other.system = self.system.with_sites(other._refined(self.system.sites, 12))
+            other.system = other.system.with_sites(other._refined(self.system.sites, 12))
         return other if other.moved < 5 * _SETTLED else self
 
     def _refined(self, sites: Sites, sweeps: int) -> Sites:
