@@ -175,8 +175,10 @@ def readme(
     """Refresh the README's table of speeds, and print it."""
     from r_compare.report import write_between_marks
 
-    table = headlines.table(_full_timings(folder)["races"]).markdown(padded=False)
-    write_between_marks(page, {"headlines": table})
+    timings = _full_timings(folder)
+    table, machine = headlines.table(timings["races"]).markdown(padded=False), timings["machine"]
+    measured = f"Measured with pyfh {machine['versions']['pyfh']}, on {machine['processor']}."
+    write_between_marks(page, {"headlines": f"{table}\n\n{measured}"})
     echo(table)
 
 

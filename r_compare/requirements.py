@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 R_PACKAGES = ["Rcpp", "RcppArmadillo", "coda", "posterior", "metafor", "rjags", "mcmc", "MCMCpack"]
-R_PACKAGES += ["survey", "lme4", "TMB", "glmmTMB", "reticulate"]
+R_PACKAGES += ["survey", "lme4", "TMB", "glmmTMB", "glmnet", "reticulate"]
 DEBIAN_PACKAGES = ["r-base-dev", "libtirpc-dev", "jags"]
 DEBIAN_PACKAGES += [f"r-cran-{name.lower()}" for name in R_PACKAGES]
 

@@ -56,6 +56,7 @@ def memory(size: float | None) -> str:
 
 
 def race_table(race: Result) -> Table:
+    unit, gap = ("", "Error") if race.get("against_truth") else (" sd", "From a long chain")
     header = ["", "Min", "Mean", "Median", "Max", "Runs", "Time ratio", "ESS/s", "ESS/s ratio"]
     rows = [
         [
@@ -65,12 +66,12 @@ def race_table(race: Result) -> Table:
             figure(row["time_ratio"], "×"),
             f"ESS < {LEAST_ESS}" if row.get("too_few") else figure(row["ess_per_second"]),
             figure(row["ess_ratio"], "×"),
-            figure(row.get("distance"), " sd"),
+            figure(row.get("distance"), unit),
             memory(row["peak_bytes"]),
         ]
         for row in race["contenders"]
     ]
-    header += ["From a long chain", "Peak memory"]
+    header += [gap, "Peak memory"]
     kept = [k for k in range(len(header)) if any(row[k] for row in rows)]
     return Table([header[k] for k in kept], [[row[k] for k in kept] for row in rows])
 
@@ -127,15 +128,17 @@ def summary_table(sections: list[list[Result]]) -> Table:
     return Table([*header, "Memory"], rows, labels=3)
 
 
-def distance_table(races: list[Result]) -> Table:
-    """How far each contender is from a long chain, in the races that record it."""
+def distance_table(races: list[Result], against_truth: bool = False) -> Table:
+    """How far each contender is from a long chain, or the truth, in the races that record it."""
     rows = [
         [race["title"], row["name"], duration(row["median"]), figure(row["distance"])]
         for race in races
         for row in race["contenders"]
-        if row.get("distance") is not None
+        if row.get("distance") is not None and race.get("against_truth", False) == against_truth
     ]
-    return Table(["Work", "Program", "Time", "Distance"], rows, labels=2)
+    return Table(
+        ["Work", "Program", "Time", "Error" if against_truth else "Distance"], rows, labels=2
+    )
 
 
 def _ratio(row: Result) -> float:

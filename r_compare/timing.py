@@ -140,6 +140,8 @@ class Race:
     note: str = ""
     size: int | None = None
     seconds: float = 1.5
+    # Whether a contender's distance is its error against known truth, and not from a long chain.
+    against_truth: bool = False
 
 
 @dataclass
@@ -221,6 +223,7 @@ def run_race(race: Race, *, quick: bool, cpu: bool = False) -> dict[str, Any]:
         "title": race.title,
         "note": race.note,
         "size": race.size,
+        "against_truth": race.against_truth,
         "contenders": rows,
         "targets": targets,
     }

@@ -51,6 +51,7 @@ def against_the_lasso(quick: bool) -> Iterator[Race]:
             InR(RIVAL, "lasso.R", "lasso_then_lmer", arguments, distance=error, work=count),
         ],
         [Target(RIVAL, 1), Target(RIVAL, 1, "distance")],
-        note=f"The distance is the root mean squared error of the areas' means, in {count} samples "
+        against_truth=True,
+        note=f"The error is the root mean squared error of the areas' means, in {count} samples "
         "from a simulated population. pyfh gives intervals too.",
     )

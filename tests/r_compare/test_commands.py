@@ -108,7 +108,7 @@ def test_the_readme_quotes_its_races_in_order_once_all_are_timed(cases, tmp_path
     assert status("readme", "--folder", tmp_path) == 1
     status("bench", "--only", "rest", "--folder", tmp_path)
     assert status("readme", "--folder", tmp_path) == 0
-    rows = [line.split(" | ") for line in page.read_text("utf-8").splitlines()[4:-2]]
+    rows = [line.split(" | ") for line in page.read_text("utf-8").splitlines()[4:-4]]
     assert [row[0] for row in rows] == [f"| {title}" for title in headlines.TITLES]
     assert all(row[1].endswith("× TMB") for row in rows)
 

@@ -67,6 +67,9 @@ def test_a_distance_is_recorded_and_judged_apart_from_the_time():
     judged = [row[-2:] for row in tables.target_table([result]).rows]
     assert judged == [["3.00×", "met"], ["0.500×", "MISSED"]]
     assert tables.distance_table([result]).rows[1] == ["A", "far", "1.00 s", "0.0600"]
+    scored = result | {"against_truth": True}
+    assert not tables.distance_table([scored]).rows and "Error" in tables.race_table(scored).header
+    assert tables.distance_table([scored], True).rows == tables.distance_table([result]).rows
 
 
 def test_a_very_long_run_is_not_repeated():
