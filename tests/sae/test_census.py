@@ -9,8 +9,8 @@ from scipy.stats import truncnorm
 
 import pyfh
 from pyfh.sae.inputs.columns import Groups
+from pyfh.sae.records import mixed
 from pyfh.sae.records.indicators import Indicator
-from pyfh.sae.records.prediction import mixed
 from pyfh.sae.records.prediction.conditioning import conditioned
 from pyfh.sae.records.prediction.spread import Spread
 from pyfh.sae.records.prediction.tally import Tally

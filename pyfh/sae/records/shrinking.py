@@ -10,7 +10,7 @@ from pyfh.sae.assembly import extrapolation, shrinkage
 from pyfh.sae.core.horseshoe import FEW, Sites, constants, spreads
 from pyfh.sae.core.priors import USUAL_LOG_SD, Horseshoe, Normal
 from pyfh.sae.inputs.columns import Codes, Mask
-from pyfh.sae.records.prediction import mixed
+from pyfh.sae.records import mixed
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.records.sample import Sample
 

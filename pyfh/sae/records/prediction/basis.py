@@ -9,7 +9,7 @@ from pyfh.posterior import Array
 from pyfh.sae.core.horseshoe import FEW, Sites, constants, regression, spreads
 from pyfh.sae.core.priors import Horseshoe
 from pyfh.sae.inputs.columns import Codes
-from pyfh.sae.records.prediction.mixed import Design
+from pyfh.sae.records.mixed import Design
 
 #: The areas' own columns. The second is for a response's positive values.
 CONTEXTS = ("area's mean prediction", "area's effect on being positive")

@@ -18,9 +18,9 @@ import numpy as np
 from pyfh.posterior import Array
 from pyfh.sae.core.horseshoe import FEW
 from pyfh.sae.inputs.columns import Codes, Mask
-from pyfh.sae.records.prediction import mixed
+from pyfh.sae.records import mixed
+from pyfh.sae.records.mixed import Design, Level, Sweep
 from pyfh.sae.records.prediction.basis import CONTEXTS, Basis, linear_index
-from pyfh.sae.records.prediction.mixed import Design, Level, Sweep
 from pyfh.sae.records.prediction.spread import (
     GOLDEN,
     Spread,

@@ -11,8 +11,8 @@ from scipy.special import erfcx, logit, ndtri
 
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Codes, Groups, Mask
-from pyfh.sae.records.prediction import mixed
-from pyfh.sae.records.prediction.mixed import Design, Level
+from pyfh.sae.records import mixed
+from pyfh.sae.records.mixed import Design, Level
 from pyfh.sae.records.sample import Sample
 
 #: An error is looked up by a random 16-bit number, among this many quantiles.
