@@ -67,7 +67,7 @@ def test_flat_tau_needs_enough_districts():
         == 0.5
     )
     with pytest.raises(pyfh.InputError, match=r"needs 4 .* there are 3.*tau_prior"):
-        pyfh.FayHerriot("acres ~ corn + level", data, **options)
+        pyfh.FayHerriot("acres ~ corn + level", data, tau_prior="flat_sd", **options)
     fit = pyfh.FayHerriot("acres ~ corn", data, **options).sample(seed=1)
     assert np.isfinite(fit.summary().sd).tolist() == [False, True, True, False]
 
@@ -238,3 +238,7 @@ def test_the_documented_combinations(names):
         fit = illinois(data, **options).sample(seed=1)
         assert fit.estimates().estimate.between(0.1, 0.9).all()
         assert fit.converged
+
+
+def test_two_districts_get_a_proper_prior_by_default():
+    assert illinois(nested_in=np.arange(102) % 2).sample(seed=1).converged

@@ -95,7 +95,7 @@ def choose_priors(
         shared = sd * scaled.effect_unit / scaled.scale
         return tuple(
             replace(part, prior=part.prior.tapered(shared * (_FAR if part.given else 1)))
-            if isinstance(part, Effect) and (proper or part.always_proper)
+            if isinstance(part, Effect) and (proper or not part.allows_flat_prior(scaled))
             else part
             for part in parts
         )

@@ -126,8 +126,10 @@ class Effect(Part):
     prior: VariancePrior
     # As the user wrote it; None for the default.
     given: Prior | None
-    #: Whether its default prior is proper even where a flat one could serve.
-    always_proper = True
+
+    def allows_flat_prior(self, scaled: Scaled) -> bool:
+        """Whether its default prior is flat, where nothing else needs a proper one."""
+        return False
 
     def nesting(self) -> Groups | None:
         """Its groups, if it is one effect for each."""

@@ -24,7 +24,7 @@ def bind(options: Options, columns: Columns, areas: Areas) -> Part:
 @dataclass(frozen=True, eq=False)
 class Districts(Effect):
     groups: Groups
-    keyword, always_proper = "nested_in", False
+    keyword = "nested_in"
 
     def arguments(self) -> dict[str, Any]:
         return {"nested_in": self.groups.by_area(), "tau_prior": self.given}
@@ -46,9 +46,17 @@ class Districts(Effect):
     def _between(self, scaled: Scaled, known: Mask) -> tuple[int, Array]:
         return between(self.groups, scaled.X / scaled.loading[:, None], known)
 
-    def require_proper(self, scaled: Scaled, sampled: Mask) -> None:
+    def _counts(self, scaled: Scaled, sampled: Mask) -> tuple[int, int]:
+        """The districts with a sampled area, and how many a flat prior needs."""
         count, constant = self._between(scaled, sampled)
-        needed = int(len(constant) * scaled.flat_beta - 2 * self.prior.shape) + 1
+        return count, int(len(constant) * scaled.flat_beta - 2 * self.prior.shape) + 1
+
+    def allows_flat_prior(self, scaled: Scaled) -> bool:
+        count, needed = self._counts(scaled, scaled.sampled)
+        return self.given is not None or count >= needed
+
+    def require_proper(self, scaled: Scaled, sampled: Mask) -> None:
+        count, needed = self._counts(scaled, sampled)
         if not self.prior.proper and count < needed:
             raise InputError(
                 f"Too few districts for a flat prior on τ: it needs {needed} with a sampled area, "
