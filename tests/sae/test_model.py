@@ -196,14 +196,14 @@ def test_zero_standard_errors():
         case(data, zero_se="exact")
 
 
-def test_one_tie_between_exact_values_takes_a_prior_that_allows_it():
-    y, se = [3.0, 3, 1, 6, 4, 2, 5, 7], [0, 0, *[1.0] * 6]
-    given = {"se": se, "zero_se": "exact", "likelihood": "normal"}
-    model = pyfh.FayHerriot.from_arrays(y, np.ones(8), **given)
+def test_a_tie_within_a_district_takes_a_prior_that_allows_it():
+    y, se = [3.0, 3, 1, 6, 4, 2, 5, 7, 9, 2], [0, 0, 0, *[1.0] * 7]
+    given = {"se": se, "zero_se": "exact", "nested_in": np.arange(10) // 2}
+    model = pyfh.FayHerriot.from_arrays(y, np.ones(10), **given)
     assert model.arguments["prior"] == pyfh.Shrinkage()
-    assert model.integrate().summary().loc["delta2", "ci_low"] > 0.1
+    assert model.integrate().summary().loc["delta2", "ci_low"] > 0.01
     with pytest.raises(pyfh.InputError, match="improper"):
-        pyfh.FayHerriot.from_arrays(y, np.ones(8), prior="flat_sd", **given)
+        pyfh.FayHerriot.from_arrays(y, np.ones(10), prior="flat_sd", **given)
 
 
 def test_arguments_rebuild_the_model():

@@ -52,10 +52,10 @@ def test_interpolated_fits_are_the_weighted_least_squares_ones(name):
 )
 def test_unthinned_chains_mix_well(floors, restrict, total):
     constraints = Constraints(lower=floors, restrict=restrict, **total)
-    fit = illinois(constraints=constraints).sample(2000, seed=1, thin=1)
+    fit = illinois(constraints=constraints).sample(8000, seed=1, thin=1)
     # Gibbs sampling serves the first, and Hamiltonian moves the second.
     share = {"posterior": 0.4, "bounds": 0.1}[restrict]
-    assert diagnostics.ess_bulk(stacked(fit)).min() > share * 8000
+    assert diagnostics.ess_bulk(stacked(fit)).min() > share * 32_000
 
 
 @pytest.mark.parametrize("table", [1, 3])

@@ -143,9 +143,9 @@ def complete(
     try:
         tails.require_scatter(spec)
     except InputError:
-        if options["prior"] or default_prior:
+        if options["prior"] or default_prior or not spec.effects:
             raise
-        # One tie between exact values is too much for a prior that is flat in δ, but not for this.
+        # A tie within a district is too much for a prior that is flat in δ, but not for this one.
         return complete(columns, setup, constraints, given_options, Shrinkage())
     return spec
 
