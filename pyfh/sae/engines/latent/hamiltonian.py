@@ -132,7 +132,9 @@ class Hamiltonian(Sampler):
                         group.walk(root)
         landed, moved = np.mean([x.chains.accepted for x in self.groups], axis=0) / iterations
         # The error in the energy falls as the square of the steps' length.
-        wanted = self.steps * sqrt(max(1 - moved, 0) / _REJECTED) - 0.1
+        wanted = self.steps * sqrt(max(1 - moved, 0) / _REJECTED)
+        # Near the target, one step too few costs more than one too many.
+        wanted = min(wanted + 0.1, max(wanted - 0.1, self.steps))
         self.steps = int(np.clip(ceil(wanted), ceil(self.steps / 2), _MOST_STEPS))
         return np.concatenate(seen).reshape(-1, seen[0].shape[-1]), landed
 
@@ -167,9 +169,9 @@ class Hamiltonian(Sampler):
                     with suppress(SamplingError):
                         self._start(self._approximation.about(found), fitted)
                     self._tune(10)
+                if (landed := self._tune(30)[1]) > _ENOUGH:
+                    break
             root = np.linalg.cholesky(spread / len(spread)).T
-        else:
-            landed = self._tune(30)[1]
         if (left := (self.schedule.burn or 0) - self.iterations) > 0:
             self._tune(left)
         self._choose_moves(landed)
