@@ -251,3 +251,12 @@ def test_a_rare_event_in_a_small_area_is_no_total():
     table = pd.DataFrame({"y": shares, "n": np.r_[2, [100] * 29]})
     found = pyfh.FayHerriot("y ~ 1", table, statistic="proportion", size="n").integrate()
     assert found.estimates().estimate[0] < 0.4
+
+
+def test_one_large_sample_of_97_is_no_code_but_several_are():
+    table = pd.DataFrame({"p": np.arange(40) % 3 / 4, "n": [97, *[4] * 39]})
+    model = pyfh.FayHerriot("p ~ 1", table, size="n", statistic="proportion")
+    assert model.arguments["size"][0] == 97
+    table.loc[1, "n"] = 97
+    with pytest.raises(pyfh.InputError, match="looks like a code"):
+        pyfh.FayHerriot("p ~ 1", table, size="n", statistic="proportion")

@@ -286,6 +286,9 @@ class Columns:
         if isinstance(value, str | pd.Series):
             # Any negative error is refused, with the advice to blank its estimate too.
             checked = numbers.clip(0) if argument in ("se", "moe") else numbers
+            if argument == "size" and np.count_nonzero(numbers >= 97) == 1:
+                # One large area's sample often stands apart, at a size that is also a code.
+                checked = np.where(np.isin(numbers, (97, 98, 99)), 0, numbers)
             refuse_codes(value if isinstance(value, str) else argument, checked, self.named)
         return numbers
 

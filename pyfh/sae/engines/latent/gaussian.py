@@ -59,7 +59,9 @@ class Gaussian(Sampler):
             ranked.cumsum() / np.maximum(ranked, 1e-300) + np.arange(len(ranked))[::-1]
         ) / len(ranked)
         time = float(ranked @ (2 / np.maximum(leaving, 1e-3) - 1))
-        return min(self.schedule.spacing((3 if self.cheap else 1) * time), self.most_thin)
+        # Spare proposals cost little beside the factors that a second try would need.
+        spare = max(3, self.work / 1e6)
+        return min(self.schedule.spacing((spare if self.cheap else 1) * time), self.most_thin)
 
     def _parameters(self, chain: int, draws: int, thin: int) -> Array:
         rng, (point, weight), marginal = self._rngs[chain], self._states[chain], self.marginal

@@ -10,6 +10,9 @@ from pyfh.posterior import Array
 from pyfh.sae.engines.latent.prior import Prior
 
 _DF = 7.0
+# With more cells than this, several parameters lie on a narrow ridge that their tails can leave.
+# The wide t is then less correlated, and has a larger share.
+_MANY_CELLS = 2000
 
 
 class Proposal(NamedTuple):
@@ -30,8 +33,11 @@ class Proposal(NamedTuple):
         count = int(np.clip(worth / (8 * size * (size + 3)), 1, 4))
         fitted, whole = (Mixture.fit(points, weights, _DF, k) for k in (count, 1))
         fitted = Mixture.of(fitted.weights, fitted.means, wider * fitted.roots, _DF)
-        wide = Mixture.single(whole.means[0], 1.8 * whole.roots[0], _DF)
-        return Proposal(self.prior, fitted.joined(wide, 0.05))
+        scale = 1.8**2 * whole.roots[0].T @ whole.roots[0]
+        many = size > 3 and self.prior.areas > _MANY_CELLS
+        scale += 0.3 * many * (np.diag(scale.diagonal()) - scale)
+        wide = Mixture.around(whole.means[0], scale, _DF)
+        return Proposal(self.prior, fitted.joined(wide, 0.1 if many else 0.05))
 
     def joined(self, other: "Proposal", share: float) -> "Proposal":
         return Proposal(self.prior, self.mixture.joined(other.mixture, share))
