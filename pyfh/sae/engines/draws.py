@@ -15,6 +15,9 @@ from pyfh.sae.spec import Spec
 # R-hat and ESS are computed in full for the areas that look worst on each of three measures.
 _SUSPECTS = 4
 _SCREENED = 3000
+# Chains that need this thinning may stick near a bound, which only ranks show. So many of their
+# areas are checked in full, whatever those measures say.
+_STICKY, _MOST_CHECKED = 16, 500
 
 
 def screening_thin(chains: int, draws: int) -> int:
@@ -62,11 +65,16 @@ class Draws:
             measures = screen(theta, thin) if self.screened is None else self.screened
             # NaN is an area that never moves, which the constraints or a transform can cause.
             doubtful = (measures > np.array(limits)[:, None]) & ~self.spec.region.fixed
-            for measure, where in zip(measures, doubtful, strict=True):
-                suspects = where.nonzero()[0]
-                for i in suspects[measure[suspects].argsort()[-_SUSPECTS:]]:
-                    if np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
-                        series[self.spec.columns.name(i)] = theta[..., i]
+            suspects = [
+                i
+                for measure, where in zip(measures, doubtful, strict=True)
+                for i in where.nonzero()[0][measure[where].argsort()[-_SUSPECTS:]]
+            ]
+            if self.info["method"] == "structured" and self.info["thin"] >= _STICKY:
+                suspects += np.flatnonzero(~self.spec.region.fixed)[:_MOST_CHECKED].tolist()
+            for i in suspects:
+                if np.ptp(theta[..., i]) > 1e-13 * abs(theta[0, 0, i]):
+                    series[self.spec.columns.name(i)] = theta[..., i]
         return convergence_problem(series)
 
 

@@ -169,7 +169,7 @@ class Hamiltonian(Sampler):
                     with suppress(SamplingError):
                         self._start(self._approximation.about(found), fitted)
                     self._tune(10)
-                if (landed := self._tune(30)[1]) > _ENOUGH:
+                if root is not None and (landed := self._tune(30)[1]) > _ENOUGH:
                     break
             root = np.linalg.cholesky(spread / len(spread)).T
         if (left := (self.schedule.burn or 0) - self.iterations) > 0:

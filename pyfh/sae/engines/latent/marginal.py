@@ -101,7 +101,7 @@ class Marginal:
         first = max(64, 2.5 * polynomials(np.empty((0, size)), 130).shape[1])
         for turn in range(2 if rough and not self.costly else 6):
             cheap = self.interpolant or not self.costly
-            count = int((400 if rough else 1500) if cheap else first)
+            count = int((400 if rough and not self.costly else 1500) if cheap else first)
             points, log_odds = self.proposal.draw(count, rng)
             self.log_weights = (self.capped if rough else self.log_density)(points) - log_odds
             weights = normalised(self.log_weights)
@@ -123,8 +123,12 @@ class Marginal:
 
         Sites with no curvature make a likelihood that grows without limit, far from its peak.
         """
-        density, gaps = self.log_density(points), points - self.peak.point
-        squares = np.einsum("ij,jk,ik->i", gaps, self.peak.curvature, gaps)
+        density, prior = self.log_density(points), self.system.prior
+        laplace = Proposal.around(
+            prior, self.peak.point, np.linalg.inv(self.peak.curvature)
+        ).mixture
+        gaps = (prior.straightened(points) - laplace.means[0]) @ laplace.inverses[0]
+        squares = np.square(gaps).sum(axis=1)
         envelope = self.peak.height + 1 - (1 + points.shape[1]) * np.log1p(squares / 8)
         return np.where(density > envelope, 2 * envelope - density, density)
 
