@@ -124,9 +124,8 @@ class Marginal:
         Sites with no curvature make a likelihood that grows without limit, far from its peak.
         """
         density, prior = self.log_density(points), self.system.prior
-        laplace = Proposal.around(
-            prior, self.peak.point, np.linalg.inv(self.peak.curvature)
-        ).mixture
+        covariance = np.linalg.inv(self.peak.curvature).astype(float)
+        laplace = Proposal.around(prior, self.peak.point, covariance).mixture
         gaps = (prior.straightened(points) - laplace.means[0]) @ laplace.inverses[0]
         squares = np.square(gaps).sum(axis=1)
         envelope = self.peak.height + 1 - (1 + points.shape[1]) * np.log1p(squares / 8)
