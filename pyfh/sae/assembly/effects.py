@@ -11,7 +11,7 @@ from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import AreaEffect, Effect, Part, Structure
 from pyfh.sae.core.priors import Shrinkage, VariancePrior
 from pyfh.sae.inputs.columns import Columns
-from pyfh.sae.inputs.panel import Stacked, areas_of
+from pyfh.sae.inputs.panel import Stacked, areas_of, rows_of
 from pyfh.sae.inputs.terms import Term
 from pyfh.sae.region.constraints import Constraints
 from pyfh.sae.registry import Options
@@ -43,7 +43,7 @@ def bind_effects(options: Options, columns: Columns, areas: Areas) -> tuple[Part
     A panel has an independent effect for each area, and an AR1, unless it is given others.
     """
     given = listed_effects(options)
-    rows = columns.wide if isinstance(columns, Stacked) else columns
+    rows = rows_of(columns)
     parts = [
         effect.bind(options, columns if hasattr(effect, "groups") else rows, areas)
         if hasattr(effect, "bind") and not isinstance(effect, type)
@@ -78,7 +78,7 @@ def combined(
     """The parts as one model, with what any two need of each other."""
     if isinstance(columns, Stacked):
         parts = _for_responses(parts, options, columns)
-    require_compatible(parts, constraints)
+    _require_compatible(parts, constraints)
     tied = any(isinstance(part, Structure) and not part.independent_part for part in parts)
     if tied and options["residual"] is not None:
         from pyfh.sae.parts.student import Residuals
@@ -110,7 +110,7 @@ def _for_responses(parts: tuple[Part, ...], options: Options, cells: Stacked) ->
     return tuple(found)
 
 
-def require_compatible(parts: tuple[Part, ...], constraints: Constraints) -> None:
+def _require_compatible(parts: tuple[Part, ...], constraints: Constraints) -> None:
     """Refuse the pairs of parts that make no model together."""
     if not (structures := [part for part in parts if isinstance(part, Structure)]):
         return

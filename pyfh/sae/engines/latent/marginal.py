@@ -1,11 +1,12 @@
 """The posterior of the parameters, with every effect and β integrated out."""
 
+from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb
 
 import numpy as np
 
-from pyfh.mcmc.mixture import normalised
+from pyfh.mcmc.mixture import Mixture, normalised
 from pyfh.posterior import Array
 from pyfh.sae.core.field import Variance
 from pyfh.sae.engines.latent.proposal import Proposal
@@ -118,15 +119,18 @@ class Marginal:
                 weights = normalised(self.log_weights / 2)
             self.proposal = self.proposal.fitted(points, weights, 1 / float(weights @ weights))
 
+    @cached_property
+    def _laplace(self) -> Mixture:
+        covariance = np.linalg.inv(self.peak.curvature).astype(float)
+        return Proposal.around(self.system.prior, self.peak.point, covariance).mixture
+
     def capped(self, points: Array) -> Array:
         """The log density of an approximation, which is reflected in a heavy-tailed envelope.
 
         Sites with no curvature make a likelihood that grows without limit, far from its peak.
         """
-        density, prior = self.log_density(points), self.system.prior
-        covariance = np.linalg.inv(self.peak.curvature).astype(float)
-        laplace = Proposal.around(prior, self.peak.point, covariance).mixture
-        gaps = (prior.straightened(points) - laplace.means[0]) @ laplace.inverses[0]
+        density, laplace = self.log_density(points), self._laplace
+        gaps = (self.system.prior.straightened(points) - laplace.means[0]) @ laplace.inverses[0]
         squares = np.square(gaps).sum(axis=1)
         envelope = self.peak.height + 1 - (1 + points.shape[1]) * np.log1p(squares / 8)
         return np.where(density > envelope, 2 * envelope - density, density)
