@@ -234,31 +234,8 @@ class FayHerriot(Model):
                 "pyfh.read_table, and for arrays FayHerriot.from_arrays."
             )
         # Columns are looked up later too, and must not follow the caller's later edits.
-        self._read(formula, Sheet(data.copy()), constraints, keep_totals, options)
-
-    @classmethod
-    def _of_sheet(
-        cls,
-        formula: str,
-        sheet: Sheet,
-        constraints: Constraints | None = None,
-        keep_totals: bool = False,
-        **options: Any,
-    ) -> "FayHerriot":
-        model = cls.__new__(cls)
-        model._read(formula, sheet, constraints, keep_totals, options)
-        return model
-
-    def _read(
-        self,
-        formula: str,
-        sheet: Sheet,
-        constraints: Constraints | None,
-        keep_totals: bool,
-        options: Options,
-    ) -> None:
-        options, rows = with_defaults(options), sheet.index
-        columns = read_columns(len(rows), rows, sheet, options["area"], options["time"])
+        options, data = with_defaults(options), data.copy()
+        columns = read_columns(len(data), data.index, data, options["area"], options["time"])
         staged = any(x.restrict == "prior" for x in listed(constraints))
         if staged and options["beta_prior"] == "flat":
             raise InputError("Under restrict='prior' a flat beta_prior is improper. Leave it out.")
@@ -277,7 +254,7 @@ class FayHerriot(Model):
         design = replace(
             design, dotted=dotted, filled=filling.in_design(gaps, design.names) if gaps else None
         )
-        options = with_terms(options, terms, columns)
+        options = dict(with_terms(options, terms, columns))
         # The whole's proportion is no sum, and a rare event leaves one area far above the others.
         for direct in [] if keep_totals or options["statistic"] in _SHARES else directs:
             require_no_whole(columns, direct, design.matrix, options)
@@ -344,6 +321,10 @@ class FayHerriot(Model):
             each = options_of_each(cells, options)
             model._build_several(formula, cells, directs, design, constraints, each, options)
         return model
+
+    @classmethod
+    def _of_sheet(cls, formula: str, sheet: Sheet, **options: Any) -> "FayHerriot":
+        return cls(formula, sheet.frame, **options)
 
     def _build(
         self,

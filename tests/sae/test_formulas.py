@@ -12,7 +12,6 @@ from pyfh import FayHerriot, InputError
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.formulas import response
 from pyfh.sae.inputs.rows import require_areas
-from pyfh.sae.inputs.sheet import Sheet
 
 FILES = Path(__file__).parents[1] / "io" / "files"
 DATA = pd.read_csv(FILES / "p19_unlisted_level.csv")
@@ -184,7 +183,7 @@ NA = np.nan
     ],
 )
 def test_logic_is_that_of_r(side, expected):
-    columns = Columns.of(len(LOGIC), LOGIC.index, Sheet(LOGIC), None)
+    columns = Columns.of(len(LOGIC), LOGIC.index, LOGIC, None)
     np.testing.assert_allclose(response(f"{side} ~ 1", columns), expected)
 
 

@@ -79,7 +79,7 @@ def vet(build: Build, options: Options, columns: Columns, design: Design) -> Vet
 
 def _as_estimated(options: Options, columns: Columns) -> dict[str, Any]:
     """What `direct_estimates` noted on its table, if the call says nothing to the contrary."""
-    noted = columns.sheet.attrs.get(ATTRIBUTE) if columns.sheet else None
+    noted = None if columns.data is None else columns.data.attrs.get(ATTRIBUTE)
     if not noted:
         return {}
     settled = ("statistic", "likelihood", "smooth", "transform", "df", "zero_se", "size")

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,6 @@ from pyfh.sae.inputs.spelling import variables
 Column = str | float | ArrayLike
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.intp]
-T = TypeVar("T")
-# Made once, since a batch would need it for every table.
-_ALL = pd.Index(["all"])
 
 
 class NamedVector(dict[str, Any]):
@@ -65,6 +62,10 @@ def title(value: object, argument: str) -> str:
     return f"Column {value!r}" if isinstance(value, str) else argument
 
 
+def _name_of(value: object) -> Any:
+    return value if isinstance(value, str) else getattr(value, "name", None)
+
+
 @dataclass(frozen=True)
 class Groups:
     """Each area's group, as a position in ``labels``, which are in order of appearance."""
@@ -74,7 +75,7 @@ class Groups:
 
     @classmethod
     def single(cls, areas: int) -> "Groups":
-        return cls(np.zeros(areas, np.intp), _ALL)
+        return cls(np.zeros(areas, np.intp), pd.Index(["all"]))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -102,30 +103,31 @@ class Columns:
 
     labels: pd.Index
     rows: pd.Index | None = None
-    sheet: Sheet | None = None
+    data: pd.DataFrame | None = None
     # The headers of the columns that have been looked up.
     read: set[Any] = field(default_factory=set)
     # What a row is called in messages.
     noun: str = "area"
     # How the inputs were read, where there was a choice: sentences for the printed fit.
     notes: list[str] = field(default_factory=list)
+    sheet: InitVar[Any] = False
+
+    def __post_init__(self, sheet: Any) -> None:
+        data = self.data if sheet is False else sheet
+        object.__setattr__(self, "data", data.frame if isinstance(data, Sheet) else data)
 
     @classmethod
-    def of(
-        cls, count: int, rows: pd.Index | None, sheet: Sheet | None, area: Column | None
-    ) -> "Columns":
+    def of(cls, count: int, rows: pd.Index | None, data: Any, area: Column | None) -> "Columns":
         """Name the areas by ``area``, or else by the rows' index or position."""
         if count == 0:
             raise InputError("The table has no rows.")
         labels = pd.RangeIndex(count) if rows is None else rows
-        unnamed = cls(labels, rows, sheet)
-        if isinstance(area, str):
-            labels = unnamed._noted(*unnamed._sheet_with(area).labels(area))
-        elif unnamed.names_several(area):
+        unnamed = cls(labels, rows, data)
+        if unnamed.names_several(area):
             groups = unnamed.groups(area, "area")
             labels = groups.labels[groups.codes]
         elif area is not None:
-            labels = pd.Index(unnamed.values(area, "area"), name=getattr(area, "name", None))
+            labels = pd.Index(unnamed.values(area, "area"), name=_name_of(area))
         if isinstance(labels, pd.MultiIndex):
             labels = pd.Index([" ".join(map(str, key)) for key in labels])
         where = f"column {area!r}" if isinstance(area, str) else "the areas' names"
@@ -142,32 +144,18 @@ class Columns:
             )
         if area is None or not labels.name:
             labels = labels.rename(labels.name or "area")
-        return cls(labels, rows, sheet, unnamed.read)
-
-    @property
-    def data(self) -> pd.DataFrame | None:
-        return self.sheet.frame if self.sheet else None
+        return cls(labels, rows, data, unnamed.read)
 
     @property
     def headers(self) -> list[str]:
-        return self.sheet.headers if self.sheet else []
-
-    def array(self, name: str) -> Any:
-        """The values of `find`, as NumPy's array or pandas' own, at a fraction of the cost."""
-        return self._noted(*self._sheet_with(name).column(name))
-
-    def _noted(self, header: Any, found: T) -> T:
-        self.read.add(header)
-        return found
+        return [] if self.data is None else self.data.columns.tolist()
 
     def find(self, name: str, table: str = "the table") -> pd.Series:
-        column = find(self._sheet_with(name).frame, name, table)
-        return self._noted(column.name, column)
-
-    def _sheet_with(self, name: str) -> Sheet:
-        if self.sheet is None:
+        if self.data is None:
             raise InputError(f"There is no table to find {name!r} in: pass its values as an array.")
-        return self.sheet
+        column = find(self.data, name, table)
+        self.read.add(column.name)
+        return column
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
@@ -241,7 +229,7 @@ class Columns:
         """One value of any kind for each area."""
         value = self.by_row(value, argument)
         if isinstance(value, str):
-            return self._noted(*self._sheet_with(value).values(value))
+            return self.find(value).to_numpy()
         if isinstance(value, dict):
             value = pd.Series(list(value.values()), pd.Index(list(value), name=self.labels.name))
         if isinstance(value, pd.Series):
@@ -316,7 +304,7 @@ class Columns:
 
     def names_several(self, value: Any) -> bool:
         """Whether this is a list of columns, and not of one label for each area."""
-        if not (isinstance(value, list | tuple) and value and self.sheet):
+        if not (isinstance(value, list | tuple) and value and self.headers):
             return False
         if not all(isinstance(name, str) for name in value):
             return False
@@ -330,7 +318,7 @@ class Columns:
             return Groups.single(len(self.labels))
         codes, labels = pd.factorize(self.values(value, argument))
         self.refuse(codes < 0, f"{title(value, argument)} is missing", "Give every area a group.")
-        name = value if isinstance(value, str) else getattr(value, "name", None)
+        name = _name_of(value)
         if isinstance(value, str | pd.Series):  # A saved fit has arrays, and must always open.
             require_one_spelling(labels, name or argument)
         return Groups(codes, pd.Index(labels, name=name))

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from pyfh.errors import InputError
 from pyfh.io.columns import match_column
 from pyfh.sae.inputs.columns import Columns, Mask
-from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
 
 T = TypeVar("T", bound=np.generic)
@@ -51,7 +50,7 @@ def filled(columns: Columns, values: Mapping[str, Any]) -> tuple[Columns, dict[s
     data: pd.DataFrame = columns.data.copy(deep=False)
     for header, column in changed.items():
         data[header] = column
-    return replace(columns, sheet=Sheet(data)), gaps
+    return replace(columns, data=data), gaps
 
 
 def in_design(gaps: Mapping[str, NDArray[T]], names: Sequence[str]) -> NDArray[T]:

@@ -132,7 +132,7 @@ def _plain(side: str, columns: Columns) -> Design | None:
     if not match:
         return None
     terms = re.findall(_TERM, side[: match.start(1)] if match[1] else side)
-    found = {name: columns.array(name) for name in terms if name not in ("0", "1")}
+    found = {name: columns.find(name) for name in terms if name not in ("0", "1")}
     if any(column.dtype.kind not in "iuf" for column in found.values()):
         return None
     if labelled(found, columns):

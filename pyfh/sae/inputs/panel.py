@@ -12,7 +12,6 @@ from pyfh.io.codes import match_codes
 from pyfh.posterior import Array
 from pyfh.sae.inputs import times
 from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask, title
-from pyfh.sae.inputs.sheet import Sheet
 
 RESPONSE = "response"
 
@@ -44,7 +43,7 @@ class Panel(Columns):
         if area is None:
             raise InputError("With time=, give area= too: the column that names each row's area.")
         areas, slots = data.groups(area, "area"), data.groups(time, "time")
-        kind = getattr(data.array(time) if isinstance(time, str) else time, "dtype", None)
+        kind = getattr(data.find(time) if isinstance(time, str) else time, "dtype", None)
         if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
             slots = Groups(slots.codes, slots.labels.astype(kind))
         labels = _crossed(_named(areas, "area"), _named(slots, "time"))
@@ -55,7 +54,7 @@ class Panel(Columns):
             )
         # A saved fit has an Index, and must always open.
         steps = times.steps(slots.labels, title(time, "time"), not isinstance(time, pd.Index))
-        return cls(labels, data.rows, data.sheet, data.read, area=areas, slot=slots, steps=steps)
+        return cls(labels, data.rows, data.data, data.read, area=areas, slot=slots, steps=steps)
 
     def name(self, position: int) -> str:
         return f"area {cell_name(self.labels[position])}"
@@ -137,7 +136,7 @@ class Stacked(Panel):
         areas, slots = areas_of(wide), Groups(slot, pd.Index(responses, name=RESPONSE))
         levels = [_named(Groups(row, labels), "area") for labels in naming(wide).values()]
         return cls(
-            _crossed(*levels, slots), None, wide.sheet, wide.read,
+            _crossed(*levels, slots), None, wide.data, wide.read,
             area=Groups(areas.codes[row], areas.labels), slot=slots,
             steps=np.arange(len(responses)), wide=wide,
         )  # fmt: skip
@@ -196,15 +195,14 @@ class Stacked(Panel):
 def read_columns(
     count: int,
     rows: pd.Index | None,
-    data: pd.DataFrame | Sheet | None,
+    data: pd.DataFrame | None,
     area: Column | None,
     time: Column | None,
 ) -> Columns:
     """The areas of a table, or with ``time`` its cells."""
-    sheet = Sheet(data) if isinstance(data, pd.DataFrame) else data
     if time is None or not count:
-        return Columns.of(count, rows, sheet, area)
-    by_row = Columns(pd.RangeIndex(1, count + 1), rows, sheet, noun="row")
+        return Columns.of(count, rows, data, area)
+    by_row = Columns(pd.RangeIndex(1, count + 1), rows, data, noun="row")
     return Panel.over_time(by_row, area, time)
 
 
