@@ -2,6 +2,7 @@ import re
 import runpy
 import shlex
 import shutil
+from operator import itemgetter
 from pathlib import Path
 from unittest import mock
 
@@ -45,11 +46,15 @@ def write_the_readers_files():
     return pyfh.FayHerriot("acres ~ corn", data, se="se").sample(seed=1)
 
 
-def assert_near(table, truth, rate=0.05):
+def assert_near(table, truth):
     """The intervals cover, the level is right, and the model is closer than the survey alone."""
     truth = np.asarray(truth)
     misses = np.count_nonzero((truth < table.ci_low) | (truth > table.ci_high))
-    assert misses <= binom.ppf(0.995, len(truth), rate)
+    assert misses <= binom.ppf(0.995, len(truth), 0.05)
+    assert_closer(table, truth)
+
+
+def assert_closer(table, truth):
     errors, direct = table.estimate - truth, table.direct - truth
     assert abs(errors.mean()) < 3 * np.sqrt(np.nanmean(direct**2) / len(truth))
     assert np.mean(errors**2) < np.nanmean(direct**2)
@@ -98,34 +103,40 @@ def margins(names, fits):
     illinois(names, fits[1:])
 
 
+def simulated_crops(seed=2024):
+    """The simulation's variables in its last year. The bundled table is that of this seed."""
+    generator = mock.patch("numpy.random.default_rng", return_value=np.random.default_rng(seed))
+    with mock.patch("pandas.DataFrame.to_csv"), generator:
+        return runpy.run_path(str(ROOT / "scripts/simulate_crops.py"))
+
+
 def true_crops():
-    """Each county's acres, share harvested and yield in 2024, the last year that is simulated."""
-    with mock.patch("pandas.DataFrame.to_csv"):
-        simulated = runpy.run_path(str(ROOT / "scripts/simulate_crops.py"))
-    return [simulated[name] for name in ("planted", "share", "crop")]
+    """Each county's acres, share harvested and yield."""
+    return itemgetter("planted", "share", "crop")(simulated_crops())
 
 
 def derived(names, fits):
-    acres, share, crop = truths = true_crops()
-    # In this survey the errors happen to follow the floors, so δ is learned too small and the
-    # counties miss together. Coverage is an average over surveys, and is tested on new ones.
-    for fit, truth, rate in zip(fits, truths, (0.15, 0.05, 0.05), strict=True):
-        assert_near(fit.estimates(), truth, rate)
-    rng, data, held = np.random.default_rng(0), names["data"], []
-    for _ in range(30):
-        floors = pyfh.Constraints(lower=acres * rng.uniform(0.6, 0.98, 64), total="state_planted")
-        table = pyfh.FayHerriot(
-            "planted ~ 1", data.assign(planted=rng.normal(acres, data.planted_se)), se="planted_se",
-            statistic="total", exposure="cropland", constraints=floors, area="county",
-        ).integrate().estimates()  # fmt: skip
-        held.append((table.ci_low < acres) & (acres < table.ci_high))
-    assert np.mean(held) > 0.92
-    production = names["production"].estimates()
-    assert_near(
-        production.assign(direct=np.prod([f.spec.areas.direct for f in fits], 0)),
-        acres * share * crop,
-        rate=0.15,
+    """A survey's counties share one δ and so miss together: coverage is an average over surveys."""
+    acres, share, crop = true_crops()
+    assert_near(fits[1].estimates(), share)
+    assert_near(fits[2].estimates(), crop)
+    directs = np.cumprod([fit.spec.areas.direct for fit in fits], axis=0)
+    truths, linked = (
+        np.cumprod([acres, share, crop], axis=0),
+        ("planted", "harvested", "production"),
     )
+    for name, direct, truth in zip(linked, directs, truths, strict=True):
+        assert_closer(names[name].estimates().assign(direct=direct), truth)
+    code, held = blocks(ROOT / "docs/derived.md")[0][1], []
+    for seed in range(40):
+        world, found = simulated_crops(seed), {}
+        with mock.patch("pyfh.datasets.crops", return_value=[world["years"][-1]]):
+            exec(code, found)
+        truths = np.cumprod([world["planted"], world["share"], world["crop"]], axis=0)
+        low, high = np.array([found[x].estimates()[["ci_low", "ci_high"]] for x in linked]).T
+        held.append(((low < truths.T) & (high > truths.T)).mean(axis=0))
+    # Three standard errors of the mean of 40 surveys.
+    np.testing.assert_allclose(np.mean(held, axis=0), 0.95, atol=0.02)
 
 
 def programme(names, fits):
