@@ -15,7 +15,7 @@ from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import derivation
 from pyfh.sae.fit.benchmarking import Record, record_of
 from pyfh.sae.fit.derivation import LIMITS, Traits, paired, turned
-from pyfh.sae.fit.groups import group_weights, is_mean, populations
+from pyfh.sae.fit.groups import is_mean, populations
 from pyfh.sae.fit.sampled import Derived, Fit
 from pyfh.sae.fit.settings import quantity
 from pyfh.sae.fit.wholes import categories
@@ -30,6 +30,7 @@ class Term(NamedTuple):
     columns: Columns
     theta: Array
     traits: Traits
+    statistic: str | None
 
 
 def derive(
@@ -69,22 +70,32 @@ def derive(
     arrays = {"theta": theta} | (_order(theta, [x.theta for x in terms]) if bounded else {})
     traits = {key: np.fmin.reduce([term.traits[key] for term in terms]) for key in terms[0].traits}
     arguments = traits | {"derived": name or "", "bounded": bounded}
-    if _is_ratio(function, fits, terms, theta):
-        arguments["statistic"] = "mean"
+    arguments["statistic"] = _statistic(function, terms, theta)
     return Derived.of(fits, sources, columns, arrays, arguments)
 
 
-def _is_ratio(
-    function: Callable[..., ArrayLike], fits: Sequence[Fit], terms: Sequence[Term], theta: Array
-) -> bool:
-    """Whether doubling all its totals leaves it alone. Then, like a yield, it does not add up."""
-    kinds = [group_weights(fit.spec, fit.totals, None) for fit in fits]
-    scales = [2 if kind and kind[1] == "total" else 1 for kind in kinds]
-    if len(terms) > len(fits) or scales.count(2) < 2:
-        return False
-    with np.errstate(all="ignore"):
-        doubled = function(*(scale * x.theta for scale, x in zip(scales, terms, strict=True)))
-    return np.allclose(doubled, theta, atol=0)
+def _statistic(
+    function: Callable[..., ArrayLike], terms: Sequence[Term], theta: Array
+) -> str | None:
+    """What merging areas would do: double a total, and leave a mean, such as a yield, alone.
+
+    So the totals among the terms are doubled. A term of no known kind is tried as a total too, and
+    if that gives the other answer, there is none.
+    """
+    totals = frozenset(k for k, term in enumerate(terms) if term.statistic == "total")
+    unknown = [k for k, term in enumerate(terms) if term.statistic is None]
+    if not totals:
+        return None
+    found, expected = set(), np.roll(theta, 1, axis=-1)
+    for doubled in {totals, totals.union(unknown), *(totals | {k} for k in unknown)}:
+        # The areas change places, to show up a function that has, say, their populations in it.
+        given = (np.roll(x.theta, 1, axis=-1) * (1 + (k in doubled)) for k, x in enumerate(terms))
+        with np.errstate(all="ignore"):
+            values = np.asarray(function(*given))
+        for name, factor in {"mean": 1, "total": 2}.items():
+            if np.allclose(values, factor * expected, atol=0):
+                found.add(name)
+    return found.pop() if len(found) == 1 else None
 
 
 def _order(theta: Array, others: Sequence[Array]) -> dict[str, Array]:
@@ -111,6 +122,12 @@ def _order(theta: Array, others: Sequence[Array]) -> dict[str, Array]:
     return limits
 
 
+def _known_statistic(fits: Sequence[Fit]) -> str | None:
+    if all(is_mean(fit.spec) for fit in fits):
+        return "mean"
+    return "total" if all(fit._adds_up() for fit in fits) else None
+
+
 def argument_names(name: str, fit: Fit) -> list[str]:
     """What to call a fit's arrays: its name, or that and each response's, as ``crops.corn``."""
     cells = fit.spec.columns
@@ -118,12 +135,13 @@ def argument_names(name: str, fit: Fit) -> list[str]:
 
 
 def _picked(term: Term, columns: Columns, where: Any) -> Term:
-    return Term(columns, term.theta[..., where], {k: x[where] for k, x in term.traits.items()})
+    traits = {name: x[where] for name, x in term.traits.items()}
+    return Term(columns, term.theta[..., where], traits, term.statistic)
 
 
 def _terms(fit: Fit, turn: int) -> list[Term]:
     cells = fit.spec.columns
-    whole = Term(cells, turned(fit.arrays["theta"], turn), fit._traits())
+    whole = Term(cells, turned(fit.arrays["theta"], turn), fit._traits(), _known_statistic([fit]))
     if not isinstance(cells, Stacked):
         return [whole]
     count = len(cells.slot)
@@ -239,7 +257,7 @@ def combined(
     arguments |= {"derived": quantity(first), "constraints": Constraints(lower=lower, upper=upper)}
     arguments |= {"bounded": all(fit._never_negative() for fit in sampled)}
     arguments["totals"] = _joined_totals(fits, data, each)
-    arguments["statistic"] = "mean" if is_mean(first) else first.arguments["statistic"]
+    arguments["statistic"] = _known_statistic(sampled)
     if all(categories(fit.spec) for fit in fits):
         arguments["statistic"] = "shares"
     if all(populations(fit.spec) is not None for fit in sampled):

@@ -154,7 +154,7 @@ def test_groups_keep_times_and_responses_apart(by, tmp_path):
 
     for model in (panel(), responses()):
         fit = model.sample(seed=1)
-        fit.by(by).save(tmp_path / "fit.pyfh")
+        fit.by(by, average=False).save(tmp_path / "fit.pyfh")
         found = pyfh.load(tmp_path / "fit.pyfh").estimates()
         np.testing.assert_allclose(found.iloc[:, 2:], fit.aggregate(by))
         assert found.index.nlevels == 2

@@ -158,7 +158,7 @@ def test_crops_are_kept_apart_and_shares_are_averaged():
     out = pyfh.release({"planted": both}, ["state", "all"], by="crop")
     assert out.tables["area"].index.names == ["crop", "county"]
     assert out.tables["all"].planted["oats", "all"] == pytest.approx(table(1).truth.sum())
-    with pytest.raises(pyfh.InputError, match="does not add up"):
+    with pytest.raises(pyfh.InputError, match="not known to add up"):
         pyfh.release({"share": share()}, ["state"])
     found = pyfh.release({"share": share()}, ["state"], weights={"share": "last"}).tables["state"]
     expected = np.average(theta(share())[..., :24], -1, DATA["last"][:24])
@@ -169,17 +169,62 @@ def test_crops_are_kept_apart_and_shares_are_averaged():
 
 def test_a_derived_ratio_of_totals_is_not_added_up():
     percent = pyfh.derive(lambda a, b: 100 * a / b, harvested(), planted())
-    with pytest.raises(pyfh.InputError, match="does not add up"):
+    with pytest.raises(pyfh.InputError, match="not known to add up"):
         pyfh.release({"percent": percent}, ["state"])
     lost = pyfh.derive(np.subtract, planted(), harvested())
     found = pyfh.release({"lost": lost}, ["state"]).tables["state"].lost
     np.testing.assert_allclose(found, (DATA.total - DATA.harvest).unique())
 
 
+def bare():
+    """A model that does not say what it estimates."""
+    data = DATA.assign(y=DATA["last"] / DATA.farms, error=8)
+    return pyfh.FayHerriot("y ~ 1", data, se="error", area="county").sample(seed=4)
+
+
+def test_a_bare_model_is_added_or_averaged_only_when_told():
+    fit = bare()
+    with pytest.raises(pyfh.InputError, match=r"weights=\{'yield'.*add='yield'"):
+        pyfh.release({"yield": fit}, ["state"])
+    for weights in (None, "farms"):
+        with pytest.raises(pyfh.InputError, match="average=False"):
+            fit.by("state", weights)
+    assert pyfh.release({"yield": fit}).tables["area"].publish.all()
+    north = fit.estimates().estimate[:24]
+    for told, expected in [
+        ({"add": "y"}, north.sum()),
+        ({"weights": {"y": "farms"}}, np.average(north, weights=DATA.farms[:24])),
+    ]:
+        found = pyfh.release({"y": fit}, ["state"], **told).tables["state"]
+        assert found.y["north"] == pytest.approx(expected)
+    summed = fit.benchmark(fit.estimates().estimate.sum(), se=1)
+    assert summed.by("state").estimates().estimate["north"] == pytest.approx(north.sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("function", "adds"),
+    [
+        (lambda acres, other: acres * other, True),
+        (lambda acres, other: acres - other, True),
+        (lambda acres, other: acres / other, False),
+        (lambda acres, other: acres / DATA.farms.to_numpy(), False),
+        (lambda acres, other: np.log(acres), False),
+        (lambda acres, other: 2 * other, False),
+    ],
+)
+def test_a_derived_quantity_is_added_only_if_it_must_be_a_total(function, adds):
+    fit = pyfh.derive(function, planted(), bare())
+    if adds:
+        np.testing.assert_allclose(theta(fit.by())[..., 0], theta(fit).sum(-1))
+        return
+    with pytest.raises(pyfh.InputError, match="not known to add up"):
+        pyfh.release({"y": fit}, ["state"])
+
+
 @pytest.mark.parametrize("model", [panel, responses])
 def test_times_and_responses_are_kept_apart(model, tmp_path):
     fit = model().sample(seed=1)
-    out = pyfh.release({"y": fit}, ["state"], round_to=0.1, publish="x > 0")
+    out = pyfh.release({"y": fit}, ["state"], add="y", round_to=0.1, publish="x > 0")
     areas, states = out.tables.values()
     slot = fit.estimates().index.names[1]
     np.testing.assert_allclose(
@@ -222,6 +267,7 @@ def test_the_workbook_the_page_and_the_revisions(tmp_path):
     [
         ({"publish": "m > 3"}, "Cannot evaluate"),
         ({"publish": "n"}, "true or false"),
+        ({"add": "planted", "weights": {"planted": "farms"}}, "add= names planted"),
         ({"levels": ["region"]}, "region"),
         ({"levels": ["state", "state"]}, "name of its own"),
         ({"ratios": {"r": "planted / sown"}}, "names sown"),

@@ -15,7 +15,6 @@ from pyfh.sae.fit.benchmarked import benchmarked
 from pyfh.sae.fit.result import AreaResult, estimate_columns
 from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs.columns import Codes, Groups
-from pyfh.sae.region.constraints import Totals
 from pyfh.sae.spec import Spec
 
 
@@ -32,11 +31,6 @@ class IntegratedFit(AreaResult):
         else:
             self.quadrature = Quadrature(spec)
         self._tables: dict[float, dict[str, Array]] = {}
-
-    @property
-    def totals(self) -> Totals | None:
-        totals = self.spec.region.totals
-        return totals if totals and totals.binding else None
 
     def _reach(self, name: str) -> float:
         return self.quadrature.reach(name)

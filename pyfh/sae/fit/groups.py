@@ -60,39 +60,45 @@ def natural_range(spec: Spec) -> Array:
     return np.array([np.broadcast_to(x, len(areas)) for x in (low, high)], float)
 
 
-def group_weights(
-    spec: Spec, totals: Totals | None, weights: Column | None
-) -> tuple[Array, str] | None:
-    """The areas' weights, and whether they make a "total" or an "average"; None if unknown."""
-    if weights is not None:
-        return spec.columns.weights(weights), "average"
-    if "response" in spec.areas.labels.names[1:]:
-        totals = None  # That of one response says nothing of how another adds up.
-    statistic = spec.arguments.get("statistic")
+def is_total(spec: Spec, totals: Totals | None) -> bool:
+    """Whether the areas are known to add up: the model says so, or it has their plain sum."""
+    given = spec.arguments
+    if given.get("statistic") or is_mean(spec) or "indicator" in given:
+        return given.get("statistic") == "total"
+    weights = _weights_of(spec, totals)
+    return given.get("likelihood") == "poisson" or (weights is not None and (weights == 1).all())
+
+
+def usual_weights(spec: Spec, totals: Totals | None) -> Array | None:
+    """Those by which the areas are known to be averaged: their populations, or their total's."""
     if (population := populations(spec)) is not None:
-        return spec.columns.weights(population), "average"
-    if statistic == "total" or (not statistic and totals and (totals.given_weights == 1).all()):
-        return np.ones(len(spec.areas)), "total"
-    if totals and not np.isin(totals.given_weights, (0, 1)).all():
-        return totals.given_weights, "average"
-    return None
+        return spec.columns.weights(population)
+    weights = _weights_of(spec, totals)
+    plain = weights is None or np.isin(weights, (0, 1)).all()
+    return None if plain or is_total(spec, totals) else weights
+
+
+def _weights_of(spec: Spec, totals: Totals | None) -> Array | None:
+    """The total of one response says nothing of how another adds up."""
+    several = "response" in spec.areas.labels.names[1:]
+    return None if totals is None or several else totals.given_weights
 
 
 def group_estimates(
     table: pd.DataFrame,
-    weights: Array,
-    kind: str,
+    weights: Array | None,
     aggregate: Callable[..., pd.DataFrame] | None,
     level: float,
 ) -> pd.DataFrame:
     """For each row, its ``group``'s figures at the same time and for the same response.
 
-    Errors are correlated across areas, so only a fit that can ``aggregate`` gives a margin.
+    They are totals, or averages by any ``weights``. Errors are correlated across areas, so only a
+    fit that can ``aggregate`` gives a margin.
     """
     keys = [table["group"], *map(table.index.get_level_values, range(1, table.index.nlevels))]
     codes = table.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
     mass = np.bincount(codes, weights)[codes]
-    shares = weights / np.where(mass > 0, mass, 1) if kind == "average" else weights
+    shares = np.ones(len(table)) if weights is None else weights / np.where(mass > 0, mass, 1)
 
     def summed(column: str) -> Array:
         terms = shares * np.where(shares > 0, table[column], 0)

@@ -17,9 +17,16 @@ from pyfh.sae.assess.goodness import goodness
 from pyfh.sae.core.horseshoe import FEW
 from pyfh.sae.core.part import Orders
 from pyfh.sae.fit import archive, disclosure
+from pyfh.sae.fit.benchmarking import Record, standing, totals_of
 from pyfh.sae.fit.change import cells_of_two, change_table
 from pyfh.sae.fit.covariates import designs, ranking
-from pyfh.sae.fit.groups import group_estimates, group_weights, natural_range, report_groups
+from pyfh.sae.fit.groups import (
+    group_estimates,
+    is_total,
+    natural_range,
+    report_groups,
+    usual_weights,
+)
 from pyfh.sae.fit.naming import area_names, relabelled
 from pyfh.sae.fit.publish import MAX_CV, check_arguments, shielded, with_rounded
 from pyfh.sae.fit.rounding import Unit, controlled, units_of
@@ -86,20 +93,37 @@ class AreaResult(Displayed):
         return self.spec
 
     @property
+    def benchmarks(self) -> list[Record]:
+        return self.info.get("benchmarks", [])
+
+    def _latest_totals(self) -> Totals | None:
+        """The latest benchmark's, or else the constraints'."""
+        return totals_of(self.benchmarks[-1]) if self.benchmarks else self.spec.region.totals
+
+    @property
     def totals(self) -> Totals | None:
-        """The totals that the estimates meet."""
-        return None
+        """The latest totals that the estimates meet, and every draw."""
+        totals = self._latest_totals()
+        return totals if totals and totals.binding else None
 
     def _held(self) -> list[Totals]:
         """Every set of totals that the estimates meet."""
-        return [totals for totals in self.spec.region.sets if totals.binding]
+        added = map(totals_of, standing(self.benchmarks))
+        return [totals for totals in (*self.spec.region.sets, *added) if totals.binding]
+
+    def _adds_up(self) -> bool:
+        return is_total(self.spec, self._latest_totals())
+
+    def _averaged_by(self) -> Array | None:
+        return usual_weights(self.spec, self._latest_totals())
 
     def _given_bounds(self) -> Array:
         """Rows of lower and upper bounds; not the region's, which totals may have closed."""
         given, bounds = self.spec.constraints, np.empty((2, len(self.spec.areas)))
         bounds[0] = -np.inf if given.lower is None else given.lower
         bounds[1] = np.inf if given.upper is None else given.upper
-        return bounds
+        each = [bounds, *(x["bounds"] for x in self.benchmarks if "bounds" in x)]
+        return np.array([np.max(each, axis=0)[0], np.min(each, axis=0)[1]])
 
     def _range(self) -> Array:
         return natural_range(self.spec)
@@ -299,13 +323,15 @@ class AreaResult(Displayed):
         if not disclose:
             private = np.isfinite(self._private_bounds()).T
             table[["lower", "upper"]] = table[["lower", "upper"]].mask(private)
-        groups, weighted = report_groups(spec, by, table.get("name")), None
+        groups, figure = report_groups(spec, by, table.get("name")), ""
         if groups is None and weights is not None:
             raise InputError("weights= average the areas of each group: give the groups with by=.")
         if groups is not None:
             table["group"] = groups.by_area()
-            if weighted := group_weights(spec, self.totals, weights):
-                sums = group_estimates(table, *weighted, getattr(self, "aggregate", None), level)
+            shares = self._averaged_by() if weights is None else spec.columns.weights(weights)
+            if shares is not None or self._adds_up():
+                figure = "total" if shares is None else "average"
+                sums = group_estimates(table, shares, getattr(self, "aggregate", None), level)
                 table = pd.concat([table, sums], axis=1)
         if neighbours is not None:
             from pyfh.sae.inputs.neighbours import adjacency
@@ -336,7 +362,7 @@ class AreaResult(Displayed):
             max_cv=max_cv,
             areas=table,
             grouped_by=str(groups.labels.name or "group") if groups else "",
-            group_figure=weighted[1] if weighted else "",
+            group_figure=figure,
             change=change,
             goodness=goodness(evidence),
             parameters=parameters,

@@ -232,12 +232,17 @@ class Fit(Summable, Posterior):
     ) -> "Derived":
         """A fit whose areas are these groups, or one of all areas: to publish, rank or derive from.
 
-        Each is the sum, or for means and proportions the ``average``, as in ``aggregate``. Its
-        table has the columns with one value in each group.
+        Each is the sum of totals, or the ``average`` of means and proportions, as in ``aggregate``.
+        For any other quantity, say which. Its table has the columns with one value in each group.
         """
         spec, groups = self.spec, self.spec.columns.groups(by, "by")
         if average is None:
             average = is_mean(spec) or "indicator" in spec.arguments
+            if not (average or self._adds_up()):
+                raise InputError(
+                    "The model does not say whether its areas add up. For acres or people, give "
+                    "average=False. For a yield or a rate, give average=True and weights=."
+                )
             if average and weights is None and not self._latest_totals():
                 weights = populations(spec)
                 if weights is None:

@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from pyfh.errors import InputError
 from pyfh.posterior import Array
-from pyfh.sae.fit.benchmarking import Record, record_of, standing, totals_of
+from pyfh.sae.fit.benchmarking import Record, record_of, standing
 from pyfh.sae.fit.groups import populations
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.inputs.columns import Column, Columns, Groups
@@ -42,33 +41,11 @@ class Summable(AreaResult):
     def _sum_columns(self, groups: Groups, shares: Array, level: float) -> dict[str, Array]:
         raise NotImplementedError
 
-    @property
-    def benchmarks(self) -> list[Record]:
-        return self.info.get("benchmarks", [])
-
-    @property
-    def totals(self) -> Totals | None:
-        """The latest totals that the estimates meet, and every draw."""
-        totals = self._latest_totals()
-        return totals if totals and totals.binding else None
-
-    def _held(self) -> list[Totals]:
-        added = map(totals_of, standing(self.benchmarks))
-        return super()._held() + [totals for totals in added if totals.binding]
-
-    def _given_bounds(self) -> Array:
-        each = [super()._given_bounds(), *(x["bounds"] for x in self.benchmarks if "bounds" in x)]
-        return np.array([np.max(each, axis=0)[0], np.min(each, axis=0)[1]])
-
     def _benchmark_words(self) -> str:
         records = standing(self.benchmarks)
         methods = " and ".join(dict.fromkeys(record["method"] for record in records))
         several = f" to {len(records)} sets of totals" * (len(records) > 1)
         return f", benchmarked by {methods}{several}" if records else ""
-
-    def _latest_totals(self) -> Totals | None:
-        """The latest benchmark's, or else the constraints'."""
-        return totals_of(self.benchmarks[-1]) if self.benchmarks else self.spec.region.totals
 
     def benchmark(
         self,

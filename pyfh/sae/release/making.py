@@ -39,6 +39,7 @@ def release(
     by: Named = (),
     ratios: Mapping[str, str] | None = None,
     weights: Mapping[str, Column] | None = None,
+    add: str | Sequence[str] = (),
     round_to: Unit | Mapping[str, Unit] | None = None,
     publish: Column | None = None,
     max_cv: float = MAX_CV,
@@ -61,8 +62,9 @@ def release(
         the crop, across which nothing is added. Times and responses are always kept apart.
     ratios
         Such as ``{"yield": "production / harvested"}``, from the published figures.
-    weights
-        For each quantity that is averaged and not added, its column of weights.
+    weights, add
+        For each quantity that is averaged, its column of weights; and the names of those that are
+        added. They are needed where a fit does not say how its areas combine.
     round_to
         A unit, or units by size as ``{0: 10, 1000: 100}``; or either of those for each quantity.
     publish
@@ -80,12 +82,16 @@ def release(
     ):
         raise InputError('release takes fits from sample() by name, as in {"planted": fit}.')
     ratios, weights = dict(ratios or {}), dict(weights or {})
+    add = [add] if isinstance(add, str) else add
     _require_among(weights, fits, "weights=")
+    _require_among(add, [name for name in fits if name not in weights], "add=")
     units = _units(round_to, list(fits), list(ratios), max_cv)
     columns = next(iter(fits.values())).spec.columns
     tiers, apart = read_levels(columns, [levels] if isinstance(levels, str) else levels, by)
     quantities = {
-        name: Quantity(name, fit, turn, columns, weights.get(name), units[name], level, disclose)
+        name: Quantity(
+            name, fit, turn, columns, weights.get(name), name in add, units[name], level, disclose
+        )
         for (name, fit), turn in zip(fits.items(), paired(list(fits.values()))[0], strict=True)
     }
     shown: list[Quantity | Ratio] = [*quantities.values()]
@@ -102,8 +108,12 @@ def release(
 
     ordered = sorted(quantities.values(), key=lambda x: -x.values.sum())
     for k, quantity in enumerate(ordered):
-        if tiers[1:]:
-            quantity.require_summable()
+        if tiers[1:] and not quantity.summable:
+            raise InputError(
+                f"{quantity.name} is not known to add up over areas. If it is a yield, a mean or a "
+                f"rate, say how to average it, as in weights={{{quantity.name!r}: 'population'}}. "
+                f"If it does add up, give add={quantity.name!r}."
+            )
         quantity.round([tier.groups for tier in tiers[1:]], ordered[:k])
     rows = sparse.vstack([summing(x.groups.codes, len(x.groups)) for x in tiers], "csr")
     count = len(columns.labels)
@@ -152,7 +162,9 @@ def release(
 
 def _require_among(given: Any, known: Any, argument: str) -> None:
     if unknown := [name for name in given if name not in known]:
-        raise InputError(f"{argument} names {listing(unknown)}, but there are {listing(known)}.")
+        raise InputError(
+            f"{argument} names {listing(unknown)}, but takes {listing(known) or 'none'}."
+        )
 
 
 def _units(round_to: Any, fits: list[str], ratios: list[str], max_cv: float) -> dict[str, Any]:

@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyfh.errors import InputError
 from pyfh.posterior import Array, describe
 from pyfh.sae.fit import disclosure
 from pyfh.sae.fit.derivation import places, turned
-from pyfh.sae.fit.groups import group_weights, is_mean
 from pyfh.sae.fit.publish import with_rounded
 from pyfh.sae.fit.rounding import Unit, controlled, tidy, units_of
 from pyfh.sae.fit.sampled import Fit
@@ -52,6 +50,7 @@ class Quantity:
         turn: int,
         columns: Columns,
         weights: Column | None,
+        add: bool,
         unit: Unit | None,
         level: float,
         disclose: bool,
@@ -76,22 +75,10 @@ class Quantity:
             for x in fit._held() + unit_sums(spec)
         ]
         self.weights = None if weights is None else columns.weights(weights)
-        if weights is None:
-            found = group_weights(spec, fit.totals, None)
-            if found and found[1] == "average":
-                self.weights = found[0][order]
-            elif not found and (
-                is_mean(spec) or "indicator" in spec.arguments or (fit._range()[1] == 1).all()
-            ):
-                self.weights = np.full(len(self.values), np.nan)
+        if weights is None and not add and (usual := fit._averaged_by()) is not None:
+            self.weights = usual[order]
+        self.summable = add or self.weights is not None or fit._adds_up()
         self.name, self.categories = name, categories(spec)
-
-    def require_summable(self) -> None:
-        if self.weights is not None and np.isnan(self.weights).any():
-            raise InputError(
-                f"{self.name} is a mean or a share, which does not add up. Say how to average its "
-                f"areas, as in weights={{{self.name!r}: 'population'}}."
-            )
 
     def units(self, values: Array) -> Array:
         return np.zeros(len(values)) if self.unit is None else units_of(self.unit, values)

@@ -70,7 +70,7 @@ test_that("fits go back into calls", {
   theta <- fit$arrays$theta
   expect_equal(shares$arrays$theta[2, 7, ], theta[2, 7, ] / sum(theta[2, 7, ]))
   expect_error(derive(function(x) stop("no such luck"), fit), "no such luck")
-  out <- release(list(milk = fit), levels = "major_area", round_to = 0.01)
+  out <- release(list(milk = fit), levels = "major_area", weights = list(milk = 1), round_to = 0.01)
   expect_identical(nrow(out$tables$major_area), 4L)
 })
 
