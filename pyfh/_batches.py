@@ -1,14 +1,11 @@
 """Do one job for each of many inputs: here, on local processes or on a dask cluster."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
-from itertools import islice
 from typing import Any, NamedTuple
 
 from pyfh._chains import Bar
 from pyfh.errors import InputError, PyfhError, collected_warnings
-
-Step = Callable[..., Any]
 
 
 class Outcome(NamedTuple):
@@ -20,12 +17,8 @@ class Outcome(NamedTuple):
     failed: str | None = None
 
 
-def _as_given(*arguments: Any) -> tuple[Any, ...]:
-    return arguments
-
-
 def run_each(
-    job: Step,
+    job: Callable[..., Any],
     inputs: Iterable[tuple[Any, ...]],
     count: int,
     *,
@@ -33,13 +26,8 @@ def run_each(
     progress: bool | None,
     jobs: int = 1,
     cluster: str | None = None,
-    prepare: Step = _as_given,
-    ahead: int = 1,
 ) -> Generator[Outcome, None, None]:
-    """The outcomes of ``job(*prepare(*input))``, as they finish. One that fails stops no other.
-
-    A single process prepares ``ahead`` inputs in a row, while that code is in the cache.
-    """
+    """The outcomes of ``job(*input)``, as they finish. One that fails stops no other."""
     import joblib
 
     if not count:
@@ -54,35 +42,18 @@ def run_each(
             client = stack.enter_context(Client(cluster, set_as_default=False))
             stack.enter_context(joblib.parallel_config("dask", client=client))
         workers = min(jobs, count) if cluster is None else -1
-        tasks = (Outcome(position, given, []) for position, given in enumerate(inputs))
-        if workers == 1:
-            outcomes = (_attempt(job, task) for task in _prepared(prepare, tasks, ahead))
-        else:
-            parallel = joblib.Parallel(workers, return_as="generator_unordered")
-            outcomes = parallel(joblib.delayed(_both)(prepare, job, task) for task in tasks)
+        parallel = joblib.Parallel(workers, return_as="generator_unordered")
+        outcomes = parallel(joblib.delayed(_attempt)(job, *task) for task in enumerate(inputs))
         for done, outcome in enumerate(outcomes, 1):
             yield outcome
             bar.show(done)
 
 
-def _prepared(prepare: Step, tasks: Iterator[Outcome], ahead: int) -> Iterator[Outcome]:
-    while ready := [_attempt(prepare, task) for task in islice(tasks, ahead)]:
-        while ready:
-            yield ready.pop(0)
-
-
-def _both(prepare: Step, job: Step, task: Outcome) -> Outcome:
-    return _attempt(job, _attempt(prepare, task))
-
-
-def _attempt(step: Step, before: Outcome) -> Outcome:
-    """The value of the step ``before`` is this one's arguments."""
-    if before.failed is not None:
-        return before
+def _attempt(job: Callable[..., Any], position: int, arguments: tuple[Any, ...]) -> Outcome:
     try:
         with collected_warnings() as warnings:
-            value = step(*before.value)
+            value = job(*arguments)
     except Exception as error:
         reason = str(error) if isinstance(error, PyfhError) else repr(error)
-        return Outcome(before.position, None, [], reason)
-    return Outcome(before.position, value, before.warnings + warnings)
+        return Outcome(position, None, [], reason)
+    return Outcome(position, value, warnings)

@@ -148,9 +148,7 @@ def carry_out(
             recipe, table, [column(table, name) for name in each], how, output, batch, scheduler
         )
     else:
-        from pyfh.sae.inputs.sheet import Sheet
-
-        model = recipe.written_out(table).build(Sheet(table))
+        model = recipe.written_out(table).build(table)
         result = recipe.fit(model, how.seed, how.threads, how.progress)
         write_results(recipe, result, output)
 
@@ -251,7 +249,7 @@ def recipe_for(
 def write_results(recipe: "Recipe", result: "AreaResult", output: OutputOptions) -> None:
     from pyfh.io import write_table
 
-    tables = {name: table.frame() for name, table in recipe.tables(result).items()}
+    tables = recipe.tables(result)
     if not result.converged:
         tables = {name: table.assign(status="unconverged") for name, table in tables.items()}
     for name, path in output.tables.items():

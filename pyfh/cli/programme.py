@@ -47,7 +47,6 @@ def run(
     from pyfh.sae.batch.folder import digest, file_name
     from pyfh.sae.fit.derivation import LIMITS
     from pyfh.sae.inputs.columns import Columns
-    from pyfh.sae.inputs.sheet import Sheet
     from pyfh.sae.release.making import satisfied
     from pyfh.sae.release.result import read_workbook
 
@@ -63,7 +62,7 @@ def run(
     files = [home / name for name in (given.pop("file"), *_listed(given.pop("join", [])))]
     first, *within = _listed(area)
     table = pyfh.read_table(files[0], area=first, join=files[1:], each=[*each, *within], **given)
-    rows = Columns(table.index, table.index, Sheet(table), noun="row")
+    rows = Columns(table.index, table.index, table, noun="row")
     none = satisfied(False if zero is None else zero, rows)
 
     fits: dict[str, Any] = {}

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import pickle
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -16,7 +15,6 @@ from pyfh.errors import InputError
 from pyfh.io.writing import atomic_write
 
 VERSION = 1
-_BUFFER = 1 << 17
 Key = tuple[str, ...]
 
 
@@ -30,12 +28,9 @@ def file_name(key: Key) -> str:
     return f"{words or 'group'}-{digest(key)[:10]}"
 
 
-def _transposed(record: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
-    """A file holds a table's ``rows``, and a batch works on its ``cells`` by column."""
-    tables = {name: dict(table) for name, table in record["tables"].items()}
-    for table in tables.values():
-        table[new] = list(zip(*table.pop(old), strict=True))
-    return {**record, "tables": tables}
+def _json(key: Key, record: Mapping[str, Any]) -> bytes:
+    """One line. What JSON has no form for, such as a date, becomes text."""
+    return json.dumps({"version": VERSION, "key": key, **record}, default=str).encode() + b"\n"
 
 
 class Folder:
@@ -77,8 +72,10 @@ class Folder:
 
     def read(self, key: Key) -> dict[str, Any]:
         record = self._read(self.path / f"{file_name(key)}.json")
-        with suppress(AttributeError, KeyError, TypeError, ValueError):
-            return _transposed(record, "rows", "cells")
+        with suppress(AttributeError, KeyError, TypeError):
+            tables = record["tables"].values()
+            if all(len(row) == len(x["columns"]) for x in tables for row in x["rows"]):
+                return record
         return {}
 
     def finished(self, key: Key, fingerprint: str) -> dict[str, Any] | None:
@@ -92,20 +89,14 @@ class Folder:
         if not self._ready:
             self._prepare()
         path = self.path / f"{file_name(key)}.json"
-        record = _transposed(record, "cells", "rows")
-        document = json.dumps({"version": VERSION, "key": key, **record}).encode()
         with ExitStack() as stack:
             # A record that a power cut damages is only fitted again, so the disk is not waited for.
-            stack.enter_context(atomic_write(path, durable=False)).write_bytes(document)
-            self._stage(key, files, stack)
+            stack.enter_context(atomic_write(path, durable=False)).write_bytes(_json(key, record))
+            for kind, content in files.items():
+                stack.enter_context(atomic_write(self.extra(key, kind))).write_bytes(content)
             if files:
                 # It goes first and comes back last, so it never vouches for another run's files.
                 path.unlink(missing_ok=True)
-
-    def _stage(self, key: Key, files: Mapping[str, bytes], stack: ExitStack) -> None:
-        """Write files that take their places when the stack closes."""
-        for kind, content in files.items():
-            stack.enter_context(atomic_write(self.extra(key, kind))).write_bytes(content)
 
     def earlier_files(self, key: Key) -> list[Path]:
         return [path for kind in self.extras if (path := self.extra(key, kind)).exists()]
@@ -124,33 +115,24 @@ class Folder:
 
 
 class Scratch(Folder):
-    """For a batch that was given no folder. No other run reads it, so one binary file serves."""
+    """For a batch that was given no folder. A file for each small group would double its time."""
 
     def __init__(self, extras: Mapping[str, Path], seed: int | None) -> None:
         # Removed when the batch that holds this folder is.
         self._temporary = TemporaryDirectory(prefix="pyfh-")
         super().__init__(Path(self._temporary.name), extras, seed)
-        self._records, self._unwritten, self._size = str(self.path / "records"), bytearray(), 0
-        self._places: dict[Key, int] = {}
+        self._records, self._places = self.path / "records", dict[Key, int]()
 
     def read(self, key: Key) -> dict[str, Any]:
         if key not in self._places:
             return {}
-        if (start := self._places[key]) >= self._size:
-            return pickle.loads(self._unwritten[start - self._size :])
-        with open(self._records, "rb") as file:
-            file.seek(start)
-            return pickle.load(file)
+        with self._records.open("rb") as file:
+            file.seek(self._places[key])
+            return json.loads(file.readline())
 
     def store(self, key: Key, record: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
         if files:
-            if not self._ready:
-                self._prepare()
-            with ExitStack() as stack:
-                self._stage(key, files, stack)
-        self._places[key] = self._size + len(self._unwritten)
-        self._unwritten += pickle.dumps(record)
-        if len(self._unwritten) > _BUFFER:
-            with open(self._records, "ab") as file:
-                self._size += file.write(self._unwritten)
-            self._unwritten.clear()
+            super().store(key, {}, files)
+        with self._records.open("ab") as file:
+            self._places[key] = file.tell()
+            file.write(_json(key, record))

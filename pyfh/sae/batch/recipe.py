@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ import pandas as pd
 from pyfh._chains import whole_number
 from pyfh.errors import InputError, listing
 from pyfh.posterior import tail_probabilities
-from pyfh.sae.batch.columnar import Columnar
 from pyfh.sae.engines.choice import SAMPLERS
 from pyfh.sae.fit import publish
 from pyfh.sae.fit.result import AreaResult
@@ -20,7 +18,6 @@ from pyfh.sae.fit.rounding import Unit
 from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.fit.sums import Summable
 from pyfh.sae.inputs import candidates
-from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.models import FayHerriot, Model
 
 SAMPLE_ARGUMENTS = ("draws", "chains", "burn", "thin", "sweeps", "time_limit")
@@ -88,13 +85,13 @@ class Recipe:
         named = [*steps, *self.keep, *each]
         return replace(self, formula=candidates.without(self.formula, data.columns, named))
 
-    def build(self, data: Sheet) -> Model:
+    def build(self, data: pd.DataFrame) -> Model:
         if not self.frames:
-            return FayHerriot._of_sheet(self.formula, data, **self.model)
+            return FayHerriot(self.formula, data, **self.model)
         from pyfh.sae.unit_level import UnitLevel
 
         arguments: dict[str, Any] = {**self.model, **self.frames}
-        return UnitLevel(self.formula, data.frame, **arguments)
+        return UnitLevel(self.formula, data, **arguments)
 
     def fit(
         self, model: Any, seed: int | None, threads: int | None, progress: bool | None
@@ -119,28 +116,22 @@ class Recipe:
         usual["disclose"] = self.disclose
         fit.report(path, **{**usual, **self.report, "title": title})
 
-    def tables(self, fit: AreaResult) -> dict[str, Columnar]:
+    def tables(self, fit: AreaResult) -> dict[str, pd.DataFrame]:
         """The ``estimates`` and the ``summary``, and any ``aggregates`` and ``changes``."""
         if self.max_cv is None and self.round_to is None:
-            estimates = Columnar(fit._estimate_columns(self.level), fit.spec.areas.labels)
+            estimates = fit.estimates(self.level)
         else:
-            table = fit.publish(self._max_cv, self.round_to, self.level, disclose=self.disclose)
-            estimates = Columnar.of(table)
-        summary, names = fit._summary(self.level)
-        tables = {"estimates": estimates, "summary": Columnar(summary, _parameters(*names))}
+            estimates = fit.publish(self._max_cv, self.round_to, self.level, disclose=self.disclose)
+        tables = {"estimates": estimates, "summary": fit.summary(self.level)}
+        tables["summary"].index.name = "parameter"
         if isinstance(fit, Fit) and self.above is not None:
-            estimates.columns["probability_above"] = fit.probability_above(self.above).to_numpy()
+            estimates["probability_above"] = fit.probability_above(self.above)
         if isinstance(fit, Summable) and self.aggregate:
-            tables["aggregates"] = Columnar.of(fit.aggregate(**self.aggregate, level=self.level))
+            tables["aggregates"] = fit.aggregate(**self.aggregate, level=self.level)
         if self.change:
-            tables["changes"] = Columnar.of(fit.change(self.change[0], self.change[1], self.level))
+            tables["changes"] = fit.change(self.change[0], self.change[1], self.level)
         for name in self.keep:
-            if name in estimates.columns or name in estimates.labels.names:
+            if name in estimates.columns or name in estimates.index.names:
                 raise InputError(f"Cannot keep {name!r}: the results have a column of that name.")
-            estimates.columns[name] = fit.spec.columns.values(name, "keep")
+            estimates[name] = fit.spec.columns.values(name, "keep")
         return tables
-
-
-@lru_cache(maxsize=64)
-def _parameters(*names: str) -> pd.Index:
-    return pd.Index(names, dtype="object", name="parameter")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -51,13 +50,13 @@ class Batch:
         data: pd.DataFrame | None,
     ) -> None:
         """``data`` is the input, if its rows are areas and not records."""
-        self._data, self._rows_are_areas = data, data is not None
+        self._data = data
         self.seed, self._each, self._groups, self._folder = seed, each, groups, folder
         keys = pd.MultiIndex.from_tuples([group.values for group in groups], names=each)
         self.status = pd.DataFrame(
             [(g.status, g.reason, len(g.rows), g.seed, g.resumed) for g in groups],
             keys if len(each) > 1 else keys.get_level_values(0),
-            ["status", "reason", "areas" if self._rows_are_areas else "records", "seed", "resumed"],
+            ["status", "reason", "records" if data is None else "areas", "seed", "resumed"],
         )
 
     @property
@@ -114,17 +113,21 @@ class Batch:
         fitted = [group for group in self._groups if group.status != "failed"]
         if not fitted:
             raise InputError(f"Every group failed. The first: {self._groups[0].reason}")
-        some: list[tuple[Group, dict[str, Any]]] = []
-        count = 0
+        rows: list[list[Any]] = []
         for group in fitted:
             table = self._stored(group, name)
-            some.append((group, table))
-            count += len(table["cells"][0])
-            if count >= _ROWS_AT_ONCE or group is fitted[-1]:
-                yield self._joined(
-                    some, in_input_order=name == "estimates" and self._rows_are_areas
-                )
-                some, count = [], 0
+            own = table["rows"]
+            if name == "estimates" and self._data is not None:
+                # In the input's order. With several responses, each of its rows has as many here.
+                places = group.rows.repeat(len(own) // len(group.rows))
+                own = [own[k] for k in np.argsort(places, kind="stable")]
+            rows += ([*group.values, *row, group.status] for row in own)
+            if len(rows) >= _ROWS_AT_ONCE or group is fitted[-1]:
+                part, names = pd.DataFrame(rows), [*self._each, *table["columns"], "status"]
+                levels = len(self._each) + table["levels"]
+                index = pd.MultiIndex.from_frame(part.iloc[:, :levels], names=names[:levels])
+                yield part.iloc[:, levels:].set_axis(names[levels:], axis=1).set_axis(index)
+                rows = []
 
     def _stored(self, group: Group, name: str) -> dict[str, Any]:
         record = self._folder.read(group.key)
@@ -136,24 +139,6 @@ class Batch:
         if name not in record["tables"]:
             raise InputError(f"This batch has no {name}, only {', '.join(record['tables'])}.")
         return record["tables"][name]
-
-    def _joined(self, some: list[tuple[Group, Any]], in_input_order: bool) -> pd.DataFrame:
-        groups, tables = zip(*some, strict=True)
-        sizes = [len(table["cells"][0]) for table in tables]
-        owners = np.repeat(np.arange(len(groups)), sizes)
-        by_group = pd.DataFrame([[*group.values, group.status] for group in groups]).take(owners)
-        *keys, status = (column.array for _, column in by_group.items())
-        by_column = zip(*(table["cells"] for table in tables), strict=True)
-        columns = [*keys, *(list(chain.from_iterable(cells)) for cells in by_column), status]
-        part = pd.DataFrame(dict(enumerate(columns)))
-        if in_input_order:
-            rows = np.concatenate([group.rows for group in groups])
-            # With several responses, each row of the input has as many of the results.
-            part = part.take(np.lexsort([rows.repeat(len(part) // len(rows)), owners]))
-        names = [*self._each, *tables[0]["columns"], "status"]
-        levels = len(self._each) + tables[0].get("levels", 1)
-        index = pd.MultiIndex.from_frame(part.iloc[:, :levels], names=names[:levels])
-        return part.iloc[:, levels:].set_axis(names[levels:], axis=1).set_axis(index)
 
     def problems(self) -> list[str]:
         """A line for each group that failed, did not converge or gave a warning."""

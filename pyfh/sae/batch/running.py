@@ -1,7 +1,7 @@
 """Fit one model to each group of a long table, on local cores or a dask cluster."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -29,13 +29,8 @@ from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import find, require_columns
 from pyfh.sae.inputs.panel import RESPONSE
-from pyfh.sae.inputs.sheet import Sheet, cut
-from pyfh.sae.models import Model
 from pyfh.sae.region.constraints import listed
 from pyfh.sae.registry import FOR_RECORDS, OPTIONS, Kind
-
-# Small groups are gathered from the table, and their models built, this many rows at a time.
-_ROWS_TOGETHER = 1000
 
 
 @takes_tables
@@ -184,13 +179,7 @@ def run_batch(
             waiting.append(group)
 
     for_group = _splitter(recipe, each, groups)
-    largest = max(len(group.rows) for group in groups)
-    # Each model of unit records may hold a census, however few its own rows.
-    together = 1 if recipe.frames else max(1, _ROWS_TOGETHER // largest)
-    inputs = (
-        (for_group(group), rows, group, list(extras))
-        for group, rows in zip(waiting, _tables(data, waiting, together), strict=True)
-    )
+    inputs = ((for_group(group), data.take(group.rows), group, list(extras)) for group in waiting)
     outcomes = run_each(
         _fit_group,
         inputs,
@@ -199,8 +188,6 @@ def run_batch(
         progress=progress,
         jobs=jobs,
         cluster=cluster,
-        prepare=_build_model,
-        ahead=together,
     )
     with closing(outcomes):
         for outcome in outcomes:
@@ -249,9 +236,9 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
     for method, given in [*steps.items(), (Fit.report, recipe.report)]:
         if unknown := set(given or ()) - set(inspect.signature(method).parameters):
             raise InputError(f"{method.__name__} has no argument {listing(sorted(unknown))}.")
-    constraints = map(vars, listed(recipe.model.get("constraints")))
-    parts = (recipe.model, *constraints, recipe.benchmark or {}, recipe.aggregate or {})
-    for part in (*parts, recipe.report_columns):
+    parts: list[Mapping[str, Any]] = [*map(vars, listed(recipe.model.get("constraints")))]
+    parts += [recipe.benchmark or {}, recipe.aggregate or {}, recipe.report_columns]
+    for part in (recipe.model, *parts):
         for name, value in part.items():
             if _pairs_rows(recipe, part, name, value):
                 raise InputError(f"In a batch, give {name} as the name of a column, not as values.")
@@ -259,7 +246,7 @@ def _check_arguments(recipe: Recipe, data: pd.DataFrame) -> None:
         shape = getattr(source := getattr(effect, "neighbours", None), "shape", (0, 2))
         if shape[0] == shape[-1] and not isinstance(source, pd.DataFrame):
             raise InputError("In a batch, give the neighbours by name, and not as a matrix.")
-    _check_columns(recipe, data)
+    _check_columns(recipe, parts, data)
 
 
 def _are_names(value: Any) -> bool:
@@ -290,7 +277,7 @@ def _effects(recipe: Recipe) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _check_columns(recipe: Recipe, data: pd.DataFrame) -> None:
+def _check_columns(recipe: Recipe, parts: list[Mapping[str, Any]], data: pd.DataFrame) -> None:
     formulas.split(recipe.formula)
     if recipe.frames:
         return  # Which of its tables has a column is for UnitLevel to say.
@@ -299,13 +286,7 @@ def _check_columns(recipe: Recipe, data: pd.DataFrame) -> None:
         v for name, v in recipe.model.items() if name in OPTIONS and OPTIONS[name].kind in kinds
     ]
     named += [recipe.above, *recipe.keep, formulas.response_name(recipe.formula)]
-    constraints = map(vars, listed(recipe.model.get("constraints")))
-    for part in (
-        *constraints,
-        recipe.benchmark or {},
-        recipe.aggregate or {},
-        recipe.report_columns,
-    ):
+    for part in parts:
         named += [value for name, value in part.items() if name not in ("restrict", "method")]
     for name in (x for value in named for x in (value if _are_names(value) else [value])):
         if isinstance(name, str) and name != RESPONSE:
@@ -335,14 +316,6 @@ def _groups(data: pd.DataFrame, each: list[str], area: Any, time: str | None) ->
     if len({group.key for group in groups}) < len(groups):
         raise InputError(f"{listing(each)} mix numbers and text that read alike: use one type.")
     return sorted(groups, key=lambda group: group.rows.min())
-
-
-def _tables(data: pd.DataFrame, groups: list[Group], together: int) -> Iterator[Sheet]:
-    """Each group's rows. To gather many groups at once and slice them is much the quicker."""
-    for first in range(0, len(groups), together):
-        some = groups[first : first + together]
-        gathered = data.take(np.concatenate([group.rows for group in some]))
-        yield from cut(gathered, [len(group.rows) for group in some])
 
 
 def _splitter(recipe: Recipe, each: list[str], groups: list[Group]) -> Callable[[Group], Recipe]:
@@ -381,19 +354,27 @@ def _row_hashes(data: pd.DataFrame, by_index: bool) -> np.ndarray:
     return pd.util.hash_pandas_object(data.astype(floats | texts), index=by_index).to_numpy()
 
 
-def _build_model(recipe: Recipe, rows: Sheet, *others: Any) -> tuple[Any, ...]:
-    return recipe, recipe.build(rows), *others
+def _plain(table: pd.DataFrame) -> dict[str, Any]:
+    """As a group's file holds it. The first ``levels`` of its columns are the labels."""
+    names = [name or "group" for name in table.index.names]
+    labels = table.index if len(names) > 1 else zip(table.index)
+    cells = table.to_numpy(object).tolist()
+    rows = [
+        [*label, *(None if x is pd.NA else x for x in row)]
+        for label, row in zip(labels, cells, strict=True)
+    ]
+    return {"columns": [*names, *table.columns], "levels": len(names), "rows": rows}
 
 
 def _fit_group(
-    recipe: Recipe, model: Model, group: Group, extras: list[str]
+    recipe: Recipe, rows: pd.DataFrame, group: Group, extras: list[str]
 ) -> tuple[dict[str, Any], dict[str, bytes], str | None]:
     """A group's tables, its files and any problem of convergence.
 
     It runs on a worker, which may not see the caller's disk, so files travel back as bytes.
     """
-    fit = recipe.fit(model, group.seed, threads=1, progress=False)
-    tables = {name: table.plain() for name, table in recipe.tables(fit).items()}
+    fit = recipe.fit(recipe.build(rows), group.seed, threads=1, progress=False)
+    tables = {name: _plain(table) for name, table in recipe.tables(fit).items()}
     files = {}
     for kind in extras:
         with TemporaryDirectory() as folder:

@@ -49,12 +49,9 @@ class IntegratedFit(AreaResult):
         order = self._moment_orders().theta
         return estimate_columns(changes, level, np.minimum(order[first], order[second]), True)
 
-    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
-        return self._parameter_table(self.quadrature.parameters(level))
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Mean, sd, median and central interval of the coefficients and the variances."""
-        return frame(*self._summary(level))
+        return self._parameter_table(self.quadrature.parameters(level))
 
     def _evidence(self) -> Evidence:
         return Evidence(self.spec, self.estimates(), self.summary()["median"], bayesian=True)
@@ -107,12 +104,9 @@ class EblupFit(Summable):
         table = normal_table(sums, rmse, level) | {"median": sums}
         return estimate_columns(lambda _: table, level, np.array(np.inf), linear=True)
 
-    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
-        return self._eblup.parameters(level), self.spec.parameter_names
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Estimate (``mean``), asymptotic standard error and interval of each parameter."""
-        return frame(*self._summary(level))
+        return frame(self._eblup.parameters(level), self.spec.parameter_names)
 
     def _evidence(self) -> Evidence:
         return Evidence(self.spec, self.estimates(), self.summary()["mean"], bayesian=False)

@@ -169,20 +169,14 @@ class AreaResult(Displayed):
     def _area_columns(self, level: float) -> dict[str, Array]:
         raise NotImplementedError
 
-    def _estimate_columns(self, level: float) -> dict[str, Array]:
-        areas = self.spec.areas
-        return {"direct": areas.direct, "direct_se": areas.direct_se} | self._area_columns(level)
-
-    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
-        """The columns of the summary, and the names of its rows."""
-        raise NotImplementedError
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         raise NotImplementedError
 
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         """By area, in input order: direct, direct_se, estimate, sd, cv (%), ci_low and ci_high."""
-        return frame(self._estimate_columns(level), self.spec.areas.labels)
+        areas = self.spec.areas
+        direct = {"direct": areas.direct, "direct_se": areas.direct_se}
+        return frame(direct | self._area_columns(level), areas.labels)
 
     def covariates(self, level: float = 0.95) -> pd.DataFrame:
         """The covariates, ranked by how much they matter to the areas' estimates.
@@ -439,13 +433,13 @@ class AreaResult(Displayed):
     def _moment_orders(self) -> Orders:
         return fitted_orders(self.spec, self._reach)
 
-    def _parameter_table(self, table: dict[str, Array]) -> tuple[dict[str, Array], list[str]]:
+    def _parameter_table(self, table: dict[str, Array]) -> pd.DataFrame:
         """The summary of a posterior, without the moments that do not exist."""
         orders, names = self._moment_orders(), self.spec.parameter_names
         others = [orders.variables.get(name, np.inf) for name in names[len(orders.beta) :]]
         order = np.concatenate([orders.beta, others])
         blank_moments(table, order, positive=np.arange(len(names)) >= len(orders.beta))
-        return table, names
+        return frame(table, names)
 
     def _moment_notes(self) -> list[str]:
         orders = self._moment_orders()

@@ -104,12 +104,9 @@ class Fit(Summable, Posterior):
     def parameters(self) -> dict[str, Array]:
         return self._draws.parameters
 
-    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
-        return self._parameter_table(summary_columns(self.parameters(), level))
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficients, then the variances: mean, sd, median, interval and diagnostics."""
-        return frame(*self._summary(level))
+        return self._parameter_table(summary_columns(self.parameters(), level))
 
     def _evidence(self) -> Evidence:
         fitted = pd.Series({name: np.median(x) for name, x in self.parameters().items()})
@@ -381,18 +378,12 @@ class Derived(Fit):
     def parameters(self) -> dict[str, Array]:
         return {}
 
-    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
-        return dict.fromkeys(["mean", "sd", "median", "ci_low", "ci_high"], np.empty(0)), []
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """No rows: the parameters are those of the fits that it comes from."""
-        return frame(*self._summary(level))
+        return frame(dict.fromkeys(["mean", "sd", "median", "ci_low", "ci_high"], np.empty(0)), [])
 
     def _own_orders(self) -> Array:
         return self.spec.arguments["orders"]
-
-    def _evidence(self) -> Evidence:
-        return Evidence(self.spec, self.estimates(), pd.Series(dtype=float), bayesian=True)
 
     def check(self, neighbours: Any = None) -> Checks:
         """Only convergence: the models' own checks are those of their fits."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InfeasibleError, InputError, listing
-from pyfh.posterior import Array, summary_columns
+from pyfh.posterior import Array, summarise
 from pyfh.sae.assess.checks import Checks, Evidence, Finding, check, conflict_finding, levels_of
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.link import Link
@@ -215,17 +215,15 @@ class CensusFit(Fit):
         orders = fitted_orders(self._latent, self._reach)
         return replace(orders, theta=np.full(len(self.spec.areas), np.inf))
 
-    def _parameter_table(self, table: dict[str, Array]) -> tuple[dict[str, Array], list[str]]:
+    def _parameter_table(self, table: dict[str, Array]) -> pd.DataFrame:
         return Fit(Draws(self._latent, self.arrays, self.info), None)._parameter_table(table)
 
-    def _summary(self, level: float) -> tuple[dict[str, Array], list[str]]:
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The first layer's parameters, and then the others'."""
-        table, names = super()._summary(level)
         first, *others = self.info.get("layers", [""])
+        table = super().summary(level).add_prefix(first, axis=0)
         more = {k: x for k, x in self.arrays.items() if k.startswith(tuple(others))}
-        if more:
-            table = {k: np.append(table[k], x) for k, x in summary_columns(more, level).items()}
-        return table, [*(first + name for name in names), *more]
+        return pd.concat([table, summarise(more, level)]) if more else table
 
     def _evidence(self) -> Evidence:
         # The constraints were judged on the simulated censuses.
