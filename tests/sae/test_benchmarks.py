@@ -144,6 +144,8 @@ def test_groups_of_means_are_averages():
     fit = pyfh.FayHerriot("share ~ 1", data, population="farms + 5", **options).sample(seed=1)
     expected = np.average(theta(fit), -1, data.farms + 5)
     np.testing.assert_allclose(theta(fit.by("district").by())[..., 0], expected)
+    with pytest.raises(pyfh.InputError, match="do not add up"):
+        fit.aggregate("district")
     with pytest.raises(pyfh.InputError, match="weights="):
         pyfh.FayHerriot("share ~ 1", data, **options).sample(seed=1).by("state")
 

@@ -202,7 +202,7 @@ def test_prevalence_and_zeros(response, statistic):
     for name in ("region", "sex"):
         assert_honest(fit.by(name).estimates(), census.groupby(name)[response].agg(how))
     assert fit.arrays["theta"].min() >= 0
-    assert len(fit.districts()) == 3
+    assert len(fit.districts(average=how == "mean")) == 3
 
 
 def test_a_handful_of_positive_values_gives_nothing_negative():

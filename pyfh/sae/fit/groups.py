@@ -45,6 +45,11 @@ def is_mean(spec: Spec) -> bool:
     return kind in ("mean", "proportion", "shares", "binomial", "headcount", "gap")
 
 
+def is_average(spec: Spec) -> bool:
+    """The same, or another indicator that is no sum, such as a median."""
+    return is_mean(spec) or "indicator" in spec.arguments
+
+
 def populations(spec: Spec) -> Column | None:
     """The areas' numbers of units, if the model has them and estimates a mean over those units."""
     # A model of unit records keeps them with its sums too, and older saved ones only there.
@@ -63,7 +68,7 @@ def natural_range(spec: Spec) -> Array:
 def is_total(spec: Spec, totals: Totals | None) -> bool:
     """Whether the areas are known to add up: the model says so, or it has their plain sum."""
     given = spec.arguments
-    if given.get("statistic") or is_mean(spec) or "indicator" in given:
+    if given.get("statistic") or is_average(spec):
         return given.get("statistic") == "total"
     weights = _weights_of(spec, totals)
     return given.get("likelihood") == "poisson" or (weights is not None and (weights == 1).all())

@@ -23,7 +23,7 @@ from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit import benchmarking, derivation, disclosure
 from pyfh.sae.fit.benchmarking import standing, totals_of
 from pyfh.sae.fit.derivation import LIMITS, Traits
-from pyfh.sae.fit.groups import is_mean, populations
+from pyfh.sae.fit.groups import is_average, populations
 from pyfh.sae.fit.result import estimate_columns
 from pyfh.sae.fit.settings import quantity
 from pyfh.sae.fit.sums import Summable
@@ -234,7 +234,7 @@ class Fit(Summable, Posterior):
         """
         spec, groups = self.spec, self.spec.columns.groups(by, "by")
         if average is None:
-            average = is_mean(spec) or "indicator" in spec.arguments
+            average = is_average(spec)
             if not (average or self._adds_up()):
                 raise InputError(
                     "The model does not say whether its areas add up. For acres or people, give "

@@ -8,7 +8,7 @@ import pandas as pd
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.fit.benchmarking import Record, record_of, standing
-from pyfh.sae.fit.groups import populations
+from pyfh.sae.fit.groups import is_average, populations
 from pyfh.sae.fit.result import AreaResult
 from pyfh.sae.inputs.columns import Column, Columns, Groups
 from pyfh.sae.region.constraints import Constraints, Totals, listed, read_bounds, standard_errors
@@ -99,6 +99,11 @@ class Summable(AreaResult):
         if the model has them; or else 1. Times and responses are kept apart.
         """
         groups = self.spec.columns.groups(by, "by")
+        if is_average(self.spec) and not (average or weights is not None or self._latest_totals()):
+            raise InputError(
+                "Means and proportions do not add up. Give average=True; or for a total, the "
+                "areas' populations as weights=."
+            )
         shares = self._weights(weights, average)
         shares = self._averaging(groups, shares) if average else shares
         return pd.DataFrame(self._sum_columns(groups, shares, level), index=groups.labels)
