@@ -167,6 +167,14 @@ def test_crops_are_kept_apart_and_shares_are_averaged():
     )
 
 
+def test_a_mean_is_averaged_by_the_weights_of_its_total():
+    options = {"se": "share_se", "area": "county", "statistic": "mean", "size": 5}
+    fit = pyfh.FayHerriot("share ~ 1", DATA, population="farms + 5", **options).sample(seed=1)
+    fit = fit.benchmark("harvest", weights="truth", by="state")
+    found = pyfh.release({"share": fit}, ["state"]).tables["state"].share
+    np.testing.assert_allclose(found, (DATA.harvest / DATA.total).unique())
+
+
 def test_a_derived_ratio_of_totals_is_not_added_up():
     percent = pyfh.derive(lambda a, b: 100 * a / b, harvested(), planted())
     with pytest.raises(pyfh.InputError, match="not known to add up"):

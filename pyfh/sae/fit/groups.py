@@ -75,12 +75,11 @@ def is_total(spec: Spec, totals: Totals | None) -> bool:
 
 
 def usual_weights(spec: Spec, totals: Totals | None) -> Array | None:
-    """Those by which the areas are known to be averaged: their populations, or their total's."""
-    if (population := populations(spec)) is not None:
-        return spec.columns.weights(population)
-    weights = _weights_of(spec, totals)
-    plain = weights is None or np.isin(weights, (0, 1)).all()
-    return None if plain or is_total(spec, totals) else weights
+    """Those by which the areas are known to be averaged: their total's, or their populations."""
+    weights, population = _weights_of(spec, totals), populations(spec)
+    if weights is not None and not np.isin(weights, (0, 1)).all() and not is_total(spec, totals):
+        return weights
+    return None if population is None else spec.columns.weights(population)
 
 
 def _weights_of(spec: Spec, totals: Totals | None) -> Array | None:
