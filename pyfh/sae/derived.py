@@ -23,6 +23,9 @@ from pyfh.sae.inputs.columns import Columns, Groups, find
 from pyfh.sae.inputs.panel import Stacked, cell_name, read_columns, rows_of
 from pyfh.sae.region.constraints import ROUNDING, Constraints, Totals
 
+# So many of each chain's draws show how a function scales.
+_COMPARED = 50
+
 
 class Term(NamedTuple):
     """One argument of the function."""
@@ -86,12 +89,12 @@ def _statistic(
     unknown = [k for k, term in enumerate(terms) if term.statistic is None]
     if not totals:
         return None
-    found, expected = set(), np.roll(theta, 1, axis=-1)
+    found, expected = set(), np.roll(theta[:, :_COMPARED], 1, axis=-1)
     for doubled in {totals, totals.union(unknown), *(totals | {k} for k in unknown)}:
         # The areas change places, to show up a function that has, say, their populations in it.
         given = (np.roll(x.theta, 1, axis=-1) * (1 + (k in doubled)) for k, x in enumerate(terms))
         with np.errstate(all="ignore"):
-            values = np.asarray(function(*given))
+            values = np.asarray(function(*given))[:, :_COMPARED]
         for name, factor in {"mean": 1, "total": 2}.items():
             if np.allclose(values, factor * expected, atol=0):
                 found.add(name)
