@@ -18,13 +18,12 @@ from pyfh.sae.assembly import totals
 from pyfh.sae.assembly.effects import with_terms
 from pyfh.sae.assembly.responses import options_of_each, require_unitless
 from pyfh.sae.assembly.shares import assemble_shares
-from pyfh.sae.assembly.spec import assemble, assemble_responses
-from pyfh.sae.assembly.table import standard_errors, with_controlled_zeros
-from pyfh.sae.assembly.vetting import Build, vet
+from pyfh.sae.assembly.spec import Call, assemble
+from pyfh.sae.assembly.table import standard_errors
+from pyfh.sae.assembly.vetting import vet
 from pyfh.sae.assess.conflict import conflicts
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Effect
-from pyfh.sae.core.priors import Horseshoe
 from pyfh.sae.engines import choice, shares
 from pyfh.sae.engines.draws import Draws
 from pyfh.sae.fit.result import AreaResult
@@ -32,9 +31,8 @@ from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.fit.shares import SharesFit
 from pyfh.sae.inputs import candidates, filling, formulas
 from pyfh.sae.inputs.columns import Columns
-from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.overlap import overlap_notes
-from pyfh.sae.inputs.panel import Stacked, read_columns
+from pyfh.sae.inputs.panel import read_columns, rows_of
 from pyfh.sae.inputs.rows import require_areas, require_no_whole
 from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
@@ -50,8 +48,6 @@ if TYPE_CHECKING:
 TIME_LIMIT = 900.0
 
 Result = TypeVar("Result", bound=AreaResult)
-# The options that span all the responses, and play no part in vetting one of them.
-_JOINT = ("error_correlation", "error_covariance", "nested_in", "tau_prior")
 _SHARES = ("proportion", "shares")
 
 
@@ -68,21 +64,12 @@ class Model:
             raise InputError(self._refusal)
         return self.spec
 
-    def _recorded(self, fit: Result) -> Result:
-        if self._repaired:
-            fit.info["repaired"] = self._repaired
-        return self._with_assumptions(fit)
-
-    def _with_assumptions(self, fit: Result) -> Result:
-        spec = fit.spec
-        if assumed := totals.assumed(spec.arguments) + overlap_notes(spec.columns, spec.arguments):
-            fit.info["assumed"] = assumed
-        return self._with_notes(fit)
-
-    def _with_notes(self, fit: Result) -> Result:
-        """A saved fit has arrays, and could not tell again how they were read."""
-        if notes := getattr(fit.spec.columns, "wide", fit.spec.columns).notes:
-            fit.info["notes"] = list(notes)
+    def _recorded(self, fit: Result, repaired: str | None) -> Result:
+        """With how the inputs were read, which a saved fit could not tell again from its arrays."""
+        columns, arguments = fit.spec.columns, fit.spec.arguments
+        assumed = totals.assumed(arguments) + overlap_notes(columns, arguments)
+        found = {"repaired": repaired, "assumed": assumed, "notes": list(rows_of(columns).notes)}
+        fit.info |= {key: value for key, value in found.items() if value}
         return fit
 
     @property
@@ -129,7 +116,7 @@ class Model:
         if isinstance(spec, shares.Shares):
             fit = self.fit_of(shares.sample(spec, schedule, method, sweeps))
             fit.warn_unless_converged()
-            return self._with_notes(fit)
+            return self._recorded(fit, None)
         method = choice.checked(spec, schedule, method, sweeps)
         found = conflicts(spec) if spec.constrained and spec.arguments["constraints"] else None
         if found and found.message:
@@ -138,7 +125,7 @@ class Model:
         if found and (drift := found.drift(fit.arrays["theta"])):
             warn(drift, ConflictWarning)
         fit.warn_unless_converged()
-        return self._recorded(self._derived(fit))
+        return self._recorded(self._derived(fit), self._repaired)
 
     def integrate(self) -> "IntegratedFit":
         """The posterior by quadrature: no Monte Carlo error, and no draws to keep.
@@ -150,7 +137,7 @@ class Model:
         if isinstance(self.spec, shares.Shares):
             raise InputError("integrate() is not defined with shares. Use sample().")
         choice.require("integrate", self.vetted())
-        return self._recorded(IntegratedFit(self.spec, self))
+        return self._recorded(IntegratedFit(self.spec, self), self._repaired)
 
     def conflict(self) -> pd.DataFrame:
         """How surprising each bound and total is to the model without its constraints.
@@ -172,26 +159,18 @@ class Model:
         return fit
 
 
-def _builder(
-    formula: str | None, columns: Columns, direct: Array, constraints: Constraints | None
-) -> Build:
-    return lambda options, design: assemble(formula, columns, direct, design, constraints, options)
-
-
 def _written_out(
     formula: str,
     columns: Columns,
-    directs: list[Array],
+    directs: dict[str, Array],
     constraints: Constraints | None,
     options: Options,
 ) -> str:
-    each, names = [options], list(formulas.by_response(formula))
-    if len(names) > 1:
-        each = options_of_each(Stacked.of_responses(columns, names), options)
-    errors = [standard_errors(columns, *pair)[0] for pair in zip(directs, each, strict=True)]
+    each, values = options_of_each(list(directs), options), list(directs.values())
+    errors = [standard_errors(columns, *pair)[0] for pair in zip(values, each, strict=True)]
     sizes = {x: each[0][x] for x in ("size", "population", "exposure") if each[0][x] is not None}
     found = {name: columns.numbers(x, name) for name, x in sizes.items()}
-    survey = candidates.Survey(directs, errors, found.get("size"), list(found.values()))
+    survey = candidates.Survey(values, errors, found.get("size"), list(found.values()))
     named = [x for name, x in options.items() if OPTIONS[name].kind in NAMING]
     named += map(vars, listed(constraints))
     return candidates.written_out(formula, columns, named, survey, options["covariate_se"] or ())
@@ -240,8 +219,8 @@ class FayHerriot(Model):
         if staged and options["beta_prior"] == "flat":
             raise InputError("Under restrict='prior' a flat beta_prior is improper. Leave it out.")
         alone, relative = formulas.by_response(formula), options["cv"] is not None
-        directs = [formulas.response(one, columns, relative) for one in alone.values()]
-        for direct in directs:
+        directs = {name: formulas.response(one, columns, relative) for name, one in alone.items()}
+        for direct in directs.values():
             require_areas(columns, direct, keep_totals)
         if dotted := candidates.has_dot(formula):
             formula = _written_out(formula, columns, directs, constraints, options)
@@ -254,25 +233,13 @@ class FayHerriot(Model):
         design = replace(
             design, dotted=dotted, filled=filling.in_design(gaps, design.names) if gaps else None
         )
-        options = dict(with_terms(options, terms, columns))
         # The whole's proportion is no sum, and a rare event leaves one area far above the others.
-        for direct in [] if keep_totals or options["statistic"] in _SHARES else directs:
+        for direct in [] if keep_totals or options["statistic"] in _SHARES else directs.values():
             require_no_whole(columns, direct, design.matrix, options)
-        if options["statistic"] == "shares":
-            given = dict(zip(alone, directs, strict=True))
-            self.spec = assemble_shares(formula, columns, given, design, constraints, options)
-            self.written = self.spec
-            return
-        names = [formulas.response_name(one) for one in alone.values()]
-        if len(alone) == 1:
-            settled = with_controlled_zeros(options, columns, names[0])
-            self._build(formula, columns, directs[0], design, constraints, settled)
-            return
-        require_unitless(options["prior"])
-        cells = Stacked.of_responses(columns, list(alone))
-        each = zip(options_of_each(cells, options), names, strict=True)
-        settled_each = [with_controlled_zeros(own, columns, name) for own, name in each]
-        self._build_several(formula, cells, directs, design, constraints, settled_each, options)
+        if len(directs) > 1 and options["statistic"] != "shares":
+            require_unitless(options["prior"])
+        with_effects = with_terms(options, terms, columns)
+        self._build(Call(formula, columns, directs, design, constraints, with_effects))
 
     @classmethod
     @takes_tables
@@ -293,7 +260,7 @@ class FayHerriot(Model):
         a label. ``data``, in the same order as ``y``, is where column names are looked up.
         Several responses are a mapping from their names to their estimates.
         """
-        several = dict(y) if isinstance(y, Mapping) else {}
+        several = dict(y) if isinstance(y, Mapping) else {"y": y}
         first: Any = next(iter(several.values()), y)
         if np.ndim(first) != 1:
             raise InputError(f"y has shape {np.shape(first)}: give one estimate for each area.")
@@ -305,66 +272,25 @@ class FayHerriot(Model):
         rows = next((v.index for v in given if isinstance(v, pd.Series | pd.DataFrame)), None)
         rows = rows if rows is None or len(rows) == count else None
         columns = read_columns(count, rows, data, options["area"], options["time"])
-        directs = [columns.numbers(values, "y") for values in several.values() or [y]]
+        directs = {str(name): columns.numbers(values, "y") for name, values in several.items()}
         design, model = formulas.from_matrix(X, names, columns, "X"), cls.__new__(cls)
         if options["fill"] is not None and np.shape(options["fill"]) != design.matrix.shape:
             raise InputError("Fill in X yourself. Here fill= marks the entries of X that were.")
         design = replace(design, filled=options["fill"])
-        if options["statistic"] == "shares":
-            categories = dict(zip(map(str, several), directs, strict=False))
-            model.spec = assemble_shares(formula, columns, categories, design, constraints, options)
-            model.written = model.spec
-        elif len(directs) == 1:
-            model._build(formula, columns, directs[0], design, constraints, options)
-        else:
-            cells = Stacked.of_responses(columns, [str(name) for name in several])
-            each = options_of_each(cells, options)
-            model._build_several(formula, cells, directs, design, constraints, each, options)
+        model._build(Call(formula, columns, directs, design, constraints, options))
         return model
 
     @classmethod
     def _of_sheet(cls, formula: str, sheet: Sheet, **options: Any) -> "FayHerriot":
         return cls(formula, sheet.frame, **options)
 
-    def _build(
-        self,
-        formula: str | None,
-        columns: Columns,
-        direct: Array,
-        design: Design,
-        constraints: Constraints | None,
-        options: Options,
-    ) -> None:
-        build = _builder(formula, columns, direct, constraints)
-        self.written, self.spec, self._repaired, self._refusal = vet(
-            build, options, columns, design
-        )
-        if options["beta_prior"] is None and self.spec.arguments["beta_prior"]:
-            flat = {**options, "beta_prior": "flat"}
-            self._flat = partial(assemble, formula, columns, direct, design, constraints, flat)
-
-    def _build_several(
-        self,
-        formula: str | None,
-        cells: Stacked,
-        directs: list[Array],
-        design: Design,
-        constraints: Constraints | None,
-        each: list[Options],
-        options: Options,
-    ) -> None:
-        build = partial(assemble_responses, formula, cells, directs, design, constraints)
-        self.written = self.spec = build(each, options)
-        prior = self.spec.arguments["beta_prior"]
-        if options["beta_prior"] is None and prior:
-            self._flat = partial(build, [{**own, "beta_prior": "flat"} for own in each], options)
-        for name, direct, own in zip(cells.slot.labels, directs, each, strict=True):
-            alone = {**own, **dict.fromkeys(_JOINT)}
-            alone["beta_prior"] = prior if isinstance(prior, Horseshoe) else "flat"
-            found = vet(_builder(None, cells.wide, direct, None), alone, cells.wide, design)
-            if found.refusal or found.repaired:
-                advice = "Say what is estimated, with statistic=: the standard errors are noisy."
-                self._refusal = f"For {name}: {found.refusal or advice}"
+    def _build(self, call: Call) -> None:
+        if call.options["statistic"] == "shares":
+            self.written = self.spec = assemble_shares(call)
+            return
+        self.written, self.spec, self._repaired, self._refusal = vet(call)
+        if call.options["beta_prior"] is None and self.spec.arguments["beta_prior"]:
+            self._flat = partial(assemble, call.given(beta_prior="flat"))
 
     def eblup(self, method: str | None = None) -> "EblupFit":
         """The EBLUP and its MSE, with the variances by ``"reml"``, ``"ml"`` or moments (``"fh"``).
@@ -381,4 +307,4 @@ class FayHerriot(Model):
         # The model of Rao and Yu has no effect that is common to all areas.
         parts = tuple(x for x in written.parts if x.keyword or not isinstance(x, Effect))
         spec = replace(written, parts=parts)
-        return self._with_assumptions(EblupFit(spec, self, predictor(spec, method)))
+        return self._recorded(EblupFit(spec, self, predictor(spec, method)), None)

@@ -14,10 +14,11 @@ from pyfh.sae.core.part import AreaEffect, Part
 from pyfh.sae.core.priors import Shrinkage
 from pyfh.sae.core.scaled import standardise
 from pyfh.sae.inputs.overlap import steps_covered
-from pyfh.sae.inputs.panel import Stacked, areas_of
+from pyfh.sae.inputs.panel import Stacked, areas_of, each_response
 from pyfh.sae.registry import OPTIONS, Kind, Options
 
 MOST_RESPONSES = 6
+_WORDS_BY_RESPONSE = ("smooth", "zero_se", "total_from")
 
 
 def require_unitless(prior: Any) -> None:
@@ -40,21 +41,22 @@ def require_stackable(cells: Stacked, options: Options) -> None:
         )
 
 
-def options_of_each(cells: Stacked, options: Options) -> list[Options]:
-    require_stackable(cells, options)
-    names = list(cells.slot.labels)
+def options_of_each(names: list[str], options: Options) -> list[Options]:
+    """A list of columns, or a mapping by response, gives each of these responses its own value."""
+    if len(names) == 1:
+        return [options]
     each: list[Any] = [dict(options) for _ in names]
+    shares = options["statistic"] == "shares"
     for name, value in options.items():
-        divisible = OPTIONS[name].kind is Kind.NUMBERS or name in (
-            "smooth",
-            "zero_se",
-            "total_from",
-        )
-        values = cells.each(value, name) if divisible else None
-        if values is None and name in MEASURES and value is not None:
+        divisible = OPTIONS[name].kind is Kind.NUMBERS or name in _WORDS_BY_RESPONSE
+        values = each_response(names, value, name) if divisible else None
+        lacking = values is None or (shares and any(x is None for x in values))
+        if lacking and name in MEASURES and value is not None:
             raise InputError(
-                f"Give {name}= for each response, as a list of columns in the order "
-                f"{listing(map(repr, names))}, or as a mapping. To fit their sum, write I(a + b)."
+                f"Give {name}= for each {'category' if shares else 'response'}, as a list of "
+                f"columns in the order {listing(map(repr, names), 20)}, or as a mapping."
+                + " To fit their sum, write I(a + b)."
+                * (not shares)
             )
         for own, given in zip(each, values or [], strict=False):
             own[name] = given

@@ -4,24 +4,22 @@ The rarest category comes first, so the order in the formula plays no part. Each
 most of the sample, and a small share is not the product of several uncertain factors.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
+from pyfh.sae.assembly.counts import proportion
 from pyfh.sae.assembly.moderation import sampled_share
-from pyfh.sae.assembly.spec import assemble
+from pyfh.sae.assembly.responses import options_of_each, stack
+from pyfh.sae.assembly.spec import Call
 from pyfh.sae.assembly.table import MEASURES, Table
 from pyfh.sae.assembly.vetting import vet
-from pyfh.sae.core.areas import Areas
 from pyfh.sae.engines.shares import Shares
 from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.inputs.formulas import Design
 from pyfh.sae.inputs.panel import Stacked
-from pyfh.sae.parts.links import Logit
-from pyfh.sae.region.constraints import Constraints
 from pyfh.sae.registry import Options
 from pyfh.sae.spec import Spec, open_region
 
@@ -29,33 +27,27 @@ from pyfh.sae.spec import Spec, open_region
 _ROUNDING = 0.005
 
 
-def assemble_shares(
-    formula: str | None,
-    columns: Columns,
-    directs: Mapping[str, Array],
-    design: Design,
-    constraints: Constraints | None,
-    options: Options,
-) -> Shares:
+def assemble_shares(call: Call) -> Shares:
     """Inside, arrays have a row for each category."""
-    names = list(directs)
+    columns, options, names = call.columns, call.options, list(call.directs)
     if len(names) < 2:
         raise InputError(
             "statistic='shares' needs every category before the ~, as in 'employed + unemployed + "
             "inactive ~ x'. For one category, use statistic='proportion'."
         )
-    if constraints:
+    if call.constraints:
         raise InputError(
             "Shares take their totals and bounds after the fit: leave constraints= out, and give "
             "them to benchmark(), which keeps each area's sum at one."
         )
-    cells = Stacked.of_responses(columns, names)
-    tables = _tables(cells, directs, design, options)
+    each = zip(call.directs.values(), options_of_each(names, options), strict=True)
+    tables = [Table.read(columns, y, call.design, own) for y, own in each]
     se = np.array([table.se for table in tables])
     sampled = np.any([table.sampled for table in tables], axis=0)
     exact = np.all([table.exact for table in tables], axis=0)
-    direct, sampled = _shares(columns, np.array(list(directs.values())), sampled, options)
-    whole = Table(columns, direct[0], se[0], None, design, tables[0].effect_scale, sampled, exact)
+    direct, sampled = _shares(columns, np.array([x.direct for x in tables]), sampled, options)
+    level = Design(np.ones((len(sampled), 1)), ["Intercept"])
+    whole = replace(tables[0], design=level, sampled=sampled, exact=exact)
     size, population = whole.sizes(options)
     if size is None and (population is not None or tables[0].source is None):
         raise InputError("statistic='shares' needs size= here: each area's sample size.")
@@ -81,11 +73,11 @@ def assemble_shares(
             ratio = share[k] / rest
         own = dict.fromkeys([*MEASURES, "zero_se", "population"]) | {"statistic": "proportion"}
         own |= {"size": trials * rest, "se": tables[k].source and np.nan_to_num(error, posinf=0)}
-        steps[names[k]] = _step(names[k], columns, ratio, design, {**options, **own})
+        steps[names[k]] = _step(replace(call, formula=None, directs={names[k]: ratio}).given(**own))
 
     first = next(iter(steps.values()))
     arguments = first.arguments | {
-        "formula": formula,
+        "formula": call.formula,
         "statistic": "shares",
         "y": dict(zip(names, direct, strict=True)),
         "se": tables[0].source and dict(zip(names, se, strict=True)),
@@ -94,31 +86,23 @@ def assemble_shares(
         "zero_se": options["zero_se"],
         "prior": options["prior"],
     }
-    counted = exact * 1.0
-    if size is not None and population is not None:
-        counted = np.where(exact | (size > population * (1 - 1e-9)), 1, size / population)
-    areas = _areas(cells, steps, direct, se, np.where(sampled, trials, np.nan), counted, population)
+    # Each category is seen as a proportion would be. The steps have the regressions.
+    cells = Stacked.of_responses(columns, names)
+    sizes = {"size": trials if size is None else size, "population": population}
+    alone = zip(direct, se, strict=True)
+    setups = [proportion(replace(whole, direct=p, se=own), sizes) for p, own in alone]
+    areas = stack(cells, setups, np.ones(len(names))).areas
+    areas = replace(
+        areas,
+        y=np.where(areas.sampled, areas.direct, np.nan),
+        se=areas.survey_se,
+        X=np.empty((len(areas), 0)),
+        coefficients=[f"{x}[{name}]" for name in steps for x in call.design.names],
+    )
     return Shares(
         cells, areas, (), open_region(areas), first.scaled, first.prior, arguments,
         steps=steps, last=names[order[-1]],
     )  # fmt: skip
-
-
-def _tables(
-    cells: Stacked, directs: Mapping[str, Array], design: Design, options: Options
-) -> list[Table]:
-    each = [dict(options) for _ in directs]
-    for kind in MEASURES:
-        values = cells.each(options[kind], kind) or [None] * len(each)
-        if options[kind] is not None and any(value is None for value in values):
-            raise InputError(
-                f"Give {kind}= for each category, as a list of columns in the order "
-                f"{listing(map(repr, directs), 20)}, or as a mapping."
-            )
-        for own, value in zip(each, values, strict=True):
-            own[kind] = value
-    pairs = zip(directs.values(), each, strict=True)
-    return [Table.read(cells.wide, direct, design, own) for direct, own in pairs]
 
 
 def _shares(columns: Columns, given: Array, sampled: Mask, options: Options) -> tuple[Array, Mask]:
@@ -161,50 +145,12 @@ def _implied_size(table: Table, share: Array, se: Array) -> Array:
     return np.divide(spread, variance, out=np.zeros(len(spread)), where=informed)
 
 
-def _step(name: str, columns: Columns, ratio: Array, design: Design, options: Options) -> Spec:
-    def build(options: Options, design: Design) -> Spec:
-        return assemble(None, columns, ratio, design, None, options)
-
+def _step(call: Call) -> Spec:
     try:
-        found = vet(build, options, columns, design)
+        found = vet(call)
         if found.refusal:
             raise InputError(found.refusal)
     except InputError as error:
         message = str(error).replace("statistic='proportion'", "statistic='shares'")
-        raise type(error)(f"For {name}: {message}") from None
+        raise type(error)(f"For {listing(call.directs)}: {message}") from None
     return found.spec
-
-
-def _areas(
-    cells: Stacked,
-    steps: dict[str, Spec],
-    direct: Array,
-    se: Array,
-    trials: Array,
-    counted: Array,
-    population: Array | None,
-) -> Areas:
-    """``counted`` is the part of each area that is known, and ``trials`` NaN if it is unsampled."""
-    # A zero has no standard error of its own, so it takes that of half an event.
-    typical = np.clip(direct, 0.5 / (trials + 1), 1 - 0.5 / (trials + 1))
-    survey_se = np.where(se > 0, se, np.sqrt(typical * (1 - typical) * (1 - counted) / trials))
-    survey = np.where(np.isnan(trials), np.nan, direct)
-    by_row: dict[str, Any] = {
-        "direct": direct,
-        "direct_se": se,
-        "survey": survey,
-        "survey_se": survey_se,
-        "y": survey,
-        "se": survey_se,
-        "effect_scale": next(iter(steps.values())).areas.effect_scale,
-        "offset": 0.0,
-        "gain": 1.0,
-        "seen": counted * np.nan_to_num(survey),
-        "unseen": 1 - counted,
-    }
-    if population is not None:
-        by_row["units_left"] = population * (1 - counted)
-    by_cell: Any = {key: np.broadcast_to(x, direct.shape).T.ravel() for key, x in by_row.items()}
-    names = [f"{x}[{name}]" for name, step in steps.items() for x in step.areas.coefficients]
-    X = np.empty((len(cells.labels), 0))  # The steps have the regressions.
-    return Areas(cells.labels, X=X, coefficients=names, link=Logit(), **by_cell)

@@ -1,6 +1,6 @@
 """Keywords → Spec: the one place where options become parts."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import repeat
 from typing import Any
@@ -13,10 +13,10 @@ from pyfh.sae import tails
 from pyfh.sae.assembly import shrinkage
 from pyfh.sae.assembly.effects import bind_effects, combined
 from pyfh.sae.assembly.priors import choose_priors
-from pyfh.sae.assembly.responses import stack
+from pyfh.sae.assembly.responses import options_of_each, require_stackable, stack
 from pyfh.sae.assembly.slack import linearised
 from pyfh.sae.assembly.statistics import sampling_model
-from pyfh.sae.assembly.table import Setup, Table
+from pyfh.sae.assembly.table import Setup, Table, with_controlled_zeros
 from pyfh.sae.core.areas import Areas
 from pyfh.sae.core.part import Bounding, Effect, Part
 from pyfh.sae.core.priors import Horseshoe, Normal, Shrinkage, Shrunken
@@ -30,42 +30,54 @@ from pyfh.sae.registry import OPTIONS, OWN, Options, with_defaults
 from pyfh.sae.spec import Spec, open_region
 
 
-def assemble(
-    formula: str | None,
-    columns: Columns,
-    direct: Array,
-    design: Design,
-    constraints: Constraints | None,
-    options: Options,
-) -> Spec:
-    table = Table.read(columns, direct, design, options)
-    prior = shrinkage.chosen_prior(table, options)
-    setup, fitted = _setup(table, prior, options)
-    setup.resolved.update(_shared(formula, design, options), beta_prior=fitted and prior)
-    return complete(columns, setup, constraints, {**options, "beta_prior": fitted})
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A call for a model of a table, with its formula read. ``directs`` are by response."""
+
+    formula: str | None
+    columns: Columns
+    directs: dict[str, Array]
+    design: Design
+    constraints: Constraints | None
+    options: Options
+
+    def given(self, **options: Any) -> "Call":
+        return replace(self, options={**self.options, **options})
+
+    def by_response(self) -> list["Call"]:
+        """That of each response by itself."""
+        each = options_of_each(list(self.directs), self.options)
+        return [
+            Call(None, self.columns, {name: y}, self.design, None, own)
+            for (name, y), own in zip(self.directs.items(), each, strict=True)
+        ]
 
 
-def assemble_responses(
-    formula: str | None,
-    cells: Stacked,
-    directs: Sequence[Array],
-    design: Design,
-    constraints: Constraints | None,
-    each: Sequence[Options],
-    options: Options,
-) -> Spec:
-    """``each`` is the options of each response."""
-    tables = [Table.read(cells.wide, y, design, own) for y, own in zip(directs, each, strict=True)]
+def assemble(call: Call) -> Spec:
+    columns, design, options = call.columns, call.design, call.options
+    each = [with_controlled_zeros(x.options, columns, *x.directs) for x in call.by_response()]
+    directs = call.directs.values()
+    tables = [Table.read(columns, y, design, own) for y, own in zip(directs, each, strict=True)]
     prior = next(filter(None, map(shrinkage.chosen_prior, tables, each)), None)
     setups, priors = zip(*map(_setup, tables, repeat(prior), each), strict=True)
-    fitted, units = priors[0], None
-    if isinstance(fitted, Shrunken):
-        own = zip(setups, priors, strict=True)
-        units = np.array([standardise(x.areas, x.areas.sampled, p).scale for x, p in own])
-        fitted = Shrunken.joined(priors)
-    setup = stack(cells, setups, units)
-    setup.resolved.update(_shared(formula, design, options), beta_prior=fitted and prior)
-    return complete(cells, setup, constraints, {**options, "beta_prior": fitted})
+    setup, fitted, units = setups[0], priors[0], None
+    if len(setups) > 1:
+        columns = Stacked.of_responses(columns, list(call.directs))
+        require_stackable(columns, options)
+        if isinstance(fitted, Shrunken):
+            own = zip(setups, priors, strict=True)
+            units = np.array([standardise(x.areas, x.areas.sampled, p).scale for x, p in own])
+            fitted = Shrunken.joined(priors)
+        setup = stack(columns, setups, units)
+    setup.resolved.update(
+        {name: options[name] for name in ("statistic", "likelihood", "transform")},
+        formula=call.formula,
+        X=design.matrix,
+        names=design.names,
+        fill=design.filled,
+        beta_prior=fitted and prior,
+    )
+    return complete(columns, setup, call.constraints, {**options, "beta_prior": fitted})
 
 
 def _setup(
@@ -85,12 +97,6 @@ def _setup(
     resolved["zero_se"] = options["zero_se"]
     resolved["effect_scale"] = None if options["effect_scale"] is None else table.effect_scale
     return Setup(areas, parts, resolved), fitted
-
-
-def _shared(formula: str | None, design: Design, options: Options) -> dict[str, Any]:
-    words = {name: options[name] for name in ("statistic", "likelihood", "transform")}
-    words["fill"] = design.filled
-    return words | {"X": design.matrix, "names": design.names, "formula": formula}
 
 
 def complete(

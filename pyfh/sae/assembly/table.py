@@ -124,10 +124,10 @@ _ONE_MEASURE = (
 )
 
 
-def with_controlled_zeros(options: Options, columns: Columns, response: str | None) -> Options:
+def with_controlled_zeros(options: Options, columns: Columns, response: str) -> Options:
     """Take zeros as exact if the response's flag column, as from an ACS file, vouches for all."""
     given = [kind for kind in MEASURES if isinstance(options[kind], str)]
-    flag = response and match_column(columns.headers, f"{response}_flag")
+    flag = match_column(columns.headers, f"{response}_flag")
     if options["zero_se"] or not given or not flag:
         return options
     assert columns.data is not None
@@ -161,13 +161,9 @@ def standard_errors(columns: Columns, direct: Array, options: Options) -> tuple[
             )
         return np.abs(direct) * values / 100, source
     if kind == "moe":
-        if not 0.5 <= options["moe_level"] < 1:
-            raise InputError(f"moe_level must be like 0.90 or 0.95, not {options['moe_level']!r}.")
+        if not 0.5 <= (level := options["moe_level"]) < 1:
+            raise InputError(f"moe_level must be like 0.90 or 0.95, not {level!r}.")
         # The Census Bureau makes its 90% margins with the rounded 1.645.
-        z = (
-            1.645
-            if options["moe_level"] == 0.9
-            else NormalDist().inv_cdf((1 + options["moe_level"]) / 2)
-        )
+        z = 1.645 if level == 0.9 else NormalDist().inv_cdf((1 + level) / 2)
         return values / z, source
     return values, source

@@ -4,7 +4,6 @@ Where standard errors rise with their own estimates, that model trusts the low e
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from math import sqrt, tanh
 from typing import Any, NamedTuple
@@ -14,10 +13,13 @@ import numpy as np
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
 from pyfh.sae.assembly import totals
+from pyfh.sae.assembly.spec import Call, assemble
 from pyfh.sae.assembly.table import MEASURES
 from pyfh.sae.core.horseshoe import constants, outline
+from pyfh.sae.core.priors import Horseshoe
+from pyfh.sae.inputs.candidates import centred_ranks
 from pyfh.sae.inputs.columns import Columns, is_computed
-from pyfh.sae.inputs.formulas import Design, response_name, split
+from pyfh.sae.inputs.formulas import response_name, split
 from pyfh.sae.inputs.spelling import variables
 from pyfh.sae.inputs.survey import ATTRIBUTE
 from pyfh.sae.registry import Options
@@ -37,13 +39,13 @@ _MOST_DESIGN_EFFECT, _LEAST_EFFECTIVE_SIZE = 500, 0.5
 # Dropping this share of the estimates because they are zero raises the level by as much.
 _DROPPED = 0.05
 _MOST_AREAS = 5000
+# The options that span all the responses, and play no part in vetting one of them.
+_JOINT = ("error_correlation", "error_covariance", "nested_in", "tau_prior")
 
 _REMEDY = (
     "Say what is estimated: add statistic='total' (with exposure=), or statistic='proportion' or "
     "'mean' (with size=). likelihood='normal' fits the model as written."
 )
-
-Build = Callable[[Options, Design], Spec]
 
 
 class Vetted(NamedTuple):
@@ -58,10 +60,12 @@ class Vetted(NamedTuple):
     refusal: str | None = None
 
 
-def vet(build: Build, options: Options, columns: Columns, design: Design) -> Vetted:
-    known = _as_estimated(options, columns)
+def vet(call: Call) -> Vetted:
+    if len(call.directs) > 1:
+        return _vet_responses(call)
+    known = _as_estimated(call.options, call.columns)
     try:
-        vetted = _judge(build, options, design)
+        vetted = _judge(call)
     except InputError as error:
         if not known:
             raise
@@ -74,7 +78,19 @@ def vet(build: Build, options: Options, columns: Columns, design: Design) -> Vet
         "The table's standard errors are too noisy to take as known. It comes from "
         f"direct_estimates, so it was fitted with statistic={known['statistic']!r} and its sizes."
     )
-    return Vetted(written, build({**options, **known}, design), note)
+    return Vetted(written, assemble(call.given(**known)), note)
+
+
+def _vet_responses(call: Call) -> Vetted:
+    """Each is judged as if it were alone, and none is repaired."""
+    spec, refusal = assemble(call), None
+    prior = prior if isinstance(prior := spec.arguments["beta_prior"], Horseshoe) else "flat"
+    for name, alone in zip(call.directs, call.by_response(), strict=True):
+        found = vet(alone.given(**dict.fromkeys(_JOINT), beta_prior=prior))
+        if found.refusal or found.repaired:
+            advice = "Say what is estimated, with statistic=: the standard errors are noisy."
+            refusal = f"For {name}: {found.refusal or advice}"
+    return Vetted(spec, spec, refusal=refusal)
 
 
 def _as_estimated(options: Options, columns: Columns) -> dict[str, Any]:
@@ -89,8 +105,8 @@ def _as_estimated(options: Options, columns: Columns) -> dict[str, Any]:
     return noted if usable and all(options[name] is None for name in settled) else {}
 
 
-def _judge(build: Build, options: Options, design: Design) -> Vetted:
-    spec = build(options, design)
+def _judge(call: Call) -> Vetted:
+    spec, options, design = assemble(call), call.options, call.design
     given, areas = spec.arguments, spec.areas
     _require_one_scale(spec, options)
     if refusal := _errors_in_percent(spec):
@@ -114,7 +130,7 @@ def _judge(build: Build, options: Options, design: Design) -> Vetted:
         return Vetted(spec, spec, refusal=f"{fault} {_REMEDY}")
     as_total = {"statistic": "total", "exposure": given["effect_scale"], "effect_scale": None}
     ratios = replace(design, matrix=design.matrix / given["effect_scale"][:, None])
-    repaired = build({**options, **as_total}, ratios)
+    repaired = assemble(replace(call, design=ratios).given(**as_total))
     remedy = "So they were fitted as totals (statistic='total'), with effect_scale as the exposure."
     return Vetted(spec, repaired, f"{fault} {remedy}")
 
@@ -169,7 +185,7 @@ def _fault(spec: Spec) -> str | None:
     if spare < 4 or areas.link.stabilises:
         return None
     table = (np.concatenate([[areas.y, areas.se], X.T]) / areas.effect_scale).T[noisy]
-    correlation = _partial_rank_correlation(table)
+    correlation = _partial_correlation(np.column_stack([*map(centred_ranks, table.T)]))
     if not abs(correlation) > _CORRELATION:
         return None
     by_ranks = abs(correlation) > tanh(_FISHER_Z / sqrt(spare - 1))
@@ -180,7 +196,7 @@ def _fault(spec: Spec) -> str | None:
     if not (by_ranks and (harm > _PRODUCT or wild)):
         if not (harm > _LOG_PRODUCT and correlation > 0 and (table[:, 0] > 0).all()):
             return None
-        on_logs = _partial_correlation(np.log(table[:, :2]), table[:, 2:])
+        on_logs = _partial_correlation(np.column_stack([np.log(table[:, :2]), table[:, 2:]]))
         if not on_logs > max(_CLOSE, tanh(_LOG_FISHER_Z / sqrt(spare - 1))):
             return None
     moves, side = ("rise", "low") if correlation > 0 else ("fall", "high")
@@ -191,22 +207,9 @@ def _fault(spec: Spec) -> str | None:
     )
 
 
-def _partial_rank_correlation(table: Array) -> float:
-    """Of the first two columns, given the others."""
-    # Values that differ only by rounding are ties, and ties share a rank.
-    values = table.astype(np.float32).T
-    rising = np.sort(values)
-    ranks = np.transpose(
-        [
-            x.searchsorted(y) + x.searchsorted(y, "right")
-            for x, y in zip(rising, values, strict=True)
-        ]
-    )
-    return _partial_correlation(ranks[:, :2], ranks[:, 2:])
-
-
-def _partial_correlation(pair: Array, others: Array) -> float:
-    """Of two columns, given the others and a constant."""
+def _partial_correlation(table: Array) -> float:
+    """Of the first two columns, given the others and a constant."""
+    pair, others = table[:, :2], table[:, 2:]
     others = (others - others.mean(axis=0)) / (np.abs(others).max(axis=0) + 1e-300)
     pair = pair - pair.mean(axis=0)
     left = pair - others @ np.linalg.lstsq(others, pair, rcond=1e-10)[0]

@@ -179,7 +179,7 @@ def _useless(column: pd.Series) -> str | None:
     return None if as_text else "an identifier"
 
 
-def _ranks(values: Array) -> Array:
+def centred_ranks(values: Array) -> Array:
     """From the middle one. Values that differ only by rounding are ties, and ties share a rank."""
     values = values.astype(np.float32)
     rising = np.sort(values)
@@ -200,7 +200,9 @@ class _Copies:
                 forms = [both + z * se for z in (0, -1.96, 1.96, -1.645, 1.645)]
                 forms += [both * size**k for size in survey.sizes for k in (1, -1)]
                 figures += [se, se**2, 1.645 * se, 1.96 * se, se / y, 100 * se / y]
-            ranks = np.array([[_ranks(x[rows]) for x in np.nan_to_num(form)] for form in forms])
+            ranks = np.array(
+                [[centred_ranks(x[rows]) for x in np.nan_to_num(form)] for form in forms]
+            )
             self._ranked.append((rows, ranks[:, 0], np.square(ranks[:, 0] - ranks[:, 1]).sum(1)))
         self._figures = np.array(figures)
 
@@ -228,7 +230,7 @@ class _Copies:
         known = np.isfinite(values)
         for rows, ranks, shuffles in self._ranked:
             if known[rows].all():
-                own = _ranks(values[rows])
+                own = centred_ranks(values[rows])
                 gaps = np.square(ranks).sum(axis=1) + own @ own - 2 * np.abs(ranks @ own)
                 if ((gaps <= _NEARER * shuffles) & (shuffles >= _LEAST_SHUFFLE)).any():
                     return True

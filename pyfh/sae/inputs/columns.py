@@ -327,8 +327,9 @@ class Columns:
         """One amount for each group: from a mapping, from a column that repeats it, or as given."""
         if isinstance(value, NamedVector) and len(value) == 1 and groups.labels.tolist() == ["all"]:
             [value] = value.values()
-        if isinstance(value, pd.Series) and len(value) == len(self.labels) != len(groups):
-            value = self.values(value, argument)
+        if isinstance(value, pd.Series) and len(value) == len(self.labels):
+            by_cell = self.labels.nlevels > 1 and value.index.equals(self.rows)
+            value = self.values(value, argument) if by_cell or len(value) != len(groups) else value
         if isinstance(value, dict | pd.Series):
             amounts = _by_group(pd.Series(value), groups, argument)
         elif np.ndim(value) == 0 and not isinstance(value, str) and len(groups) > 1:
@@ -351,12 +352,17 @@ class Columns:
                 f"{title(value, argument)} differs from the first value in its group",
                 "It must repeat one amount for each group (by=).",
             )
-        if not np.isfinite(amounts).all():
+        absent = np.isnan(amounts)
+        if (absent := absent & ~self._may_lack(absent, groups)).any():
             raise InputError(
                 f"{title(value, argument)} gives no finite amount for "
-                f"{listing(groups.labels[~np.isfinite(amounts)])}: every group needs one."
+                f"{listing(groups.labels[absent])}: every group needs one."
             )
         return amounts
+
+    def _may_lack(self, absent: Mask, groups: Groups) -> Mask:
+        """Which of the groups whose amounts are ``absent`` can do without, and keep NaN."""
+        return np.zeros_like(absent)
 
 
 def _combined(each: list[Groups]) -> Groups:

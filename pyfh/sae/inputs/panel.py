@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyfh.errors import InputError, listing
-from pyfh.io.codes import match_codes
 from pyfh.posterior import Array
 from pyfh.sae.inputs import times
 from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask, title
@@ -93,35 +92,11 @@ class Panel(Columns):
         """The times, the responses, or both."""
         return [Groups(self.slot.codes, self.slot.labels.rename(self.labels.names[-1]))]
 
-    def totals(self, value: Any, groups: Groups, argument: str) -> Array:
-        """NaN for the groups of a slot that is given no amount at all."""
-        if isinstance(value, pd.Series) and value.index.equals(self.rows):
-            value = self.values(value, argument)
-        if isinstance(value, dict | pd.Series):
-            # On a command line, the year 2024 is text.
-            given = pd.Series(value)
-            if given.index.nlevels == groups.labels.nlevels == 1:
-                places = match_codes(given.index, groups.labels, argument)
-                given.index = pd.Index(
-                    np.where(
-                        places < 0, given.index.astype(object), groups.labels.astype(object)[places]
-                    )
-                )
-            # Checked as usual, with the groups that it leaves out filled in.
-            absent = groups.labels[~groups.labels.isin(given.index)]
-            filled = dict.fromkeys(absent, 0) | given.fillna(0).to_dict()
-            amounts = super().totals(filled, groups, argument)
-            blank = groups.labels.isin(absent) | groups.labels.isin(given.index[given.isna()])
-            repeated = np.where(blank, np.nan, amounts)[groups.codes]
-        elif np.ndim(value) == 0 and not isinstance(value, str):
-            return super().totals(value, groups, argument)
-        else:
-            repeated = self.numbers(value, argument)
+    def _may_lack(self, absent: Mask, groups: Groups) -> Mask:
+        """A slot may be given no amount at all, if another has them."""
         slots = self.groups(None, "by")
-        none = (slots.sums(~np.isnan(repeated)) == 0)[slots.codes]
-        none &= not none.all()
-        amounts = super().totals(np.where(none, 0, repeated), groups, argument)
-        return np.where(groups.sums(none) > 0, np.nan, amounts)
+        none = (slots.sums(~absent[groups.codes]) == 0)[slots.codes]
+        return (groups.sums(none) > 0) & ~absent.all()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,21 +128,8 @@ class Stacked(Panel):
             return Groups.single(len(codes))
         return Groups(codes, groups.labels.droplevel(-1)[first])
 
-    def each(self, value: Any, argument: str) -> list[Any] | None:
-        """Each response's own value, if this is a mapping by response or a list of columns."""
-        names = list(self.slot.labels)
-        if isinstance(value, dict) and set(value) & set(names):
-            if unknown := set(value) - set(names):
-                raise InputError(
-                    f"{argument} names {listing(map(repr, unknown))}, but the responses are "
-                    f"{listing(map(repr, names))}."
-                )
-            return [value.get(name) for name in names]
-        listed = isinstance(value, list | tuple) and len(value) == len(names)
-        return list(value) if listed and all(isinstance(item, str) for item in value) else None
-
     def values(self, value: Any, argument: str) -> NDArray[Any]:
-        if (each := self.each(value, argument)) is not None:
+        if (each := each_response(list(self.slot.labels), value, argument)) is not None:
             nothing = 1.0 if argument == "weights" else np.nan
             columns = [self.wide.numbers(nothing if x is None else x, argument, True) for x in each]
             return np.column_stack(columns).ravel()
@@ -178,7 +140,7 @@ class Stacked(Panel):
         return self.wide.values(value, argument).repeat(len(self.slot))
 
     def totals(self, value: Any, groups: Groups, argument: str) -> Array:
-        if (each := self.each(value, argument)) is not None:
+        if (each := each_response(list(self.slot.labels), value, argument)) is not None:
             within = self.of_rows(groups)
             amounts = [
                 np.full(len(within), np.nan) if x is None else self.wide.totals(x, within, argument)
@@ -190,6 +152,19 @@ class Stacked(Panel):
                 f"Say which response {argument} is for, as in {{{self.slot.labels[0]!r}: …}}."
             )
         return super().totals(value, groups, argument)
+
+
+def each_response(names: list[str], value: Any, argument: str) -> list[Any] | None:
+    """Each one's own value, if this is a mapping by response or a list of columns."""
+    if isinstance(value, dict) and set(value) & set(names):
+        if unknown := set(value) - set(names):
+            raise InputError(
+                f"{argument} names {listing(map(repr, unknown))}, but the responses are "
+                f"{listing(map(repr, names))}."
+            )
+        return [value.get(name) for name in names]
+    listed = isinstance(value, list | tuple) and len(value) == len(names)
+    return list(value) if listed and all(isinstance(item, str) for item in value) else None
 
 
 def read_columns(
