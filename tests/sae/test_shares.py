@@ -121,6 +121,21 @@ def test_a_finite_population_keeps_its_sample():
     np.testing.assert_allclose(unseen.sum(axis=-1).max(axis=0), data.N - data.n, atol=1e-9)
 
 
+@pytest.mark.parametrize("statistic", ["shares", "proportion"])
+def test_the_unseen_units_of_a_clustered_population_are_clustered_too(statistic):
+    """Households of five are all in one category, and each area has twelve of them."""
+    rng = np.random.default_rng(3)
+    seen, unseen = (rng.multinomial(n, [0.5, 0.2, 0.3], 200) for n in (8, 4))
+    data = pd.DataFrame(5 * seen, columns=KINDS).assign(area=range(200), n=40, N=60)
+    # What the design gives: 5 for the households, and 1 - n/N for the finite population.
+    data, count = as_shares(data, 5 / 3), 3 if statistic == "shares" else 1
+    options = {"statistic": statistic, "se": ERRORS if count > 1 else ERRORS[0], "population": "N"}
+    found = model(data, KINDS[:count], "1", **options).sample(seed=1).estimates()
+    truth = ((seen + unseen) / 12)[:, :count].ravel()
+    assert np.mean((found.ci_low - 1e-9 <= truth) & (truth <= found.ci_high + 1e-9)) > 0.93
+    assert (found.estimate - truth).std() / found.sd.mean() == pytest.approx(1, abs=0.12)
+
+
 def test_districts_have_an_effect_for_each_step():
     found = model(nested_in="district", population="N").sample(seed=1)
     assert {"tau2[unemployed]", "tau2[inactive]"} <= set(found.summary().index)

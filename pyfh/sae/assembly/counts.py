@@ -12,6 +12,10 @@ from pyfh.sae.parts.counts import Binomial, Poisson
 from pyfh.sae.parts.links import Log, Logit
 from pyfh.sae.registry import Options
 
+# A simple sample shows a design effect up to this, by chance or if its errors lack the finite
+# population correction. Its unseen units stay whole, so that an interval can end on the truth.
+_COMPLEX = 1.25
+
 
 def proportion(table: Table, options: Options) -> Setup:
     """Binomial, with the effective sizes that the standard errors imply."""
@@ -91,7 +95,10 @@ def _binomial(
     counted, left = table.exact * 1.0, None
     if size is not None and population is not None:
         counted = np.where(table.exact | (size > population * (1 - 1e-9)), 1, size / population)
-        left = population * (1 - counted)
+        # If clusters make the sampled units count for fewer, they do so for the unseen ones too.
+        noisy = table.noisy
+        design_effect = size[noisy].sum() / effective[noisy].sum() if noisy.any() else 1
+        left = population * (1 - counted) / (design_effect if design_effect > _COMPLEX else 1)
     # A zero has no standard error of its own, so it takes that of half an event.
     typical = np.clip(share, *(0.5 + np.array([[-0.5], [0.5]]) * effective / (effective + 1)))
     survey_se = np.sqrt(typical * (1 - typical) * (1 - counted) / np.maximum(effective, 1e-300))

@@ -114,7 +114,9 @@ def _add_seen(areas: Areas, theta: Array, places: list[int], rng: np.random.Gene
     for block in column_blocks(len(areas), len(theta)):
         shares = theta[block]
         if areas.units_left is not None:
-            left = np.maximum(np.round(areas.units_left[:: len(places)]), 1).astype(np.int64)
+            # A multinomial has one design effect, so it takes the largest of its categories'.
+            fewest = areas.units_left.reshape(seen.shape).min(axis=1)
+            left = np.maximum(np.round(fewest), 1).astype(np.int64)
             shares[..., places] = rng.multinomial(left, shares[..., places]) / left[:, None]
         shares *= unseen
         shares += seen

@@ -200,9 +200,7 @@ class _Copies:
                 forms = [both + z * se for z in (0, -1.96, 1.96, -1.645, 1.645)]
                 forms += [both * size**k for size in survey.sizes for k in (1, -1)]
                 figures += [se, se**2, 1.645 * se, 1.96 * se, se / y, 100 * se / y]
-            ranks = np.array(
-                [[centred_ranks(x[rows]) for x in np.nan_to_num(form)] for form in forms]
-            )
+            ranks = np.apply_along_axis(centred_ranks, -1, np.nan_to_num(forms)[..., rows])
             self._ranked.append((rows, ranks[:, 0], np.square(ranks[:, 0] - ranks[:, 1]).sum(1)))
         self._figures = np.array(figures)
 
