@@ -123,6 +123,7 @@ VALUES = {
     "AR1": "pyfh.sae.parts.series",
     "BYM2": "pyfh.sae.parts.space",
     "Constraints": "pyfh.sae.region.constraints",
+    "CorrelatedTerm": "pyfh.sae.parts.terms",
     "FormulaTerm": "pyfh.sae.parts.terms",
     "HalfCauchy": "pyfh.sae.core.priors",
     "Horseshoe": "pyfh.sae.core.priors",

@@ -58,7 +58,7 @@ def test_powers_and_factors_mean_what_they_do_in_r():
     [
         ("y ~ C(g, levels=['a','b'])", {}, "levels= lacks 'c'"),
         ("y ~ x + x^2", {}, r"I\(x\^2\)"),
-        ("y ~ x + (1 + x | g)", {}, r"\|\|"),
+        ("y ~ x + (1 + x + n | g)", {}, r"\|\|"),
         ("y ~ offset(log(n))", {}, "exposure="),
         ("y ~ d$x", {}, "by itself"),
         ("cbind(count, n) ~ x", {}, "size="),

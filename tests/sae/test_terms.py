@@ -30,6 +30,8 @@ def model(formula, data=None, **options):
         ("y ~ (1 | a:`b c`) + x - 1", "y ~ x - 1", [(("a", "b c"), None)]),
         ("y ~ x + (0 + x | a)", "y ~ x", [(("a",), "x")]),
         ("y ~ x + (x || a)", "y ~ x", [(("a",), None), (("a",), "x")]),
+        ("y ~ x + (1 + x | a)", "y ~ x", [(("a",), "x", True)]),
+        ("y ~ x + (x | a) - 1", "y ~ x + 0", [(("a",), "x", True)]),
         ("y ~ s(log(x))", "y ~ log(x)", [((), "log(x)")]),
         ("y ~ (x > 1 | a > 2)", "y ~ (x > 1 | a > 2)", []),
     ],
@@ -71,6 +73,53 @@ def test_crossed_effects_and_slopes_against_dense_quadrature():
     assert fit.draws["u[a]"].shape == (4, 4000, 6)
 
 
+def sloped(groups=12):
+    rng = np.random.default_rng(5)
+    g, x = np.arange(6 * groups) % groups, rng.normal(5, 2, 6 * groups)
+    u = rng.multivariate_normal([0, 0], [[2, 0.6], [0.6, 0.4]], groups)[g]
+    y = x + u[:, 0] + u[:, 1] * (x - 5) + rng.normal(0, 1.2, len(g))
+    return pd.DataFrame({"g": g, "x": x, "y": y, "se": 0.7})
+
+
+def test_a_correlated_intercept_and_slope_against_dense_quadrature():
+    data, prior = sloped(6), pyfh.InverseGamma(3, 2)
+    z, X = ((data.x - data.x.mean()) / data.x.std(ddof=0)).values, np.c_[np.ones(36), data.x]
+    same, y = np.equal.outer(*[data.g.values] * 2), data.y.values
+    shapes = np.array([np.eye(36), same, same * np.outer(z, z), same * np.add.outer(z, z)])
+    axes = [*[np.linspace(-2, 3, 10)] * 3, np.linspace(-0.95, 0.95, 20)]
+    *logs, rho = np.array(np.meshgrid(*axes)).reshape(4, -1)
+    delta2, a, b = np.exp(logs)
+    W = np.linalg.inv(np.tensordot(np.c_[delta2 + 0.49, a, b, rho * (a * b) ** 0.5], shapes, 1))
+    information = X.T @ W @ X
+    P = W - W @ X @ np.linalg.solve(information, X.T @ W)
+    heights = np.linalg.slogdet(W)[1] - np.linalg.slogdet(information)[1] - P @ y @ y
+    weights = special.softmax(heights / 2 - sum(3 * x + 2 * np.exp(-x) for x in logs))
+    means = y - 0.49 * (P @ y)
+    mean = weights @ means
+    sd = np.sqrt(weights @ (0.49 - 0.49**2 * np.einsum("kii->ki", P) + (means - mean) ** 2))
+
+    found = model("y ~ x + (x | g)", data, prior=prior, tau_prior=prior)
+    table = found.integrate().estimates()
+    np.testing.assert_allclose((table.estimate - mean) / sd, 0, atol=0.01)
+    np.testing.assert_allclose(table.sd, sd, rtol=0.005)
+    fit = found.sample(4000, seed=1)
+    assert_moments(fit.arrays["theta"], mean, sd)
+    slope = np.log(fit.arrays["tau2[x | g]"] * data.x.var(ddof=0))
+    drawn = np.stack([np.log(fit.arrays["tau2[g]"]), slope, fit.arrays["corr[x | g]"]], -1)
+    centre = weights @ (exact := np.c_[logs[1], logs[2], rho])
+    assert_moments(drawn, centre, (weights @ (exact - centre) ** 2) ** 0.5)
+
+
+def test_a_correlated_intercept_and_slope_against_lme4():
+    """lmer(y ~ x + (I(x - mean(x)) | g)) of lme4 1.1.31. Its residual variance is δ² + se²."""
+    found = model("y ~ x + (1 + x | g)", sloped())
+    expected = [1.011575, 0.906152, 1.099618 - 0.49, 0.996760, 0.395640, 0.915136]
+    np.testing.assert_allclose(found.eblup().summary()["mean"], expected, rtol=2e-3)
+    # ranef() of group 1.
+    effects = found.sample(seed=1).draws["u[x | g]"].mean(["chain", "draw"]).to_series()
+    assert effects[["1: intercept", "1: slope"]].tolist() == pytest.approx([-1.535, -0.949], rel=0.1)
+
+
 def test_several_columns_in_nested_in_are_levels():
     prior = pyfh.HalfCauchy(1)
     ours = model("y ~ x", nested_in=["a", "b"], tau_prior=prior).integrate().estimates()
@@ -92,7 +141,7 @@ def test_a_smooth_finds_a_curve_and_costs_little_on_a_line(bend):
 
 @allow_short_chains
 def test_terms_are_saved(tmp_path):
-    fit = model("y ~ s(x) + (1 | a/b)").sample(100, seed=1)
+    fit = model("y ~ s(x) + (1 | a/b) + (x | b)").sample(100, seed=1)
     fit.save(tmp_path / "fit.pyfh")
     back = pyfh.load(tmp_path / "fit.pyfh")
     pd.testing.assert_frame_equal(back.summary(), fit.summary())
@@ -102,7 +151,8 @@ def test_terms_are_saved(tmp_path):
 @pytest.mark.parametrize(
     ("term", "message"),
     [
-        ("(x | a)", "independent ones"),
+        ("(x + se | a)", "independent ones"),
+        ("(x | a) + (1 | a)", "repeats one"),
         ("s(x, k=4)", "one covariate"),
         ("s(b)", "four or more"),
         ("(1 | se)", "fewer than there are rows"),

@@ -33,6 +33,14 @@ def with_terms(options: Options, terms: list[Term], columns: Columns) -> Options
         return options
     from pyfh.sae.parts.terms import FormulaTerm
 
+    for term in (term for term in set(terms) if term.correlated):
+        others = {x for x in terms if x.groups == term.groups} - {term}
+        if any(x.correlated or x.covariate in (None, term.covariate) for x in others):
+            name = ":".join(term.groups)
+            raise InputError(
+                f"({term.covariate} | {name}) gives each group an intercept and a slope, and "
+                f"another term repeats one. Leave that out. A further slope is (0 + z | {name})."
+            )
     found = [FormulaTerm.read(term, columns) for term in dict.fromkeys(terms)]
     return {**options, "effects": listed_effects(options) + found}
 

@@ -193,8 +193,8 @@ def translate(side: str, is_column: Callable[[str], bool]) -> Translation:
             )
         elif text == "|" and not computing:
             raise InputError(
-                "The formula needs no (1 | area): each area has a random effect already. For "
-                "districts that hold the areas, give nested_in=."
+                "A random effect is a term by itself, in brackets, as in x + (1 | district). Each "
+                "area has one already."
             )
         if text.endswith(("(", "{")):
             calls.append(text != "(")

@@ -1,4 +1,4 @@
-"""A formula's ``(1 | g)``, ``(0 + x | g)`` and ``s(x)``: coefficients with a learned variance."""
+"""A formula's ``(1 | g)``, ``(x | g)`` and ``s(x)``: coefficients with learned variances."""
 
 from dataclasses import dataclass
 from operator import itemgetter
@@ -10,7 +10,15 @@ import pandas as pd
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.areas import Areas
-from pyfh.sae.core.field import Field, Parameter, Variance, independent
+from pyfh.sae.core.field import (
+    Correlation,
+    Field,
+    Parameter,
+    Precision,
+    Values,
+    Variance,
+    independent,
+)
 from pyfh.sae.core.part import Effect, Part, Variable
 from pyfh.sae.core.priors import VariancePrior
 from pyfh.sae.core.scaled import Scaled
@@ -45,6 +53,8 @@ class FormulaTerm:
                 )
             name = f"{term.covariate} | {name}" if name else f"s({term.covariate})"
             values = design.matrix[:, 0]
+        if term.correlated:
+            return CorrelatedTerm(":".join(term.groups), groups, None, cls(name, groups, values))
         return cls(name, groups, values)
 
     def bind(self, options: Options, columns: Columns, areas: Areas) -> Part:
@@ -59,6 +69,17 @@ class FormulaTerm:
             )
         slope = columns.numbers(1.0 if self.covariate is None else self.covariate, self.name)
         return Grouped(*prior, self, groups, slope)
+
+
+@dataclass(frozen=True, eq=False)
+class CorrelatedTerm(FormulaTerm):
+    """``(x | g)`` is the term ``(1 | g)``, with the ``slope`` that ``(0 + x | g)`` would be."""
+
+    slope: FormulaTerm
+
+    def bind(self, options: Options, columns: Columns, areas: Areas) -> Part:
+        intercept, x = super().bind(options, columns, areas), self.slope
+        return Correlated(**vars(intercept), name=x.name, x=columns.numbers(x.covariate, x.name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +123,56 @@ class Grouped(_OfTerm):
         loading, name = scaled.loading * self.slope / self._size, f"u[{self.term.name}]"
         variance = itemgetter(self._variance)
         return [independent("shared", self.groups.codes, variance, loading=loading, name=name)]
+
+
+@dataclass(frozen=True, eq=False)
+class Correlated(Grouped):
+    """Each group has an intercept and a slope on ``x``, whose correlation is uniform.
+
+    The intercepts are at the mean of x, so that the priors do not depend on where its zero is.
+    """
+
+    name: str
+    x: Array
+
+    @property
+    def keyword(self) -> str:  # type: ignore[override]
+        return f"({self.name})"
+
+    @property
+    def _names(self) -> list[str]:
+        return [self._variance, f"tau2[{self.name}]", f"corr[{self.name}]"]
+
+    def settings(self) -> dict[str, str]:
+        return {self.keyword: f"{len(self.groups):,} groups, intercepts at {self.x.mean():.6g}"}
+
+    def variables(self, scaled: Scaled) -> list[Variable]:
+        units: Any = scaled.effect_unit / np.array([1, self.x.std()])
+        labels = [f"{x}: {kind}" for kind in ("intercept", "slope") for x in self.groups.labels]
+        dimension = f"group[{self.name}]", pd.Index(labels)
+        effects = Variable(f"u[{self.name}]", units.repeat(len(self.groups)), dimension)
+        return [effects, *map(Variable, self._names, [*units**2, 1.0])]
+
+    def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
+        variances = [Variance(name, self.prior, scaled.effect_unit) for name in self._names[:2]]
+        return [*variances, Correlation(self._names[2])]
+
+    def fields(self, scaled: Scaled) -> list[Field]:
+        from scipy.sparse import eye_array, kron
+
+        count, entries = len(self.groups), [[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [1, 0]]]
+
+        def precision(values: Values) -> Precision:
+            a, b, rho = (values[name] for name in self._names)
+            determinant = a * b * (1 - rho**2)
+            inverse = [x / determinant for x in (b, a, -rho * np.sqrt(a * b))]
+            return inverse, -count * np.log(determinant)
+
+        terms = [kron(np.array(entry, float), eye_array(count), "csr") for entry in entries]
+        design = np.column_stack([self.slope, (self.x - self.x.mean()) / self.x.std()])
+        nodes = np.column_stack([self.groups.codes, count + self.groups.codes])
+        loading = scaled.loading[:, None] * design
+        return [Field("shared", nodes, terms, precision, loading, name=f"u[{self.name}]")]
 
 
 @dataclass(frozen=True, eq=False)
