@@ -17,7 +17,6 @@ from pyfh.posterior import Array
 from pyfh.sae.assembly import totals
 from pyfh.sae.assembly.effects import with_terms
 from pyfh.sae.assembly.responses import options_of_each, require_unitless
-from pyfh.sae.assembly.shares import assemble_shares
 from pyfh.sae.assembly.spec import Call, assemble
 from pyfh.sae.assembly.table import standard_errors
 from pyfh.sae.assembly.vetting import vet
@@ -34,7 +33,6 @@ from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.overlap import overlap_notes
 from pyfh.sae.inputs.panel import read_columns, rows_of
 from pyfh.sae.inputs.rows import require_areas, require_no_whole
-from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
 from pyfh.sae.inputs.terms import without_terms
 from pyfh.sae.region.constraints import Constraints, listed
@@ -280,12 +278,10 @@ class FayHerriot(Model):
         model._build(Call(formula, columns, directs, design, constraints, options))
         return model
 
-    @classmethod
-    def _of_sheet(cls, formula: str, sheet: Sheet, **options: Any) -> "FayHerriot":
-        return cls(formula, sheet.frame, **options)
-
     def _build(self, call: Call) -> None:
         if call.options["statistic"] == "shares":
+            from pyfh.sae.assembly.shares import assemble_shares
+
             self.written = self.spec = assemble_shares(call)
             return
         self.written, self.spec, self._repaired, self._refusal = vet(call)

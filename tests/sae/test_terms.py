@@ -117,7 +117,9 @@ def test_a_correlated_intercept_and_slope_against_lme4():
     np.testing.assert_allclose(found.eblup().summary()["mean"], expected, rtol=2e-3)
     # ranef() of group 1.
     effects = found.sample(seed=1).draws["u[x | g]"].mean(["chain", "draw"]).to_series()
-    assert effects[["1: intercept", "1: slope"]].tolist() == pytest.approx([-1.535, -0.949], rel=0.1)
+    assert effects[["1: intercept", "1: slope"]].tolist() == pytest.approx(
+        [-1.535, -0.949], rel=0.1
+    )
 
 
 def test_several_columns_in_nested_in_are_levels():

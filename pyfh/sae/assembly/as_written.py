@@ -8,7 +8,6 @@ from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.assembly import smoothing
 from pyfh.sae.assembly.table import Setup, Table
-from pyfh.sae.core.link import Link
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.parts import links
@@ -18,9 +17,15 @@ from pyfh.sae.registry import Options
 def normal(table: Table, options: Options) -> Setup:
     columns, direct, noisy = table.columns, table.direct, table.noisy
     link = links.named(options["transform"])
-    _refuse_undefined(options, link)
     if not link.stabilises:
         table.require_standard_errors()
+    elif options["df"] is not None or options["smooth"] is not None:
+        raise InputError(
+            f"transform={link.name!r} takes its variances from size=, so there is nothing for "
+            "df= or smooth= to act on. Leave them out, or use transform='logit'."
+        )
+    elif options["size"] is None:
+        raise InputError(f"transform={link.name!r} needs size=, the effective sample sizes.")
     y = link.forward(direct)
     columns.refuse(
         table.sampled & ~np.isfinite(y),
@@ -33,7 +38,6 @@ def normal(table: Table, options: Options) -> Setup:
 
     smooth = _smoothing_design(columns, options["smooth"], noisy)
     if isinstance(smooth, str):
-        assert noisy_size is not None
         se[noisy] = np.sqrt(smoothing.pooled(se[noisy] ** 2, noisy_size))
     elif smooth is not None:
         se[noisy] = np.sqrt(smoothing.regressed(se[noisy] ** 2, noisy_size, smooth[noisy]))
@@ -58,23 +62,6 @@ def normal(table: Table, options: Options) -> Setup:
         # The sizes only stand in for the survey's own standard errors.
         survey_se = np.where(table.se > 0, table.se, survey_se)
     return Setup(table.areas(y, se, link, survey_se), (), {"smooth": smooth, "size": size})
-
-
-def _refuse_undefined(options: Options, link: Link) -> None:
-    if link.stabilises:
-        if options["df"] is not None or options["smooth"] is not None:
-            raise InputError(
-                f"transform={link.name!r} takes its variances from size=, so there is nothing "
-                "for df= or smooth= to act on. Leave them out, or use transform='logit'."
-            )
-        if options["size"] is None:
-            raise InputError(f"transform={link.name!r} needs size=, the effective sample sizes.")
-    if (
-        isinstance(options["smooth"], str)
-        and options["smooth"] == "pooled"
-        and options["size"] is None
-    ):
-        raise InputError("smooth='pooled' needs size=, the sample sizes.")
 
 
 def _smoothing_design(columns: Columns, smooth: Any, needed: Mask) -> str | Array | None:

@@ -20,17 +20,10 @@ _COMPLEX = 1.25
 def proportion(table: Table, options: Options) -> Setup:
     """Binomial, with the effective sizes that the standard errors imply."""
     share, (size, population) = _shares(table), table.sizes(options)
-    variance, informed = share * (1 - share), table.noisy & (table.se > 0)
-    informed &= variance > 0
+    variance = share * (1 - share)
+    informed = table.noisy & (table.se > 0) & (variance > 0)
     if size is None:
-        if population is not None or table.source is None:
-            raise InputError("statistic='proportion' needs size= here: each area's sample size.")
-        table.columns.refuse(
-            table.noisy & ~informed,
-            "The standard error does not tell the sample size",
-            "Give size=, each area's sample size.",
-        )
-        effective = np.divide(variance, table.se**2, out=np.zeros(len(share)), where=informed)
+        effective = implied_size(table, variance, table.se**2, options)
     elif informed.any():
         # Each area's design effect has about as many degrees of freedom as it has rare outcomes.
         df = np.where(informed, size * variance, 0)
@@ -40,6 +33,21 @@ def proportion(table: Table, options: Options) -> Setup:
     else:
         effective = size
     return _binomial(table, share, effective, size, population)
+
+
+def implied_size(table: Table, spread: Array, variance: Array, options: Options) -> Array:
+    """The simple random sample that has this ``variance``, if one unit's is ``spread``."""
+    if options["population"] is not None or table.source is None:
+        raise InputError(
+            f"statistic={options['statistic']!r} needs size= here: each area's sample size."
+        )
+    informed = table.noisy & (spread > 0) & (variance > 0)
+    table.columns.refuse(
+        table.noisy & ~informed,
+        "The standard error does not tell the sample size",
+        "Give size=, each area's sample size.",
+    )
+    return np.divide(spread, variance, out=np.zeros(len(spread)), where=informed)
 
 
 def binomial(table: Table, options: Options) -> Setup:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
-from pyfh.sae.assembly.counts import proportion
+from pyfh.sae.assembly.counts import implied_size, proportion
 from pyfh.sae.assembly.moderation import sampled_share
 from pyfh.sae.assembly.responses import options_of_each, stack
 from pyfh.sae.assembly.spec import Call
@@ -49,10 +49,9 @@ def assemble_shares(call: Call) -> Shares:
     level = Design(np.ones((len(sampled), 1)), ["Intercept"])
     whole = replace(tables[0], design=level, sampled=sampled, exact=exact)
     size, population = whole.sizes(options)
-    if size is None and (population is not None or tables[0].source is None):
-        raise InputError("statistic='shares' needs size= here: each area's sample size.")
     share = np.where(sampled, direct, 0)
-    trials = _implied_size(whole, share, se) if size is None else size
+    spread, variance = (np.sort(x, axis=0).sum(axis=0) for x in (share * (1 - share), se**2))
+    trials = implied_size(whole, spread, variance, options) if size is None else size
     trials = np.where(exact, np.maximum(trials, max(trials.max(), 1)), trials)
 
     pooled = (share * trials).sum(axis=1)
@@ -131,18 +130,6 @@ def _shares(columns: Columns, given: Array, sampled: Mask, options: Options) -> 
                 "counts must add up to size=, and take no standard errors.",
             )
     return given / np.where(np.abs(sums - 1) < 1e-12, 1, np.where(sums > 0, sums, np.nan)), sampled
-
-
-def _implied_size(table: Table, share: Array, se: Array) -> Array:
-    """The simple random sample whose variances would have the same sum as these."""
-    spread, variance = (np.sort(x, axis=0).sum(axis=0) for x in (share * (1 - share), se**2))
-    informed = table.noisy & (spread > 0) & (variance > 0)
-    table.columns.refuse(
-        table.noisy & ~informed,
-        "The standard errors do not tell the sample size",
-        "Give size=, each area's sample size.",
-    )
-    return np.divide(spread, variance, out=np.zeros(len(spread)), where=informed)
 
 
 def _step(call: Call) -> Spec:

@@ -6,8 +6,10 @@ from pyfh.errors import InputError
 from pyfh.posterior import Array
 
 
-def pooled(variance: Array, size: Array) -> Array:
+def pooled(variance: Array, size: Array | None) -> Array:
     """s²/nᵢ, with s² = Σnᵢ²sᵢ²/Σ(nᵢ-1) over the areas that have a variance and nᵢ > 1."""
+    if size is None:
+        raise InputError("smooth='pooled' needs size=, the sample sizes.")
     known = ~np.isnan(variance) & (size > 1)
     total = np.sum(size[known] ** 2 * variance[known])
     if not total > 0:

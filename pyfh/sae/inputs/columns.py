@@ -62,6 +62,13 @@ def title(value: object, argument: str) -> str:
     return f"Column {value!r}" if isinstance(value, str) else argument
 
 
+def cell_name(label: object) -> str:
+    """An area, with any time and response in brackets."""
+    if not isinstance(label, tuple):
+        return str(label)
+    return f"{label[0]} ({', '.join(map(str, label[1:]))})"
+
+
 def _name_of(value: object) -> Any:
     return value if isinstance(value, str) else getattr(value, "name", None)
 
@@ -163,12 +170,12 @@ class Columns:
 
     def name(self, position: int) -> str:
         """One area, for a message."""
-        return f"{self.noun} {self.labels[position]}"
+        return f"{self.noun} {cell_name(self.labels[position])}"
 
     def named(self, where: Mask | Codes) -> str:
         """The areas picked out by ``where``, for a message."""
         labels = self.labels[where]
-        return f"{self.noun}{'s' * (len(labels) > 1)} {listing(labels)}"
+        return f"{self.noun}{'s' * (len(labels) > 1)} {listing(map(cell_name, labels))}"
 
     def refuse(self, where: Mask, problem: str, remedy: str) -> None:
         """Raise "<problem> for <areas>. <remedy>" if any area is picked out."""
@@ -272,12 +279,9 @@ class Columns:
         if not infinite:
             self.refuse(np.isinf(numbers), f"{name} is infinite", "Correct the value.")
         if isinstance(value, str | pd.Series):
-            # Any negative error is refused, with the advice to blank its estimate too.
-            checked = numbers.clip(0) if argument in ("se", "moe") else numbers
-            if argument == "size" and np.count_nonzero(numbers >= 97) == 1:
-                # One large area's sample often stands apart, at a size that is also a code.
-                checked = np.where(np.isin(numbers, (97, 98, 99)), 0, numbers)
-            refuse_codes(value if isinstance(value, str) else argument, checked, self.named)
+            refuse_codes(
+                value if isinstance(value, str) else argument, numbers, self.named, argument
+            )
         return numbers
 
     def positive(self, value: Any, argument: str, needed: Mask | bool = True) -> Array:

@@ -17,8 +17,16 @@ _CODE = re.compile(r"-[789]|-([5-9])\1+(\.9+)?|-1111+|-?9+[78]|99+(\.9+)?|888+|7
 _MANY = 30
 
 
-def refuse_codes(name: object, values: Array, named: Callable[[NDArray[np.bool_]], str]) -> None:
+def refuse_codes(
+    name: object, values: Array, named: Callable[[NDArray[np.bool_]], str], argument: str = ""
+) -> None:
     """``named`` says, for a message, which rows a mask picks out."""
+    if argument in ("se", "moe"):
+        # Any negative error is refused later, with the advice to blank its estimate too.
+        values = values.clip(0)
+    if argument == "size" and np.count_nonzero(values >= 97) == 1:
+        # One large area's sample often stands apart, at a size that is also a code.
+        values = np.where(np.isin(values, (97, 98, 99)), 0, values)
     for extreme in (float(np.fmin.reduce(values)), float(np.fmax.reduce(values))):
         if extreme in _ALWAYS or (_reads_as_code(extreme) and _stands_apart(extreme, values)):
             raise InputError(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyfh.errors import InputError, listing
 from pyfh.posterior import Array
 from pyfh.sae.inputs import times
-from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask, title
+from pyfh.sae.inputs.columns import Codes, Column, Columns, Groups, Mask, cell_name, title
 
 RESPONSE = "response"
 
@@ -54,13 +54,6 @@ class Panel(Columns):
         # A saved fit has an Index, and must always open.
         steps = times.steps(slots.labels, title(time, "time"), not isinstance(time, pd.Index))
         return cls(labels, data.rows, data.data, data.read, area=areas, slot=slots, steps=steps)
-
-    def name(self, position: int) -> str:
-        return f"area {cell_name(self.labels[position])}"
-
-    def named(self, where: Mask | Codes) -> str:
-        labels = self.labels[where]
-        return f"area{'s' * (len(labels) > 1)} {listing(map(cell_name, labels))}"
 
     def values(self, value: Any, argument: str) -> NDArray[Any]:
         """A mapping or a Series by area gives all of an area's cells its value."""
@@ -198,12 +191,6 @@ def areas_of(columns: Columns) -> Groups:
     if isinstance(columns, Panel):
         return columns.area
     return Groups(np.arange(len(columns.labels)), columns.labels)
-
-
-def cell_name(label: object) -> str:
-    if not isinstance(label, tuple):
-        return str(label)
-    return f"{label[0]} ({', '.join(map(str, label[1:]))})"
 
 
 def _named(groups: Groups, name: str) -> Groups:
