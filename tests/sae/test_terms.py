@@ -1,5 +1,7 @@
 """Random effects and smooths in a formula."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,6 +122,25 @@ def test_a_correlated_intercept_and_slope_against_lme4():
     assert effects[["1: intercept", "1: slope"]].tolist() == pytest.approx(
         [-1.535, -0.949], rel=0.1
     )
+
+
+def test_each_response_has_its_own_correlated_pair():
+    data, rng = sloped(), np.random.default_rng(1)
+    a, b = rng.normal(0, 10, (2, 12))[:, data.g]
+    data["w"] = rng.normal(a + b * (data.x - 5), 12)
+    both = pyfh.FayHerriot("y + w ~ x + (x | g)", data.assign(w_se=7), se=["se", "w_se"])
+    found = both.eblup().summary()["mean"]
+    alone = model("y ~ x + (x | g)", data).eblup().summary()["mean"]
+    for name in ("tau2[g]", "tau2[x | g]", "corr[x | g]"):
+        assert found[f"{name}[y]"] == pytest.approx(alone[name], rel=0.1)
+    assert found["tau2[g][w]"] > 20 * found["tau2[g][y]"]
+
+
+def test_a_stored_fit_with_a_correlated_pair_opens():
+    stored = pyfh.load(Path(__file__).parent / "stored" / "correlated-6.pyfh")
+    assert stored.draws["u[x | g]"].shape == (2, 20, 12)
+    again = model("y ~ x + (x | g)", sloped(6)).integrate().summary()
+    pd.testing.assert_frame_equal(stored.model.integrate().summary(), again)
 
 
 def test_several_columns_in_nested_in_are_levels():

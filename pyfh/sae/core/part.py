@@ -25,7 +25,7 @@ class Variable(NamedTuple):
 
     name: str
     # What turns the standardised value into the user's units.
-    unit: float = 1.0
+    unit: Array | float = 1.0
     # The name of its dimension, and a label for each entry.
     labels: tuple[str, pd.Index] | None = None
 

@@ -15,7 +15,7 @@ from pyfh.errors import InputError
 from pyfh.io.writing import PathLike, atomic_write
 from pyfh.sae.registry import VALUES, value_class
 
-FORMAT, VERSION = "pyfh fit", 5
+FORMAT, VERSION = "pyfh fit", 6
 _DOCUMENT = "fit.json"
 
 

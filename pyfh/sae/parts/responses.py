@@ -203,17 +203,15 @@ class OfResponse(Effect):
         return [x._replace(name=self._named(x.name)) for x in found]
 
     def parameters(self, scaled: Scaled, prior: VariancePrior) -> list[Parameter]:
-        (variance,) = replace(self.shared, prior=self.prior).parameters(scaled, prior)
-        return [replace(variance, name=self._named(variance.name))]
+        found = replace(self.shared, prior=self.prior).parameters(scaled, prior)
+        return [replace(x, name=self._named(x.name)) for x in found]
 
     def fields(self, scaled: Scaled) -> list[Field]:
-        (one,), (variance,) = (
-            self.shared.fields(self._own(scaled)),
-            self.shared.parameters(scaled, self.prior),
-        )
+        (one,) = self.shared.fields(self._own(scaled))
+        names = [x.name for x in self.shared.parameters(scaled, self.prior)]
 
         def precision(values: Values) -> Precision:
-            return one.precision({variance.name: values[self._named(variance.name)]})
+            return one.precision({name: values[self._named(name)] for name in names})
 
         name = one.name and self._named(one.name)
         return [replace(one, precision=precision, variance=None, name=name)]

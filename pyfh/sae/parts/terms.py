@@ -147,7 +147,7 @@ class Correlated(Grouped):
         return {self.keyword: f"{len(self.groups):,} groups, intercepts at {self.x.mean():.6g}"}
 
     def variables(self, scaled: Scaled) -> list[Variable]:
-        units: Any = scaled.effect_unit / np.array([1, self.x.std()])
+        units = scaled.effect_unit / np.array([1, self.x.std()])
         labels = [f"{x}: {kind}" for kind in ("intercept", "slope") for x in self.groups.labels]
         dimension = f"group[{self.name}]", pd.Index(labels)
         effects = Variable(f"u[{self.name}]", units.repeat(len(self.groups)), dimension)
