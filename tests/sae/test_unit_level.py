@@ -202,6 +202,23 @@ def test_the_whole_is_near_the_surveys_regression_estimate(response):
     assert abs(np.mean(gaps)) < 0.025
 
 
+def test_a_proportion_is_right_where_the_covariate_hardly_varies():
+    """A third of the areas are bare, and the units of the others differ widely."""
+    bare, covered = [], []
+    for seed in range(6):
+        rng, area = np.random.default_rng(seed), np.repeat(np.arange(45), 200)
+        x = rng.uniform(0, 8, len(area)) * (area >= 15)
+        y = rng.random(len(x)) < expit(x - 3.5 + 0.5 * rng.standard_normal(45)[area])
+        units = pd.DataFrame({"area": area, "x": x, "y": 1.0 * y})
+        frame = units.groupby("area", as_index=False).mean().assign(N=200)
+        given = pyfh.UnitLevel("y ~ x", units[::20], area="area", areas=frame, population="N")
+        table = given.sample(seed=1).estimates()
+        bare.append((table.estimate - frame.y)[:15].mean())
+        covered.append(frame.y.between(table.ci_low, table.ci_high).mean())
+    assert abs(np.mean(bare)) < 0.012
+    assert np.mean(covered) > 0.92
+
+
 def test_a_response_of_0_or_1_is_a_proportion():
     units, frame, drawn = population(1)
     given = pyfh.UnitLevel("proportion ~ x", units[drawn], area="area", areas=frame, population="N")

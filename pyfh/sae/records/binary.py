@@ -1,5 +1,7 @@
 """Proportions from records: a logistic regression, with an effect for each area."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit, logit
 
@@ -11,6 +13,14 @@ from pyfh.sae.records import clusters
 from pyfh.sae.records.reduced import Reduced, area_prior
 from pyfh.sae.records.sample import Sample
 from pyfh.sae.records.shrinking import handed_over, sites_for
+
+# The curve of an area's logit on its mean prediction is smooth, and is worked out at so many areas.
+_KNOTS = 21
+# A fitted curve is surest where most records are. Each logit by which an area lies from the usual
+# one adds an error of this many δ, which at the usual δ is a quarter of that distance.
+_FAR_OUT = 0.5
+# No chance is taken to be nearer to 0 or 1 than 2e-9.
+_MOST_LOGIT = 20
 
 
 def _logistic(sample: Sample, weight: Array, sites: Sites | None) -> tuple[Array, ...]:
@@ -43,6 +53,26 @@ def _logistic(sample: Sample, weight: Array, sites: Sites | None) -> tuple[Array
     return beta, covariance.diagonal(), effects, precision - centres.T / own @ centres
 
 
+def _curve(sample: Sample, linear: Array, centres: Array) -> Array:
+    """Rows of the logit of each area's mean chance, and its slope on an effect of all the units.
+
+    The units are taken to scatter about their area's mean prediction as the records do in areas
+    with nearly that mean: where a covariate has a bound, they hardly scatter near it. The kernel is
+    Epanechnikov's, over the nearest n^(4/5) records.
+    """
+    own, found = centres[sample.area], []
+    knots = np.unique(np.quantile(centres, np.linspace(0, 1, _KNOTS)))
+    for knot in knots:
+        distances = np.abs(own - knot)
+        reach = 1.001 * np.quantile(distances, len(own) ** -0.2) + 1e-9
+        weight = sample.weight * np.maximum(1 - (distances / reach) ** 2, 0)
+        logits = knot + linear - own - np.average(linear - own, weights=weight)
+        chance = expit(logits.clip(-_MOST_LOGIT, _MOST_LOGIT))
+        mean, variance = np.average([chance, chance * (1 - chance)], 1, weight)
+        found.append([logit(mean), variance / (mean * (1 - mean))])
+    return np.array([np.interp(centres, knots, x) for x in np.transpose(found)])
+
+
 def require_binary(y: Array) -> None:
     if not np.isin(y, (0, 1)).all():
         raise InputError(
@@ -52,38 +82,31 @@ def require_binary(y: Array) -> None:
 
 
 def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
-    y, n, area = sample.y, sample.size, sample.area
-    require_binary(y)
+    y, n = sample.y, sample.size
     weight = sample.effective_weight
     sites = sites_for(sample, None, means)
     beta, variances, effects, within = _logistic(sample, weight, sites)
     linear, centres = sample.X @ beta, means @ beta
-    chance = expit(linear)
+    chance = expit(linear.clip(-_MOST_LOGIT, _MOST_LOGIT))
     rho = clusters.correlation(sample, y - chance)
     damping = clusters.design_effects(sample, rho)
-    weight, sampled = weight / damping, n > 0
+    damped = replace(sample, weight=weight / damping)
+    weight, sampled = damped.weight, n > 0
 
-    # An area's units are taken to scatter about its means as the records do about theirs.
-    scatter = np.quantile(
-        linear - centres[area],
-        np.linspace(0.005, 0.995, 100),
-        weights=sample.weight,
-        method="inverted_cdf",
-    )
-    expected = logit(expit(centres[:, None] + scatter - scatter.mean()).mean(axis=1))
-    total = np.where(sampled, sample.sums(weight), 1)
-    effective = (
-        sampled * total**2 / np.maximum(clusters.variance_of_sums(sample, weight, rho), 1e-300)
-    )
-    share = sample.sums(weight * y) / total
-    shift = np.where(
-        sampled, logit(np.clip(sample.sums(weight * chance) / total, 1e-9, 1 - 1e-9)) - expected, 0
-    )
+    expected, slopes = _curve(sample, linear, centres)
+    scale = slopes / np.average(slopes, weights=n * expit(expected) * expit(-expected))
+    scale *= np.hypot(1, _FAR_OUT * (expected - np.average(expected, weights=n)))
+    share, predicted = damped.means(y), damped.means(chance)
+    shift = np.nan_to_num(logit(predicted) - expected)
+    kish = damped.sums(weight) ** 2 / (clusters.variance_of_sums(sample, weight, rho) + 1e-300)
+    # Records whose chances are known to differ vary less, in sum, than a binomial count does.
+    effective = kish * predicted * (1 - predicted) / damped.means(chance * (1 - chance))
+    events, effective = np.nan_to_num([effective * share, effective])
 
     level = np.average(y, weights=weight)
-    noise = 1 / (np.maximum(effective, 1e-9) * level * (1 - level))
+    noise = 1 / (np.maximum(kish, 1e-9) * level * (1 - level))
     weights, usual = sampled / (noise + _DELTA**2), float(np.median(noise[sampled]))
-    ones, left = np.ones(len(n)), population - n
+    left = population - n
     # If the design favours events, the units that it left behind have as many fewer.
     excess = np.sum(y - chance) - len(y) * np.average(y - chance, weights=weight)
     behind = np.clip(excess / max(left.sum() * level * (1 - level), 1), -1, 1)
@@ -92,20 +115,20 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
         direct_se=np.where(
             sampled, level * (1 - level) * np.sqrt(noise * left / population), np.nan
         ),
-        y=ones * np.nan,
-        se=ones * np.nan,
+        y=n * np.nan,
+        se=n * np.nan,
         X=means,
         names=sample.names,
         offset=expected - centres - behind,
-        effect_scale=ones,
+        effect_scale=scale,
         seen=sample.sums(y) / population,
         unseen=left / population,
         beta=beta,
         covariance=area_prior(
-            within / damping.mean(), means, ones, weights, _DELTA**2, _DELTA**2 + usual
+            within / damping.mean(), means, scale, weights, _DELTA**2, _DELTA**2 + usual
         ),
         scale=_DELTA,
-        counts=np.array([effective * share, effective, shift + behind]),
+        counts=np.array([events, effective, shift + behind]),
         units_left=left,
         size=n,
         own_se=clusters.own_errors(sample, y) * np.sqrt(left / population),
