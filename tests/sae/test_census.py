@@ -543,6 +543,20 @@ def test_a_region_has_an_effect_unasked(given):
     assert "groups by region were given effects" in repr(fit)
 
 
+@pytest.mark.parametrize("given", [{"indicator": "mean"}, {}])
+def test_many_covariates_leave_the_level_of_an_unsampled_region_alone(given):
+    census, rng = households(towns=400, each=40), np.random.default_rng(2)
+    names = [f"z{k}" for k in range(6)]
+    census[names] = rng.normal(size=(len(census), 6))
+    census["region"] = census.town // 50
+    chance = np.where(census.income > census.income.median(), 0.3, 0.06) * (census.region > 0)
+    records = census[rng.random(len(census)) < chance].assign(w=lambda d: 1 / chance[d.index])
+    fit = fitted(census, f"income ~ x + {' + '.join(names)}", records=records, weight="w", **given)
+    found, truth = fit.by("region").estimates(), census.groupby("region").income.mean()
+    assert found.estimate[0] == pytest.approx(truth[0], rel=0.15)
+    assert found.sd[0] < 0.2 * truth[0]
+
+
 def test_the_check_names_a_region_that_the_survey_contradicts():
     fit = fitted(households(), "ill ~ x", 1800)
     assert fit.check().table.ok["Larger levels"]

@@ -135,4 +135,4 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
     )
     if sites is None:
         return reduced
-    return handed_over(reduced, sample, means, effects / damping.mean(), _DELTA**2, variances)
+    return handed_over(reduced, sample, effects / damping.mean() / _DELTA**2, _DELTA**2, variances)

@@ -176,8 +176,8 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
     )
 
     if sites is not None:
-        shrunk = np.where(sampled, delta2 * effects / (se2 / loading**2 + delta2), 0)
-        reduced = handed_over(reduced, sample, rest, shrunk, delta2, scale2 * covariance.diagonal())
+        pull = loading * effects / (se2 + loading**2 * delta2)
+        reduced = handed_over(reduced, sample, pull, delta2, scale2 * covariance.diagonal())
 
     # The unsampled units have their outliers in full.
     errors = errors + excess

@@ -7,7 +7,7 @@ import numpy as np
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.assembly import extrapolation, shrinkage
-from pyfh.sae.core.horseshoe import FEW, Sites, constants, spreads
+from pyfh.sae.core.horseshoe import FEW, Sites, apart_from, constants, spreads
 from pyfh.sae.core.priors import USUAL_LOG_SD, Horseshoe, Normal
 from pyfh.sae.inputs.columns import Codes, Mask
 from pyfh.sae.records import mixed
@@ -73,21 +73,28 @@ def _fit_in_groups(
 
 
 def handed_over(
-    r: Reduced, sample: Sample, means: Array, effects: Array, delta2: float, variances: Array
+    r: Reduced, sample: Sample, pull: Array, delta2: float, variances: Array
 ) -> Reduced:
     """With the prior mean from which the areas' data lead to the shrunken β, and no further.
 
-    The areas have these fitted ``effects``, and the coefficients these posterior ``variances``.
+    In the fit that gave β these posterior ``variances``, ``pull`` is the gradient of each area's
+    log likelihood in its prediction.
     """
-    p, X = len(sample.names), sample.X[:, : len(sample.names)]
-    far = extrapolation.beyond(means[:, :p], X.min(axis=0), X.max(axis=0))
+    p, sampled = len(sample.names), sample.size > 0
+    X, means = sample.X[:, :p], r.X[:, :p]
+    far = extrapolation.beyond(means, X.min(axis=0), X.max(axis=0))
     filled = sample.filled
     if filled is not None:
         filled = np.pad(filled, ((0, 0), (0, p - filled.shape[1])))
-    doubts = extrapolation.doubts(far, filled, means[:, :p].std(axis=0))
+    doubts = extrapolation.doubts(far, filled, means.std(axis=0))
     scale = extrapolation.widened(r.effect_scale, doubts, (r.beta**2)[:p] + variances[:p], delta2)
+    # The level's prior is so weak that any pull on it would put its mean far away. Areas that
+    # share effects say too little of the level to bring it back.
+    rows, pull = (r.X / scale[:, None])[sampled], (pull * r.effect_scale**2 / scale)[sampled]
+    level = np.ones((len(rows), 1)) if not (free := constants(r.X)).any() else rows[:, free]
+    pull = apart_from(level, pull[:, None])[:, 0]
     # A few slopes are hardly shrunk, and are better left free to differ between the areas.
-    score = (effects / delta2 * r.effect_scale / scale**2) @ r.X * (p > FEW + 1)
+    score = pull @ rows * (p > FEW + 1)
     kept = np.pad(far, ((0, 0), (0, len(r.names) - p))) if far.any() else None
     return r._replace(prior_mean=r.beta - r.covariance @ score, effect_scale=scale, far=kept)
 

@@ -151,6 +151,7 @@ class Layer:
         levels, p = self._levels(sample), len(frame.sds) + self.basis.context.shape[1]
         fitted = mixed.fit(self._family, design, levels, sample.y, weight)
         self.beta = fitted.solution.beta
+        self._pull = fitted.solution.effects[-1][0] / fitted.solution.sweeps[-1].sd ** 2
         self.root = mixed.covariance_root(fitted.solution.information)
         # The splines have no mean of their own, so an area's is taken as zero.
         self.means = frame.means
@@ -217,9 +218,9 @@ class Layer:
         )
         if not self._shrunk:
             return reduced
-        effects, variances = own.coefficients[:, -1] / self.scales, np.square(self.root).sum(axis=1)
+        variances = np.square(self.root).sum(axis=1)
         shrunk = handed_over(
-            reduced._replace(beta=self.beta[:p]), self.sample, X, effects, delta2, variances
+            reduced._replace(beta=self.beta[:p]), self.sample, self._pull, delta2, variances
         )
         # The areas can tell a few slopes of their own, which the engine must be free to learn.
         few = len(self.sample.names) <= FEW + 1
