@@ -38,8 +38,8 @@ from pyfh.sae.records.sample import (
     area_means,
     has,
     locate,
+    read_rows,
     require_plausible,
-    rows_of,
     with_other_areas,
 )
 from pyfh.sae.records.spec import assemble, assemble_responses
@@ -142,8 +142,8 @@ class UnitLevel(Model):
         if unknown := sorted(set(options) - set(FOR_RECORDS)):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
         _check_request(given)
-        self.given, rows = given, rows_of(records, "records", "record")
-        counted = None if census is None else rows_of(census, "census", "census row")
+        self.given, rows = given, read_rows(records, "records", "record")
+        counted = None if census is None else read_rows(census, "census", "census row")
         named = [area, weight, strata, cluster, replicates, count, line, persons, *options.values()]
         tables, fill = Tables(formula, rows, counted, areas), options.pop("fill", None)
         named += [population] * isinstance(population, str)
@@ -195,7 +195,7 @@ class UnitLevel(Model):
             absent = sizes == 0
             means[absent] = np.column_stack([sample.means(x) for x in sample.X.T])[absent]
             sizes[absent] = sample.size[absent]
-        everywhere = replace(columns, labels=labels, rows=None, sheet=None)
+        everywhere = replace(columns, labels=labels, rows=None, data=None)
         require_plausible(sample, everywhere, means, sizes, census=counted is not None)
 
         stored: dict[str, Any] = {"formula": formula, "statistic": statistic}
@@ -325,7 +325,7 @@ class UnitLevel(Model):
             mean: dict[str, Any] = {"indicator": "mean", "line": None, "quantile": None}
             return UnitLevel(**given | mean).held_out()
         records, wide = (
-            rows_of(given["records"], "records", "record"),
+            read_rows(given["records"], "records", "record"),
             panel.rows_of(self.spec.columns),
         )
         place, each = locate(records, given["area"], wide.labels), len(areas) // len(wide.labels)
@@ -377,7 +377,7 @@ class UnitLevel(Model):
 
 class _OfMeans(Fit):
     def by(self, by: Any = None, weights: Any = None, *, average: bool | None = None) -> Any:
-        census = rows_of(self.model.given["census"], "census", "census row")
+        census = read_rows(self.model.given["census"], "census", "census row")
         for name in by if isinstance(by, list | tuple) else [by]:
             if isinstance(name, str) and has(census, name) and not has(self.spec.columns, name):
                 raise InputError(

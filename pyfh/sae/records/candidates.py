@@ -12,10 +12,9 @@ from pyfh.io.columns import match_column, plain
 from pyfh.posterior import Array
 from pyfh.sae.inputs import candidates, filling, formulas
 from pyfh.sae.inputs.columns import Columns, Mask
-from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
 from pyfh.sae.inputs.terms import without_terms
-from pyfh.sae.records.sample import MOST_MISSED, locate, rows_of
+from pyfh.sae.records.sample import MOST_MISSED, locate, read_rows
 
 
 class Tables(NamedTuple):
@@ -60,7 +59,7 @@ def prepared(
     """``named`` are the arguments, whose columns are no covariates."""
     formula, rows, census, areas = given
     rows = _Records(**vars(rows), census=census.data if census else None)
-    frame = census or rows_of(areas, "areas", "area")
+    frame = census or read_rows(areas, "areas", "area")
     frame = replace(frame, notes=rows.notes)
     if dotted := candidates.has_dot(formula):
         responses = [_numbers(one, rows) for one in formulas.by_response(formula).values()]
@@ -138,4 +137,4 @@ def _without_unseen_categories(rows: Columns, census: Columns, names: list[str])
         if (rare := [x for x in few if plain(x) not in seen]) and theirs.isin([usual]).any():
             data[theirs.name] = theirs.mask(theirs.isin(rare), usual)
             rows.note(f"No record has the {name} {listing(rare)}, which was taken as {usual}.")
-    return replace(census, sheet=Sheet(data))
+    return replace(census, data=data)

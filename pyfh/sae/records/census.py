@@ -13,7 +13,6 @@ from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
-from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.records.sample import Sample, has, locate
 
 _PIECE = 250_000
@@ -109,8 +108,8 @@ class Census:
         assert rows.data is not None
         for start in range(0, len(rows.labels), _PIECE):
             span = slice(start, start + _PIECE)
-            sheet = Sheet(rows.data.iloc[span])
-            piece = replace(rows, labels=rows.labels[span], rows=None, sheet=sheet)
+            data = rows.data.iloc[span]
+            piece = replace(rows, labels=rows.labels[span], rows=None, data=data)
             counts = np.ones(len(piece.labels))
             if self._count is not None:
                 counts = piece.numbers(self._count, "count")
@@ -123,14 +122,14 @@ class Census:
         """That of these rows."""
         assert self.rows.data is not None
         names = [self.rows.find(name).name for name in self._names]
-        sheet = Sheet(self.rows.data[names].iloc[positions])
-        piece = replace(self.rows, labels=self.rows.labels[positions], rows=None, sheet=sheet)
+        data = self.rows.data[names].iloc[positions]
+        piece = replace(self.rows, labels=self.rows.labels[positions], rows=None, data=data)
         return self._evaluated(piece, 0)
 
     def _evaluated(self, piece: Columns, start: int) -> Array:
         both, known = {name: self._joined(name, piece) for name in self._names}, len(self._examples)
         numbers = pd.RangeIndex(start + 1 - known, start + 1 + len(piece.labels))
-        table = replace(piece, labels=numbers, sheet=Sheet(pd.DataFrame(both, range(len(numbers)))))
+        table = replace(piece, labels=numbers, data=pd.DataFrame(both, range(len(numbers))))
         design = formulas.covariates(self._side, table, like=self._design).matrix
         if design[:known].shape != self._expected.shape or not np.allclose(
             design[:known], self._expected

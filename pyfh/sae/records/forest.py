@@ -16,7 +16,6 @@ from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
-from pyfh.sae.inputs.sheet import Sheet
 
 NAME = "forest_prediction"
 # Areas are dealt into folds, and each fold has trees that are grown on all the others.
@@ -53,11 +52,11 @@ def with_forest(
         assert table.data is not None
         for start in range(0, len(fold), _PIECE):
             span = slice(start, start + _PIECE)
-            piece = replace(table, labels=table.labels[span], sheet=Sheet(table.data.iloc[span]))
+            piece = replace(table, labels=table.labels[span], data=table.data.iloc[span])
             X = _features(piece, rows, names)
             for k in np.unique(fold[span]):
                 found[span][fold[span] == k] = forests[k].predict(X[fold[span] == k])
-        tables.append(replace(table, sheet=Sheet(table.data.assign(**{NAME: found}))))
+        tables.append(replace(table, data=table.data.assign(**{NAME: found})))
     return f"{formula} + {NAME}", tables[0], tables[1]
 
 

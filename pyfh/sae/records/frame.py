@@ -14,7 +14,7 @@ from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
 from pyfh.sae.inputs.panel import areas_of, read_columns
 from pyfh.sae.parts.terms import FormulaTerm
-from pyfh.sae.records.sample import has, locate, rows_of
+from pyfh.sae.records.sample import has, locate, read_rows
 from pyfh.sae.region.constraints import listed
 
 # Most columns of units are seen to vary within this many rows, which spares reading them all.
@@ -57,7 +57,7 @@ def _with_census_columns(areas: Columns, implied: pd.DataFrame, area: str) -> pd
     new = [name for name in implied if not has(areas, str(name))]
     if not new or implied.empty:
         return areas.data
-    places = locate(rows_of(implied, "census", "census row"), area, areas.labels)
+    places = locate(read_rows(implied, "census", "census row"), area, areas.labels)
     rows = np.full(len(areas.labels) + 1, -1)
     rows[places] = np.arange(len(places))
     return pd.concat(
@@ -95,7 +95,7 @@ def read_areas(areas: Any, census: Columns | None, area: str, time: str | None) 
     """Their own table, with any columns of the census that have one value in each area."""
 
     def read(table: pd.DataFrame) -> Columns:
-        rows = rows_of(table, "areas", "area")
+        rows = read_rows(table, "areas", "area")
         assert rows.data is not None
         return read_columns(len(rows.labels), rows.rows, rows.data.copy(), area, time)
 

@@ -14,17 +14,16 @@ from pyfh.posterior import Array
 from pyfh.sae.core.priors import Horseshoe
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns, Mask
-from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.records.replicates import Replication
 
 #: A sample misses a category in which it expects this many records once in ten million times.
 MOST_MISSED = 16
 
 
-def rows_of(table: object, name: str, noun: str) -> Columns:
+def read_rows(table: object, name: str, noun: str) -> Columns:
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError(f"{name} must be a pandas DataFrame with rows. For a file use read_table.")
-    return Columns(pd.RangeIndex(1, len(table) + 1), table.index, Sheet(table), noun=noun)
+    return Columns(pd.RangeIndex(1, len(table) + 1), table.index, table, noun=noun)
 
 
 def has(table: Columns, name: str) -> bool:

@@ -18,7 +18,6 @@ from pyfh.sae.fit.sampled import Fit
 from pyfh.sae.fit.wholes import completed, unit_sums
 from pyfh.sae.inputs.columns import Codes, Columns, Groups
 from pyfh.sae.inputs.panel import Panel, Stacked, naming, read_columns, rows_of
-from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.records.prediction.conditioning import conditioned
 from pyfh.sae.records.prediction.simulation import Prediction
 from pyfh.sae.records.sample import has
@@ -346,8 +345,8 @@ class CensusFit(Fit):
 
         keys = {name: values(name, census.rows, area[inside], inside) for name in names}
         numbers = census.rows.labels[inside]
-        sheet = Sheet(pd.DataFrame(keys, range(len(numbers))))
-        rows = Columns(numbers, sheet=sheet, noun=census.rows.noun)
+        data = pd.DataFrame(keys, range(len(numbers)))
+        rows = Columns(numbers, data=data, noun=census.rows.noun)
         time = _time(areas)
         columns, member = _grouped(rows, names, None if time is None else time[area[inside]])
         group, records = np.zeros(len(area), np.intp), np.full(len(listed), -1)
