@@ -1,7 +1,6 @@
 """Whether the constraints contradict the model, judged by the posterior without them."""
 
 from dataclasses import replace
-from operator import getitem
 from statistics import NormalDist
 from typing import Any
 
@@ -127,7 +126,7 @@ class Conflicts:
             z = (sign * (bound - mean))[where] / sd[where]
             found = z > -NormalDist().inv_cdf(FALSE_ALARMS / 2 / len(z))
             estimate = areas.to_user(mean[where], where)
-            self._add(kind, areas.labels, given[where], estimate, z, found, picked=where)
+            self._add(kind, areas.labels[where], given[where], estimate, z, found)
 
             # Many bounds may each be a little too tight. True bounds overshoot the estimates by
             # no more than the true values do, for which the draws stand.
@@ -148,11 +147,10 @@ class Conflicts:
 
     def _add(
         self, kind: str, labels: object, value: object, estimate: object, z: Array, found: object,
-        sides: int = 1, picked: object = slice(None),
+        sides: int = 1,
     ) -> None:  # fmt: skip
-        """The rows are for ``labels[picked]``, which are slow to pick and seldom wanted."""
         self._parts.append(
-            {"constraint": kind, "where": (labels, picked), "value": value, "estimate": estimate}
+            {"constraint": kind, "where": labels, "value": value, "estimate": estimate}
             | {"z": z, "sides": sides, "conflict": found}
         )
 
@@ -162,8 +160,7 @@ class Conflicts:
         if not self._parts:
             names = ["constraint", "where", "value", "estimate", "z", "p", "conflict"]
             return pd.DataFrame(columns=names).astype({"conflict": bool})
-        parts = (part | {"where": getitem(*part["where"])} for part in self._parts)
-        table = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+        table = pd.concat(map(pd.DataFrame, self._parts), ignore_index=True)
         table.insert(5, "p", table.pop("sides") * ndtr(-table["z"]))
         return table
 
