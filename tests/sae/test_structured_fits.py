@@ -218,6 +218,18 @@ def test_morans_test_keeps_its_level():
     assert stats.kstest(p, "uniform").pvalue > 0.01
 
 
+@allow_variance_at_an_end
+def test_morans_test_keeps_its_level_with_districts():
+    rng, p, (row, column) = np.random.default_rng(0), [], np.divmod(np.arange(144), 12)
+    graph = 1.0 * (abs(row - row[:, None]) + abs(column - column[:, None]) == 1)
+    data = pd.DataFrame({"se": 1.0, "district": row // 3 * 4 + column // 3})
+    for _ in range(30):
+        data["y"] = rng.normal(0, 1.5, 16)[data["district"]] + rng.normal(0, 1.4, 144)
+        model = pyfh.FayHerriot("y ~ 1", data, se="se", nested_in="district", likelihood="normal")
+        p.append(model.eblup().check(graph).table.p["Moran's I"])
+    assert stats.kstest(p, "uniform").pvalue > 0.01
+
+
 def test_leaving_an_area_out_is_as_fitting_without_it():
     scores = leave_one_out(spatial(likelihood="normal"))
     for k in (0, 12):

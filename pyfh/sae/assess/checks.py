@@ -304,17 +304,9 @@ def _spatial(fit: Evidence, z: Array, neighbours: Any) -> Finding:
     from pyfh.sae.inputs.neighbours import adjacency
 
     spec = fit.spec
-
-    def less_regression(vectors: Array) -> Array:
-        root = np.isfinite(z) / np.sqrt(1 + spec.scaled.variance)
-        basis = np.linalg.qr(spec.scaled.X * root[:, None])[0]
-        return vectors - basis @ (basis.T @ vectors)
-
     name, labels = "Moran's I", areas_of(spec.columns).labels
     graph = spec.neighbours if neighbours is None else adjacency(neighbours, labels)
-    correlation = (
-        residuals(spec, fit.fitted).correlation_times if spec.structures else less_regression
-    )
+    correlation = residuals(spec, fit.fitted).correlation_times
     if (found := moran(z, graph, spec.columns, correlation)) is None:
         return _not_made(name, "Too few neighbours both have a residual.")
     p = NormalDist().cdf((found.expected - found.statistic) / found.sd)
