@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NoReturn
@@ -18,7 +18,6 @@ from pyfh.io.numbers import truths
 from pyfh.posterior import Array
 from pyfh.sae.inputs.arithmetic import compute
 from pyfh.sae.inputs.missing import refuse_codes
-from pyfh.sae.inputs.sheet import Sheet
 from pyfh.sae.inputs.spelling import variables
 
 Column = str | float | ArrayLike
@@ -117,14 +116,11 @@ class Columns:
     noun: str = "area"
     # How the inputs were read, where there was a choice: sentences for the printed fit.
     notes: list[str] = field(default_factory=list)
-    sheet: InitVar[Any] = False
-
-    def __post_init__(self, sheet: Any) -> None:
-        data = self.data if sheet is False else sheet
-        object.__setattr__(self, "data", data.frame if isinstance(data, Sheet) else data)
 
     @classmethod
-    def of(cls, count: int, rows: pd.Index | None, data: Any, area: Column | None) -> "Columns":
+    def of(
+        cls, count: int, rows: pd.Index | None, data: pd.DataFrame | None, area: Column | None
+    ) -> "Columns":
         """Name the areas by ``area``, or else by the rows' index or position."""
         if count == 0:
             raise InputError("The table has no rows.")
