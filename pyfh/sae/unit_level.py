@@ -13,6 +13,7 @@ from pyfh.errors import ConflictWarning, InputError, collected_warnings, listing
 from pyfh.io.frames import takes_tables
 from pyfh.posterior import Array
 from pyfh.sae.assembly.effects import with_terms
+from pyfh.sae.assembly.responses import require_stackable, require_unitless
 from pyfh.sae.assembly.shrinkage import sharing
 from pyfh.sae.assess.conflict import Conflicts
 from pyfh.sae.engines.draws import Draws
@@ -23,17 +24,17 @@ from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.terms import Term, without_terms
 from pyfh.sae.models import Model
 from pyfh.sae.records import binary, shrinking
-from pyfh.sae.records.building import latent_specs, summed_spec
 from pyfh.sae.records.candidates import Tables, filled_shares, prepared
 from pyfh.sae.records.census import Census
-from pyfh.sae.records.frame import read_areas, unmodelled_levels
+from pyfh.sae.records.frame import read_areas, with_levels
 from pyfh.sae.records.indicators import Indicator, Kind, read_indicators
 from pyfh.sae.records.prediction.result import Censuses, CensusFit, Shown, shown_spec
-from pyfh.sae.records.prediction.simulation import MANY, Prediction, Request, has_many_zeros
+from pyfh.sae.records.prediction.simulation import Prediction, Request
 from pyfh.sae.records.reduced import Reduced
 from pyfh.sae.records.replicates import Replication
 from pyfh.sae.records.responses import read_responses
 from pyfh.sae.records.sample import (
+    MANY,
     Sample,
     area_means,
     has,
@@ -42,7 +43,7 @@ from pyfh.sae.records.sample import (
     require_plausible,
     with_other_areas,
 )
-from pyfh.sae.records.spec import assemble, assemble_responses
+from pyfh.sae.records.spec import assemble, latent_specs, summed_spec
 from pyfh.sae.region.constraints import Constraints, listed
 from pyfh.sae.registry import FOR_RECORDS
 from pyfh.sae.spec import Spec
@@ -178,6 +179,9 @@ class UnitLevel(Model):
         samples, several = [sample.with_response(*x) for x in ys.items()], [*ys] * (len(ys) > 1)
         if several and indicator is not None:
             raise InputError("An indicator is of one income: give one response.")
+        if several and statistic != "shares":
+            require_stackable(Stacked.of_responses(columns, several), options)
+            require_unitless(options.get("prior"))
         if statistic is None and indicator is None:
             statistic = "proportion" if np.isin([x.y for x in samples], (0, 1)).all() else "mean"
         for one in samples if statistic == "proportion" else ():
@@ -203,20 +207,22 @@ class UnitLevel(Model):
         stored["beta_prior"] = horseshoe if sample.X.std(axis=0).any() else None
         # These two reproduce published models, to which nothing is added.
         two_stage = any(x.restrict == "prior" for x in listed(constraints))
-        levels = []
+        asked = options
         if counted is not None and shift is None and not two_stage:
-            levels = unmodelled_levels(columns, len(labels), fixed, given, options)
+            options = with_levels(options, columns, len(labels), fixed, given)
         curved = statistic == "shares" or any(map(_is_curved, samples))
         simulated = indicator is not None or groups or (curved and counted and not two_stage)
-        summed = partial(summed_spec, columns, samples, several, means, sizes, stored)
+        summed = partial(summed_spec, columns, samples, several, means, sizes, stored, constraints)
+        # Levels that nobody asked for must not cost the areas their heavy tails.
+        tails = not asked["effects"] and asked.get("time") is None
         if not simulated:
-            self.spec = summed(constraints, options, levels)
+            self.spec = summed(options, tails)
             return
         if two_stage:
             raise InputError("restrict='prior' is for the model of means. Leave restrict= out.")
         if indicator is None:
             shares = statistic == "shares"
-            self._summed = None if groups or shares else partial(summed, constraints, options, [])
+            self._summed = None if groups or shares else partial(summed, asked, tails)
             request = Request([Indicator("mean")], groups=groups, responses=several, shares=shares)
         else:
             if not sample.size[:wanted].any():
@@ -227,7 +233,7 @@ class UnitLevel(Model):
         self.frame = columns
         self._prediction = prediction = Prediction(samples, frame, columns, means, request)
         modelled = columns if len(labels) == wanted else everywhere
-        self.latent = latent_specs(prediction, modelled, options, levels, stored)
+        self.latent = latent_specs(prediction, modelled, options, stored)
         shown = Shown.of(
             prediction, prediction.population.area, sample.area, statistic == "total", True
         )
@@ -248,12 +254,11 @@ class UnitLevel(Model):
             own = arguments["latent"]
             modelled = read_columns(len(own["area"]), None, None, own["area"], own["time"])
             options |= {name: own[name] for name in ("time", "nested_in")}
-        rest = None if simulated else constraints, options, stored
-        if all(isinstance(value, dict) for value in reduced.values()):
-            cells = Stacked.of_responses(modelled, list(reduced))
-            model.spec = assemble_responses(cells, [Reduced(**r) for r in reduced.values()], *rest)
-        else:
-            model.spec = assemble(modelled, Reduced(**reduced), *rest)
+        names = [name for name, value in reduced.items() if isinstance(value, dict)]
+        each = [Reduced(**reduced[name]) for name in names] or [Reduced(**reduced)]
+        model.spec = assemble(
+            modelled, each, names, None if simulated else constraints, options, stored
+        )
         if simulated:
             model.latent = [model.spec]
             model.spec = shown_spec(model.spec, columns, Shown(**arguments["shown"]), constraints)
@@ -369,9 +374,8 @@ class UnitLevel(Model):
         refused = [n for n in ("constraints", "nested_in", "indicator") if given.get(n) is not None]
         if refused := refused + [part.keyword for part in self.spec.structures]:
             raise InputError(f"eblup() is not defined with {listing(refused)}. Use sample().")
-        shrinking.require_determined(given["plain"]["sums"])
         eblup = NestedEblup(given["plain"], Reduced(**given["reduced"]), method or "reml")
-        spec = assemble(self.spec.columns, eblup.reduced, None, {}, {})
+        spec = assemble(self.spec.columns, [eblup.reduced], [], None, {}, {})
         return EblupFit(replace(spec, arguments=given), self, eblup)
 
 
@@ -397,7 +401,7 @@ def _is_curved(sample: Sample) -> bool:
     y = sample.y
     at_an_end = max(np.average(y == end, weights=sample.weight) for end in (y.min(), y.max()))
     piled = at_an_end >= MANY and np.count_nonzero((y == y.min()) | (y == y.max())) > _FEW_TIES
-    return bool(piled or 0 <= y.min() < y.max() <= 1 or has_many_zeros(sample))
+    return bool(piled or 0 <= y.min() < y.max() <= 1 or sample.many_zeros)
 
 
 def _by_level(

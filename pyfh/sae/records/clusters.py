@@ -8,11 +8,9 @@ from pyfh.sae.records.sample import Sample
 
 def correlation(sample: Sample, residuals: Array) -> float:
     """Of two units in one cluster, given their area, by the analysis of variance."""
-    if sample.cluster is None:
-        return 0.0
-    counts = np.bincount(sample.cluster)
-    own = counts[sample.cluster]
-    in_cluster = residuals - np.bincount(sample.cluster, residuals)[sample.cluster] / own
+    counts = np.bincount(sample.psu)
+    own = counts[sample.psu]
+    in_cluster = residuals - np.bincount(sample.psu, residuals)[sample.psu] / own
     in_area = residuals - sample.sums(residuals)[sample.area] / sample.size[sample.area]
     spare, between = len(own) - (counts > 0).sum(), np.sum(1 - own / sample.size[sample.area])
     if not spare:
@@ -27,31 +25,20 @@ def correlation(sample: Sample, residuals: Array) -> float:
 
 def design_effects(sample: Sample, rho: float) -> Array:
     """1 + ρ(b - 1) for each record, with b records in its cluster."""
-    if sample.cluster is None:
-        return np.ones(len(sample.y))
-    return 1 + rho * (np.bincount(sample.cluster)[sample.cluster] - 1)
+    return 1 + rho * (np.bincount(sample.psu)[sample.psu] - 1)
 
 
 def variance_of_sums(sample: Sample, terms: Array, rho: float) -> Array:
     """By area, the variance of Σ terms·e for errors e of variance 1."""
     alone = sample.sums(terms * terms)
-    if sample.cluster is None:
-        return alone
-    together = sample.sums(terms * np.bincount(sample.cluster, terms)[sample.cluster])
+    together = sample.sums(terms * np.bincount(sample.psu, terms)[sample.psu])
     return (1 - rho) * alone + rho * together
 
 
 def usual_size(sample: Sample) -> float:
     """A cluster's size is its weight over the least weight: that of a cluster taken whole."""
-    if sample.cluster is None:
-        return 1.0
-    sizes = np.bincount(sample.cluster, sample.weight)[sample.cluster] / sample.weight.min()
+    sizes = np.bincount(sample.psu, sample.weight)[sample.psu] / sample.weight.min()
     return float(np.average(sizes, weights=sample.weight))
-
-
-def population_effects(sample: Sample, rho: float, left: Array) -> Array:
-    """The same design effect for a sum over each area's ``left`` units, in whole clusters."""
-    return 1 + rho * np.maximum(np.minimum(usual_size(sample), left) - 1, 0)
 
 
 def direct_errors(sample: Sample, y: Array, rho: float) -> Array:
@@ -70,8 +57,7 @@ def own_errors(sample: Sample, y: Array) -> Array:
 
     With replicate weights they are the replicates'.
     """
-    cluster = np.arange(len(y)) if sample.cluster is None else sample.cluster
-    keys, cluster = np.unique(cluster * sample.areas + sample.area, return_inverse=True)
+    keys, cluster = np.unique(sample.psu * sample.areas + sample.area, return_inverse=True)
     sums = np.bincount(cluster, sample.weight * (y - sample.means(y)[sample.area]))
     count, squares = (np.bincount(keys % sample.areas, x, sample.areas) for x in (None, sums**2))
     spare = np.where(count > 1, count - 1, np.nan)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyfh.posterior import Array
-from pyfh.sae.core.horseshoe import outline
+from pyfh.sae.core.horseshoe import Regression, outline
 from pyfh.sae.records import clusters
-from pyfh.sae.records.nested import Fitted, Nested
+from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.reduced import Reduced, area_prior
 from pyfh.sae.records.sample import Sample
 from pyfh.sae.records.shrinking import handed_over, sites_for
@@ -63,9 +63,18 @@ def _strongest(X: Array, columns: Array, beta: Array) -> Array:
     return X @ vectors[:, values > 1e-13]
 
 
-def _errors(nested: Nested, fit: Fitted, sample: Sample, y: Array, z: Array) -> Array:
-    """What is left of each record once its area's shrunken effect is taken out."""
-    return y - sample.X @ fit.beta - z * (fit.trust * nested.effects(fit.beta))[sample.area]
+def _power(sample: Sample, size: Array, total: bool) -> float:
+    """The posterior mean of the power of their ``size`` that the units' sd follows."""
+    if not np.ptp(size):
+        return 0.0
+    evidence = -_POWERS * np.log(size).sum()
+    for k, power in enumerate(_POWERS):
+        precisions = sample.effective_weight / size ** (2 * power)
+        z = size ** (1 if total else min(power, 1))
+        evidence[k] += Nested.of(sample, sample.y, precisions, z).posterior()[0]
+    # Heavy tails make the normal likelihood far too sure of itself.
+    evidence = (evidence - evidence.max()) * min(1, 200 / len(size))
+    return float(np.average(_POWERS, weights=np.exp(evidence)))
 
 
 def _excess(errors: Array, weight: Array, records: Array) -> Array:
@@ -78,8 +87,8 @@ def _excess(errors: Array, weight: Array, records: Array) -> Array:
     return excess - np.average(excess, weights=weight)
 
 
-def reduce(sample: Sample, y: Array, means: Array, population: Array, total: bool) -> Reduced:
-    X, n, area = sample.X, sample.size, sample.area
+def reduce(sample: Sample, means: Array, population: Array, total: bool) -> Reduced:
+    X, y, n, area = sample.X, sample.y, sample.size, sample.area
     weight, sizes = sample.effective_weight, _exposure(sample) if total else None
     if sizes is None:
         sites, size = sites_for(sample, y, means), np.ones(len(y))
@@ -94,51 +103,35 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
         brief = replace(sample, X=_strongest(X / size[:, None], columns, rough) * size[:, None])
     sizes = sizes or _fitted_mean(sample, columns)
     size = sizes.of(X)
+    power = _power(brief, size, total)
+    sd_shape, z = size**power, size ** (1 if total else min(power, 1))
 
-    def model(
-        power: float, damping: Array | float = 1.0, sample: Sample = sample
-    ) -> tuple[Nested, Array, Array]:
-        precisions = weight / damping / size ** (2 * power)
-        z = size ** (1 if total else min(power, 1))
-        return Nested.of(sample, y, precisions, z), precisions, z
-
-    power = 0.0
-    if np.ptp(size) > 0:
-        logs = np.sum(np.log(size))
-        evidence = np.array([model(k, 1, brief)[0].posterior()[0] - k * logs for k in _POWERS])
-        # Heavy tails make the normal likelihood far too sure of itself.
-        evidence = (evidence - evidence.max()) * min(1, 200 / len(y))
-        power = float(np.average(_POWERS, weights=np.exp(evidence)))
-    sd_shape, rho = size**power, 0.0
-    nested, precisions, z = model(power)
-    fit, observed = nested.fitted(sites), y
-    excess = _excess(_errors(nested, fit, sample, y, z) / sd_shape, weight, n[area])
-    if excess.any():
-        y = y - excess * sd_shape
-        nested, precisions, z = model(power)
+    def fitted(y: Array, precisions: Array) -> tuple[Nested, Regression, Array]:
+        """With each record's scaled error, once its area's shrunken effect is taken out."""
+        nested = Nested.of(sample, y, precisions, z)
         fit = nested.fitted(sites)
+        effects = nested.trust(fit.ratio) * nested.effects(fit.beta)
+        return nested, fit, (y - X @ fit.beta - z * effects[area]) / sd_shape
+
+    precisions, rho = weight / sd_shape**2, 0.0
+    nested, fit, errors = fitted(y, precisions)
+    if (excess := _excess(errors, weight, n[area])).any():
+        y = y - excess * sd_shape
+        nested, fit, errors = fitted(y, precisions)
     if sample.cluster is not None:
         rho = clusters.correlation(sample, (y - X @ fit.beta) / sd_shape)
-        nested, precisions, z = model(power, clusters.design_effects(sample, rho))
-        fit = nested.fitted(sites)
-    ratio, beta, covariance, squares, trust, _ = fit
+        precisions /= clusters.design_effects(sample, rho)
+        nested, fit, errors = fitted(y, precisions)
 
-    mass, sampled = np.where(n > 0, nested.mass, 1), n > 0
-    errors = _errors(nested, fit, sample, y, z) / sd_shape
-    spent = fit.spent + np.sum(
-        trust * clusters.variance_of_sums(sample, np.ones(len(y)), rho) / np.maximum(n, 1)
-    )
-    mean_square = np.average(errors**2, weights=weight)
-    variance = mean_square * len(y) / max(len(y) - spent - 2, 1)
-    scale2 = squares / (len(y) - fit.spent)
-    noise = variance * clusters.variance_of_sums(sample, precisions * z * sd_shape, rho) / mass**2
+    mass, sampled, trust = np.where(n > 0, nested.mass, 1), n > 0, nested.trust(fit.ratio)
+    spent = trust @ (clusters.variance_of_sums(sample, np.ones(len(y)), rho) / np.maximum(n, 1))
+    inflation = len(y) / max(len(y) - fit.spent - spent - 2, 1)
+    noise = inflation * np.average(errors**2, weights=weight)
+    noise *= clusters.variance_of_sums(sample, precisions * z * sd_shape, rho) / mass**2
     # A weighted mean of few records keeps part of the bias of an unweighted one.
-    plain = precisions / weight * z
-    bias = (
-        plain @ (errors * sd_shape) / (plain @ z)
-        - (precisions * z) @ (errors * sd_shape) / nested.mass.sum()
-    )
-    effects = nested.effects(beta) - bias / np.maximum(n, 1)
+    plain, weighted = precisions / weight * z, precisions * z
+    bias = (plain / (plain @ z) - weighted / (weighted @ z)) @ (errors * sd_shape)
+    effects = nested.effects(fit.beta) - bias / np.maximum(n, 1)
 
     left = population - n
     rest = (population[:, None] * means - sample.sums(X)) / np.maximum(left, 1e-300)[:, None]
@@ -147,66 +140,51 @@ def reduce(sample: Sample, y: Array, means: Array, population: Array, total: boo
     loading = typical ** (1 if total else min(power, 1))
     lever = rest - loading[:, None] * nested.centres[:, :-1]
     # β's error counts against an area's own estimate, whose records may be unusual ones.
-    from_beta = scale2 * np.sum(lever @ covariance * lever, axis=1)
+    from_beta = np.sum(lever @ fit.covariance * lever, axis=1)
     se2 = loading**2 * noise + from_beta
-    delta2, usual = ratio * scale2, float(np.median(noise[sampled]))
-    weights = sampled / (noise + delta2)
-    within = nested.within[:-1, :-1] / scale2 + (0 if sites is None else np.diag(sites.precision))
-    prior = area_prior(within, rest, loading, weights, delta2, delta2 + usual)
+    delta2, usual = fit.ratio * fit.variance, float(np.median(noise[sampled]))
+    within = nested.within[:-1, :-1] / fit.variance + (np.diag(sites.precision) if sites else 0)
+    prior = area_prior(within, rest, loading, sampled / (noise + delta2), delta2, delta2 + usual)
+    # If the design favours high values, the units that it left behind are low by as much in sum.
+    offset = -loading * bias * z.sum() / max(left @ loading, z.mean())
+
+    # The unsampled units have their outliers in full.
+    mean_square, third, fourth = (np.average((errors + excess) ** k, 0, weight) for k in (2, 3, 4))
+    # Unequal units vary more, in sum, than as many of the average size. So do whole clusters.
+    unequal = np.average((size / sizes.of(means)[area]) ** (2 * power), weights=weight)
+    effect = 1 + rho * np.maximum(np.minimum(clusters.usual_size(sample), left) - 1, 0)
+    variance = inflation * mean_square * left * effect * typical ** (2 * power)
+    variance *= 1 + (unequal - 1) * (1 - 1 / np.maximum(left, 1))
+    # β's error is no part of the residuals' scatter, so the areas' model would take it from δ.
+    sd = np.sqrt(variance + (left * trust) ** 2 * from_beta)
+    skewness = np.clip(third / mean_square**1.5 * np.sqrt(effect / np.maximum(left, 1)), -2, 2)
 
     unit = np.ones(len(n)) if total else 1 / population
-    direct = sample.means(observed) * (population if total else 1)
-    direct_se = clusters.direct_errors(sample, observed, rho)
+    finite = np.sqrt(left * population) * unit
+    relative = (sizes.of(means) / np.average(size, weights=weight)) ** power
     reduced = Reduced(
-        direct=direct,
-        direct_se=direct_se,
-        y=np.where(sampled, rest @ beta + loading * effects, np.nan),
+        direct=sample.means(sample.y) * population * unit,
+        direct_se=clusters.direct_errors(sample, sample.y, rho) * finite * relative,
+        own_se=clusters.own_errors(sample, sample.y) * finite,
+        y=np.where(sampled, offset + rest @ fit.beta + loading * effects, np.nan),
         se=np.where(sampled, np.sqrt(se2), np.nan),
         X=rest,
         names=sample.names,
-        offset=np.zeros(len(n)),
+        offset=offset,
         effect_scale=loading,
-        seen=np.zeros(len(n)),
-        unseen=np.ones(len(n)),
-        beta=beta,
+        seen=unit * sample.sums(sample.y),
+        unseen=unit * left,
+        beta=fit.beta,
         covariance=prior,
         scale=float(np.sqrt(3 * delta2 + usual)),
         size=n,
-        noise=np.array([np.full(len(n), np.sqrt(variance)), np.zeros(len(n))]),
+        noise=np.array([unit * sd, skewness]),
+        outliers_show=bool(fourth / mean_square**2 < 6),
     )
-
     if sites is not None:
         pull = loading * effects / (se2 + loading**2 * delta2)
-        reduced = handed_over(reduced, sample, pull, delta2, scale2 * covariance.diagonal())
-
-    # The unsampled units have their outliers in full.
-    errors = errors + excess
-    whole = np.average(errors**2, weights=weight)
-    variance, mean_square = variance * whole / mean_square, whole
-    # Unequal units vary more, in sum, than as many of the average size.
-    unequal = np.average((size / sizes.of(means)[area]) ** (2 * power), weights=weight)
-    effect = clusters.population_effects(sample, rho, left)
-    sd = (
-        np.sqrt(variance * left * effect * (1 + (unequal - 1) * (1 - 1 / np.maximum(left, 1))))
-        * typical**power
-    )
-    # That error is no part of the residuals' scatter, so the areas' model would take it from δ.
-    sd = np.sqrt(sd**2 + (left * trust) ** 2 * from_beta)
-    third = np.average(errors**3, weights=weight) / mean_square**1.5
-    skewness = np.clip(third * np.sqrt(effect / np.maximum(left, 1)), -2, 2)
-    finite = np.sqrt(left / population) * (population if total else 1)
-    # If the design favours high values, the units that it left behind are low by as much in sum.
-    offset = -loading * bias * z.sum() / max(left @ loading, z.mean())
-    return reduced._replace(
-        y=reduced.y + offset,
-        offset=offset,
-        direct_se=direct_se
-        * finite
-        * (sizes.of(means) / np.average(size, weights=weight)) ** power,
-        own_se=clusters.own_errors(sample, observed) * finite,
-        seen=unit * sample.sums(observed),
-        unseen=unit * left,
-        outliers_show=bool(np.average(errors**4, weights=weight) / mean_square**2 < 6),
-        least=0.0 if total and observed.min() >= 0 else -np.inf,
-        noise=np.array([unit * sd, skewness]),
-    )
+        reduced = handed_over(reduced, sample, pull, delta2, fit.covariance.diagonal())
+    # The floor slows the fit of a mean, so it is left out where no interval comes near it.
+    near = (rest @ fit.beta < reduced.scale * reduced.effect_scale + 2 * unit * sd).any()
+    floored = sample.y.min() >= 0 and (total or near or sample.many_zeros)
+    return reduced._replace(least=0.0) if floored else reduced

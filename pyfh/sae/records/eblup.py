@@ -8,9 +8,20 @@ from scipy.optimize import minimize_scalar
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array
 from pyfh.sae.engines.eblup import Predictor, normal_table
-from pyfh.sae.engines.grid import cover
 from pyfh.sae.records.nested import Nested
 from pyfh.sae.records.reduced import Reduced
+from pyfh.sae.records.sample import collinear
+
+
+def _ratio(nested: Nested, restricted: bool) -> float:
+    """The likelihood's highest peak, which may be at zero."""
+
+    def deviance(log_ratio: float) -> float:
+        return -nested.log_likelihood(np.exp(log_ratio), restricted)
+
+    best = min(np.arange(-22, 14.1, 0.5), key=deviance)
+    found = minimize_scalar(deviance, bounds=(best - 0.5, best + 0.5), options={"xatol": 1e-10})
+    return float(np.exp(found.x)) if found.fun < deviance(-np.inf) - 1e-9 else 0.0
 
 
 class NestedEblup(Predictor):
@@ -24,9 +35,15 @@ class NestedEblup(Predictor):
         n, restricted = nested.mass, self.method == "reml"
         if n.max() < 2:
             raise InputError("An EBLUP needs an area with two or more records. Use sample().")
-        ratio, beta, covariance, squares, trust, _ = nested.at(self._ratio(nested, restricted))
-        units = squares / (nested.records - restricted * nested.p)
-        delta2, covariance = ratio * units, covariance * units
+        if nested.records < nested.p + 5 or collinear(nested.products(0)[:-1, :-1]).any():
+            raise InputError(
+                "The covariates are collinear in the records, or too many for them, and eblup() "
+                "does not shrink. Leave some out, or use integrate()."
+            )
+        beta, covariance, ratio, variance, p = nested.at(_ratio(nested, restricted))
+        units = variance * (1 if restricted else 1 - p / nested.records)
+        delta2, trust = ratio * units, nested.trust(ratio)
+        covariance = covariance * units / variance
         self.notes = []
         if ratio == 0:
             self.notes.append(
@@ -53,7 +70,7 @@ class NestedEblup(Predictor):
         unit = population if plain["total"] else np.ones(len(n))
         self.theta = unit * np.where(share < 1, mean, centres[:, -1])
         self.rmse = unit * np.sqrt(mse) * (share < 1)
-        root = np.linalg.cholesky((covariance + covariance.T) / 2)
+        root = np.linalg.cholesky(covariance)
         self.lever = (unit * (share < 1))[:, None] * (lever @ root)
         self._parameters = np.append(beta, delta2), np.append(covariance.diagonal(), doubt[0, 0])
         #: The same model in the form that the checks take.
@@ -66,26 +83,10 @@ class NestedEblup(Predictor):
             seen=0 * n,
             unseen=unit,
             beta=beta,
-            covariance=(covariance + covariance.T) / 2,
+            covariance=covariance,
             least=-np.inf,
-            outliers_show=False,
             counts=None,
         )
-
-    @staticmethod
-    def _ratio(nested: Nested, restricted: bool) -> float:
-        def objective(nodes: Array) -> Array:
-            return nested.log_likelihood(np.exp(nodes), restricted)[None]
-
-        nodes, step, (values,) = cover(objective, -22, 14, step=0.5, finest=1, limits=(-22, 14))
-        best = nodes[values.argmax()]
-        found = minimize_scalar(
-            lambda x: -objective(np.array([x])).item(),
-            bounds=(best - step, best + step),
-            options={"xatol": 1e-10},
-        )
-        at_zero = nested.log_likelihood(np.zeros(1), restricted).item()
-        return float(np.exp(found.x)) if -found.fun > at_zero + 1e-9 else 0.0
 
     def parameters(self, level: float) -> dict[str, Array]:
         table = normal_table(self._parameters[0], np.sqrt(self._parameters[1]), level)

@@ -55,8 +55,7 @@ def added_up(r: Reduced, sample: Sample, means: Array, population: Array, total:
     errors -= slope * index
     gap = weight @ errors
     if total:
-        terms = weight * (errors - gap)
-        terms = terms if sample.cluster is None else np.bincount(sample.cluster, terms)
+        terms = np.bincount(sample.psu, weight * (errors - gap))
         gap *= max(1 - terms @ terms / (gap**2 + 1e-300), 0)
     if r.counts is None and y.min() >= 0:
         # With no weights, a sample of the larger units has larger residuals than the rest.

@@ -140,7 +140,7 @@ def covariance_root(information: Array) -> Array:
     """R with RR' its inverse, whatever the units of the columns."""
     norms = np.sqrt(information.diagonal())
     values, vectors = np.linalg.eigh(information / np.outer(norms, norms))
-    return vectors / np.sqrt(np.maximum(values, 1e-14)) / norms[:, None]
+    return vectors / np.sqrt(np.maximum(values, 1e-13)) / norms[:, None]
 
 
 def _next_sd(sd: float, scale: float, effects: Array) -> float:

@@ -9,31 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pyfh.posterior import Array
-from pyfh.sae.core.horseshoe import Sites, regression
+from pyfh.sae.core.horseshoe import Regression, Sites, regression
 from pyfh.sae.inputs.columns import Mask
+from pyfh.sae.records.mixed import covariance_root
 from pyfh.sae.records.sample import Sample
-
-
-class Solution(NamedTuple):
-    """Generalised least squares at some values of λ. ``covariance`` is β's, over σ²."""
-
-    beta: Array
-    covariance: Array
-    squares: Array
-    log_variances: Array
-    log_determinant: Array
-
-
-class Fitted(NamedTuple):
-    """A `Solution` at one λ, the ``ratio``, with the weight that each area's own effect gets."""
-
-    ratio: float
-    beta: Array
-    covariance: Array
-    squares: float
-    trust: Array
-    #: The effective number of coefficients.
-    spent: float
 
 
 class Nested(NamedTuple):
@@ -50,11 +29,11 @@ class Nested(NamedTuple):
     @classmethod
     def of(cls, sample: Sample, y: Array, precisions: Array, z: Array) -> "Nested":
         """For errors that have these ``precisions``, and effects that load ``z``."""
-        data, mass = np.vstack([sample.X.T, y]), sample.sums(precisions * z * z)
-        centres = sample.sums((data * (precisions * z)).T) / np.where(mass > 0, mass, 1)[:, None]
+        mass, loading, root = sample.sums(precisions * z * z), precisions * z, np.sqrt(precisions)
+        data, centres = np.vstack([sample.X.T, y]), np.empty((len(mass), sample.X.shape[1] + 1))
         for row, centre in zip(data, centres.T, strict=True):
-            row -= z * centre[sample.area]
-        data *= np.sqrt(precisions)
+            centre[:] = sample.sums(row * loading) / np.where(mass > 0, mass, 1)
+            row[:] = (row - z * centre[sample.area]) * root
         return cls(len(y), mass, centres, data @ data.T)
 
     @property
@@ -65,49 +44,42 @@ class Nested(NamedTuple):
     def p(self) -> int:
         return len(self.within) - 1
 
-    def solve(self, ratios: Array) -> Solution:
-        mass, centres, p = self.mass[self.sampled], self.centres[self.sampled], self.p
-        growth = 1 + ratios[:, None] * mass
-        products = self.within + np.array([centres.T * w @ centres for w in mass / growth])
-        norms = np.sqrt(products[0].diagonal()[:p])
-        scaled = products[:, :p, :p] / np.outer(norms, norms)
-        covariance = np.linalg.inv(scaled) / np.outer(norms, norms)
-        beta = np.einsum("kij,kj->ki", covariance, products[:, :p, p])
-        squares = products[:, p, p] - np.einsum("ki,ki->k", beta, products[:, :p, p])
-        determinant = np.linalg.slogdet(scaled)[1] + 2 * np.log(norms).sum()
-        squares = np.maximum(squares, 1e-14 * products[:, p, p])
-        return Solution(beta, covariance, squares, np.log(growth).sum(axis=1), determinant)
+    def products(self, ratio: float) -> Array:
+        """The generalised cross-products of the covariates and y, at this λ."""
+        return self.within + self.centres.T * (self.mass / (1 + ratio * self.mass)) @ self.centres
 
-    def at(self, ratio: float) -> Fitted:
-        fit, trust = self.solve(np.array([ratio])), ratio * self.mass / (1 + ratio * self.mass)
-        return Fitted(ratio, fit.beta[0], fit.covariance[0], fit.squares[0], trust, self.p)
+    def at(self, ratio: float) -> Regression:
+        """Generalised least squares."""
+        products, p = self.products(ratio), self.p
+        root = covariance_root(products[:p, :p])
+        beta = root @ (products[p, :p] @ root)
+        squares = max(products[p, p] - beta @ products[p, :p], 1e-14 * products[p, p])
+        variance = squares / (self.records - p)
+        return Regression(beta, variance * root @ root.T, ratio, variance, p)
 
-    def fitted(self, sites: Sites | None = None) -> Fitted:
+    def fitted(self, sites: Sites | None) -> Regression:
         """At λ's posterior median; or at its mode, with the ``sites`` of a horseshoe refitted."""
         if sites is None:
             return self.at(self.posterior()[1])
         rows, noise = self.centres[self.sampled], 1 / self.mass[self.sampled]
-        beta, covariance, ratio, variance, spent = regression(
-            sites, rows, noise, self.within, self.records
-        )
-        trust, squares = (
-            ratio * self.mass / (1 + ratio * self.mass),
-            variance * (self.records - spent),
-        )
-        return Fitted(ratio, beta, covariance / variance, squares, trust, spent)
+        return regression(sites, rows, noise, self.within, self.records)
 
-    def log_likelihood(self, ratios: Array, restricted: bool = True) -> Array:
-        """With β and σ² at their best, less the records' Σ log h."""
-        fit = self.solve(ratios)
-        degrees = self.records - restricted * self.p
-        deviance = degrees * np.log(fit.squares) + fit.log_variances
-        return -0.5 * (deviance + restricted * fit.log_determinant)
+    def trust(self, ratio: float) -> Array:
+        """The weight that each area's own effect gets."""
+        return ratio * self.mass / (1 + ratio * self.mass)
+
+    def log_likelihood(self, ratio: float, restricted: bool = True) -> float:
+        """With β and σ² at their best, less the records' Σ log h and a constant."""
+        fit = self.at(ratio)
+        deviance = self.records * np.log(fit.variance) + np.log1p(ratio * self.mass).sum()
+        return float(restricted * np.linalg.slogdet(fit.covariance)[1] - deviance) / 2
 
     def posterior(self) -> tuple[float, float]:
         """The log evidence, and λ's posterior median, under a prior flat on the shrinkage."""
         typical = np.median(self.mass[self.sampled])
         nodes = np.arange(-7, 10.1, 0.5)
-        values = self.log_likelihood(np.exp(nodes) / typical) + nodes - 2 * np.log1p(np.exp(nodes))
+        values = np.array([self.log_likelihood(x / typical) for x in np.exp(nodes)])
+        values += nodes - 2 * np.log1p(np.exp(nodes))
         chances = np.exp(values - values.max())
         middle = np.interp(0.5, (chances.cumsum() - chances / 2) / chances.sum(), nodes)
         return float(values.max() + np.log(chances.sum())), float(np.exp(middle) / typical)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyfh.posterior import Array
+from pyfh.sae.records.mixed import covariance_root
 
 
 class Reduced(NamedTuple):
@@ -53,16 +54,10 @@ def area_prior(
     """
     X = (X / scale[:, None])[weights > 0]
     moments = X.T * weights[weights > 0] @ X / weights.sum()
-    norms = np.sqrt(within.diagonal() + moments.diagonal() / spread)
-    outer = np.outer(norms, norms)
-    records = (
-        np.linalg.inv((within + moments / spread) / outer + 1e-13 * np.eye(len(norms))) / outer
-    )
+    root = covariance_root(within + moments / spread)
     # Only directions in which the areas really differ can have a slope of their own.
-    root = np.linalg.cholesky(records)
     values, vectors = np.linalg.eigh(root.T @ moments @ root)
     real = values > 1e-4 * values.max() / weights.size
     directions = root @ vectors[:, real] / np.sqrt(values[real])
-    between = 0.01 * delta2 / max(real.sum() - 1, 1) * directions @ directions.T
-    covariance = records + between
-    return (covariance + covariance.T) / 2
+    between = 0.01 * delta2 / max(real.sum() - 1, 1) * (directions @ directions.T)
+    return root @ root.T + between

@@ -9,9 +9,11 @@ import pandas as pd
 from pyfh.errors import InputError
 from pyfh.io.columns import require_one_spelling
 from pyfh.posterior import Array
+from pyfh.sae.core.horseshoe import apart_from
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Columns, Mask
 from pyfh.sae.records.sample import Sample
+from pyfh.sae.registry import Options
 
 # Responses that are all but one variable would make the sampling covariance singular.
 _SHRINKAGE = 0.999
@@ -47,21 +49,20 @@ def read_responses(formula: str, rows: Columns, kept: Mask, shares: bool) -> dic
     return found
 
 
-def error_correlations(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, float]:
-    """By pair: the correlation of the units' errors within areas, which their means share."""
+def with_correlations(options: Options, samples: Sequence[Sample], names: Sequence[str]) -> Options:
+    """By default, responses' means correlate as their units' errors do within areas."""
+    if not names or options.get("error_correlation") is not None:
+        return options
     first = samples[0]
     data = np.column_stack([first.X, *(sample.y for sample in samples)])
-    data -= np.column_stack([first.means(column) for column in data.T])[first.area]
+    within = data - np.column_stack([first.means(column) for column in data.T])[first.area]
     # Where a column was constant within areas, only rounding is left of it.
-    data[:, : first.X.shape[1]] /= np.linalg.norm(first.X, axis=0)
-    X, y = np.split(
-        data * np.sqrt(first.weight / first.weight.mean())[:, None], [first.X.shape[1]], 1
-    )
-    basis, singular, _ = np.linalg.svd(X, full_matrices=False)
-    basis = basis[:, singular > 1e-10]
-    errors = y - basis @ (basis.T @ y)
+    within *= np.linalg.norm(within, axis=0) > 1e-10 * np.linalg.norm(data, axis=0)
+    X, y = np.split(within, [first.X.shape[1]], 1)
+    errors = apart_from(X, y, first.weight) * np.sqrt(first.weight)[:, None]
     errors /= np.linalg.norm(errors, axis=0) + 1e-300
-    return {
+    found = {
         f"{names[j]}:{names[k]}": _SHRINKAGE * float(errors[:, j] @ errors[:, k])
         for j, k in combinations(range(len(names)), 2)
     }
+    return {**options, "error_correlation": found}

@@ -18,6 +18,8 @@ from pyfh.sae.records.replicates import Replication
 
 #: A sample misses a category in which it expects this many records once in ten million times.
 MOST_MISSED = 16
+#: Fewer zeros than this share are only the least of the values, and need no model of their own.
+MANY = 0.05
 
 
 def read_rows(table: object, name: str, noun: str) -> Columns:
@@ -51,6 +53,13 @@ def with_other_areas(rows: Columns, area: str, wanted: Columns) -> pd.Index:
     others = pd.Index(rows.find(area)[places < 0].unique().tolist())
     require_one_spelling(others, area)
     return wanted.labels.append(others) if len(others) else wanted.labels
+
+
+def collinear(products: Array) -> Mask:
+    """The columns that are zero, or combinations of each other, from their cross-products."""
+    norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    values, vectors = np.linalg.eigh(products / np.outer(norms, norms))
+    return (np.abs(vectors[:, values < 1e-13]) > 1e-4).any(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,13 +150,8 @@ class Sample:
                 f"The model needs at least {p + 5} records with a positive weight, from two or "
                 "more areas, with an intercept or a covariate."
             )
-        if self.horseshoe:
-            return
-        products = self.X.T @ self.X
-        norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
-        values, vectors = np.linalg.eigh(products / np.outer(norms, norms))
-        if (null := vectors[:, values < 1e-13]).size:
-            names = np.array(self.names)[np.abs(null).max(axis=1) > 1e-4]
+        if not self.horseshoe and (tied := collinear(self.X.T @ self.X)).any():
+            names = np.array(self.names)[tied]
             raise InputError(
                 f"{listing(names, 20)} are constant or collinear in the records, or nearly so. "
                 "Leave a covariate out, merge categories, or subtract a large mean."
@@ -161,6 +165,16 @@ class Sample:
     def effective_weight(self) -> Array:
         """Scaled to Kish's effective size, weights carry as much information as the design has."""
         return self.weight * self.weight.sum() / (self.weight @ self.weight)
+
+    @cached_property
+    def psu(self) -> Codes:
+        """What was drawn: each record's cluster, or the record itself."""
+        return np.arange(len(self.y)) if self.cluster is None else self.cluster
+
+    @property
+    def many_zeros(self) -> bool:
+        """And no negative value."""
+        return bool(self.y.min() == 0 and np.average(self.y == 0, weights=self.weight) >= MANY)
 
     def sums(self, values: Array) -> Array:
         """By area, of one column or of several."""
@@ -208,7 +222,7 @@ def require_plausible(
     theirs = sizes @ means / sizes.sum()
     shares = sample.weight / sample.weight.sum()
     ours = shares @ sample.X
-    sd = np.sqrt(np.maximum(shares @ np.square(sample.X - ours), 0))
+    sd = np.sqrt([shares @ (x - mean) ** 2 for x, mean in zip(sample.X.T, ours, strict=True)])
     varies = sd > 1e-12 * np.abs(ours)
     # A sample may miss a rare category, but not one in which it expects many records.
     missed = ~varies & (np.abs(theirs - ours) * len(shares) > MOST_MISSED * np.fmax(abs(ours), 1))

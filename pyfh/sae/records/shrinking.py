@@ -97,15 +97,3 @@ def handed_over(
     score = pull @ rows * (p > FEW + 1)
     kept = np.pad(far, ((0, 0), (0, len(r.names) - p))) if far.any() else None
     return r._replace(prior_mean=r.beta - r.covariance @ score, effect_scale=scale, far=kept)
-
-
-def require_determined(sums: dict[str, Any]) -> None:
-    """Refuse an EBLUP from these fields of a `Nested`, if only shrinkage made them usable."""
-    products = (sums["within"] + sums["centres"].T * sums["mass"] @ sums["centres"])[:-1, :-1]
-    norms = np.sqrt(products.diagonal()) + 1e-150
-    least = np.linalg.eigvalsh(products / np.outer(norms, norms))[0]
-    if least < 1e-13 or sums["records"] < len(norms) + 5:
-        raise InputError(
-            "The covariates are collinear in the records, or too many for them, and eblup() does "
-            "not shrink. Leave some out, or use integrate()."
-        )

@@ -1,10 +1,11 @@
-"""Reduced records → Spec, so that constraints, parts, checks and results are those of any model."""
+"""Records → Spec, so that constraints, parts, checks and results are those of any model."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from pyfh.posterior import Array
 from pyfh.sae.assembly import extrapolation
 from pyfh.sae.assembly.responses import stack
 from pyfh.sae.assembly.spec import complete
@@ -16,44 +17,81 @@ from pyfh.sae.core.part import Part
 from pyfh.sae.core.priors import Normal, Shrinkage, Shrunken
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.panel import Stacked
+from pyfh.sae.parts.counts import Binomial
 from pyfh.sae.parts.links import Logit
+from pyfh.sae.parts.student import StudentT
+from pyfh.sae.records import binary, continuous
+from pyfh.sae.records.level import added_up
+from pyfh.sae.records.nested import Nested
+from pyfh.sae.records.prediction.simulation import Prediction
 from pyfh.sae.records.reduced import Reduced
-from pyfh.sae.region.constraints import Constraints
+from pyfh.sae.records.responses import with_correlations
+from pyfh.sae.records.sample import Sample
+from pyfh.sae.region.constraints import listed
 from pyfh.sae.registry import Options, with_defaults
 from pyfh.sae.spec import Spec
 
 
+def latent_specs(
+    prediction: Prediction, areas: Columns, options: Options, stored: dict[str, Any]
+) -> list[Spec]:
+    """The areas' model for each layer. The first layers of several responses have one together."""
+    names = [] if prediction.request.shares else prediction.request.responses
+    first, others = prediction.layers[: len(names) or 1], prediction.layers[len(names) or 1 :]
+    joint = with_correlations(options, [x.sample for x in first], names)
+    alone = {**options, "error_correlation": None} if names else options
+    return [
+        assemble(areas, [x.reduced for x in first], names, None, joint, stored),
+        *(assemble(areas, [x.reduced], [], None, alone, stored) for x in others),
+    ]
+
+
+def summed_spec(
+    areas: Columns,
+    samples: list[Sample],
+    names: list[str],
+    means: Array,
+    sizes: Array,
+    stored: dict[str, Any],
+    constraints: Any,
+    options: Options,
+    tails: bool,
+) -> Spec:
+    """The model that needs only the areas' means of the covariates. It may get heavy ``tails``."""
+    total = stored["statistic"] == "total"
+    if stored["statistic"] == "proportion":
+        each = [binary.reduce(x, means, sizes) for x in samples]
+    else:
+        each = [continuous.reduce(x, means, sizes, total) for x in samples]
+        options = with_correlations(options, samples, names)
+    if all(given.total is None for given in listed(constraints)):
+        each = [added_up(*pair, means, sizes, total) for pair in zip(each, samples, strict=True)]
+    if not names:
+        if tails and each[0].outliers_show:
+            options = {**options, "residual": options.get("residual") or StudentT()}
+        ones = np.ones(len(samples[0].y))
+        plain = {"sums": Nested.of(samples[0], samples[0].y, ones, ones)._asdict(), "means": means}
+        stored = stored | {"plain": plain | {"population": sizes, "total": total}}
+    return assemble(areas, each, names, constraints, options, stored)
+
+
 def assemble(
-    columns: Columns,
-    reduced: Reduced,
-    constraints: Constraints | None,
-    options: Options,
-    stored: dict[str, Any],
-) -> Spec:
-    """``stored`` is what else a saved fit keeps among its arguments."""
-    r, setup = reduced, _setup(columns, reduced)
-    chosen: dict[str, Any] = {"beta_prior": _prior(r)}
-    structured = options.get("effects") or options.get("time") is not None
-    if r.outliers_show and options.get("residual") is None and not structured:
-        from pyfh.sae.parts.student import StudentT
-
-        chosen["residual"] = StudentT()
-    setup.resolved.update(stored)
-    options = with_defaults({**options, **chosen})
-    return complete(columns, setup, constraints, options, Shrinkage(r.scale**2))
-
-
-def assemble_responses(
-    cells: Stacked,
+    areas: Columns,
     each: Sequence[Reduced],
-    constraints: Constraints | None,
+    names: Sequence[str],
+    constraints: Any,
     options: Options,
     stored: dict[str, Any],
 ) -> Spec:
-    setup = stack(cells, [_setup(cells.wide, r) for r in each], np.array([r.scale for r in each]))
+    """Several responses have ``names``. ``stored`` is what else a saved fit keeps."""
+    setups, scale = [_setup(areas, r) for r in each], each[0].scale
+    setup = setups[0]
+    if names:
+        areas, scale = Stacked.of_responses(areas, list(names)), 1.0
+        setup = stack(areas, setups, np.array([r.scale for r in each]))
     setup.resolved.update(stored)
     options = with_defaults({**options, "beta_prior": Shrunken.joined(list(map(_prior, each)))})
-    return complete(cells, setup, constraints, options, Shrinkage(1.0))
+    return complete(areas, setup, constraints, options, Shrinkage(scale**2))
 
 
 def _prior(r: Reduced) -> Shrunken:
@@ -79,8 +117,6 @@ def _setup(columns: Columns, r: Reduced) -> Setup:
             "unseen": open_ * 1.0,
         }
     else:
-        from pyfh.sae.parts.counts import Binomial
-
         parts = (likelihood := Binomial(*r.counts),)
         X = r.X
         if r.prior_mean is not None and len(r.names) > FEW + 1:

@@ -244,8 +244,7 @@ def _scales(areas: Sweep, log_sizes: Array) -> Array:
 
 def _enough(sample: Sample) -> Mask:
     """The records from which coefficients are learned, in whole clusters."""
-    drawn = np.arange(len(sample.y)) if sample.cluster is None else sample.cluster
-    used = drawn * GOLDEN % 1 < _ENOUGH / len(drawn)
+    used = sample.psu * GOLDEN % 1 < _ENOUGH / len(sample.y)
     y = sample.y[used]
     # A rare event needs all its records.
     rare = not len(y) or min(np.sum(y > y.min()), np.sum(y < y.max())) < _ENOUGH / 100

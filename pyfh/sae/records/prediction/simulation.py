@@ -23,8 +23,6 @@ from pyfh.sae.records.prediction.tally import Tally
 from pyfh.sae.records.prediction.units import Population
 from pyfh.sae.records.sample import Sample, has
 
-#: Fewer zeros than this share are only the least of the values, and need no model of their own.
-MANY = 0.05
 # The units' random effects are solved for as dense columns, at a cost in the cube of their number.
 _MOST_GROUPS = 1000
 # Clusters whose mean predictions differ by under this share of the units' sd are all alike.
@@ -43,12 +41,6 @@ class Request(NamedTuple):
     #: The names of the responses, if there are several; and whether they are categories.
     responses: Sequence[str] = ()
     shares: bool = False
-
-
-def has_many_zeros(sample: Sample) -> bool:
-    """And no negative value."""
-    share = np.average(sample.y == 0, weights=sample.weight)
-    return bool(sample.y.min() == 0 and share >= MANY)
 
 
 class Prediction:
@@ -313,7 +305,7 @@ class Prediction:
 def _layers(sample: Sample, frame: Frame, unseen: Array) -> list[Layer]:
     """A response is one layer's outcome, or the product of whether it is positive and how large."""
     y, positive = sample.y, sample.y > 0
-    if not (np.isin(y, (0, 1)).all() or has_many_zeros(sample)):
+    if not (np.isin(y, (0, 1)).all() or sample.many_zeros):
         return [Layer("scores", sample, frame, unseen)]
     few = len(np.unique(y)) < 3 or positive.sum() < len(frame.sds) + 5
     if few or not np.ptp(sample.area[positive]):
