@@ -3,7 +3,7 @@
 import fnmatch
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import pyfh
 from pyfh.cli.fit import BatchOptions, FitOptions, OutputOptions, carry_out, check, recipe_for
@@ -118,25 +118,6 @@ def _matching(table: "pd.DataFrame", patterns: list[str]) -> list[str]:
     return [name for x in patterns for name in fnmatch.filter(headers, x) or [x]]
 
 
-def _name_areas(parts: list[str], tables: list["pd.DataFrame"]) -> None:
-    """Give each table a column such as "county, age", with each part spelt as in the first."""
-    import numpy as np
-
-    from pyfh.io.codes import code_text, match_codes
-    from pyfh.sae.inputs.columns import find
-
-    known = [find(tables[0], name).dropna().unique() for name in parts]
-    for table in tables:
-        texts: list[Any] = []
-        for name, usual in zip(parts, known, strict=True):
-            own = find(table, name)
-            places = match_codes(own, usual, f"column {name!r}")
-            texts.append(
-                own.astype(object).where(places < 0, np.asarray(usual)[places]).map(code_text)
-            )
-        table[", ".join(parts)] = texts[0].str.cat(texts[1:], ", ")
-
-
 def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch: Batches) -> None:
     """Estimate each area's mean, total, proportion, shares or poverty from a survey's records."""
     if not (model.areas or model.census):
@@ -152,15 +133,9 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     if model.census:
         frames["census"] = model.read_census([] if model.areas else groups, names(batch.each))
     table = frames["areas" if model.areas else "census"]
-    formula, parts = model.formula, several(model.area)
-    if parts[1:]:
-        from pyfh.sae.inputs.candidates import without
-
-        _name_areas(parts, [*frames.values(), records])
-        formula = without(formula, records.columns, parts)
     same = ["count", "statistic", "weight", "strata", "persons", "quantile", "shift", "time"]
     same += ["replicate_method", "fay_rho", "scale"]
-    arguments = {name: getattr(model, name) for name in same} | {"area": ", ".join(parts)}
+    arguments = {name: getattr(model, name) for name in same} | {"area": several(model.area)}
     arguments |= {"indicator": names(model.indicator) or None, "line": amount(model.line)}
     arguments["replicates"] = _matching(records, names(model.replicates)) or None
     arguments["nested_in"] = labels(table, model.nested_in)
@@ -171,5 +146,5 @@ def estimate(model: RecordOptions, how: FitOptions, output: OutputOptions, batch
     arguments["effects"] = model.effects_of(model.effects)
     arguments["error_correlation"] = correlations(model.error_correlation)
     arguments["constraints"] = model.constraints(table)
-    recipe = recipe_for(formula, arguments, table, model, how, output, model.file)
+    recipe = recipe_for(model.formula, arguments, table, model, how, output, model.file)
     carry_out(replace(recipe, frames=frames), records, how, output, batch, batch.scheduler)

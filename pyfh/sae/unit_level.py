@@ -24,9 +24,9 @@ from pyfh.sae.inputs.panel import Stacked, read_columns
 from pyfh.sae.inputs.terms import Term, without_terms
 from pyfh.sae.models import Model
 from pyfh.sae.records import binary, shrinking
-from pyfh.sae.records.candidates import Tables, filled_shares, prepared
+from pyfh.sae.records.candidates import Records, filled_shares, prepared
 from pyfh.sae.records.census import Census
-from pyfh.sae.records.frame import read_areas, with_levels
+from pyfh.sae.records.frame import read_areas, with_levels, with_one_area_column
 from pyfh.sae.records.indicators import Indicator, Kind, read_indicators
 from pyfh.sae.records.prediction.result import Censuses, CensusFit, Shown, shown_spec
 from pyfh.sae.records.prediction.simulation import Prediction, Request
@@ -69,7 +69,7 @@ class UnitLevel(Model):
     Parameters
     ----------
     area
-        The column that names the area, in every table.
+        The column that names the area, or a list of columns that do, in every table.
     areas, population
         A row for each area, sampled or not, and its column of their numbers of units. It has each
         covariate's mean under the covariate's name. Constraints name its columns.
@@ -116,7 +116,7 @@ class UnitLevel(Model):
         formula: str,
         records: pd.DataFrame,
         *,
-        area: str,
+        area: str | Sequence[str],
         areas: pd.DataFrame | None = None,
         population: Column | None = None,
         census: pd.DataFrame | None = None,
@@ -143,12 +143,18 @@ class UnitLevel(Model):
         if unknown := sorted(set(options) - set(FOR_RECORDS)):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
         _check_request(given)
-        self.given, rows = given, read_rows(records, "records", "record")
-        counted = None if census is None else read_rows(census, "census", "census row")
-        named = [area, weight, strata, cluster, replicates, count, line, persons, *options.values()]
-        tables, fill = Tables(formula, rows, counted, areas), options.pop("fill", None)
-        named += [population] * isinstance(population, str)
-        formula, rows, counted, areas = prepared(tables, area, named, fill, forest)
+        if isinstance(area, list | tuple):
+            given = with_one_area_column(given)
+        self.given, area, areas = given, str(given["area"]), given["areas"]
+        rows = read_rows(given["records"], "records", "record")
+        rows = Records(**vars(rows), census=census)
+        source = ("areas", "area") if census is None else ("census", "census row")
+        table = read_rows(given[source[0]], *source)
+        weights = np.ones(len(rows.labels)) if weight is None else rows.numbers(weight, "weight")
+        rows.refuse(~(weights >= 0), f"Column {weight!r} is missing or negative", "Correct it.")
+        ys = read_responses(formula, rows, weights > 0, statistic == "shares")
+        formula, rows, table, gaps = prepared(given, rows, table, list(ys.values()))
+        areas, counted = (table.data, None) if census is None else (areas, table)
         fixed, terms = without_terms(formula)
         columns = read_areas(areas, counted, area, options.get("time"))
         columns.notes.extend(rows.notes)
@@ -164,17 +170,15 @@ class UnitLevel(Model):
         if areas is not None and indicator is not None and not (structured or options["effects"]):
             labels = with_other_areas(rows, area, columns)
 
-        weights = np.ones(len(rows.labels)) if weight is None else rows.numbers(weight, "weight")
-        rows.refuse(~(weights >= 0), f"Column {weight!r} is missing or negative", "Correct it.")
         replication = None
         if replicates is not None:
             how = replicate_method, fay_rho, scale, rscales
             replication = Replication.read(rows, replicates, weights, *how)
-        ys = read_responses(fixed, rows, weights > 0, statistic == "shares")
+        options.pop("fill", None)
         horseshoe = shrinking.read_prior(options.pop("beta_prior", None))
         design = weights, strata, cluster, replication
         sample = Sample.read(fixed, rows, area, labels, *design, horseshoe)
-        filled = filled_shares(rows, area, labels, sample.names)
+        filled = filled_shares(gaps, locate(table, area, labels), sample) if gaps else None
         sample = replace(sample, sharing=sharing(columns, options), filled=filled)
         samples, several = [sample.with_response(*x) for x in ys.items()], [*ys] * (len(ys) > 1)
         if several and indicator is not None:
@@ -441,6 +445,10 @@ def _check_request(given: dict[str, Any]) -> None:
             "Give areas=, with each area's covariate means, and population=, its column of their "
             "numbers of units. Or give census=, with a row for each unit."
         )
+    if isinstance(given["area"], list | tuple) and not given["area"]:
+        raise InputError("area= must name a column, or several.")
+    if given["forest"] and given["census"] is None:
+        raise InputError("forest= needs census= too.")
     if not isinstance(given.get("time"), str | None):
         raise InputError("time= must be the name of a column, in the records and in the areas.")
     needs = {"count": "census", "indicator": "census"}

@@ -298,6 +298,18 @@ def test_a_poverty_map_is_saved_without_its_records(tmp_path):
     assert 30 in sizes and not {drawn.sum(), len(units)} & sizes
 
 
+def test_an_area_of_several_columns():
+    units, frame, drawn = population(1)
+    units, frame = (x.assign(tens=x.area // 10, ones=x.area % 10) for x in (units, frame))
+    records = units.loc[drawn, ["tens", "ones", "x", "mean"]]
+    given = {"area": ["tens", "ones"], "areas": frame.astype({"ones": str}), "population": "N"}
+    found = pyfh.UnitLevel("mean ~ .", records, **given).sample(seed=1).estimates()
+    assert found.index[12] == "1, 2"
+    np.testing.assert_allclose(found, model().sample(seed=1).estimates())
+    with pytest.raises(pyfh.InputError, match="'tens, ones' is missing for records"):
+        pyfh.UnitLevel("mean ~ x", records.assign(ones=records.ones.mask(records.x > 20)), **given)
+
+
 def test_districts():
     frame = population(1)[1]
     fit = model(areas=frame.assign(district=frame.area // 5), nested_in="district").sample(seed=1)

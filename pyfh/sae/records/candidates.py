@@ -1,8 +1,8 @@
 """The covariates of unit records: a formula's dot, missing values and a forest's prediction."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,28 +11,33 @@ from pyfh.errors import InputError, listing
 from pyfh.io.columns import match_column, plain
 from pyfh.posterior import Array
 from pyfh.sae.inputs import candidates, filling, formulas
-from pyfh.sae.inputs.columns import Columns, Mask
+from pyfh.sae.inputs.columns import Codes, Columns, Mask
 from pyfh.sae.inputs.spelling import variables
 from pyfh.sae.inputs.terms import without_terms
-from pyfh.sae.records.sample import MOST_MISSED, locate, read_rows
+from pyfh.sae.records import forest
+from pyfh.sae.records.sample import MOST_MISSED, Sample
 
-
-class Tables(NamedTuple):
-    """The notes on what was done to any of them are those of the ``rows`` of records."""
-
-    formula: str
-    rows: Columns
-    census: Columns | None
-    areas: pd.DataFrame | None
+# The arguments whose columns are no covariates.
+_NAMING = (
+    "area",
+    "population",
+    "count",
+    "weight",
+    "strata",
+    "cluster",
+    "replicates",
+    "line",
+    "persons",
+    "time",
+    "nested_in",
+)
 
 
 @dataclass(frozen=True)
-class _Records(Columns):
+class Records(Columns):
     """A sample's largest value may stand apart like a code, as 98 can. Its ``census`` tells."""
 
     census: pd.DataFrame | None = None
-    #: The census or the areas, and by column, the rows of it that were filled in.
-    gaps: tuple[Columns, dict[str, Mask]] | None = None
 
     def numbers(self, value: Any, argument: str, infinite: bool = False) -> Array:
         try:
@@ -54,22 +59,22 @@ class _Records(Columns):
 
 
 def prepared(
-    given: Tables, area: str, named: Iterable[object], fill: object, forest: bool
-) -> Tables:
-    """``named`` are the arguments, whose columns are no covariates."""
-    formula, rows, census, areas = given
-    rows = _Records(**vars(rows), census=census.data if census else None)
-    frame = census or read_rows(areas, "areas", "area")
-    frame = replace(frame, notes=rows.notes)
+    given: dict[str, Any], rows: Columns, frame: Columns, responses: list[Array]
+) -> tuple[str, Columns, Columns, dict[str, Mask]]:
+    """The formula, the records and their ``frame``, which is the census or else the areas.
+
+    Last are the frame's rows that were filled in, by column. All notes go to the records.
+    """
+    formula, area, census = given["formula"], given["area"], given["census"] is not None
+    frame, gaps = replace(frame, notes=rows.notes), dict[str, Mask]()
     if dotted := candidates.has_dot(formula):
-        responses = [_numbers(one, rows) for one in formulas.by_response(formula).values()]
         reason = f"not in {'the census' if census else 'areas'}"
         unknown = dict.fromkeys(_unknown(rows, frame, not census), reason)
-        survey = candidates.Survey(responses)
+        named, survey = [given.get(x) for x in _NAMING], candidates.Survey(responses)
         formula = candidates.written_out(formula, rows, named, survey, unknown=unknown)
     side, headers = formulas.split(without_terms(formula)[0])[1], rows.headers
     names = [name for name in variables(side) if match_column(headers, name)]
-    if filling.is_wanted(fill):
+    if filling.is_wanted(given.get("fill")):
         # A census is filled as the records are, and a table of areas from its own means.
         usual = filling.usual_values(rows, names)
         rows = filling.filled(rows, usual)[0]
@@ -77,37 +82,24 @@ def prepared(
             usual = filling.usual_values(frame, names)
             frame = replace(frame, labels=pd.Index(frame.find(area, "areas")))
         frame, gaps = filling.filled(frame, usual)
-        rows = replace(cast(_Records, rows), gaps=(frame, gaps))
     if dotted and census:
         frame = _without_unseen_categories(rows, frame, names)
-    if forest:
-        from pyfh.sae.records.forest import with_forest
-
-        if not census:
-            raise InputError("forest= needs census= too.")
-        formula, rows, frame = with_forest(formula, names, rows, frame, area)
-    return (
-        Tables(formula, rows, frame, areas) if census else Tables(formula, rows, None, frame.data)
-    )
+    if given["forest"]:
+        if len(responses) > 1 or not names:
+            raise InputError("forest= needs one response, and a covariate.")
+        rows, frame = forest.with_forest(responses[0], names, rows, frame, area)
+        formula += f" + {forest.NAME}"
+    return formula, rows, frame, gaps
 
 
-def filled_shares(rows: Columns, area: str, labels: pd.Index, names: list[str]) -> Array | None:
-    """By area and coefficient, the share of its rows in the frame that rest on a filled value."""
-    if not (isinstance(rows, _Records) and rows.gaps and rows.gaps[1]):
-        return None
-    frame, gaps = rows.gaps
-    places, count = locate(frame, area, labels) + 1, len(labels) + 1
-    sizes = np.maximum(np.bincount(places, minlength=count), 1)
-    shares = {name: np.bincount(places, x, count) / sizes for name, x in gaps.items()}
-    return filling.in_design(shares, names)[1:]
+def filled_shares(gaps: dict[str, Mask], places: Codes, sample: Sample) -> Array:
+    """By area and coefficient, the share of the frame's rows that rest on a filled value.
 
-
-def _numbers(formula: str, rows: Columns) -> Array:
-    """The response; or the codes of its categories."""
-    name = formulas.response_name(formula)
-    if name and (column := rows.find(name)).dtype.kind not in "biuf":
-        return pd.factorize(column)[0].astype(float)
-    return formulas.response(formula, rows)
+    Those rows have these ``places`` among the areas.
+    """
+    sizes = np.maximum(np.bincount(places + 1, minlength=sample.areas + 1), 1)
+    shares = {name: np.bincount(places + 1, x, len(sizes)) / sizes for name, x in gaps.items()}
+    return filling.in_design(shares, sample.names)[1:]
 
 
 def _unknown(rows: Columns, frame: Columns, means: bool) -> Iterator[str]:

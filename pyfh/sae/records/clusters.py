@@ -57,11 +57,13 @@ def own_errors(sample: Sample, y: Array) -> Array:
 
     With replicate weights they are the replicates'.
     """
-    keys, cluster = np.unique(sample.psu * sample.areas + sample.area, return_inverse=True)
-    sums = np.bincount(cluster, sample.weight * (y - sample.means(y)[sample.area]))
-    count, squares = (np.bincount(keys % sample.areas, x, sample.areas) for x in (None, sums**2))
-    spare = np.where(count > 1, count - 1, np.nan)
+    count = sample.sums(1 / np.bincount(sample.psu)[sample.psu]).round()
     if sample.replication is not None:
         found = sample.replication.errors(y, sample.weight, sample.area, sample.means(y))
         return np.where(count > 1, found, np.nan)
-    return np.sqrt(squares * count / spare) / sample.sums(sample.weight)
+    squares = variance_of_sums(sample, sample.weight * (y - sample.means(y)[sample.area]), 1).clip(
+        0
+    )
+    return np.sqrt(squares * count / np.where(count > 1, count - 1, np.nan)) / sample.sums(
+        sample.weight
+    )

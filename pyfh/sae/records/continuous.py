@@ -125,7 +125,7 @@ def reduce(sample: Sample, means: Array, population: Array, total: bool) -> Redu
 
     mass, sampled, trust = np.where(n > 0, nested.mass, 1), n > 0, nested.trust(fit.ratio)
     spent = trust @ (clusters.variance_of_sums(sample, np.ones(len(y)), rho) / np.maximum(n, 1))
-    inflation = len(y) / max(len(y) - fit.spent - spent - 2, 1)
+    inflation = len(y) / max(len(y) - fit.spent - float(spent) - 2, 1)
     noise = inflation * np.average(errors**2, weights=weight)
     noise *= clusters.variance_of_sums(sample, precisions * z * sd_shape, rho) / mass**2
     # A weighted mean of few records keeps part of the bias of an unweighted one.

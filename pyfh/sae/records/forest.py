@@ -16,6 +16,7 @@ from pyfh.io.columns import match_column
 from pyfh.posterior import Array
 from pyfh.sae.inputs import formulas
 from pyfh.sae.inputs.columns import Codes, Columns
+from pyfh.sae.records.sample import taken
 
 NAME = "forest_prediction"
 # Areas are dealt into folds, and each fold has trees that are grown on all the others.
@@ -26,38 +27,34 @@ _PIECE = 100_000
 
 
 def with_forest(
-    formula: str, names: list[str], rows: Columns, census: Columns, area: str
-) -> tuple[str, Columns, Columns]:
-    """The formula and both tables, with the prediction from the columns of these ``names``."""
+    y: Array, names: list[str], rows: Columns, census: Columns, area: str
+) -> list[Columns]:
+    """Both tables, with the prediction of ``y`` from the columns of these ``names``."""
     try:
         from sklearn.ensemble import ExtraTreesRegressor
     except ImportError:
         raise InputError("forest= needs scikit-learn: pip install 'pyfh[forest]'.") from None
-    if len(formulas.by_response(formula)) > 1 or not names:
-        raise InputError("forest= needs one response, and a covariate.")
     if match_column([*rows.headers, *census.headers], NAME):
         raise InputError(f"forest= adds a column {NAME!r}: rename the one that is there.")
-    y = formulas.response(formula, rows)
-    rows.refuse(np.isnan(y), "The response is missing", "Fill it in, or remove the record.")
     ours, theirs = _folds(rows, census, area)
-    X, predictions = _features(rows, rows, names), [np.zeros(len(ours)), np.zeros(len(theirs))]
+    X = _features(rows, rows, names)
     forests = [
         ExtraTreesRegressor(
             _TREES, min_samples_leaf=_LEAF, max_features=_FEATURES, random_state=k
         ).fit(X[ours != k], y[ours != k])
         for k in range(ours.max() + 1)
     ]
-    tables = []
-    for table, fold, found in zip((rows, census), (ours, theirs), predictions, strict=True):
+
+    def predicted(table: Columns, fold: Codes) -> Columns:
         assert table.data is not None
-        for start in range(0, len(fold), _PIECE):
-            span = slice(start, start + _PIECE)
-            piece = replace(table, labels=table.labels[span], data=table.data.iloc[span])
-            X = _features(piece, rows, names)
-            for k in np.unique(fold[span]):
-                found[span][fold[span] == k] = forests[k].predict(X[fold[span] == k])
-        tables.append(replace(table, data=table.data.assign(**{NAME: found})))
-    return f"{formula} + {NAME}", tables[0], tables[1]
+        found, order = np.zeros(len(fold)), np.arange(len(fold))
+        for piece in np.split(order, order[_PIECE::_PIECE]):
+            X = _features(taken(table, piece), rows, names)
+            for k in np.unique(own := fold[piece]):
+                found[piece[own == k]] = forests[k].predict(X[own == k])
+        return replace(table, data=table.data.assign(**{NAME: found}))
+
+    return [predicted(rows, ours), predicted(census, theirs)]
 
 
 def _folds(rows: Columns, census: Columns, area: str) -> tuple[Codes, Codes]:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import listing
+from pyfh.io.codes import code_text, match_codes
 from pyfh.io.columns import match_column
 from pyfh.sae.assembly.effects import listed_effects
-from pyfh.sae.inputs import formulas
+from pyfh.sae.inputs import candidates, formulas
 from pyfh.sae.inputs.columns import Columns
 from pyfh.sae.inputs.panel import areas_of, read_columns
 from pyfh.sae.parts.terms import FormulaTerm
@@ -23,6 +24,28 @@ _FIRST_ROWS = 5000
 _MOST_LEVELS = 3
 # Whole numbers under such a name count an area's units, and are no codes of groups.
 _COUNT = re.compile(r"(?i)(?<![a-z])(n|size|count|sampled?|pop|population|units|total)(?![a-z])")
+
+
+def with_one_area_column(given: dict[str, Any]) -> dict[str, Any]:
+    """These arguments, with the ``area``'s several columns as one, such as "county, age".
+
+    Each part is spelt as in the areas' table, or else the census.
+    """
+    parts, tables = list(given["area"]), {}
+    if len(parts) == 1:
+        return given | {"area": parts[0]}
+    names = [name for name in ("areas", "census", "records") if given[name] is not None]
+    each = [read_rows(given[name], name, "row") for name in names]
+    known = [each[0].find(part).dropna().unique() for part in parts]
+    for name, rows in zip(names, each, strict=True):
+        texts: list[Any] = []
+        for part, usual in zip(parts, known, strict=True):
+            places = match_codes(own := rows.find(part), usual, f"column {part!r}")
+            own = own.astype(object).where(places < 0, np.asarray(usual)[places])
+            texts.append(own.astype("category").map(code_text).astype(object))
+        tables[name] = given[name].assign(**{", ".join(parts): texts[0].str.cat(texts[1:], ", ")})
+    formula = candidates.without(given["formula"], each[-1].headers, parts)
+    return given | tables | {"formula": formula, "area": ", ".join(parts)}
 
 
 def read_areas(areas: Any, census: Columns | None, area: str, time: str | None) -> Columns:

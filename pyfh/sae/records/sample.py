@@ -32,6 +32,20 @@ def has(table: Columns, name: str) -> bool:
     return table.data is not None and match_column(table.data.columns, name) is not None
 
 
+def taken(table: Columns, rows: Codes | slice) -> Columns:
+    """These rows, which keep their numbers for messages."""
+    assert table.data is not None
+    return replace(table, labels=table.labels[rows], rows=None, data=table.data.iloc[rows])
+
+
+def crossed(*columns: Codes) -> Codes:
+    """A code for each combination of these codes that occurs, in increasing order of them."""
+    found = np.zeros(len(columns[0]), np.intp)
+    for codes in columns:
+        found = pd.factorize(found * (codes.max() + 2) + codes, sort=True)[0]
+    return found
+
+
 def locate(rows: Columns, area: str, labels: pd.Index) -> Codes:
     """Each row's place among the areas, or among a panel's cells; or else -1."""
     if not isinstance(labels, pd.MultiIndex):
@@ -109,16 +123,11 @@ class Sample:
                 "alike. To map an indicator for only some areas, list them in areas=."
             )
         design = formulas.covariates(formulas.split(formula)[1], rows)
-        clusters = None
-        stratum = rows.groups(strata, "strata").codes
+        used = slice(None) if weights.all() else weights > 0
+        stratum, clusters = rows.groups(strata, "strata").codes, None
         if cluster is not None:
             # The same label in two strata is two clusters, and so is one in two areas.
-            within = pd.factorize(codes * (stratum.max() + 1) + stratum)[0]
-            own = rows.groups(cluster, "cluster").codes
-            clusters = pd.factorize(within * (own.max() + 1) + own)[0]
-        used = slice(None) if weights.all() else weights > 0
-        if clusters is not None:
-            clusters = clusters[used]
+            clusters = crossed(codes, stratum, rows.groups(cluster, "cluster").codes)[used]
         elif replication is not None:
             clusters = replication.clusters(codes[used])
         sample = cls(

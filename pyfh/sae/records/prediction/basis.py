@@ -31,19 +31,14 @@ def linear_index(X: Array, y: Array, weight: Array) -> Array:
     Many are shrunk, or the index would follow the records' errors.
     """
     rows, free = np.column_stack([X, y]), constants(X)
-    products = rows.T * (weight / weight.mean()) @ rows
     if X.shape[1] > FEW + 1:
+        products = rows.T * (weight / weight.mean()) @ rows
         *sds, unit = spreads(X[:, free], rows)
         sites = Sites(Horseshoe(), X, free, np.array(sds), unit or 1)
         beta = regression(sites, rows[:0], y[:0], products, len(y)).beta
     else:
-        norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))[:-1]
-        beta = (
-            np.linalg.lstsq(products[:-1, :-1] / np.outer(norms, norms), products[-1, :-1] / norms)[
-                0
-            ]
-            / norms
-        )
+        root, norms = np.sqrt(weight), np.linalg.norm(X, axis=0) + 1e-300
+        beta = np.linalg.lstsq(X / norms * root[:, None], y * root)[0] / norms
     sd = np.std(X @ beta)
     return beta / sd if sd > 1e-9 * np.std(y) else 0 * beta
 

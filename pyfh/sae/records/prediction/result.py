@@ -298,7 +298,12 @@ class CensusFit(Fit):
                 rows = of_area[prediction.population.area]
                 new = Shown.of(prediction, rows, records, self._total, False)
             spec = shown_spec(self._latent, columns, new)
-            theta = self._averages(member, 1 if self._total else shown.people / new.people[member])
+            shares = np.ones(len(member)) if self._total else shown.people / new.people[member]
+            draws = self.arrays["theta"].shape[:2]
+            theta = self.arrays["theta"].reshape(*draws, len(member), -1).swapaxes(2, 3)
+            theta = Groups(member, columns.labels).weighted_sums(theta, shares).swapaxes(2, 3)
+            # Shares add up to 1 only to rounding.
+            theta = theta.reshape(*draws, -1).clip(*spec.areas.range)
         else:
             assert censuses is not None
             columns, rows, records = self._census_groups(censuses.prediction, names)
@@ -313,18 +318,6 @@ class CensusFit(Fit):
     @property
     def _total(self) -> bool:
         return bool(self.spec.arguments["statistic"] == "total")
-
-    def _averages(self, member: Codes, shares: Array | float) -> Array:
-        from scipy import sparse
-
-        count, theta = len(member), self.arrays["theta"]
-        matrix = sparse.csr_array((shares * np.ones(count), (member, np.arange(count))))
-        matrix = sparse.kron(matrix, sparse.eye_array(len(self._layout.names)), "csr")
-        found = np.array([(matrix @ chain.T).T for chain in theta])
-        if not self._total:
-            # Shares add up to 1 only to rounding.
-            np.clip(found, *np.tile(self._layout.limits, member.max() + 1), out=found)
-        return found
 
     def _census_groups(
         self, prediction: Prediction, names: list[str]

@@ -21,7 +21,7 @@ from pyfh.sae.records.prediction.outcomes import Outcomes
 from pyfh.sae.records.prediction.spread import normal_scores
 from pyfh.sae.records.prediction.tally import Tally
 from pyfh.sae.records.prediction.units import Population
-from pyfh.sae.records.sample import Sample, has
+from pyfh.sae.records.sample import Sample, crossed, has
 
 # The units' random effects are solved for as dense columns, at a cost in the cube of their number.
 _MOST_GROUPS = 1000
@@ -213,8 +213,7 @@ class Prediction:
         weight = np.where(self._whole, self._own_persons, self.sample.weight)
         sample = replace(self.sample, area=group, areas=groups, weight=weight).of_records(used)
         if sample.cluster is not None:
-            within = pd.factorize(sample.cluster * groups + sample.area)[0]
-            sample = replace(sample, cluster=within)
+            sample = replace(sample, cluster=crossed(sample.cluster, sample.area))
         for k, (y, indicator) in enumerate(self._columns):
             if indicator.additive:
                 terms = indicator.of_units(y[used], self._own_line[used])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Codes
-from pyfh.sae.records.census import Census
+from pyfh.sae.records.census import Census, together
 from pyfh.sae.records.prediction.spread import GOLDEN
 
 # About this many units are simulated in all, with limits for an area and for a part of one.
@@ -43,10 +43,8 @@ class Population:
 
     def __init__(self, census: Census, labels: pd.Index, index: Array) -> None:
         self._census, self._labels, self._coefficients = census, labels, index
-        pieces = [(codes, X @ index, counts) for codes, X, counts in census.pieces(labels)]
-        self.area, values, self.count = map(np.concatenate, zip(*pieces, strict=True))
-        self.count[self.area < 0] = 0
-        self.left = self.count
+        self.area, values = census.areas(labels), np.hstack([X @ index for _, X in census.pieces()])
+        self.left = self.count = np.where(self.area < 0, 0, census.count)
         self._low, self._range = values.min(), np.ptp(values) or 1.0
         # Ties are broken evenly, so that the order of the census's rows does not matter.
         self._index = self._scaled(values) + _TIE * (np.arange(len(values)) * GOLDEN % 1)
@@ -85,11 +83,7 @@ class Population:
 
         It is of the same ``kinds``, such as clusters, each given for the rows and for the records.
         """
-        theirs, ours = self.area, area
-        for rows, records in kinds:
-            count = max(rows.max(), records.max()) + 1
-            both = np.concatenate([theirs * count + rows, ours * count + records])
-            theirs, ours = np.split(np.unique(both, return_inverse=True)[1], [len(rows)])
+        theirs, ours = together((self.area, area), *kinds) if kinds else (self.area, area)
         order = np.argsort(theirs + self._index) if kinds else self._order
         keys = ours + self._scaled(X @ self._coefficients) - _TIE / 100
         turn, ends = np.argsort(keys), np.append(0, self.count[order].cumsum())
