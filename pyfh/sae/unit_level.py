@@ -208,7 +208,7 @@ class UnitLevel(Model):
 
         stored: dict[str, Any] = {"formula": formula, "statistic": statistic}
         stored["population"] = sizes[:wanted]
-        stored["beta_prior"] = horseshoe if sample.X.std(axis=0).any() else None
+        stored["beta_prior"] = horseshoe if np.ptp(sample.X, axis=0).any() else None
         # These two reproduce published models, to which nothing is added.
         two_stage = any(x.restrict == "prior" for x in listed(constraints))
         asked = options

@@ -310,6 +310,21 @@ def test_an_area_of_several_columns():
         pyfh.UnitLevel("mean ~ x", records.assign(ones=records.ones.mask(records.x > 20)), **given)
 
 
+def test_many_areas_have_heavy_tails_only_if_some_stand_out():
+    rng, area = np.random.default_rng(1), np.repeat(np.arange(3000), 5)
+    frame, errors = pd.DataFrame({"area": range(3000), "N": 100}), rng.normal(size=len(area))
+
+    def residual(effects):
+        records = pd.DataFrame({"area": area, "y": effects[area] + errors})
+        given = pyfh.UnitLevel("y ~ 1", records, area="area", areas=frame, population="N")
+        return given.arguments["residual"]
+
+    normal = rng.normal(size=3000)
+    assert residual(normal) is None
+    assert residual(np.append(normal[1:], 6)) == pyfh.StudentT()
+    assert residual(rng.standard_t(8, 3000)) == pyfh.StudentT()
+
+
 def test_districts():
     frame = population(1)[1]
     fit = model(areas=frame.assign(district=frame.area // 5), nested_in="district").sample(seed=1)

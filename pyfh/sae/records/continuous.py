@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from pyfh.posterior import Array
 from pyfh.sae.core.horseshoe import Regression, outline
@@ -16,6 +17,12 @@ from pyfh.sae.records.shrinking import handed_over, sites_for
 _POWERS = np.linspace(0, 1.25, 6)
 # The power is learned with a covariate for each so many records, and no more than so many.
 _RECORDS_EACH, _MOST_STRONG = 10, 15
+# Units whose errors have a larger kurtosis make an odd area look like an odd unit.
+_MOST_KURTOSIS = 6
+# The excess kurtosis of Student's t at its prior's mean, 22 degrees of freedom.
+_USUAL_EXCESS = 1 / 3
+# With fewer areas, the standard error of a kurtosis is over half of that.
+_MANY_AREAS = 864
 
 
 class Sizes(NamedTuple):
@@ -87,6 +94,19 @@ def _excess(errors: Array, weight: Array, records: Array) -> Array:
     return excess - np.average(excess, weights=weight)
 
 
+def _is_normal(scores: Array) -> bool:
+    """Whether the areas are so many, and their residuals so tame, that t effects add only time.
+
+    None is an outlier at the 5% level for all of them, and their kurtosis is two standard errors
+    below what the t's prior expects.
+    """
+    z = (scores - scores.mean()) / (scores.std() or 1)
+    excess = np.mean(z**4) - 3 + 2 * np.sqrt(24 / len(z))
+    return bool(
+        len(z) > _MANY_AREAS and excess < _USUAL_EXCESS and np.abs(z).max() < -ndtri(0.025 / len(z))
+    )
+
+
 def reduce(sample: Sample, means: Array, population: Array, total: bool) -> Reduced:
     X, y, n, area = sample.X, sample.y, sample.size, sample.area
     weight, sizes = sample.effective_weight, _exposure(sample) if total else None
@@ -145,6 +165,8 @@ def reduce(sample: Sample, means: Array, population: Array, total: bool) -> Redu
     delta2, usual = fit.ratio * fit.variance, float(np.median(noise[sampled]))
     within = nested.within[:-1, :-1] / fit.variance + (np.diag(sites.precision) if sites else 0)
     prior = area_prior(within, rest, loading, sampled / (noise + delta2), delta2, delta2 + usual)
+    scatter = np.sqrt(se2 + loading**2 * delta2)
+    scores = loading * effects / scatter
     # If the design favours high values, the units that it left behind are low by as much in sum.
     offset = -loading * bias * z.sum() / max(left @ loading, z.mean())
 
@@ -179,11 +201,11 @@ def reduce(sample: Sample, means: Array, population: Array, total: bool) -> Redu
         scale=float(np.sqrt(3 * delta2 + usual)),
         size=n,
         noise=np.array([unit * sd, skewness]),
-        outliers_show=bool(fourth / mean_square**2 < 6),
+        outliers_show=bool(fourth / mean_square**2 < _MOST_KURTOSIS)
+        and not _is_normal(scores[sampled]),
     )
     if sites is not None:
-        pull = loading * effects / (se2 + loading**2 * delta2)
-        reduced = handed_over(reduced, sample, pull, delta2, fit.covariance.diagonal())
+        reduced = handed_over(reduced, sample, scores / scatter, delta2, fit.covariance.diagonal())
     # The floor slows the fit of a mean, so it is left out where no interval comes near it.
     near = (rest @ fit.beta < reduced.scale * reduced.effect_scale + 2 * unit * sd).any()
     floored = sample.y.min() >= 0 and (total or near or sample.many_zeros)
