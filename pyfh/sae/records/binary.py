@@ -99,8 +99,10 @@ def reduce(sample: Sample, means: Array, population: Array) -> Reduced:
     share, predicted = damped.means(y), damped.means(chance)
     shift = np.nan_to_num(logit(predicted) - expected)
     kish = damped.sums(weight) ** 2 / (clusters.variance_of_sums(sample, weight, rho) + 1e-300)
-    # Records whose chances are known to differ vary less, in sum, than a binomial count does.
-    effective = kish * predicted * (1 - predicted) / damped.means(chance * (1 - chance))
+    # Records whose chances are known to differ vary less, in sum, than a binomial count does. But
+    # if they differ more than the area's units do, it is because they say little of its effect.
+    own = damped.means(chance * (1 - chance)) / (predicted * (1 - predicted))
+    effective = kish * np.minimum(1 / own, own / slopes**2)
     events, effective = np.nan_to_num([effective * share, effective])
 
     level = np.average(y, weights=weight)
