@@ -19,7 +19,6 @@ KERNELS = [
     "pyfh._screen",
     "pyfh.sae.core._sparse",
     "pyfh.sae.engines._exact",
-    "pyfh.sae.engines._grid",
     "pyfh.sae.engines._interweaving",
     "pyfh.sae.engines._two_stage",
     "pyfh.sae.engines._variances",
@@ -27,8 +26,6 @@ KERNELS = [
     "pyfh.sae.engines.latent._chains",
     "pyfh.sae.engines.latent._weight",
     "pyfh.sae.region._constrained",
-    "pyfh.sae.region._limits",
-    "pyfh.sae.region._redraw",
     # diagnostics
     "pyfh.diagnostics._loops",
     "pyfh.diagnostics._summaries",

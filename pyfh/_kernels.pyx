@@ -101,25 +101,22 @@ cdef class Workspace:
     def regressions(self, const double[::1] delta2, double[:, ::1] terms, double[:, :, ::1] fits):
         """Weighted least squares at each δ², under β's prior.
 
-        A row of `terms` gets Σ log v (plus a constant), log|precision| and r'Wr. Unless `fits` is
-        None, it gets the lower triangle of the precision with β̂ as one more row.
+        A row of `terms` gets Σ log v (plus a constant), log|precision| and r'Wr. `fits` gets the
+        lower triangle of the precision with β̂ as one more row.
         """
         cdef State *s = &self.state
         cdef Py_ssize_t p = s.p, node, j
         cdef double *matrix = &self.matrix[0]
         cdef double sums[2]
-        cdef bint wanted = fits is not None
         with nogil:
             for node in range(delta2.shape[0]):
                 s.delta2 = delta2[node]
                 normal_equations(s, matrix, s.beta)
                 add_beta_prior(s, NULL, matrix, s.beta)
-                if wanted:
-                    memcpy(&fits[node, 0, 0], matrix, p * p * sizeof(double))
+                memcpy(&fits[node, 0, 0], matrix, p * p * sizeof(double))
                 factorise(matrix, s.beta, p)
                 back_substitute(matrix, s.beta, p)
-                if wanted:
-                    memcpy(&fits[node, p, 0], s.beta, p * sizeof(double))
+                memcpy(&fits[node, p, 0], s.beta, p * sizeof(double))
                 # From the residuals: y'Wy less the explained part cancels for precise areas.
                 deviance(s, sums)
                 terms[node, 0], terms[node, 1], terms[node, 2] = sums[0], 0, sums[1]

@@ -2,9 +2,6 @@ from libc.stdint cimport int64_t, uint64_t
 
 
 cdef extern from "rng.h" nogil:
-    enum:
-        NO_VARIATES "PYFH_KINDS"
-
     ctypedef struct Ziggurats "pyfh_ziggurats":
         double edge[2][1025]
         double height[2][1025]
@@ -30,9 +27,6 @@ cdef void fill_gamma(Rng *rng, const double *shape, double *out, Py_ssize_t n) n
 cdef void fill_truncated(
     Rng *rng, const double *mean, const double *sd, const double *low, const double *high,
     double *out, Py_ssize_t n,
-) noexcept nogil
-cdef int fill_tails(
-    Rng *rng, const double *depth, double *out, Py_ssize_t n, int ready
 ) noexcept nogil
 cdef double truncated(Rng *rng, double mean, double sd, double low, double high) noexcept nogil
 

@@ -22,9 +22,6 @@ cdef extern from "truncated.h" nogil:
     void pyfh_fill_gamma(
         Rng *rng, const double *shape, const double *step, double *out, Py_ssize_t n
     )
-    void pyfh_fill_tails(
-        Rng *rng, const double *depth, double *out, Py_ssize_t n, int ready, int *wanted
-    )
     void pyfh_build_hazards()
     double pyfh_chord_loss(double h)
     double pyfh_truncated(Rng *rng, double mean, double sd, double low, double high)
@@ -94,15 +91,6 @@ cdef void fill_truncated(
     pyfh_fill_truncated(rng, mean, sd, low, high, out, n)
 
 
-cdef int fill_tails(
-    Rng *rng, const double *depth, double *out, Py_ssize_t n, int ready
-) noexcept nogil:
-    """Returns the kind of variates that were best `ready` in `out`."""
-    cdef int wanted = NO_VARIATES
-    pyfh_fill_tails(rng, depth, out, n, ready, &wanted)
-    return wanted
-
-
 cdef double truncated(Rng *rng, double mean, double sd, double low, double high) noexcept nogil:
     return pyfh_truncated(rng, mean, sd, low, high)
 
@@ -167,18 +155,6 @@ cdef class Stream:
     def gammas(self, const double[::1] shapes):
         cdef double[::1] out = np.empty(shapes.shape[0])
         fill_gamma(&self.rng, &shapes[0], &out[0], out.shape[0])
-        return out.base
-
-    def tails(self, const double[::1] depth, str ready=None):
-        """Standard normals beyond these depths, whose number is a multiple of eight.
-
-        `ready` is "normal" or "exponential", to start with such variates as a redraw may.
-        """
-        if depth.shape[0] % PYFH_LANES:
-            raise ValueError("The depths must fill whole rows of lanes.")
-        cdef double[::1] out = (getattr(self, ready) if ready else np.empty)(depth.shape[0])
-        kind = {"normal": PYFH_NORMAL, "exponential": PYFH_EXPONENTIAL, None: NO_VARIATES}[ready]
-        fill_tails(&self.rng, &depth[0], &out[0], out.shape[0], kind)
         return out.base
 
     def truncated(self, mean, sd, low, high):

@@ -85,14 +85,12 @@ def test_the_chords_losses_stay_within_their_bounds():
 
 
 @pytest.mark.parametrize("others", [-3, 0, 20])
-@pytest.mark.parametrize("way", ["truncated", "tails"])
-def test_every_way_is_right_for_the_odd_value_in_its_block(others, way):
+def test_every_way_is_right_for_the_odd_value_in_its_block(others):
     a = np.array([-np.inf, -5, -3.04, -3, -1, 0, 1.5, 11.9, 12.2, 60, -0.1, 3])
-    b = np.append(np.full(10, np.inf), [0.2, 3.5] if way == "truncated" else [np.inf] * 2)
+    b = np.append(np.full(10, np.inf), [0.2, 3.5])
     low, high = np.full((2, 40_000, 128), [[[others]], [[np.inf]]])
     low[:, : len(a)], high[:, : len(a)] = a, b
-    given = (0, 1, low.ravel(), high.ravel()) if way == "truncated" else (low.ravel(),)
-    z = getattr(stream(), way)(*given).reshape(low.shape)[:, : len(a)]
+    z = stream().truncated(0, 1, low.ravel(), high.ravel()).reshape(low.shape)[:, : len(a)]
     u = shares(z, a, b)
     assert stats.kstest(u, "uniform").pvalue.min() > 1e-3 / len(a)
     # Below the tables. A value may also inherit a random number from the block before.
@@ -100,13 +98,6 @@ def test_every_way_is_right_for_the_odd_value_in_its_block(others, way):
     for power in (1, 2):
         centred = stats.zscore((u - 0.5) ** power)
         assert np.abs((centred[1:] * centred[:-1]).mean(axis=0)).max() < 4.5 / np.sqrt(len(u))
-
-
-@pytest.mark.parametrize("ready", ["normal", "exponential"])
-@pytest.mark.parametrize("depth", [-3, 0, 20])
-def test_tails_use_only_the_variates_that_suit_them(ready, depth):
-    z = stream().tails(np.full(80_000, float(depth)), ready)
-    assert stats.kstest(shares(z, depth), "uniform").pvalue > 1e-3
 
 
 def test_truncated_normal_at_the_extremes():

@@ -51,9 +51,7 @@ enum {
     PYFH_CONDITIONAL = 2,   /* write the mean and sd of theta given the parameters and the data */
     PYFH_DRAW = 4,          /* draw theta from that normal, and renew `normals` */
     PYFH_CROSS = 8,         /* update `cross` */
-    PYFH_OVERRELAX = 16,    /* the draw has the correlation PYFH_LEAN with the last */
-    PYFH_NORMALS = 32,      /* renew `normals`, though there is no draw */
-    PYFH_EXPONENTIALS = 64  /* fill them with standard exponentials */
+    PYFH_OVERRELAX = 16     /* the draw has the correlation PYFH_LEAN with the last */
 };
 
 #define PYFH_LEAN (-0.28)
@@ -63,8 +61,7 @@ PYFH_INLINE void pyfh_pass_narrow(const pyfh_state *s, const int work, double *c
                                   const int p) {
     const double *design = s->design, *direct = s->direct, *variance = s->variance;
     const double *active = s->active;
-    const int renew = work & (PYFH_DRAW | PYFH_NORMALS | PYFH_EXPONENTIALS);
-    const int kind = work & PYFH_EXPONENTIALS ? PYFH_EXPONENTIAL : PYFH_NORMAL;
+    const int renew = work & PYFH_DRAW, kind = PYFH_NORMAL;
     const double delta2 = s->delta2, *edge = renew ? s->rng->tables->edge[kind] : NULL;
     const int level = pyfh_level;
     double *theta = s->theta, *mean = s->mean, *noise = s->normals;
@@ -155,6 +152,8 @@ PYFH_VECTOR(pyfh_conditionals, (const pyfh_state *s, double *centre, double *sd)
 PYFH_VECTOR(pyfh_draw_areas, (const pyfh_state *s), (s)) {
     pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_CROSS, NULL, NULL);
 }
+
+PYFH_VECTOR(pyfh_draw_only, (const pyfh_state *s), (s)) { pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW, NULL, NULL); }
 
 PYFH_VECTOR(pyfh_overrelax, (const pyfh_state *s), (s)) {
     pyfh_pass(s, PYFH_PREDICT | PYFH_DRAW | PYFH_OVERRELAX | PYFH_CROSS, NULL, NULL);

@@ -165,33 +165,4 @@ PYFH_VECTOR(pyfh_fill_truncated,
     }
 }
 
-/* Standard normals beyond `depth`, which costs less. n is whole rows of lanes. `ready` is the
-   kind of standard variates that `z` already holds, or PYFH_KINDS. *wanted is the kind last used. */
-PYFH_VECTOR(pyfh_fill_tails,
-            (pyfh_rng *rng, const double *depth, double *__restrict z, ptrdiff_t n, int ready,
-             int *wanted),
-            (rng, depth, z, n, ready, wanted)) {
-    for (; n > 0; n -= PYFH_BLOCK, depth += PYFH_BLOCK, z += PYFH_BLOCK) {
-        const int count = n < PYFH_BLOCK ? n : PYFH_BLOCK;
-        int64_t mild = 0, deep = 0;
-        for (int i = 0; i < count; i++)
-            mild -= pyfh_less(depth[i], -2.0), deep -= pyfh_less(PYFH_DEEPEST, depth[i]);
-        if (8 * deep > count) {
-            double zero[PYFH_BLOCK], one[PYFH_BLOCK], endless[PYFH_BLOCK];
-            for (int i = 0; i < count; i++) zero[i] = 0.0, one[i] = 1.0, endless[i] = INFINITY;
-            pyfh_fill_truncated(rng, zero, one, depth, endless, z, count);
-        } else if (8 * mild > 7 * count) {
-            PYFH_ALIGNED pyfh_mask refused[PYFH_BLOCK];
-            int places[PYFH_BLOCK];
-            if (ready != (*wanted = PYFH_NORMAL)) pyfh_fill_normal(rng, z, count);
-            for (int i = 0; i < count; i++) refused[i] = pyfh_less(z[i], depth[i]);
-            for (int k = 0, left = pyfh_where(refused, count, places); k < left; k++)
-                z[places[k]] = pyfh_truncated(rng, 0.0, 1.0, depth[places[k]], INFINITY);
-        } else {
-            if (ready != (*wanted = PYFH_EXPONENTIAL)) pyfh_fill_exponential(rng, z, count);
-            pyfh_tails_by_hazard(rng, depth, z, count);
-        }
-    }
-}
-
 #endif

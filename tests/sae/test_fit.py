@@ -65,6 +65,7 @@ def test_display(fit):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.filterwarnings("ignore::pyfh.ConvergenceWarning")  # Short chains, with no seed.
 def test_draws_depend_on_the_seed_alone(name):
     model = illinois(**MODELS[name])
     first = model.sample(400, 3, threads=1)

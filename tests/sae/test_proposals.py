@@ -9,9 +9,11 @@ from scipy import special, stats
 
 import pyfh
 from pyfh import Constraints, diagnostics
-from pyfh._kernels import Workspace
-from pyfh.sae.engines._exact import Fits
-from pyfh.sae.engines.marginal import Marginal
+from pyfh._kernels import Chain, Workspace
+from pyfh._random import Stream
+from pyfh.sae.engines._exact import Exact
+from pyfh.sae.engines.draws import user_units
+from pyfh.sae.engines.exact import tabulated
 from tests.sae.common import TOTAL, allow_conflicts, assert_moments, case, illinois, stacked
 
 PLAIN = {
@@ -29,20 +31,26 @@ PLAIN = {
 @pytest.mark.parametrize("name", PLAIN)
 def test_interpolated_fits_are_the_weighted_least_squares_ones(name):
     spec = PLAIN[name]().spec
-    found, scaled = Marginal(spec), spec.scaled
-    fits, p = Fits(Workspace(scaled.padded), found.nodes), scaled.X.shape[1]
-    for chance in np.linspace(1e-6, 1 - 1e-6, 101):
-        x = found.table.quantile(chance)
+    (found, fits), scaled = tabulated(spec), spec.scaled
+    n, p = scaled.X.shape
+
+    def drawn(x, nodes, fits):
+        """β from the same normals, whatever the fits."""
+        work = Workspace(scaled.padded, Stream(np.random.SeedSequence(1)))
+        chain = Chain(work, [Exact(np.full(20, x), nodes, fits)], user_units(spec))
+        chain.record(np.empty((20, n)), rows := np.empty((20, 1 + p)), 1)
+        chain.advance(20)
+        return rows[:, 1:]
+
+    normals = drawn(2.0, np.arange(6.0), np.tile(np.eye(p + 1, p), (6, 1, 1)))
+    for x in found.quantiles(np.linspace(1e-6, 1 - 1e-6, 101)):
         weighted = scaled.X.T / (scaled.variance + np.exp(x))
         precision, pull = weighted @ scaled.X, weighted @ scaled.y
         if not scaled.flat_beta:
             precision = precision + scaled.beta_precision
             pull = pull + scaled.beta_precision @ scaled.beta_mean
-        *rows, mean = fits.at(x).reshape(p + 1, p)
-        factor = np.tril(rows, -1) + np.diag(1 / np.diag(rows))
-        exact = np.linalg.cholesky(precision)
-        np.testing.assert_allclose(np.linalg.solve(exact, factor), np.eye(p), atol=1e-5)
-        assert np.abs(exact.T @ (mean - np.linalg.solve(precision, pull))).max() < 1e-4
+        gaps = drawn(x, found.nodes, fits) - np.linalg.solve(precision, pull)
+        np.testing.assert_allclose(gaps @ np.linalg.cholesky(precision), normals, atol=1e-4)
 
 
 @pytest.mark.parametrize("floors", ["lower_loose", "lower", "lower_tight"])
@@ -110,8 +118,8 @@ def test_a_maximum_keeps_the_draws_that_meet_it(floors, restrict, share):
 
 @pytest.mark.parametrize("kind", ["total", "max_total", "slack", "soft"])
 @allow_conflicts
-def test_redrawn_totals_against_rejection(kind):
-    """With the parameters all but known, and totals that are large enough to be redrawn."""
+def test_large_totals_against_rejection(kind):
+    """With the parameters all but known."""
     rng, n = np.random.default_rng(1), 36
     y, se, weights = rng.normal(0, 1, n), rng.uniform(0.5, 2, n), rng.uniform(0.5, 2, n)
     by = np.where(np.arange(n) < 20, np.arange(n) % 2, 2)

@@ -1,24 +1,8 @@
-from typing import final
+from typing_extensions import disjoint_base
 
-from pyfh._kernels import Workspace
-from pyfh._random import Stream
+from pyfh._kernels import Step
 from pyfh.posterior import Array
 
-@final
-class Table:
-    def __init__(self, start: float, spacing: float, density: Array) -> None: ...
-    def quantile(self, probability: float) -> float: ...
-
-@final
-class Fits:
-    def __init__(self, work: Workspace, nodes: Array) -> None: ...
-    def at(self, log_delta2: float) -> Array: ...
-
-@final
-class Exact:
-    def __init__(self, table: Table, fits: Fits, areas: Array) -> None: ...
-
-@final
-class Run:
-    def __init__(self, exact: Exact, stream: Stream, theta: Array, rows: Array) -> None: ...
-    def advance(self, draws: int) -> None: ...
+@disjoint_base
+class Exact(Step):
+    def __init__(self, log_delta2: Array, nodes: Array, fits: Array) -> None: ...

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from pyfh._kernels import Workspace
 from pyfh.errors import InputError, warn
 from pyfh.posterior import Array, column_blocks, tail_probabilities
 from pyfh.sae.engines.grid import cover
@@ -79,7 +78,6 @@ class Eblup(Predictor):
                 f"With exact {spec.columns.named(areas.exact)} the likelihood grows without limit "
                 "as δ² nears 0. Use method='reml'."
             )
-        self._work = Workspace(scaled.padded)
         self._delta2 = delta2 = self._estimate()
         self._beta, self._covariance, weight, leverage = self._regression(delta2)
 
@@ -111,8 +109,6 @@ class Eblup(Predictor):
         if self.notes:
             warn(" ".join(self.notes))
         theta = shrinkage * (scaled.X @ self._beta) + delta2 * weight * scaled.y
-        # It does not pickle.
-        del self._work
         self.theta = np.where(areas.exact, areas.direct, scaled.offset + scaled.unit * theta)
         self.rmse = scaled.unit * np.sqrt(mse) * ~areas.exact
         values, vectors = np.linalg.eigh(self._covariance)
@@ -122,7 +118,7 @@ class Eblup(Predictor):
     def _regression(self, delta2: float) -> tuple[Array, Array, Array, Array]:
         """β̂, its covariance Q, the weights 1/v and each area's x'Qx."""
         scaled = self.spec.scaled
-        fit = regress(scaled, np.array([delta2]), self._work)
+        fit = regress(scaled, np.array([delta2]))
         root = np.linalg.inv(np.linalg.cholesky(fit.precision[0]))
         leverage = np.square(scaled.X @ root.T).sum(axis=1)
         return fit.beta[0], root.T @ root, 1 / (scaled.variance + delta2), leverage
@@ -137,7 +133,7 @@ class Eblup(Predictor):
         return float(weight @ (squares - 1 + (self.method == "reml") * weight * leverage))
 
     def _objective(self, delta2: Array) -> Array:
-        fits = regress(self.spec.scaled, delta2, self._work)
+        fits = regress(self.spec.scaled, delta2)
         return fits.log_likelihood + (self.method == "ml") * fits.log_determinant / 2
 
     def _estimate(self) -> float:

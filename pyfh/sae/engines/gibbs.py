@@ -19,8 +19,6 @@ from pyfh.sae.engines.draws import screening_thin, user_units
 from pyfh.sae.engines.interweaving import Plan
 from pyfh.sae.engines.sampler import PILOT, Sampler
 from pyfh.sae.region._constrained import ConstrainedAreas
-from pyfh.sae.region._limits import enter
-from pyfh.sae.region._redraw import Redraw
 from pyfh.sae.spec import Spec
 
 BURN = 100
@@ -112,14 +110,10 @@ def _area_step(spec: Spec, seed: np.random.SeedSequence) -> Callable[[Workspace]
         return lambda work: OverrelaxedAreas() if spec.parts else Areas()
     limits = spec.limits
     spread, rows, singles = limits.spread(spec.scaled), limits.rows(), limits.singles()
-    matchings = limits.matchings(spread, Stream(seed.spawn(1)[0]))
-    # In totals of very few areas, pairs do as much as a redraw and cost less.
-    counted = np.count_nonzero(limits.total[: limits.areas] >= 0)
-    layout = limits.layout() if counted > 4 * len(limits.amounts) else None
+    matchings = limits.matchings(spread, np.random.default_rng(seed.spawn(1)[0]))
 
     def make(work: Workspace) -> Step:
-        enter(limits, work.theta, spread)
-        redraw = Redraw(layout) if layout else None
-        return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings, redraw)
+        work.theta[:] = limits.entered(work.theta, spread)
+        return ConstrainedAreas(work, rows, limits.firmness, *singles, matchings)
 
     return make

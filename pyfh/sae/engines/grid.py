@@ -8,7 +8,6 @@ import numpy as np
 
 from pyfh.errors import InputError
 from pyfh.posterior import Array
-from pyfh.sae.engines._grid import died_away, relevant, sharpest
 
 # A node this far below the highest, in log density, changes no digit that matters.
 NEGLIGIBLE = 32.0
@@ -27,7 +26,8 @@ class Grid(NamedTuple):
 
     def covers(self, rows: slice = slice(None), depth: float = 18.0) -> bool:
         """Whether these integrands have died away at both ends."""
-        return died_away(self.values[rows], depth)
+        values = self.values[rows]
+        return bool((values[:, [0, -1]] < values.max(axis=1, keepdims=True) - depth).all())
 
     def require_cover(self) -> None:
         if not self.covers(slice(1)):
@@ -57,7 +57,7 @@ def cover(
     """
     nodes: Array = np.arange(floor(low), floor(high), step, dtype=float)
     values = evaluate(nodes)
-    first, last = relevant(values, negligible)
+    first, last = _relevant(values, negligible)
     while first < 4 or last > len(nodes) - 5:
         more = np.arange(step, max(negligible - 1, 8), step)
         left = nodes[0] - more[::-1] if first < 4 and nodes[0] > limits[0] else more[:0]
@@ -68,18 +68,29 @@ def cover(
         fresh = evaluate(np.concatenate([left, right]))
         nodes = np.concatenate([left, nodes, right])
         values = np.hstack([fresh[:, : len(left)], values, fresh[:, len(left) :]])
-        first, last = relevant(values, negligible)
+        first, last = _relevant(values, negligible)
 
     while True:
         span = slice(max(first - 3, 0), last + 4)
         nodes, values = nodes[span], values[:, span]
-        resolved = step <= widest and sharpest(values[0]) < bend
+        bends = np.abs(np.diff(values[0], 2)) * np.exp(values[0, 1:-1] - values[0].max())
+        resolved = step <= widest and bends.max(initial=0) < bend
         if resolved or step < finest or len(nodes) > _MOST_NODES:
             return Grid(nodes, step, values)
         step /= 2
         between = nodes[:-1] + step
         nodes, values = _interleave(nodes, between), _interleave(values, evaluate(between))
-        first, last = relevant(values, negligible)
+        first, last = _relevant(values, negligible)
+
+
+def _relevant(values: Array, negligible: float) -> tuple[int, int]:
+    """The first and the last node that matters, or beside which a peak that matters could hide."""
+    reach, rises = values - values.max(axis=1, keepdims=True), np.diff(values)
+    drops = np.array([rises[:, :-1], -rises[:, 1:]])
+    reach[:, 1:-1] += np.where(drops.min(axis=0) >= 0, drops.max(axis=0), 0)
+    if not (found := np.flatnonzero((reach > -negligible).any(axis=0))).size:
+        raise ValueError("No integrand has a finite peak.")
+    return found[0], found[-1]
 
 
 def _interleave(even: Array, odd: Array) -> Array:

@@ -118,7 +118,7 @@ class Quadrature(Mixtures):
         delta2 = [
             mean,
             np.sqrt((self._delta2 - mean) ** 2 @ marginal.weights(2)),
-            *np.exp([marginal.table.quantile(q) for q in probabilities]),
+            *np.exp(marginal.quantiles(np.array(probabilities))),
         ]
         table = np.column_stack([beta, np.multiply(delta2, scaled.scale**2)])
         return dict(zip(self.COLUMNS, table, strict=True))

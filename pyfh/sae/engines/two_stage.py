@@ -60,8 +60,8 @@ class Stages:
 
     def starts(self) -> Array:
         """A draw from the unconstrained posterior for each chain."""
-        rng, table = np.random.default_rng(self.seeds[0]), Marginal(self.spec).table
-        log_delta2 = np.array([table.quantile(q) for q in rng.uniform(0.2, 0.95, self.run.chains)])
+        rng = np.random.default_rng(self.seeds[0])
+        log_delta2 = Marginal(self.spec).quantiles(rng.uniform(0.2, 0.95, self.run.chains))
         fits = regress(self.spec.scaled, np.exp(log_delta2))
         sd = np.sqrt(np.linalg.inv(fits.precision).diagonal(axis1=1, axis2=2))
         return np.column_stack([rng.normal(fits.beta, sd), log_delta2])

@@ -4,7 +4,6 @@ from typing_extensions import disjoint_base
 
 from pyfh._kernels import Step, Workspace
 from pyfh.posterior import Array
-from pyfh.sae.region._redraw import Redraw
 
 @disjoint_base
 class ConstrainedAreas(Step):
@@ -16,5 +15,4 @@ class ConstrainedAreas(Step):
         singles: NDArray[np.intc],
         starts: NDArray[np.intc],
         matchings: NDArray[np.intc],
-        redraw: Redraw | None,
     ) -> None: ...

@@ -7,7 +7,6 @@ Every total is then exact.
 
 from pyfh._kernels cimport State, Step, Workspace, choose_level, conditionals, cross, predict
 from pyfh._random cimport accept, fill_exponential, fill_truncated
-from pyfh.sae.region._redraw cimport Redraw
 
 import numpy as np
 
@@ -29,9 +28,7 @@ choose_level()
 
 
 cdef class ConstrainedAreas(Step):
-    """Single areas, whole totals by `redraw`, and then pairs that trade within a total.
-
-    The burn-in tries them all, and settles which are worth their time.
+    """Moves of single areas, and then of pairs that trade within a total.
 
     `limits` is rows of lower bound, upper bound, weight and 1/weight for each entry of θ.
     `singles` lists the areas outside any total, and then from `starts[g]` those under maximum g.
@@ -44,71 +41,39 @@ cdef class ConstrainedAreas(Step):
     cdef const int[:, :, ::1] matchings
     cdef double[:, ::1] terms, batch, single_limits
     cdef double[:, ::1] normals
-    cdef Redraw redraw
-    # Capped single moves and pairs join in every `interval` turns.
-    cdef Py_ssize_t round, turn, interval
+    cdef Py_ssize_t round
     cdef double offered, taken
-    cdef bint move_capped, move_pairs, redrawing, tuning
+    cdef bint move_capped, move_pairs
 
-    def __init__(
-        self, Workspace work, limits, firmness, singles, starts, matchings, Redraw redraw
-    ):
-        self.firmness, self.redraw = firmness, redraw
+    def __init__(self, Workspace work, limits, firmness, singles, starts, matchings):
+        self.firmness = firmness
         self.limits, self.singles, self.starts, self.matchings = limits, singles, starts, matchings
         self.single_limits = np.ascontiguousarray(limits[:3, singles])
         self.terms, self.batch = np.zeros((4, limits.shape[1])), np.zeros((5, limits.shape[1]))
         self.normals = aligned(2, work.state.n)
         self.move_capped, self.move_pairs = len(starts) > 1, matchings.size > 0
-        self.redrawing, self.tuning, self.interval = redraw is not None, True, 1
         cross(&work.state)
 
     cdef void settle(self) noexcept:
-        self.tuning = False
-        if self.turn <= 20:
-            return
         # Under a tight maximum most single moves fail; under a slack one pairs add nothing. With
         # several maxima some may be of each kind.
-        if self.starts.shape[0] == 2:
+        if self.starts.shape[0] == 2 and self.offered > 20 * self.singles.shape[0]:
             self.move_capped = self.taken > 0.93 * self.offered
             self.move_pairs = not self.move_capped
-        if self.redrawing and self.redraw.tries >= 10:
-            self.redrawing = self.choose() > 0.25
-
-    cdef double choose(self) noexcept nogil:
-        """Set the interval; returns the share of redraws that succeed."""
-        cdef double mean, least
-        self.redraw.success(&mean, &least)
-        # The other moves still guard against parameters at which a redraw fails.
-        self.interval = 256 if least > 0.9 else 64 if least > 0.8 else 8 if least > 0.5 else 1
-        return mean
 
     cdef void apply(self, State *s) noexcept nogil:
-        cdef bint thorough = self.turn % self.interval == 0
-        cdef bint capped = self.move_capped and thorough
-        cdef Py_ssize_t count = self.singles.shape[0] if capped else self.starts[0]
-        cdef double *centre = &self.normals[0, 0]
-        cdef double *sd = &self.normals[1, 0]
-        if self.redrawing:
-            self.redraw.condition(s, centre, sd)
-        elif count:
-            conditionals(s, centre, sd)
+        cdef Py_ssize_t count = self.singles.shape[0] if self.move_capped else self.starts[0]
+        if count:
+            conditionals(s, &self.normals[0, 0], &self.normals[1, 0])
+            self.single_moves(s, count)
         else:
             predict(s)
-        if count:
-            self.single_moves(s, count)
-        if self.redrawing:
-            if self.turn == 0 or self.tuning and (self.turn == 10 or self.turn == 40):
-                self.redraw.fit(s, centre, sd)
-            self.redraw.move(s, centre, sd)
-            if self.tuning and self.turn == 25:
-                self.choose()
-        if self.move_pairs and thorough:
+        if self.move_pairs:
             self.pair_moves(s, False)
             if not self.move_capped:
                 self.pair_moves(s, True)
                 self.pair_moves(s, True)
         cross(s)
-        self.turn += 1
 
     cdef void single_moves(self, State *s, Py_ssize_t count) noexcept nogil:
         """Propose each area within its own bounds, and accept if its total has the room."""

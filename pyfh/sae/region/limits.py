@@ -1,16 +1,14 @@
 """The region on the standardised scale, laid out for the Gibbs sampler's kernels."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfh._random import Stream
+from pyfh._kernels import ROW
 from pyfh.posterior import Array
 from pyfh.sae.core.scaled import Scaled
 from pyfh.sae.inputs.columns import Codes, Mask
-from pyfh.sae.region._limits import laid_out, paired
 from pyfh.sae.region.constraints import Region
 
 Indices = NDArray[np.intc]
@@ -19,25 +17,6 @@ Indices = NDArray[np.intc]
 # sizes trade most; the two rounds with no noise link every area to every other.
 # Their number is prime, so that each serves in turn for draws and for reflections.
 _PAIR_NOISE = np.array([0, 2, 3, 2, 5, 3, 2, 3, 0, 3, 2, 3, 100, 2, 3, 4, 2]) / 10
-
-
-class Layout(NamedTuple):
-    """The totals' areas side by side, from each total's place in ``starts``.
-
-    Entries with no weight and no bounds pad each total to whole rows. A row of ``runs`` is where
-    some successive areas start in θ and here, and their number; ``run_ends`` ends each total's.
-    """
-
-    lower: Array
-    upper: Array
-    weight: Array
-    amounts: Array
-    firmness: Array
-    starts: Codes
-    runs: Codes
-    run_ends: Codes
-    # Whether they lie just as in θ.
-    in_order: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,21 +101,42 @@ class Limits:
         starts = np.searchsorted(self.total[alone], np.arange(self.rooms + 1))
         return alone.astype(np.intc), starts.astype(np.intc)
 
-    def layout(self) -> Layout:
-        total = self.total[: self.areas]
-        areas = total.argsort(kind="stable")[np.count_nonzero(total < 0) :]
-        (lower, upper, weight), starts, runs, run_ends = laid_out(self, areas)
-        in_order = runs.tolist() == [[0, 0, self.areas]]
-        return Layout(
-            lower, upper, weight, self.amounts, self.firmness, starts, runs, run_ends, in_order
-        )
+    def entered(self, theta: Array, spread: Array) -> Array:
+        """θ moved into the region, each entry by about its share of the variance ``spread``²."""
 
-    def matchings(self, spread: Array, stream: Stream) -> Indices:
-        """Rounds of disjoint pairs within the totals, as (round, 2, pair)."""
-        entries = (self.total >= 0).nonzero()[0]
-        total = self.total[entries]
+        def own(sums: Array) -> Array:
+            return np.append(sums, 0)[self.total]
+
+        theta, variances = np.clip(theta, self.lower, self.upper), (self.weight * spread) ** 2
+        # What the bounds keep from the first round is then made up by any entry with room.
+        for share in (variances / (own(self.sums(variances)) + 1e-300)).clip(max=1), 1:
+            gap = own(self.amounts - self.sums(self.weight * theta))
+            room = self.weight * np.where(gap > 0, self.upper - theta, theta - self.lower)
+            room = np.clip(room, 0, np.abs(gap) * share)
+            offered = np.maximum(own(self.sums(room)), np.abs(gap)) + 1e-300
+            theta += gap * room / offered / self.weight
+        return theta
+
+    def matchings(self, spread: Array, rng: np.random.Generator) -> Indices:
+        """Rounds of disjoint pairs within the totals, as (round, 2, pair).
+
+        Each pairs neighbours in an order by size, from which the entry at a *cut* is moved last.
+        One of an odd number so sits out, and two rounds pair each with either neighbour.
+        """
+        entries, rounds = np.flatnonzero(self.total >= 0), len(_PAIR_NOISE)
+        total, counts = self.total[entries], np.bincount(self.total[entries])
         size = np.log(self.weight * np.minimum(spread, self.upper - self.lower + 1e-300))[entries]
-        noise = stream.normal(len(_PAIR_NOISE) * len(entries)).reshape(len(_PAIR_NOISE), -1)
-        keys = size + _PAIR_NOISE[:, None] * noise
-        orders = (total + keys / (4 * np.abs(keys).max(initial=1))).argsort(axis=1)
-        return paired(entries[orders], np.bincount(total), stream)
+        keys = size + _PAIR_NOISE[:, None] * rng.standard_normal((rounds, len(entries)))
+        orders = entries[(total + keys / (4 * np.abs(keys).max(initial=1))).argsort(axis=1)]
+        cuts = np.where(counts % 2, rng.integers(counts, size=(rounds, len(counts))), counts)
+        cuts[0], cuts[rounds // 2] = counts, 0
+        group = np.repeat(np.arange(len(counts)), counts - counts % 2)
+        place = np.arange(len(group)) - group.searchsorted(group)
+        place = (place + (place >= cuts[:, group])) % counts[group]
+        place += (counts.cumsum() - counts)[group]
+        pairs = np.take_along_axis(orders, place, axis=1).reshape(rounds, len(group) // 2, 2).mT
+        # The padding pairs an area with itself, which changes nothing.
+        padding = [(0, 0), (0, 0), (0, -pairs.shape[2] % ROW)]
+        return np.pad(pairs, padding, constant_values=np.argmax(self.total >= 0)).astype(
+            np.intc, "C"
+        )
