@@ -46,16 +46,20 @@ PYFH_INLINE void pyfh_bound_loop(const pyfh_cells c, const double *eta, const in
         const double x = eta[i] + c.lift[i], a = (x - c.lower[i]) * c.sharpness[i];
         const double low = pyfh_limited_exp(-fabs(a)), per_low = 1.0 / (1.0 + low);
         const double above = pyfh_choose(pyfh_less(a, 0.0), low, 1.0) * per_low;
-        double t = pyfh_max(x, c.lower[i]), ratio = 1.0 + low, slope = above, bend = 1.0 - above;
+        double ratio = 1.0 + low, slope = above, bend = 1.0 - above;
         if (sides == 2) {
             const double b = (c.upper[i] - x) * c.sharpness[i];
             const double high = pyfh_limited_exp(-fabs(b)), per_high = 1.0 / (1.0 + high);
             const double below = pyfh_choose(pyfh_less(b, 0.0), high, 1.0) * per_high;
-            t = pyfh_min(t, c.upper[i]), ratio *= per_high;
+            ratio *= per_high;
             slope *= below * c.span[i], bend += below - 1.0;
         }
-        c.t[i] = t + c.softness[i] * pyfh_ln(ratio);
-        c.slope[i] = slope, c.bend[i] = bend * c.sharpness[i];
+        c.t[i] = ratio, c.slope[i] = slope, c.bend[i] = bend * c.sharpness[i];
+    }
+    /* Two short loops, so that the processor can overlap their long chains of operations. */
+    PYFH_EACH(i, c.size) {
+        const double t = pyfh_max(eta[i] + c.lift[i], c.lower[i]);
+        c.t[i] = (sides == 2 ? pyfh_min(t, c.upper[i]) : t) + c.softness[i] * pyfh_ln(c.t[i]);
     }
 }
 
@@ -193,24 +197,32 @@ PYFH_VECTOR(pyfh_move, (const pyfh_cells *c, const pyfh_weight *weight), (c, wei
     }
 }
 
+/* t follows `moved`, which was at `scratch`, along its tangent. */
+PYFH_VECTOR(pyfh_follow_tangents, (const pyfh_cells *cells, const pyfh_weight *weight), (cells, weight)) {
+    const pyfh_cells c = *cells;
+    const pyfh_weight w = *weight;
+    PYFH_EACH(i, c.size) c.t[i] += c.slope[i] * (w.moved[i] - w.scratch[i]);
+}
+
 PYFH_VECTOR(pyfh_change, (const pyfh_cells *cells, const pyfh_weight *weight), (cells, weight)) {
     const pyfh_cells c = *cells;
     const pyfh_weight w = *weight;
     PYFH_EACH(i, c.size) w.change[i] = w.moved[i] - w.eta[i] + c.cut[i] * (c.t[i] - w.moved[i]);
 }
 
-/* When no own effect changes: the likelihood over the sites, and its slope. */
+/* Each of the next three adds to the density if `valued`, and otherwise to the slopes. */
+
+/* When no own effect changes: the likelihood over the sites. */
 PYFH_VECTOR(pyfh_weigh_sites, (const pyfh_cells *cells, const pyfh_weight *weight, int valued),
             (cells, weight, valued)) {
     const pyfh_cells c = *cells;
     const pyfh_weight w = *weight;
-    PYFH_EACH(i, c.size) {
-        const double d = w.eta[i] - w.mean[i];
-        w.in_eta[i] = c.score[i] * c.slope[i] - w.gradient[i] + w.curvature[i] * d;
-    }
     if (valued) PYFH_EACH(i, c.size) {
         const double d = w.eta[i] - w.mean[i];
         c.density[i] -= d * (w.gradient[i] - 0.5 * w.curvature[i] * d);
+    } else PYFH_EACH(i, c.size) {
+        const double d = w.eta[i] - w.mean[i];
+        w.in_eta[i] = c.score[i] * c.slope[i] - w.gradient[i] + w.curvature[i] * d;
     }
 }
 
@@ -219,16 +231,13 @@ PYFH_VECTOR(pyfh_weigh_tails, (const pyfh_cells *cells, const pyfh_weight *weigh
             (cells, weight, valued)) {
     const pyfh_cells c = *cells;
     const pyfh_weight w = *weight;
-    PYFH_EACH(i, c.areas) {
-        const double v = w.own[i] + w.change[i], p = w.own_precision[i], df = w.df[i];
-        const double rate = w.per_scale2[i] / df;
-        w.scratch[i] = 1.0 + rate * v * v;
-        w.in_own[i] = v * (p - (df + 1.0) * rate / w.scratch[i]);
-    }
     if (valued) PYFH_EACH(i, c.areas) {
-        const double v = w.own[i] + w.change[i], p = w.own_precision[i];
-        c.density[i] += 0.5 * (p * v * v - (w.df[i] + 1.0) * pyfh_ln(w.scratch[i]) +
+        const double v = w.own[i] + w.change[i], p = w.own_precision[i], df = w.df[i];
+        c.density[i] += 0.5 * (p * v * v - (df + 1.0) * pyfh_ln(1.0 + w.per_scale2[i] / df * v * v) +
                                pyfh_ln(w.stretch[i] * w.stretch[i] * w.per_scale2[i] / p));
+    } else PYFH_EACH(i, c.areas) {
+        const double v = w.own[i] + w.change[i], per_scale2 = w.per_scale2[i], df = w.df[i];
+        w.in_own[i] = v * (w.own_precision[i] - (df + 1.0) * per_scale2 / (df + per_scale2 * v * v));
     }
 }
 
@@ -238,7 +247,9 @@ PYFH_VECTOR(pyfh_weigh_change, (const pyfh_cells *cells, const pyfh_weight *weig
             (cells, weight, valued)) {
     const pyfh_cells c = *cells;
     const pyfh_weight w = *weight;
-    PYFH_EACH(i, c.size) {
+    if (valued) PYFH_EACH(i, c.size) {
+        c.density[i] -= w.change[i] * (w.pull[i] + 0.5 * w.more_pull[i]);
+    } else PYFH_EACH(i, c.size) {
         const double prior = w.in_own[i] - w.pull[i] - w.more_pull[i];
         const double more = c.cut[i] * (prior * (c.slope[i] - 1.0) + c.bend[i]) -
                             w.leverage[i] * w.direction[i] * c.rate[i] * c.turn[i];
@@ -247,7 +258,6 @@ PYFH_VECTOR(pyfh_weigh_change, (const pyfh_cells *cells, const pyfh_weight *weig
         w.in_eta[i] += more, w.in_own[i] += stretched;
         w.scratch[i] = (in_moved + stretched) * w.direction[i];
     }
-    if (valued) PYFH_EACH(i, c.size) c.density[i] -= w.change[i] * (w.pull[i] + 0.5 * w.more_pull[i]);
 }
 
 /* Raking takes back part of any move. */

@@ -40,14 +40,17 @@ typedef double pyfh_quad;
 #define PYFH_ROOT(q) sqrt(q)
 #endif
 
-/* out = base + the sum of weights[k] times term k, whose entries run up to ends[k]. */
+/* out = base (or zero) + the sum of weights[k] times term k, whose entries run up to ends[k]. The
+   first `fixed` entries are in no term, and are simply added. */
 PYFH_VECTOR(pyfh_assemble,
-            (ptrdiff_t entries, const double *base, int terms, const int *ends, const int *place,
-             const double *value, const double *weights, double *out),
-            (entries, base, terms, ends, place, value, weights, out)) {
-    memcpy(out, base, 4 * entries * sizeof *out);
+            (ptrdiff_t entries, const double *base, int fixed, int terms, const int *ends,
+             const int *place, const double *value, const double *weights, double *out),
+            (entries, base, fixed, terms, ends, place, value, weights, out)) {
+    if (base) memcpy(out, base, 4 * entries * sizeof *out);
+    else memset(out, 0, 4 * entries * sizeof *out);
     PYFH_EACH_MATRIX {
-        for (int k = 0, e = 0; k < terms; k++) {
+        for (int e = 0; e < fixed; e++) PYFH_AT(out, place[e]) += value[e];
+        for (int k = 0, e = fixed; k < terms; k++) {
             const pyfh_quad weight = PYFH_AT(weights, k);
             for (; e < ends[k]; e++) PYFH_AT(out, place[e]) += weight * value[e];
         }
@@ -68,32 +71,49 @@ PYFH_VECTOR(pyfh_add_own,
     }
 }
 
-/* Updates one column from `width` earlier ones, whose last `count` rows it has. Those end at
-   ends[k], and the first of them is the column's own. Row i goes to `back[i]` before `end`. */
-PYFH_INLINE void pyfh_update(double *L, const int *ends, int width, int count, int end,
-                             const int *back, double sign) {
+/* A column that is updated. The row with r rows from there on is at `end` - back[-r], or at
+   `end` - r if `back` is NULL. */
+typedef struct {
+    int end;
+    const int *back;
+} pyfh_target;
+
+/* Subtracts a tile of products, which stays in registers: `rows` rows, of which the first is
+   `left` from the end, in `columns` targets. The first target's own row is `count` from it. */
+PYFH_INLINE void pyfh_tile(double *L, const int *ends, int width, int count, int left, double sign,
+                           const pyfh_target *to, const int columns, const int rows) {
     PYFH_EACH_MATRIX {
-        pyfh_quad own[PYFH_WIDEST];
-        int i = 0;
-        for (int k = 0; k < width; k++) own[k] = sign * PYFH_AT(L, ends[k] - count);
-        for (; i + 4 <= count; i += 4) {
-            pyfh_quad a = {0}, b = {0}, c = {0}, d = {0};
-            for (int k = 0; k < width; k++) {
-                const double *x = L + 4 * (ptrdiff_t)(ends[k] - count + i);
-                a += own[k] * PYFH_AT(x, 0), b += own[k] * PYFH_AT(x, 1);
-                c += own[k] * PYFH_AT(x, 2), d += own[k] * PYFH_AT(x, 3);
-            }
-            PYFH_AT(L, end - (back ? back[i] : count - i)) -= a;
-            PYFH_AT(L, end - (back ? back[i + 1] : count - i - 1)) -= b;
-            PYFH_AT(L, end - (back ? back[i + 2] : count - i - 2)) -= c;
-            PYFH_AT(L, end - (back ? back[i + 3] : count - i - 3)) -= d;
+        pyfh_quad sums[8] = {0};
+        for (int k = 0; k < width; k++) {
+            const double *own = L + 4 * (ptrdiff_t)(ends[k] - count), *x = own + 4 * (count - left);
+            PYFH_UNROLLED for (int e = 0; e < columns * rows; e++)
+                sums[e] += PYFH_AT(own, e / rows) * PYFH_AT(x, e % rows);
         }
-        for (; i < count; i++) {
-            pyfh_quad a = {0};
-            for (int k = 0; k < width; k++) a += own[k] * PYFH_AT(L, ends[k] - count + i);
-            PYFH_AT(L, end - (back ? back[i] : count - i)) -= a;
+        PYFH_UNROLLED for (int e = 0; e < columns * rows; e++) {
+            const int c = e / rows, r = left - e % rows;
+            if (!c || r <= count - c) PYFH_AT(L, to[c].end - (to[c].back ? to[c].back[-r] : r)) -= sign * sums[e];
         }
     }
+}
+
+/* Updates 1 or 4 `columns` from `width` earlier ones, which end at ends[k]. Their last `count` rows
+   are those of the columns, and then those below. */
+PYFH_INLINE void pyfh_update(double *L, const int *ends, int width, int count, double sign,
+                             const pyfh_target *to, const int columns) {
+    const int rows = columns == 1 ? 4 : 2;
+    int left = count;
+    for (; left >= rows; left -= rows) pyfh_tile(L, ends, width, count, left, sign, to, columns, rows);
+    for (; left; left--) pyfh_tile(L, ends, width, count, left, sign, to, columns, 1);
+}
+
+/* The same of a run of `columns`, which end at `end` and have no other rows. */
+PYFH_INLINE void pyfh_update_run(double *L, const int *ends, int width, int count, double sign,
+                                 const int *end, int columns) {
+    for (; columns >= 4; columns -= 4, count -= 4, end += 4) {
+        const pyfh_target to[4] = {{end[0], NULL}, {end[1], NULL}, {end[2], NULL}, {end[3], NULL}};
+        pyfh_update(L, ends, width, count, sign, to, 4);
+    }
+    for (int c = 0; c < columns; c++) pyfh_update(L, ends, width, count - c, sign, &(pyfh_target){end[c], NULL}, 1);
 }
 
 PYFH_INLINE double pyfh_sign(const pyfh_pattern *p, int column) {
@@ -111,7 +131,9 @@ PYFH_VECTOR(pyfh_factor, (const pyfh_pattern *p, double *L), (p, L)) {
         const double sign = pyfh_sign(p, first);
         for (int k = 0; k < width; k++) {
             const int top = ends[k - 1], end = ends[k];
-            if (k) pyfh_update(L, ends, k, end - top, end, NULL, sign);
+            /* A column is updated from the earlier fours with its own four, and then from that. */
+            if (k % 4) pyfh_update_run(L, ends + k - k % 4, k % 4, end - top, sign, ends + k, 1);
+            else if (k) pyfh_update_run(L, ends, k, end - top, sign, ends + k, width - k < 4 ? width - k : 4);
             PYFH_EACH_MATRIX {
                 const pyfh_quad pivot = sign * PYFH_AT(L, top), scale = 1.0 / PYFH_ROOT(pivot);
                 const pyfh_quad signed_scale = sign * scale;
@@ -119,19 +141,25 @@ PYFH_VECTOR(pyfh_factor, (const pyfh_pattern *p, double *L), (p, L)) {
                 for (int e = top + 1; e < end; e++) PYFH_AT(L, e) *= signed_scale;
             }
         }
-        const int *last_row = p->row + ends[width - 1], *list_end = back;
+        const int *last_row = p->row + ends[width - 1];
         int count = ends[width - 1] - ends[width - 2] - 1;
-        for (int owner = -1; count > (first < p->border ? dense : 0); count--) {
-            const int column = last_row[-count];
-            if (p->owner[column] != owner) owner = p->owner[column], list_end = back += count;
-            if (width == 1) pyfh_update(L, ends, 1, count, start[column + 1], list_end - count, sign);
-            else pyfh_update(L, ends, width, count, start[column + 1], list_end - count, sign);
+        const int least = first < p->border ? dense : 0;
+        for (int owner = -1, columns; count > least; count -= columns) {
+            pyfh_target to[4];
+            columns = width > 1 && count - least >= 4 ? 4 : 1;
+            for (int c = 0; c < columns; c++) {
+                const int column = last_row[c - count];
+                if (p->owner[column] != owner) owner = p->owner[column], back += count - c;
+                to[c] = (pyfh_target){start[column + 1], back};
+            }
+            if (width == 1) pyfh_update(L, ends, 1, count, sign, to, 1);
+            else if (columns == 1) pyfh_update(L, ends, width, count, sign, to, 1);
+            else pyfh_update(L, ends, width, count, sign, to, 4);
         }
         const int all = next == p->negative || next == p->border;
         while (first < p->border && next - waiting >= (all ? 1 : PYFH_CORNER_BLOCK)) {
             const int block = next - waiting < PYFH_CORNER_BLOCK ? next - waiting : PYFH_CORNER_BLOCK;
-            for (count = dense; count; count--)
-                pyfh_update(L, start + waiting + 1, block, count, start[p->size - count + 1], NULL, sign);
+            pyfh_update_run(L, start + waiting + 1, block, dense, sign, start + p->border + 1, dense);
             waiting += block;
         }
     }
@@ -163,24 +191,26 @@ PYFH_VECTOR(pyfh_solve_forward, (const pyfh_pattern *p, const double *L, double 
 }
 
 /* Gives the negative columns of x the values with which `solve_back` keeps their constraints, or
-   applies the transpose of that map. Their `count` entries of L are at `place`, by `column`. */
-PYFH_VECTOR(pyfh_constrain,
-            (const pyfh_pattern *p, const double *L, const int *place, const int *column, int count,
-             int transposed, double *x),
-            (p, L, place, column, count, transposed, x)) {
+   applies the transpose of that map. A column's rows among them lie just before the border's. */
+PYFH_VECTOR(pyfh_constrain, (const pyfh_pattern *p, const double *L, int transposed, double *x),
+            (p, L, transposed, x)) {
     const pyfh_quad zero = {0};
-    const int *row = p->row;
-    PYFH_EACH_MATRIX {
-        for (int k = count - 1; transposed && k >= 0; k--) {
-            const int e = place[k], j = column[k];
-            if (row[e] == j) PYFH_AT(x, j) *= PYFH_AT(L, e);
-            else PYFH_AT(x, j) += pyfh_sign(p, j) * PYFH_AT(L, e) * PYFH_AT(x, row[e]);
+    const int *start = p->start, *row = p->row, negative = p->negative, border = p->border;
+    const int dense = p->size - border;
+    if (negative < border) PYFH_EACH_MATRIX {
+        for (int j = border - 1; transposed && j >= 0; j--) {
+            pyfh_quad sum = zero;
+            for (int e = start[j + 1] - dense - 1; e > start[j] && row[e] >= negative; e--)
+                sum += PYFH_AT(L, e) * PYFH_AT(x, row[e]);
+            if (j < negative) PYFH_AT(x, j) += sum;
+            else PYFH_AT(x, j) = (PYFH_AT(x, j) - sum) * PYFH_AT(L, start[j]);
         }
-        for (int j = p->negative; j < p->border; j++) PYFH_AT(x, j) = zero;
-        for (int k = 0; !transposed && k < count; k++) {
-            const int e = place[k], j = column[k];
-            if (row[e] == j) PYFH_AT(x, j) *= PYFH_AT(L, e);
-            else PYFH_AT(x, row[e]) += pyfh_sign(p, j) * PYFH_AT(L, e) * PYFH_AT(x, j);
+        for (int j = negative; j < border; j++) PYFH_AT(x, j) = zero;
+        for (int j = 0; !transposed && j < border; j++) {
+            if (j + 12 < border) PYFH_PREFETCH(L + 4 * (ptrdiff_t)(start[j + 12] - dense - 1), 0);
+            const pyfh_quad own = j < negative ? PYFH_AT(x, j) : -(PYFH_AT(x, j) *= PYFH_AT(L, start[j]));
+            for (int e = start[j + 1] - dense - 1; e > start[j] && row[e] >= negative; e--)
+                PYFH_AT(x, row[e]) += PYFH_AT(L, e) * own;
         }
     }
 }

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import pyfh
@@ -189,6 +189,11 @@ def test_many_counties_with_state_totals():
     st.booleans(),
     st.sampled_from(["bounds", "posterior"]),
 )
+# A total that presses its areas onto the flat of a link, or all but pins one to its bound.
+@example(823, "total", True, "bounds")
+@example(902, "max_total", True, "bounds")
+@example(4159752, "max_total", True, "posterior")
+@example(47, "total", True, "bounds")
 @allow_conflicts
 @allow_short_chains
 def test_every_draw_meets_every_constraint(seed, kind, nested, restrict):

@@ -1,13 +1,16 @@
 """The latent Gaussian engine as a whole: its approximation, its link, and its time limit."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
 import pyfh
 from pyfh import Constraints
 from pyfh.sae.engines import sampler, unseen
-from pyfh.sae.engines.latent import marginal
+from pyfh.sae.engines.latent import hamiltonian, marginal, propagation
+from pyfh.sae.engines.latent.prior import prior_of
+from pyfh.sae.engines.latent.proposal import Proposal
 from tests.sae.common import TOTAL, assert_moments, illinois
 
 
@@ -207,3 +210,69 @@ def test_integrate_follows_the_tails_to_where_an_outlier_puts_them():
     # These are the figures of docs/methods.md.
     assert gaps[["delta2", "df"]].max() < 0.1
     assert gaps.max() < 0.3
+
+
+def test_integrate_when_a_total_contradicts_an_outlier():
+    data = pyfh.datasets.illinois()
+    data.loc[3, "acres"] += 1500
+    model = pyfh.FayHerriot(
+        "acres ~ corn", data, se="se", residual=pyfh.StudentT(), likelihood="normal",
+        constraints=Constraints(total=TOTAL),
+    )  # fmt: skip
+    with pytest.warns(pyfh.ConflictWarning):
+        ours, theirs = model.integrate().estimates(), model.sample(4000, seed=1).estimates()
+    gaps = (ours.estimate - theirs.estimate).abs() / theirs.sd
+    # These are the figures of docs/methods.md.
+    assert gaps.pop(3) < 0.7
+    assert gaps.max() < 0.3
+
+
+def test_integrate_follows_a_panels_ridge_to_where_delta_is_zero():
+    rng, n, rows = np.random.default_rng(2), 400, []
+    lasting, series = rng.normal(0, 1, n), rng.normal(0, 0.5, n)
+    for year in range(5):
+        series = 0.7 * series + 0.36 * rng.normal(size=n)
+        y = lasting + series + rng.normal(size=n)
+        rows.append(pd.DataFrame({"area": range(n), "year": year, "y": y}))
+    given = {"data": pd.concat(rows, ignore_index=True), "se": 1, "area": "area", "time": "year"}
+    # With so many degrees of freedom the model is Gaussian, but takes expectation propagation.
+    ours, theirs = (
+        pyfh.FayHerriot("y ~ 1", df=df, **given).integrate().summary().loc["delta2"]
+        for df in (1e6, None)
+    )
+    assert ((ours - theirs).abs() < 0.5 * theirs["sd"]).all()
+
+
+def test_the_approximation_finds_delta_under_floors():
+    rng, n = np.random.default_rng(1), 1500
+    truth = special.expit(rng.normal(-1.2, 0.5, n))
+    floors = Constraints(lower=truth * rng.uniform(0.8, 1, n), total=truth.sum())
+    y = rng.binomial(25, truth) / 25
+    spec = pyfh.FayHerriot.from_arrays(
+        y,
+        np.ones(n),
+        size=25,
+        statistic="proportion",
+        constraints=floors,
+    ).spec
+    drawn = hamiltonian.parameter_draws(spec)
+    assert abs(propagation.approximation_of(spec).peak.point[0] - drawn.mean()) < 1.5 * drawn.std()
+
+
+def test_a_proposals_density_is_that_of_its_draws():
+    """Importance weights of a known density average 1, after a skew and after a shift."""
+    prior, rng = prior_of(illinois(nested_in="district").spec), np.random.default_rng(1)
+    law = stats.loggamma([0.7, 3])
+    points = law.rvs((4000, 2), rng)
+    fitted = Proposal.around(prior, np.zeros(2), np.eye(2)).fitted(points, np.ones(4000), 4000)
+    assert (fitted.skew.k < -0.1).all()
+
+    moved = stats.loggamma([0.7, 3], loc=[0.8, -0.4])
+    old, new = moved.rvs((400, 2), rng), fitted.draw(400, rng)[0]
+    at_old, at_new = (moved.logpdf(x).sum(axis=1) - fitted.log_density(x) for x in (old, new))
+    for proposal, target in ((fitted, law), (fitted.shifted(old, new, at_new - at_old), moved)):
+        drawn, log_density = proposal.draw(100_000, rng)
+        np.testing.assert_allclose(proposal.log_density(drawn), log_density, atol=1e-9)
+        weights = np.exp(target.logpdf(drawn).sum(axis=1) - log_density)
+        assert weights.mean() == pytest.approx(1, abs=0.01)
+        assert (weights**2).mean() < 1.5

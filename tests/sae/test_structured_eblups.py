@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pyfh
-from pyfh.sae.engines.latent import eblup, marginal
+from pyfh.sae.engines.latent import eblup, marginal, quadrature
 from tests.sae.common import allow_variance_at_an_end, assert_moments
 from tests.sae.panels import PANEL, TABLE, panel, records, spatial
 
@@ -151,6 +151,8 @@ def test_interpolation_and_shared_factors_change_no_posterior(monkeypatch):
     def model():
         return pyfh.FayHerriot.from_arrays(y, np.ones(400), se=0.3, effects=[pyfh.BYM2(pairs)])
 
+    monkeypatch.setattr(marginal, "COSTLY", np.inf)
+    monkeypatch.setattr(quadrature, "_WORK", 1e10)
     exact = model().integrate()
     monkeypatch.setattr(marginal, "COSTLY", 0)
     quick = model()
@@ -201,7 +203,9 @@ def test_the_sums_and_changes_of_other_eblups_are_near_the_posteriors():
     from_records = pyfh.UnitLevel("y ~ x", units, area="area", areas=TABLE, population="N")
     walk = [pyfh.RandomWalk(common=False)]
     for model in (spatial(effect=pyfh.SAR), panel(effects=walk), from_records):
-        ours, theirs = model.eblup().aggregate("state"), model.sample(seed=1).aggregate("state")
+        ours, theirs = (
+            x.aggregate("state", weights=1) for x in (model.eblup(), model.sample(seed=1))
+        )
         np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.12)
     model = panel(PANEL, effects=walk)
     ours, theirs = (fit.change(2019, 2022)["sd"] for fit in (model.eblup(), model.integrate()))

@@ -13,7 +13,7 @@ cdef class Pattern:
     cdef Layout layout
     cdef readonly object start
     cdef readonly int[::1] row
-    cdef int[::1] first, owner, back, bound_place, bound_column
+    cdef int[::1] first, owner, back
     cdef Py_ssize_t[::1] back_start
 
     cdef void find_supernodes(self)
@@ -23,6 +23,7 @@ cdef class Pattern:
 
 cdef class Factor:
     cdef Pattern pattern
+    cdef int fixed
     cdef const double[::1] values
     cdef const double[:, ::1] shapes
     cdef const int[::1] ends, places, own_places

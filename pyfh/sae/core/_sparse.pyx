@@ -16,8 +16,8 @@ cdef extern from "sparse.h" nogil:
         PYFH_WIDEST
 
     void pyfh_assemble(
-        Py_ssize_t entries, const double *base, int terms, const int *ends, const int *place,
-        const double *value, const double *weights, double *out,
+        Py_ssize_t entries, const double *base, int fixed, int terms, const int *ends,
+        const int *place, const double *value, const double *weights, double *out,
     )
     void pyfh_add_own(
         int count, int kinds, const double *shapes, const double *weights, const int *place,
@@ -26,10 +26,7 @@ cdef extern from "sparse.h" nogil:
     void pyfh_factor(const Layout *p, double *L)
     void pyfh_solve_back(const Layout *p, const double *L, double *x)
     void pyfh_solve_forward(const Layout *p, const double *L, double *x)
-    void pyfh_constrain(
-        const Layout *p, const double *L, const int *place, const int *column, int count,
-        int transposed, double *x,
-    )
+    void pyfh_constrain(const Layout *p, const double *L, int transposed, double *x)
     void pyfh_invert(const Layout *p, double *L, double *square, Py_ssize_t side)
     void pyfh_times(
         int rows, const int *start, const int *column, const double *value, const double *x,
@@ -41,9 +38,9 @@ choose_level()
 
 
 def aligned(Py_ssize_t rows):
-    """Zeros of (rows, 4), so placed that no row straddles two cache lines."""
-    memory = np.zeros(4 * rows + 4)
-    skipped = -memory.ctypes.data // 8 % 4
+    """Zeros of (rows, 4), which start on a cache line."""
+    memory = np.zeros(4 * rows + 8)
+    skipped = -memory.ctypes.data // 8 % 8
     return memory[skipped:skipped + 4 * rows].reshape(rows, 4)
 
 
@@ -116,11 +113,6 @@ cdef class Pattern:
         self.layout.start, self.layout.row = &start[0], &self.row[0]
         self.find_supernodes()
         self.find_updates()
-        rows = self.row.base
-        bound = np.flatnonzero((rows >= negative) & (rows < border))
-        # One more entry than is used, so that there is an address to take.
-        self.bound_place = np.append(bound, 0).astype(np.intc)
-        self.bound_column = (self.start.searchsorted(self.bound_place, "right") - 1).astype(np.intc)
 
     cdef void find_supernodes(self):
         cdef Layout *p = &self.layout
@@ -203,20 +195,23 @@ cdef class Factor:
 
     The matrix is the quadratic form of (x, 1), so x is normal given its constraints. The nodes at
     `own_places` are independent: the last weights, times the rows of `shapes`, add up to their
-    variances.
+    variances. A `base` with no lanes is the same in all four, and its zeros then take no memory.
     """
 
     def __init__(self, Pattern pattern, base, ends, places, values, own_places, shapes):
-        self.pattern, self.base, self.ends = pattern, base, ends
-        self.places, self.values = places, values
+        filled = np.flatnonzero(base if base.ndim == 1 else []).astype(np.intc)
+        self.pattern, self.base, self.fixed = pattern, base if base.ndim == 2 else None, len(filled)
+        self.ends, self.places = ends + self.fixed, np.append(filled, places)
+        self.values = np.append(base[filled], values)
         self.own_places, self.shapes = own_places, shapes
         self.L = self.entries = aligned(len(base))
         self.own = aligned(len(own_places))
 
     cdef void factorise(self, const double *weights) noexcept nogil:
         pyfh_assemble(
-            self.base.shape[0], &self.base[0, 0], self.ends.shape[0], &self.ends[0],
-            &self.places[0], &self.values[0], weights, &self.L[0, 0],
+            self.L.shape[0], NULL if self.base is None else &self.base[0, 0], self.fixed,
+            self.ends.shape[0], &self.ends[0], &self.places[0], &self.values[0], weights,
+            &self.L[0, 0],
         )
         pyfh_add_own(
             self.own.shape[0], self.shapes.shape[0], &self.shapes[0, 0],
@@ -255,10 +250,7 @@ cdef class Factor:
         return np.asarray(self.own)
 
     cdef void constrain(self, double *x, bint transposed) noexcept nogil:
-        pyfh_constrain(
-            &self.pattern.layout, &self.L[0, 0], &self.pattern.bound_place[0],
-            &self.pattern.bound_column[0], self.pattern.bound_place.shape[0] - 1, transposed, x,
-        )
+        pyfh_constrain(&self.pattern.layout, &self.L[0, 0], transposed, x)
 
     cdef void solve_lower(self, double *x) noexcept nogil:
         pyfh_solve_forward(&self.pattern.layout, &self.L[0, 0], x)

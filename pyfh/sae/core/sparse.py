@@ -76,9 +76,8 @@ class Form:
         return self.pattern.locate(self.position[rows], self.position[columns])
 
     def factor(self, base: Array | None = None) -> Factor:
-        """``base`` stands in for the form's own, with a column for each of the four matrices."""
-        base = np.repeat(self.base[:, None], LANES, axis=1) if base is None else base
-        return Factor(self.pattern, base, *self._terms)
+        """``base`` stands in for the form's own, and may have a column for each matrix."""
+        return Factor(self.pattern, self.base if base is None else base, *self._terms)
 
     def with_term(self, places: Codes, values: Array) -> "Form":
         """With one more term, after the others, which has these entries."""

@@ -63,13 +63,16 @@ def draw_unseen(spec: Spec, theta: Array, seeds: np.random.SeedSequence) -> None
 
 
 def _scaled_down(totals: Totals, expected: Array, drawn: Array) -> Array:
-    noise, codes, rows = drawn - expected, totals.groups.codes, totals.rows()
-    up, net, sums = ((rows @ x.T).T for x in (np.maximum(noise, 0), noise, expected))
-    down, room = up - net, 0 if totals.exact else np.maximum(totals.amounts - sums, 0)
-    keep_up = np.minimum((down + room) / (up + 1e-300), 1)
-    keep_down = np.minimum(up / np.maximum(down, 1e-300), 1) if totals.exact else np.ones_like(up)
-    keep = np.where(noise > 0, keep_up[:, codes], keep_down[:, codes])
-    return np.where((keep < 1) & (totals.weights > 0), expected + keep * noise, drawn)
+    noise, rows, members = drawn - expected, totals.rows, totals.weights > 0
+    rises, falls = np.maximum(noise, 0), np.maximum(-noise, 0)
+    up, down, sums = ((rows @ x.T).T for x in (rises, falls, expected))
+    room = 0 if totals.exact else np.maximum(totals.amounts - sums, 0)
+    too_much = np.maximum(up - down - room, 0), np.maximum(down - up, 0) * totals.exact
+    cut_up, cut_down = (
+        (x / (whole + 1e-300)).take(totals.groups.codes, axis=1)
+        for x, whole in zip(too_much, (up, down), strict=True)
+    )
+    return drawn + members * (cut_down * falls - cut_up * rises)
 
 
 def _projected(spec: Spec, sets: list[Totals], expected: Array, drawn: Array) -> Array:
@@ -80,7 +83,7 @@ def _projected(spec: Spec, sets: list[Totals], expected: Array, drawn: Array) ->
     from scipy import sparse
     from scipy.sparse.linalg import splu
 
-    rows = sparse.vstack([totals.rows() for totals in sets], "csr")
+    rows = sparse.vstack([totals.rows for totals in sets], "csr")
     lower, upper = spec.areas.range
     lower, upper = np.maximum(lower, spec.region.lower), np.minimum(upper, spec.region.upper)
     for usual, row in zip(expected, drawn, strict=True):

@@ -103,7 +103,7 @@ def adjust(
     metric = np.where(new.given_weights > 0, new.given_weights, metric)
     margins = []
     for totals in reversed(sets):
-        rows, direction = totals.rows(), ~fixed * totals.weights / np.where(metric > 0, metric, 1)
+        rows, direction = totals.rows, ~fixed * totals.weights / np.where(metric > 0, metric, 1)
         if totals is not new:
             # A total with an error keeps, in each draw, the value that it has there.
             wanted = totals.amounts if totals.binding else draws @ rows.T

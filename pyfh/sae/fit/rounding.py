@@ -162,7 +162,7 @@ def _changes(
             price, fine = _TOTAL * finest / len(groups) + _SUM * price, 10 * _TOTAL * finest
         low = np.where(totals.exact, aim - band - now, -np.inf)
         parts.append((low, aim + band - now, other, price, np.full(len(groups), fine)))
-        matrices.append(sparse.diags_array(1 / unit) @ totals.rows() @ sparse.diags_array(steps))
+        matrices.append(sparse.diags_array(1 / unit) @ totals.rows @ sparse.diags_array(steps))
     matrix, rows = sparse.vstack(matrices, "csr"), _Rows(*np.concatenate(parts, axis=1))
 
     found = _solved(matrix, rows, cost, np.full(len(cost), np.nan), np.zeros(len(cost)))

@@ -65,7 +65,7 @@ class _Table:
 
         self.figures, self.share, self.confidential = figures, share, confidential
         self.areas, self.cells = len(confidential), len(share)
-        known = [1.0 * (totals.rows() > 0) for totals in figures.known if totals.exact]
+        known = [1.0 * (totals.rows > 0) for totals in figures.known if totals.exact]
         self.rows: Any = sparse.vstack([sparse.eye_array(self.areas), sums, *known], "csr")
         self.values = self.rows @ figures.values
         self.signed = (figures.values < 0).any()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.fft import dct
 from scipy.sparse.csgraph import connected_components
 
 from pyfh.posterior import Array
@@ -23,6 +24,8 @@ from pyfh.sae.registry import Options
 
 # Keeps an intrinsic precision positive definite where a component of the graph has no data.
 _RIDGE = 1e-10
+# SAR's determinant is found at so many values of ρ. One-way neighbours need the most.
+_NODES = 160
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,13 +183,17 @@ class Simultaneous(Spatial):
         symmetric = not (self.weights != self.weights.T).nnz
         parts = [sparse.diags_array(sums), self.weights] if symmetric else terms
         base, *others = (embedded(part, 0, 0, n + 1) for part in parts)
-        form = Form([base], others)
+        # That is analytic in ρ's coordinate, so Chebyshev's series gives its log to rounding error.
+        reach, orders = Correlation.limits[1], np.arange(_NODES)
+        angles = np.pi * (orders + 0.5) / _NODES
+        at = np.tanh(reach * np.cos(angles))
+        logs = compute(Form([base], others).factor(), np.array([-at, at**2])[: len(others)])[0]
+        series = dct(logs * (2 if symmetric else 1)) / _NODES
 
         def precision(values: Values) -> Precision:
             delta2, rho = values["delta2"], values["rho"]
-            distinct, which = np.unique(rho, return_inverse=True)
-            powers = np.array([-distinct, distinct**2])[: len(others)]
-            log_squared = compute(form.factor(), powers)[0][which] * (2 if symmetric else 1)
+            angle = np.arccos(np.clip(np.arctanh(rho) / reach, -1, 1))
+            log_squared = np.cos(np.outer(angle, orders[1:])) @ series[1:] + series[0] / 2
             return [1 / delta2, -rho / delta2, rho**2 / delta2], log_squared - n * np.log(delta2)
 
         return [Field(self.role, self.areas.codes, terms, precision)]

@@ -15,6 +15,8 @@ from pyfh.sae.region.feasibility import require_feasible
 
 # Sums that agree to this share of their terms are equal but for rounding.
 ROUNDING = 1e-11
+# A total that leaves its areas so many times that to move in is met, to nine digits, by the bounds.
+_PINNED = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +105,7 @@ class Totals:
         """Each group's weighted sum; the values of areas with no weight may be infinite."""
         return self.groups.sums(self.weights * np.where(self.weights > 0, values, 0))
 
+    @cached_property
     def rows(self) -> Any:
         """A sparse row of weights for each group."""
         from scipy.sparse import csr_array
@@ -295,7 +298,7 @@ def _tighten(region: Region, totals: Totals) -> Region:
                 f"No estimates can meet the constraints: {listing(reasons, 4)}. Check that bounds, "
                 "weights and totals are in the same units, or relax them."
             )
-        pinned = (shortfall >= -slack)[codes] & (totals.weights > 0)
+        pinned = (shortfall >= -_PINNED * slack)[codes] & (totals.weights > 0)
         lower, upper = np.where(pinned, bound, [lower, upper])
     region = Region(lower, upper, region.sets)
     if totals.exact:

@@ -21,7 +21,7 @@ def require_feasible(lower: Array, upper: Array, sets: Sequence[Any]) -> None:
 
     if len(sets) < 2:
         return
-    rows = sparse.vstack([totals.rows() for totals in sets])
+    rows = sparse.vstack([totals.rows for totals in sets])
     amounts = np.concatenate([totals.amounts for totals in sets])
     exact = np.concatenate([np.full(len(totals.groups), totals.exact) for totals in sets])
     size = np.maximum(np.abs(amounts), 1e-6 * np.abs(amounts).max() or 1) / _SIZE

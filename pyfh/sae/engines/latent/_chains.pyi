@@ -28,7 +28,7 @@ class Chains:
         log_prior: Array,
         current: Array,
         ends: NDArray[np.intp],
-        steps: int,
+        kicks: Array | None,
         held: NDArray[np.intp],
     ) -> None: ...
     def record(self, t: Array, picked: Array) -> None: ...

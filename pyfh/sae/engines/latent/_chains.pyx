@@ -36,24 +36,24 @@ cdef extern from "latent.h" nogil:
 
 choose_level()
 
-# No half step changes a speed by more sds than this, so that a chain can leave a steep wall.
-cdef double HARDEST_KICK = 1.5
+# No kick changes a speed by more sds than this, so that a chain can leave a steep wall.
+cdef double HARDEST_KICK = 6
 # This share of the moves takes three times the steps, for where the approximation fits worst.
 # Half of those go a quarter as far.
-cdef double CAREFUL = 1.0 / 7
+cdef double CAREFUL = 0.1
 
 
 cdef class State:
-    """`force` is the log weight's slope in z, and `t` the cells within their bounds."""
+    """`t` is the cells within their bounds."""
 
-    cdef double[:, ::1] z, x, force, t, weights
+    cdef double[:, ::1] z, x, t, weights
     cdef double log_weight[4]
     # Of the parameters: their log likelihood in the approximation.
     cdef double log_likelihood[4]
     cdef Factor factor
 
     def __init__(self, Factor factor, normals, size, cells, terms):
-        self.z, self.x, self.force = aligned(normals), aligned(size), aligned(size)
+        self.z, self.x = aligned(normals), aligned(size)
         self.t, self.weights, self.factor = aligned(cells), aligned(terms), factor
 
 
@@ -137,7 +137,7 @@ cdef class Chains:
     cdef State now, new
     cdef Given given
     cdef Rows picked
-    cdef double[:, ::1] speed, recorded
+    cdef double[:, ::1] speed, force, recorded
     cdef Py_ssize_t size
     cdef int64_t mask[4]
     cdef double[::1] chances
@@ -152,6 +152,7 @@ cdef class Chains:
             State(target.factor(), self.size, size, cells, terms) for _ in range(2)
         )
         self.speed, self.recorded = aligned(self.size), aligned(self.picked.count)
+        self.force = aligned(size)
         self.chances = self.accepted = np.zeros(2)
 
     def start(self, const double[:, ::1] weights, double spread):
@@ -167,31 +168,28 @@ cdef class Chains:
         memcpy(&state.weights[0, 0], weights, 4 * state.weights.shape[0] * sizeof(double))
         state.factor.factorise(weights)
         state.factor.measure(logs)
-        self.weight.aim(state.factor)
+        self.weight.aim(state.factor, weights)
         for k in range(4):
             state.log_likelihood[k] = -0.5 * (logs[k] + logs[4 + k] + logs[8 + k])
         memcpy(&state.x[0, 0], z, 4 * self.size * sizeof(double))
-        self.weigh(state, state, True)
+        self.weigh(state, state)
 
-    cdef void weigh(self, State state, State parameters, bint valued) noexcept nogil:
-        """From the normals in its x."""
-        cdef double *x = &state.x[0, 0]
-        cdef double *force = &state.force[0, 0]
-        cdef const double *weights = &parameters.weights[0, 0]
+    cdef void colour(self, State state, State parameters) noexcept nogil:
+        """Turn the normals in its x into the effects."""
         state.log_weight = [0, 0, 0, 0]
         if self.given is None:
-            parameters.factor.back(x, True)
+            parameters.factor.back(&state.x[0, 0], True)
         else:
-            self.given.back(parameters.factor, weights, x, state.log_weight)
+            self.given.back(
+                parameters.factor, &parameters.weights[0, 0], &state.x[0, 0], state.log_weight
+            )
+
+    cdef void weigh(self, State state, State parameters) noexcept nogil:
+        self.colour(state, parameters)
         self.weight.evaluate(
-            x, parameters.factor, weights, force, &state.log_weight[0] if valued else NULL
+            &state.x[0, 0], parameters.factor, &parameters.weights[0, 0], NULL, state.log_weight
         )
-        if self.given is None:
-            parameters.factor.forward(force)
-        else:
-            self.given.forward(parameters.factor, force)
-        if valued:
-            memcpy(&state.t[0, 0], self.weight.cells.t, self.weight.cells.size * sizeof(double))
+        memcpy(&state.t[0, 0], self.weight.cells.t, self.weight.cells.size * sizeof(double))
 
     cdef void judge(self, double *log_ratio, int kind) noexcept nogil:
         """Take the new state in the lanes that Metropolis accepts, and mark them in `mask`."""
@@ -206,11 +204,10 @@ cdef class Chains:
             if self.mask[k]:
                 self.now.log_weight[k] = self.new.log_weight[k]
         keep(self.mask, self.new.x, self.now.x)
-        keep(self.mask, self.new.force, self.now.force)
         keep(self.mask, self.new.t, self.now.t)
 
     cdef void move_parameters(
-        self, const double *weights, const double *log_prior, double *current
+        self, const double *weights, double *log_prior, double *current
     ) noexcept nogil:
         cdef double log_ratio[4]
         cdef int k
@@ -219,27 +216,38 @@ cdef class Chains:
             log_ratio[k] = log_prior[k] + self.new.log_likelihood[k]
             log_ratio[k] -= current[k] + self.now.log_likelihood[k]
         self.judge(log_ratio, 0)
-        keep(self.mask, self.new.factor.L, self.now.factor.L)
+        if self.mask[0] & self.mask[1] & self.mask[2] & self.mask[3]:
+            self.now.factor.L, self.new.factor.L = self.new.factor.L, self.now.factor.L
+        else:
+            keep(self.mask, self.new.factor.L, self.now.factor.L)
         keep(self.mask, self.new.factor.own, self.now.factor.own)
         keep(self.mask, self.new.weights, self.now.weights)
         for k in range(4):
             if self.mask[k]:
                 current[k], self.now.log_likelihood[k] = log_prior[k], self.new.log_likelihood[k]
-            self.new.log_likelihood[k] = 0
+            log_prior[k], self.new.log_likelihood[k] = log_ratio[k], 0
 
-    cdef void kick(self, State state, double time, double most) noexcept nogil:
-        pyfh_kick(&state.force[0, 0], time, most, 4 * self.size, &self.speed[0, 0])
+    cdef void kick(self, double time) noexcept nogil:
+        """By the log weight's slope in the normals."""
+        cdef double *force = &self.force[0, 0]
+        self.colour(self.new, self.now)
+        self.weight.evaluate(
+            &self.new.x[0, 0], self.now.factor, &self.now.weights[0, 0], force, NULL
+        )
+        if self.given is None:
+            self.now.factor.forward(force)
+        else:
+            self.given.forward(self.now.factor, force)
+        pyfh_kick(force, time, HARDEST_KICK, 4 * self.size, &self.speed[0, 0])
 
-    cdef void move_effects(self, int steps) noexcept nogil:
+    cdef void move_effects(self, const double[:, ::1] kicks) noexcept nogil:
         """About a quarter turn, after which z would be independent if the weight were constant."""
         cdef double *z = &self.new.z[0, 0]
         cdef double *speed = &self.speed[0, 0]
         cdef double log_ratio[4]
-        cdef int step
-        cdef double care = uniform(&self.stream.rng)
-        if care < CAREFUL:
-            steps *= 3
-        cdef double angle = M_PI_2 * (0.85 + 0.35 * uniform(&self.stream.rng)) / steps
+        cdef double care = uniform(&self.stream.rng), turned = 0, due
+        cdef int part, parts = 3 if care < CAREFUL else 1, k
+        cdef double angle = M_PI_2 * (0.85 + 0.35 * uniform(&self.stream.rng)) / parts
         if care < CAREFUL / 2:
             angle /= 4
         memcpy(z, &self.now.z[0, 0], 4 * self.size * sizeof(double))
@@ -247,28 +255,30 @@ cdef class Chains:
         log_ratio = [0, 0, 0, 0]
         pyfh_lane_sums(z, z, 0.5, self.size, log_ratio)
         pyfh_lane_sums(speed, speed, 0.5, self.size, log_ratio)
-        self.weight.aim(self.now.factor)
-        self.kick(self.now, angle / 2, HARDEST_KICK)
-        for step in range(steps, 0, -1):
-            pyfh_rotate(angle, 4 * self.size, z, speed, &self.new.x[0, 0])
-            self.weigh(self.new, self.now, step == 1)
-            if step == 1:
-                self.kick(self.new, angle / 2, HARDEST_KICK)
-            else:
-                self.kick(self.new, angle, 2 * HARDEST_KICK)
+        self.weight.aim(self.now.factor, &self.now.weights[0, 0])
+        for part in range(parts):
+            for k in range(kicks.shape[1]):
+                due = angle * (part + kicks[0, k])
+                pyfh_rotate(due - turned, 4 * self.size, z, speed, &self.new.x[0, 0])
+                self.kick(angle * kicks[1, k])
+                turned = due
+        pyfh_rotate(angle * parts - turned, 4 * self.size, z, speed, &self.new.x[0, 0])
+        self.weigh(self.new, self.now)
         pyfh_lane_sums(z, z, -0.5, self.size, log_ratio)
         pyfh_lane_sums(speed, speed, -0.5, self.size, log_ratio)
         self.judge(log_ratio, 1)
         keep(self.mask, self.new.z, self.now.z)
 
     def run(
-        self, const double[:, :, ::1] weights, const double[:, ::1] log_prior, double[::1] current,
-        const Py_ssize_t[::1] ends, int steps, Py_ssize_t[::1] held,
+        self, const double[:, :, ::1] weights, double[:, ::1] log_prior, double[::1] current,
+        const Py_ssize_t[::1] ends, const double[:, ::1] kicks, Py_ssize_t[::1] held,
     ):
         """Iteration i tries the proposals of the parameters from `ends[i]` up to `ends[i + 1]`.
 
         `log_prior` is each one's, over the density of proposing it, and `current` the same of the
-        chains' own. `held` gets the last proposal that each chain accepted, if it accepted any.
+        chains' own. It is replaced by the log of Metropolis's ratio. `held` gets the last proposal
+        that each chain accepted, if it accepted any.
+        `kicks` is a row of their times and one of their lengths, in a move of length 1.
         """
         cdef Py_ssize_t iteration, move, k
         with nogil:
@@ -278,8 +288,8 @@ cdef class Chains:
                     for k in range(4):
                         if self.mask[k]:
                             held[k] = move
-                if steps:
-                    self.move_effects(steps)
+                if kicks is not None:
+                    self.move_effects(kicks)
 
     def record(self, double[:, :] t, double[:, :] picked):
         """Copy out the areas, and some entries of x, for as many chains as these have rows."""

@@ -58,7 +58,7 @@ cdef class Weight:
     # The totals. `jacobian` is M, and `pairs` makes its entries.
     cdef Rows sums, shares, squares, pairs
     cdef Factor jacobian
-    cdef const double[::1] amounts, sd, rounding
+    cdef const double[::1] amounts, sd, rounding, per_step
     cdef double[:, ::1] multipliers, step, gap
 
     cdef void evaluate(
@@ -70,7 +70,7 @@ cdef class Weight:
     cdef void sharpen(self, const double *own_precision) noexcept nogil
     cdef void place(self) noexcept nogil
     cdef void rake(self, double *x, double *out) noexcept nogil
-    cdef void aim(self, Factor factor) noexcept nogil
+    cdef void aim(self, Factor factor, const double *weights) noexcept nogil
     cdef void spread(self) noexcept nogil
     cdef void linearise(self) noexcept nogil
     cdef void solve(self, double *x) noexcept nogil

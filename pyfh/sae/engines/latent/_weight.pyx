@@ -16,6 +16,7 @@ from pyfh.sae.core._sparse import aligned
 
 cdef extern from "latent.h" nogil:
     void pyfh_move(const CellArrays *c, const WeightArrays *w)
+    void pyfh_follow_tangents(const CellArrays *c, const WeightArrays *w)
     void pyfh_change(const CellArrays *c, const WeightArrays *w)
     void pyfh_weigh_sites(const CellArrays *c, const WeightArrays *w, int valued)
     void pyfh_weigh_tails(const CellArrays *c, const WeightArrays *w, int valued)
@@ -35,8 +36,9 @@ cdef enum:
     # Newton's method needs about four passes; the rest are for halving its steps.
     MOST_PASSES = 40
 
-# The gap that a total may keep, in its sds: at the end of a move, and on the way.
-cdef double EXACT = 1e-11, ROUGH = 0.03
+# The gap in each total, and the step that closes it, from which that step is the last. They are in
+# sds: for the weight, and for its slope. Such a step leaves about its square.
+cdef double EXACT = 1e-5, ROUGH = 0.5
 # In sds of the cell's own effect.
 cdef double WIDEST_BEND = 0.5
 
@@ -73,7 +75,8 @@ cdef class Weight:
             self.centre = e.lanes(target.sites.coupling.centre)
         if raking is not None:
             self.totals, self.amounts = len(raking.amounts), raking.amounts
-            self.sd, self.rounding, self.jacobian = raking.sd, raking.rounding, raking.factor()
+            self.sd, self.rounding, self.per_step = raking.sd, raking.rounding, raking.per_step
+            self.jacobian = raking.form.factor(aligned(len(raking.form.base)))
             self.sums, self.shares = Rows(raking.rows), Rows(raking.rows.T.tocsr())
             self.squares, self.pairs = Rows(raking.rows.power(2).T.tocsr()), Rows(raking.pairs)
             w.direction, w.leverage, w.tilt = e.lanes(raking.direction), e.lanes(0), e.lanes(0)
@@ -82,26 +85,13 @@ cdef class Weight:
     cdef void evaluate(
         self, double *x, Factor factor, const double *weights, double *slope, double *out
     ) noexcept nogil:
-        """Write the slope in x, and add the log weights to `out` unless it is NULL.
-
-        The `factor` was made from these `weights`. Its last term is the sites' drift, and the last
-        two rows are the df and 1/scale² of any t.
-        """
+        """Either write the `slope` in x, or add the log weights to `out`. The other is NULL."""
         cdef CellArrays *c = self.cells
         cdef WeightArrays *w = &self.arrays
         cdef bint valued = out != NULL
-        cdef Py_ssize_t i, k
         self.rows.apply(x, w.eta)
-        k = 4 * (factor.ends.shape[0] - 1)
-        pyfh_add_by_lane(self.gradient, weights + k, self.drift, c.size // 4, w.gradient)
         if self.heavy:
-            k = 4 * (factor.ends.shape[0] + factor.shapes.shape[0])
-            for i in range(c.areas):
-                w.df[i], w.per_scale2[i] = weights[k + (i & 3)], weights[k + 4 + (i & 3)]
-            w.own_precision = &factor.own[0, 0]
             self.own_rows.apply(x, w.own)
-        if self.sharpens:
-            self.sharpen(&factor.own[0, 0])
         if self.totals:
             self.rake(x, out)
         elif self.changes:
@@ -119,10 +109,14 @@ cdef class Weight:
             self.prior_times(factor, weights, x, w.pull)
             self.own_columns.apply(w.change, &self.vector[0, 0])
             self.prior_times(factor, weights, &self.vector[0, 0], w.more_pull)
-            memset(w.in_own, 0, c.size * sizeof(double))
+            if not valued:
+                memset(w.in_own, 0, c.size * sizeof(double))
             if self.heavy:
                 pyfh_weigh_tails(c, w, valued)
             pyfh_weigh_change(c, w, valued)
+        if valued:
+            pyfh_lane_sums(c.density, NULL, 1, c.size // 4, out)
+            return
         if self.totals:
             self.react()
             self.shares.apply(&self.step[0, 0], w.tilt)
@@ -133,8 +127,6 @@ cdef class Weight:
         if self.heavy:
             self.own_columns.apply(w.in_own, &self.vector[0, 0])
             pyfh_add_all(slope, 1, &self.vector[0, 0], 4 * self.size, slope)
-        if valued:
-            pyfh_lane_sums(c.density, NULL, 1, c.size // 4, out)
 
     cdef void sharpen(self, const double *own_precision) noexcept nogil:
         """A truncated cell's own effect takes up its bend, which so can be no wider than that."""
@@ -157,13 +149,15 @@ cdef class Weight:
     cdef void rake(self, double *x, double *out) noexcept nogil:
         """Shift the cells until they meet the totals, by Newton's method.
 
-        A lane stops as soon as it is near enough, so its result does not depend on the others.
+        The last step just follows the tangents. A lane waits as soon as it is near enough for that,
+        so its result does not depend on the others.
         """
         cdef WeightArrays *w = &self.arrays
-        cdef double enough = ROUGH if out == NULL else EXACT, size, worst
+        cdef double enough = ROUGH if out == NULL else EXACT, gap, size
         cdef double best[4]
         cdef bint done[4]
         cdef bint better[4]
+        cdef bint last
         cdef Py_ssize_t g, k, turn
         best, done = [INFINITY, INFINITY, INFINITY, INFINITY], [False, False, False, False]
         self.multipliers[:, :] = 0
@@ -174,29 +168,51 @@ cdef class Weight:
             self.sums.apply(self.cells.value, &self.gap[0, 0])
             self.linearise()
             for k in range(4):
-                size = worst = 0
+                size = 0
                 for g in range(self.totals):
-                    self.gap[g, k] = self.amounts[g] - self.gap[g, k]
+                    gap = self.amounts[g] - self.gap[g, k]
+                    self.gap[g, k] = 0 if fabs(gap) < self.rounding[g] else gap
                     size += (self.gap[g, k] / self.sd[g]) ** 2
-                    worst = max(worst, (fabs(self.gap[g, k]) - self.rounding[g]) / self.sd[g])
-                better[k] = size < best[k]
+                better[k] = size <= best[k]
                 if better[k]:
-                    best[k], done[k] = size, worst < enough
-            if turn == MOST_PASSES - 1 or (done[0] and done[1] and done[2] and done[3]):
-                break
+                    best[k] = size
             self.solve(&self.gap[0, 0])
             for k in range(4):
-                for g in range(0 if done[k] else self.totals):
+                # On the flat of a link, a small gap can need a long step.
+                done[k] = better[k] and best[k] < enough * enough * self.totals
+                for g in range(self.totals):
+                    done[k] &= fabs(self.gap[g, k]) * self.per_step[g] < enough
+            last = turn == MOST_PASSES - 1 or (done[0] and done[1] and done[2] and done[3])
+            for k in range(4):
+                for g in range(self.totals if done[k] == last else 0):
                     self.step[g, k] = self.gap[g, k] if better[k] else 0.5 * self.step[g, k]
                     self.multipliers[g, k] += self.step[g, k] if better[k] else -self.step[g, k]
             self.spread()
+            if last:
+                break
+        memcpy(w.scratch, w.moved, self.cells.size * sizeof(double))
+        pyfh_move(self.cells, w)
+        pyfh_follow_tangents(self.cells, w)
         self.settle(x, out)
         for k in range(4):
             if out != NULL and not done[k]:
                 out[k] = -INFINITY
 
-    cdef void aim(self, Factor factor) noexcept nogil:
-        """Called before `evaluate` with other parameters."""
+    cdef void aim(self, Factor factor, const double *weights) noexcept nogil:
+        """At other parameters, whose `factor` was made from these `weights`.
+
+        Its last term is the sites' drift, and the last two rows are the df and 1/scale² of any t.
+        """
+        cdef WeightArrays *w = &self.arrays
+        cdef Py_ssize_t i, k = 4 * (factor.ends.shape[0] - 1)
+        pyfh_add_by_lane(self.gradient, weights + k, self.drift, self.cells.size // 4, w.gradient)
+        if self.heavy:
+            k = 4 * (factor.ends.shape[0] + factor.shapes.shape[0])
+            for i in range(self.cells.areas):
+                w.df[i], w.per_scale2[i] = weights[k + (i & 3)], weights[k + 4 + (i & 3)]
+            w.own_precision = &factor.own[0, 0]
+        if self.sharpens:
+            self.sharpen(&factor.own[0, 0])
 
     cdef void spread(self) noexcept nogil:
         """The cells' shifts, from the multipliers."""
@@ -283,10 +299,11 @@ cdef class Following(Weight):
             aligned(m * count).reshape(m, count, 4) for count in (self.size, cells, m)
         )
         self.means, self.spare = aligned(m), aligned(m)
-        self.arrays.direction = self.evaluator.lanes(1)
+        self.arrays.direction, self.per_step = self.evaluator.lanes(1), 1 / target.raking.sd
 
-    cdef void aim(self, Factor factor) noexcept nogil:
+    cdef void aim(self, Factor factor, const double *weights) noexcept nogil:
         cdef Py_ssize_t j, g, k
+        Weight.aim(self, factor, weights)
         self.response[:, :, :] = 0
         for j in range(self.totals):
             self.response[j, self.places[j], :] = 1

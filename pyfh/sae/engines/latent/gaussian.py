@@ -60,7 +60,7 @@ class Gaussian(Sampler):
         ) / len(ranked)
         time = float(ranked @ (2 / np.maximum(leaving, 1e-3) - 1))
         # Spare proposals cost little beside the factors that a second try would need.
-        spare = max(3, self.work / 1e6)
+        spare = max(3 if self.marginal.costly else 2, self.work / 1e6)
         return min(self.schedule.spacing((spare if self.cheap else 1) * time), self.most_thin)
 
     def _parameters(self, chain: int, draws: int, thin: int) -> Array:

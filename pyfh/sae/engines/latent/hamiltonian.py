@@ -1,7 +1,7 @@
 """Exact draws of a model that is not Gaussian, by Markov chains that its approximation steers."""
 
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from math import ceil, sqrt
 from typing import Any
 
@@ -33,14 +33,30 @@ _ROUNDS = 40, 100, 200
 _ENOUGH = 0.5
 # The sites are fitted again if the chains settle this many sds from where they were expected.
 _ASTRAY = 1.0
-# Chains that mix badly rake up to this many totals with every effect, as all do a lone one.
-_FEW = 12
+# Up to this many totals are raked with every effect: if there are no more cells × totals than the
+# second, or if the chains mix badly. A lone one always is.
+_FEW, _CHEAP = 12, 3000
 # A large model proposes its parameters only often enough for this ESS, at which R-hat is safe.
-_PARAMETERS_ESS = 1500
+_PARAMETERS_ESS = 1000
+
+
+@cache
+def _kicks(steps: int) -> Array:
+    """Rows of their times and lengths, which are those of a quadrature rule for the force.
+
+    Gauss's rule suits a smooth weight (Laskar and Robutel 2001), and even steps a stiff one.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(steps)
+    gauss = np.array([1 + nodes, weights]) / 2
+    even = np.array([0.5 + np.arange(steps), np.ones(steps)]) / steps
+    return 0.6 * gauss + 0.4 * even
 
 
 class Group:
     """Four chains, with their parameters' ``points`` and the log prior of those."""
+
+    #: Of the last run, for each proposal: the points, and the log of Metropolis's ratio.
+    tried: tuple[Array, Array]
 
     def __init__(self, target: Target, points: Array, seed: np.random.SeedSequence) -> None:
         self._weights, self._rng = target.weights, np.random.default_rng(seed.spawn(1)[0])
@@ -61,14 +77,16 @@ class Group:
         weights, log_prior = self._weights(points)
         current = self._log_prior - log_odds[:LANES]
         ratios = (log_prior - log_odds[LANES:]).reshape(-1, LANES)
+        kicks = _kicks(steps) if steps else None
         held = np.full((len(ends), LANES), -1)
         for draw in range(len(ends)):
-            self.chains.run(weights, ratios, current, ends[draw], steps, held[draw])
+            self.chains.run(weights, ratios, current, ends[draw], kicks, held[draw])
             if out:
                 self.chains.record(out[0][:, draw], out[1][:, draw])
         # The last proposal that each chain accepted, counting its old point as the first.
         last = LANES * (1 + np.maximum.accumulate(held)) + np.arange(LANES)
         path = np.vstack([self.points, points])[last]
+        self.tried = points, ratios.ravel()
         self.points, self._log_prior = path[-1], np.append(self._log_prior, log_prior)[last[-1]]
         return path
 
@@ -100,11 +118,17 @@ class Hamiltonian(Sampler):
     def __init__(self, spec: Spec, schedule: Schedule) -> None:
         system = approximation_of(spec).system
         super().__init__(spec, schedule, "structured", system.form.work)
-        self.recorder, self.steps, self.moves = Recorder(spec, system), 4, 1.0
-        self._start(approximation_of(spec), rough_marginal(spec).proposal)
+        self.recorder, self.steps, self.moves = Recorder(spec, system), 3, 1.0
+        self._few = int(np.clip(_CHEAP // len(spec.areas), 1, _FEW))
+        start = rough_marginal(spec).proposal
+        try:
+            self._start(approximation_of(spec), start, self._few)
+        except SamplingError:
+            # Own effects can meet any totals that can be met, if slowly.
+            self._start(approximation_of(spec), start, 0)
         self._warm_up()
 
-    def _start(self, approximation: Approximation, proposal: Proposal, few: int = 1) -> None:
+    def _start(self, approximation: Approximation, proposal: Proposal, few: int) -> None:
         drift = Drift(approximation, proposal)
         target = Target(self.spec, approximation, drift, self.recorder.picked, few)
         points = np.clip(approximation.points, *approximation.system.prior.limits)
@@ -135,16 +159,24 @@ class Hamiltonian(Sampler):
         wanted = self.steps * sqrt(max(1 - moved, 0) / _REJECTED)
         # Near the target, one step too few costs more than one too many.
         wanted = min(wanted + 0.1, max(wanted - 0.1, self.steps))
-        self.steps = int(np.clip(ceil(wanted), ceil(self.steps / 2), _MOST_STEPS))
+        # A lone kick follows no curvature, so it suits only a weight that is all but constant.
+        fewest = max(ceil(self.steps / 2), 1 if moved > 0.997 else 2)
+        self.steps = int(np.clip(ceil(wanted), fewest, _MOST_STEPS))
         return np.concatenate(seen).reshape(-1, seen[0].shape[-1]), landed
+
+    def _last_moves(self, seen: Array) -> tuple[Array, Array, Array]:
+        """The start, end and log ratio of each move of the last `_tune`, but a group's first."""
+        old = np.vstack([x[:-LANES] for x in np.split(seen, len(self.groups))])
+        new, ratios = (np.concatenate([x.tried[k][LANES:] for x in self.groups]) for k in (0, 1))
+        return old, new, np.nan_to_num(ratios, nan=-np.inf)
 
     def relearn(self) -> None:
         """The last draws have seen more of the parameters' tails than the warm-up did."""
         seen = self._visited[:, :: 1 + self._visited.shape[1] // 500]
         seen = seen.reshape(-1, seen.shape[-1])
-        fitted = self.proposal.fitted(seen, np.ones(len(seen)), len(seen) / 3, 1.15)
+        fitted = self.proposal.fitted(seen, np.ones(len(seen)), len(seen) / 3, 0.1)
         with suppress(SamplingError):
-            self._start(self._approximation, fitted.joined(self.proposal, 0.1), _FEW)
+            self._start(self._approximation, fitted, _FEW)
         self._tune(20)
         self._choose_moves(self._tune(100)[1])
 
@@ -155,19 +187,21 @@ class Hamiltonian(Sampler):
             self._tune(10)
         for length in _ROUNDS:
             seen, landed = self._tune(length, root)
+            if root is None and landed > _ENOUGH / 2:
+                self.proposal = first.shifted(*self._last_moves(seen))
+                landed = landed if self.proposal is first else self._tune(20)[1]
             if landed > _ENOUGH or self.affordable < 4 * length:
                 break
             spread = np.cov(seen.T) + 0.05 * np.linalg.inv(curvature + np.eye(len(curvature)))
             if root is not None or landed > _ENOUGH / 2:
                 seen = seen[len(seen) // 5 :]
-                fitted = first.fitted(seen, np.ones(len(seen)), len(seen) / 6, 1.15)
-                self.proposal = fitted.joined(first, 0.1)
+                self.proposal = first.fitted(seen, np.ones(len(seen)), len(seen) / 6, 0.1)
                 found = Peak(seen.mean(axis=0), np.nan, np.linalg.inv(spread).astype(float))
                 gap = found.point - self._approximation.peak.point
                 if gap @ found.curvature @ gap > _ASTRAY**2:
-                    first = fitted
+                    first = self.proposal
                     with suppress(SamplingError):
-                        self._start(self._approximation.about(found), fitted)
+                        self._start(self._approximation.about(found), first, self._few)
                     self._tune(10)
                 if root is not None and (landed := self._tune(30)[1]) > _ENOUGH:
                     break
@@ -179,10 +213,9 @@ class Hamiltonian(Sampler):
     def _choose_moves(self, landed: float) -> None:
         # A move of the parameters costs about two steps.
         self.moves = int(np.clip(round(0.6 / max(landed, 0.01)), 1, max(2, self.steps // 2)))
-        if self.work > COSTLY / 3 and self.schedule.judged and landed > 0.7:
-            # An independence chain's autocorrelation time is about 2/landed - 1 proposals.
-            needed = _PARAMETERS_ESS * (2 / landed - 1) / self.schedule.kept
-            self.moves = min(self.moves, needed)
+        if self.work > COSTLY / 3 and self.schedule.judged and landed > _ENOUGH:
+            # A proposal is worth about landed³ independent draws.
+            self.moves = min(self.moves, _PARAMETERS_ESS / landed**3 / self.schedule.kept)
 
     def first_thin(self) -> int:
         """A run that falls short is thinned further at no loss, unless it is too short to judge."""

@@ -1,12 +1,12 @@
 """The posterior of the parameters, with every effect and β integrated out."""
 
-from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb
+from typing import Any
 
 import numpy as np
 
-from pyfh.mcmc.mixture import Mixture, normalised
+from pyfh.mcmc.mixture import normalised
 from pyfh.posterior import Array
 from pyfh.sae.core.field import Variance
 from pyfh.sae.engines.latent.proposal import Proposal
@@ -89,28 +89,37 @@ class Interpolant:
 class Marginal:
     """It depends on no seed. ``log_weights`` are those of the last importance sample."""
 
-    def __init__(self, system: System, peak: Peak | None = None) -> None:
-        """Given its ``peak``, the system is only an approximation, and its proposal is rough."""
-        rough = peak is not None
+    def __init__(self, system: System, peak: Peak | None = None, slope: Any = None) -> None:
+        """Given its ``peak``, the system is only an approximation, and its proposal is rough.
+
+        Its log likelihood then gains a ``slope`` in the parameters' smooth scales.
+        """
+        rough, self._slope = peak is not None, slope
         self.system, prior, rng = system, system.prior, np.random.default_rng(0)
         self.costly, size = system.form.work > COSTLY, len(prior.parameters)
+        # An exact quadrature wants many points, so it gains from interpolating sooner.
+        self._interpolates = system.form.work > COSTLY / (1 if rough else 10)
         self.interpolant: Interpolant | None = None
         self._known = np.empty((0, size)), np.empty(0)
         self.peak = peak or summit(system, 0.02)
         covariance = np.linalg.inv(self.peak.curvature + 0.1 * np.eye(size))
+        self._sds = np.sqrt(covariance.diagonal())
         self.proposal = Proposal.around(prior, self.peak.point, 1.7 * covariance)
         first = max(64, 2.5 * polynomials(np.empty((0, size)), 130).shape[1])
-        for turn in range(2 if rough and not self.costly else 6):
+        # More parameters need more points. Where each costs a small factor, fewer rounds pay.
+        plenty = (1500 if self.costly else 400 if rough else 750) * int(np.clip(size - 2, 1, 4))
+        rounds = 6 if self.costly else 2 + (size > 4) + (not rough)
+        for turn in range(rounds):
             cheap = self.interpolant or not self.costly
-            count = int((400 if rough and not self.costly else 1500) if cheap else first)
+            count = plenty if cheap else int(first)
             points, log_odds = self.proposal.draw(count, rng)
             self.log_weights = (self.capped if rough else self.log_density)(points) - log_odds
             weights = normalised(self.log_weights)
             worth = 1 / (weights @ weights)
-            if self.costly:
+            if self._interpolates and (self.costly or not turn):
                 found = Interpolant(system, *self._known)
                 self.interpolant = found if found.useful else None
-            if turn == 5 or (turn and worth / len(weights) > 0.8):
+            if (turn == rounds - 1 and not rough) or (turn and worth / len(weights) > 0.8):
                 break
             if self.interpolant and not cheap:
                 continue
@@ -119,19 +128,15 @@ class Marginal:
                 weights = normalised(self.log_weights / 2)
             self.proposal = self.proposal.fitted(points, weights, 1 / float(weights @ weights))
 
-    @cached_property
-    def _laplace(self) -> Mixture:
-        covariance = np.linalg.inv(self.peak.curvature).astype(float)
-        return Proposal.around(self.system.prior, self.peak.point, covariance).mixture
-
     def capped(self, points: Array) -> Array:
         """The log density of an approximation, which is reflected in a heavy-tailed envelope.
 
-        Sites with no curvature make a likelihood that grows without limit, far from its peak.
+        Sites with no curvature make a likelihood that grows without limit as the variances do.
         """
-        density, laplace = self.log_density(points), self._laplace
-        gaps = (self.system.prior.straightened(points) - laplace.means[0]) @ laplace.inverses[0]
-        squares = np.square(gaps).sum(axis=1)
+        density = self.log_density(points)
+        if self._slope is not None:
+            density += self.system.prior.smooth(points) @ self._slope
+        squares = np.square(np.maximum(points - self.peak.point, 0) / self._sds).sum(axis=1)
         envelope = self.peak.height + 1 - (1 + points.shape[1]) * np.log1p(squares / 8)
         return np.where(density > envelope, 2 * envelope - density, density)
 
@@ -143,7 +148,7 @@ class Marginal:
             likelihood[first : first + 2000] = self.interpolant(points[first : first + 2000])
         if (wanted := np.isnan(likelihood) & (prior > -np.inf)).any():
             likelihood[wanted] = self.system.log_likelihoods(points[wanted])[0]
-            if self.costly:
+            if self._interpolates:
                 known, values = self._known
                 self._known = (
                     np.vstack([known, points[wanted]]),

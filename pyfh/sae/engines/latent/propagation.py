@@ -60,8 +60,9 @@ class Sweep(NamedTuple):
     own_squares: Array | None
     # The mean and sd of the user's coefficients.
     beta: Array
-    # Of the parameters, by lane.
+    # By lane: the parameters' log likelihood under the sites, and what the cells' own add to it.
     log_likelihood: Array
+    excess: Array
 
 
 class Propagation:
@@ -120,7 +121,7 @@ class Propagation:
         ]
         return Sweep(
             old, new, variance, tilt, shift, np.sqrt(limited), sd * z - shift, own_variance,
-            own_squares, np.array(beta), gaussian + (log_mass - constants).sum(axis=0),
+            own_squares, np.array(beta), gaussian, (log_mass - constants).sum(axis=0),
         )  # fmt: skip
 
 
@@ -146,6 +147,8 @@ class Approximation:
     """One set of sites that serves wherever the parameters are likely to be.
 
     They are the average of those at four ``points`` around the ``peak`` of their own posterior.
+    A site that would need a negative curvature gets none, and so biases that posterior. The cells'
+    own likelihoods mend that, with a ``slope`` in the parameters' smooth scales.
     """
 
     def __init__(self, spec: Spec, sweeps: int = 3, longest: float = 0.9) -> None:
@@ -154,15 +157,19 @@ class Approximation:
         sites, cells = _first_sites(spec, cells)
         self.propagation = Propagation(System(spec, sites), cells)
         self.system, self._share, self._longest = self.propagation.system, 1.0, longest
+        self.slope = np.zeros(len(self.system.prior.start))
         point, self.moved = summit(self.system, 0.5).point, np.inf
         for _ in range(_MOST_ROUNDS):
             near = np.clip(point + np.array([[-_REACH], [_REACH]]), *self.system.prior.limits)
-            self.peak = climb(self.system.log_posterior, point, near, 0.02)
+            self.peak = climb(self._log_posterior, point, near, 0.02)
             step, point = self.peak.point - point, self.peak.point
             if self.moved < _SETTLED and step @ self.peak.curvature @ step < 0.25:
                 break
             self.points = _around(self.peak)
             self.system = self.system.with_sites(self._refined(self.system.sites, sweeps))
+
+    def _log_posterior(self, points: Array) -> Array:
+        return self.system.log_posterior(points) + self.system.prior.smooth(points) @ self.slope
 
     def about(self, peak: Peak) -> "Approximation":
         """The same with sites that suit another place, where chains have found the parameters.
@@ -196,9 +203,17 @@ class Approximation:
             self._share, last = min(share, self._longest), (old, new)
             sites = self._coupled(blend(old, new, self._share if moved > _SETTLED else 1))
             self.variance, self.moved = sweep.variance.mean(axis=1), moved + self._reshape(sweep)
+            self.slope = self._slope_of(sweep.excess) / (1 + moved**2)
             if self.moved < _SETTLED:
                 break
         return sites
+
+    def _slope_of(self, values: Array) -> Array:
+        """Of a plane through these values at the four points."""
+        smooth = self.system.prior.smooth(self.points)
+        size = smooth.std(axis=0) + 1e-100
+        smooth = (smooth - smooth.mean(axis=0)) / size
+        return np.linalg.lstsq(smooth, values - values.mean(), rcond=0.01)[0] / size
 
     @property
     def cells(self) -> Cells:
@@ -284,4 +299,5 @@ def rough_marginal(spec: Spec) -> Marginal:
     if spec.gaussian:
         system = System(spec, data_sites(spec))
         return Marginal(system, summit(system, 0.02))
-    return Marginal(approximation_of(spec).system, approximation_of(spec).peak)
+    approximation = approximation_of(spec)
+    return Marginal(approximation.system, approximation.peak, approximation.slope)

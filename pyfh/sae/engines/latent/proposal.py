@@ -1,4 +1,4 @@
-"""What proposes the parameters: a mixture of t's, in coordinates that leave no curved ridge."""
+"""What proposes the parameters: a mixture of t's, in coordinates that leave no ridge or skew."""
 
 from typing import NamedTuple
 
@@ -10,16 +10,47 @@ from pyfh.posterior import Array
 from pyfh.sae.engines.latent.prior import Prior
 
 _DF = 7.0
-# With more cells than this, several parameters lie on a narrow ridge that their tails can leave.
-# The wide t is then less correlated, and has a larger share.
-_MANY_CELLS = 2000
+# A skew is measured this many sds out. One tail is at most so many times as long as the other.
+_SKEW_AT, _MOST_SKEW = 1.6, 4.0
+# A shift of fewer sds gains little, and may be chance.
+_LEAST_SHIFT = 0.15
+
+
+class Skew(NamedTuple):
+    """A hyperbola for each coordinate: x = median + scale·(y + k(√(1 + y²) - 1)), with |k| < 1.
+
+    The log of a variance that the data hardly tell has a long lower tail, and a short upper one.
+    """
+
+    median: Array | float = 0.0
+    scale: Array | float = 1.0
+    k: Array | float = 0.0
+
+    @classmethod
+    def of(cls, x: Array, weights: Array) -> "Skew":
+        levels = ndtr(_SKEW_AT * np.array([-1, 0, 1]))
+        low, median, high = np.quantile(x, levels, axis=0, weights=weights, method="inverted_cdf")
+        scale, most = (high - low + 1e-9) / 2 / _SKEW_AT, (_MOST_SKEW - 1) / (_MOST_SKEW + 1)
+        k = ((high + low) / 2 - median) / scale / (np.hypot(1, _SKEW_AT) - 1)
+        return cls(median, scale, np.clip(k, -most, most))
+
+    def applied(self, y: Array) -> Array:
+        return self.median + self.scale * (y + self.k * (np.sqrt(1 + y * y) - 1))
+
+    def removed(self, x: Array) -> Array:
+        u, rest = (x - self.median) / self.scale + self.k, 1 - self.k**2
+        return (u - self.k * np.sqrt(u * u + rest)) / rest
+
+    def log_jacobian(self, y: Array) -> Array:
+        return np.log(self.scale * (1 + self.k * y / np.sqrt(1 + y * y))).sum(axis=1)
 
 
 class Proposal(NamedTuple):
-    """The ``mixture`` is of straightened points, which have the same density as the points."""
+    """The ``mixture`` is of the points once they are straightened, and their ``skew`` removed."""
 
     prior: Prior
     mixture: Mixture
+    skew: Skew = Skew()
 
     @classmethod
     def around(cls, prior: Prior, point: Array, scale: Array) -> "Proposal":
@@ -27,28 +58,62 @@ class Proposal(NamedTuple):
         slopes = (beside - centre) / 1e-5
         return cls(prior, Mixture.around(centre, slopes.T @ scale @ slopes, _DF))
 
-    def fitted(self, points: Array, weights: Array, worth: float, wider: float = 1) -> "Proposal":
-        """As many t's as points that are ``worth`` this many draws can tell, and a wide one."""
-        points, size = self.prior.straightened(points), points.shape[1]
-        count = int(np.clip(worth / (8 * size * (size + 3)), 1, 4))
-        fitted, whole = (Mixture.fit(points, weights, _DF, k) for k in (count, 1))
-        fitted = Mixture.of(fitted.weights, fitted.means, wider * fitted.roots, _DF)
-        scale = 1.8**2 * whole.roots[0].T @ whole.roots[0]
-        many = size > 3 and self.prior.areas > _MANY_CELLS
-        scale += 0.3 * many * (np.diag(scale.diagonal()) - scale)
-        wide = Mixture.around(whole.means[0], scale, _DF)
-        return Proposal(self.prior, fitted.joined(wide, 0.1 if many else 0.05))
+    def fitted(
+        self, points: Array, weights: Array, worth: float, keeping: float = 0.0
+    ) -> "Proposal":
+        """As many t's as points that are ``worth`` this many draws can tell, and a wide one.
 
-    def joined(self, other: "Proposal", share: float) -> "Proposal":
-        return Proposal(self.prior, self.mixture.joined(other.mixture, share))
+        It may be ``keeping`` a share for its present t's, and then keeps its skew too.
+        """
+        x, size = self.prior.straightened(points), points.shape[1]
+        skew = self.skew if keeping or worth < 40 else Skew.of(x, weights)
+        count = int(np.clip(worth / (8 * size * (size + 3)), 1, 6))
+        fitted, whole = (Mixture.fit(skew.removed(x), weights, _DF, k) for k in (count, 1))
+        fitted = Mixture.of(
+            fitted.weights, fitted.means, (1.15 if keeping else 1) * fitted.roots, _DF
+        )
+        fitted = fitted.joined(Mixture.single(whole.means[0], 2.2 * whole.roots[0], _DF), 0.1)
+        return Proposal(
+            self.prior, fitted.joined(self.mixture, keeping) if keeping else fitted, skew
+        )
+
+    def shifted(self, old: Array, new: Array, log_ratios: Array) -> "Proposal":
+        """Moved onto the posterior, by Metropolis's ratios for these moves, if it lies beside it.
+
+        With g the log of the posterior over this density, each is g(new) - g(old) and some noise.
+        So a regression tells g's slope from far fewer moves than the draws' mean would need.
+        """
+        mixture = self.mixture
+        whole = Mixture.fit(mixture.draw(1000, np.random.default_rng(0))[0], np.ones(1000), _DF)
+        y = [self.skew.removed(self.prior.straightened(x)) for x in (old, new)]
+        start, end = np.clip((y - whole.means[0]) @ whole.inverses[0], -3, 3)
+        # The noise grows with the jump, and its mean is minus half its variance.
+        jumps = (end - start) ** 2
+        rows = np.column_stack([end - start, end**2 - start**2, jumps, log_ratios.clip(-6, 6)])
+        rows /= np.sqrt(0.5 + jumps.sum(axis=1, keepdims=True))
+        slope, bend, _ = np.split(np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0], 3)
+        # So would a normal move and widen, if it is to end a little wider than the posterior.
+        stretch = np.clip(0.75 - 2 * bend, 0.5, 1) ** -0.5
+        shift = np.clip(slope * stretch**2 * (np.abs(slope) > _LEAST_SHIFT), -1.5, 1.5)
+        if not shift.any() and stretch.max() < 1 + _LEAST_SHIFT / 2:
+            return self
+        change = whole.inverses[0] * stretch @ whole.roots[0]
+        means = (mixture.means - whole.means) @ change + whole.means + shift @ whole.roots[0]
+        return self._replace(
+            mixture=Mixture.of(mixture.weights, means, mixture.roots @ change, _DF)
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent points, and the log density of each."""
-        points, log_density = self.mixture.draw(count, rng)
-        return self.prior.straightened(points, back=True), log_density
+        return self._points(*self.mixture.draw(count, rng))
+
+    def _points(self, y: Array, log_density: Array) -> tuple[Array, Array]:
+        points = self.prior.straightened(self.skew.applied(y), back=True)
+        return points, log_density - self.skew.log_jacobian(y)
 
     def log_density(self, points: Array) -> Array:
-        return self.mixture.log_density(self.prior.straightened(points))
+        y = self.skew.removed(self.prior.straightened(points))
+        return self.mixture.log_density(y) - self.skew.log_jacobian(y)
 
     def spread_evenly(self, count: int) -> tuple[Array, Array]:
         """The same of about this many points of Halton's sequence."""
@@ -59,9 +124,8 @@ class Proposal(NamedTuple):
         scores, k = np.linspace(-5, 5, 201), np.repeat(k, counts)
         lengths = (_DF / 2 / gammaincinv(_DF / 2, ndtr(scores))) ** 0.5
         t = z[:, :-1] * np.interp(z[:, -1], scores, lengths)[:, None]
-        points = means[k] + np.einsum("ni,nij->nj", t, roots[k])
-        log_density = Mixture.of(1.0 * counts, means, roots, _DF).log_density(points)
-        return self.prior.straightened(points, back=True), log_density
+        y = means[k] + np.einsum("ni,nij->nj", t, roots[k])
+        return self._points(y, Mixture.of(1.0 * counts, means, roots, _DF).log_density(y))
 
 
 def _halton(count: int, size: int) -> Array:

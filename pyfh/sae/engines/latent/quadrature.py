@@ -24,7 +24,7 @@ from pyfh.sae.tails import moment_orders, require_proper
 _POINTS, _WORK = 32_000, 3e8
 
 
-def even_points(marginal: Marginal, work: float = _WORK) -> tuple[Array, Array]:
+def even_points(marginal: Marginal, work: float) -> tuple[Array, Array]:
     """As many as the marginal can afford."""
     affordable = int(np.clip(work / marginal.system.form.work, 600, _POINTS))
     return marginal.proposal.spread_evenly(_POINTS if marginal.interpolant else affordable)
@@ -109,7 +109,7 @@ class GaussianQuadrature(LatentQuadrature):
     def __init__(self, spec: Spec) -> None:
         require_proper(spec)
         marginal = marginal_of(spec)
-        points, log_odds = even_points(marginal)
+        points, log_odds = even_points(marginal, _WORK)
         log_weights = marginal.log_density(points) - log_odds
         super().__init__(spec, points, log_weights, 40 if marginal.costly else 220)
         system, (offset, unit) = marginal.system, model_scale(spec)

@@ -165,8 +165,9 @@ class System:
         return sparse.vstack([self.form.pairs(self._nodes, lower=True), gains], "csr").T
 
     def _with(self, sites: Sites) -> Array:
-        """The form's fixed part, with these sites, by entry and lane."""
-        mean, gradient, curvature, level, gain, coupling = sites.in_lanes()
+        """The form's fixed part, with these sites, by entry and by lane if they have lanes."""
+        mean, gradient, curvature, level, gain = (x.reshape(len(x), -1) for x in sites[:5])
+        coupling, lanes = sites.coupling, mean.shape[1]
         base = self._spreading @ np.vstack([curvature, gain]) + self.form.base[:, None]
         X, crossed, first = self._X, self.crossed, self.beta.start
         pull = gradient + curvature * mean
@@ -176,9 +177,9 @@ class System:
             base[self.form.locate(more.row, more.col)] += more.data[:, None]
         columns = np.concatenate([X[:, :, None] * curvature[:, None], -pull[:, None]], axis=1)
         columns = columns.reshape(len(X), -1)
-        base[crossed[:first]] += (self._nodes.T @ columns).reshape(first, -1, LANES)
+        base[crossed[:first]] += (self._nodes.T @ columns).reshape(first, -1, lanes)
         # An entry of β with itself is listed twice, and is added to once.
-        base[crossed[first:]] += (X.T @ columns).reshape(X.shape[1], -1, LANES)
+        base[crossed[first:]] += (X.T @ columns).reshape(X.shape[1], -1, lanes)
         amounts = self.sums.amounts[:, None] - self.sums.rows @ (level - gain * mean)
         base[crossed[self.multipliers, -1]] -= amounts
         return base
@@ -197,7 +198,7 @@ class System:
         return other
 
     def factor(self) -> Factor:
-        return self.form.factor(self.base)
+        return self.form.factor(self.base if self.sites.mean.ndim == 2 else self.base[:, 0])
 
     def log_likelihoods(self, points: Array, factor: Factor | None = None) -> Array:
         """Rows of the log likelihood with β integrated out, and with β at its best.

@@ -23,13 +23,15 @@ class Raking:
     def __init__(self, system: System, sites: Sites, precision: Array, variance: Array) -> None:
         sums, form = system.sums, overlaps(system.sums.rows)
         order = np.argsort(form.position[:-1])
-        self.rows, self.amounts, self.factor = sums.rows[order], sums.amounts[order], form.factor
+        self.rows, self.amounts, self.form = sums.rows[order], sums.amounts[order], form
         #: Where their multipliers are in x.
         self.places = system.multipliers.start + order
         self.pairs = form.pairs(sums.rows.T.tocsr(), lower=True).T.tocsr()
         self.direction = sites.gain / (precision + sites.curvature)
         #: Each sum's sd, and what rounding may leave of it.
         self.sd = np.sqrt(self.rows.power(2) @ (sites.gain**2 * variance))
+        #: The sds by which a multiplier usually moves its sum.
+        self.per_step = self.rows.power(2) @ (sites.gain * self.direction) / self.sd
         self.rounding = 1e-13 * (abs(self.rows) @ np.abs(sites.level) + np.abs(self.amounts))
 
 

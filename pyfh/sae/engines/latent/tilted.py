@@ -126,7 +126,7 @@ class TiltedQuadrature(LatentQuadrature):
             mean, gradient, curvature, level, gain, _ = sweep.old
             each = mean, sweep.variance, gradient, curvature, sweep.tilt, level, gain
             found.append([*(x[:n] for x in each), sweep.own_variance[:n] + 0 * mean[:n]])
-            heights.append(sweep.log_likelihood)
+            heights.append(sweep.log_likelihood + sweep.excess)
             beta.append(sweep.beta)
         *rows, own = np.concatenate(found, axis=-1)[..., : len(points)]
         log_posterior = np.concatenate(heights)[: len(points)] + system.prior.log_density(points)
@@ -164,8 +164,10 @@ class TiltedQuadrature(LatentQuadrature):
             if tilt.any():
                 logs += np.minimum(tilt * (self._value[rows, None] - level - gain * d), 2)
             if df is not None:
-                # The cavity is the rest of the predictor plus a normal own effect. Make that a t.
-                squares, rest = (d + gradient / cavity) ** 2 / 2, np.maximum(1 / cavity - own, 0)
+                # The cavity, less the totals' pull, is the rest of the predictor plus a normal own
+                # effect. Make that a t.
+                squares = (d + (gradient + tilt * gain) / cavity) ** 2 / 2
+                rest = np.maximum(1 / cavity - own, 0)
                 (levels, weights), mixed = _precisions(), 1e-300
                 for p, weight in zip(levels, weights, strict=True):
                     total = rest + scale2 * (df / 2 / gammaincinv(df / 2, p))[:, None]
