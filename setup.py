@@ -25,6 +25,7 @@ KERNELS = [
     "pyfh.sae.engines.latent._cells",
     "pyfh.sae.engines.latent._chains",
     "pyfh.sae.engines.latent._weight",
+    "pyfh.sae.records.prediction._lookup",
     "pyfh.sae.region._constrained",
     # diagnostics
     "pyfh.diagnostics._loops",

@@ -206,7 +206,7 @@ class UnitLevel(Model):
         everywhere = replace(columns, labels=labels, rows=None, data=None)
         require_plausible(sample, everywhere, means, sizes, census=counted is not None)
 
-        stored: dict[str, Any] = {"formula": formula, "statistic": statistic}
+        stored: dict[str, Any] = {"formula": formula, "statistic": statistic, "close_bounds": True}
         stored["population"] = sizes[:wanted]
         stored["beta_prior"] = horseshoe if np.ptp(sample.X, axis=0).any() else None
         # These two reproduce published models, to which nothing is added.
@@ -252,6 +252,8 @@ class UnitLevel(Model):
         columns = read_columns(len(labels), rows, data, labels, options["time"])
         own = ("formula", "statistic", "population", "plain", "indicator", "shift", "beta_prior")
         stored = {name: arguments[name] for name in own if name in arguments}
+        # Before format 6, no bound was a covariate in a model of records.
+        stored["close_bounds"] = arguments.get("close_bounds", False)
         reduced, constraints = arguments["reduced"], arguments["constraints"]
         modelled, simulated = columns, "latent" in arguments
         if simulated:

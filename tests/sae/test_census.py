@@ -170,6 +170,17 @@ def test_subgroups_add_up_to_their_areas(each):
     np.testing.assert_allclose(again.mean(axis=1), fit.arrays["theta"].mean(axis=1), atol=0.005)
 
 
+def test_a_group_finds_its_records_however_they_spell_it():
+    census = households().assign(age=lambda d: d.index % 3)
+    records = census.sample(600, random_state=1)
+    padded = records.assign(age="0" + records.age.astype(str))
+    ours, theirs = (
+        fitted(census, indicator="headcount", line=1, records=x).by("age").estimates().direct
+        for x in (padded, records)
+    )
+    np.testing.assert_allclose(ours, theirs, equal_nan=False)
+
+
 def test_counts_stand_for_rows():
     census = households().assign(x=lambda d: d.x.round())
     cells = census.groupby(["town", "region", "x", "sex"]).size().rename("count").reset_index()

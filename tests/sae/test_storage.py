@@ -9,6 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pyfh
+from pyfh.sae.core.part import Bounding
 from pyfh.sae.fit import archive
 
 STORED = Path(__file__).parent / "stored"
@@ -121,6 +122,13 @@ def test_a_format_1_fit_keeps_its_model():
     assert pyfh.load(STORED / "districts-1.pyfh").spec.constraints.restrict == "posterior"
     # A bare call on this table is refused, but what was saved is the textbook model.
     assert "repaired" not in pyfh.load(STORED / "sums-1.pyfh").model.sample(seed=1).info
+
+
+def test_close_floors_are_a_covariate_of_records_only_from_format_6():
+    old = pyfh.load(STORED / "records-floors-5.pyfh").model
+    new = pyfh.UnitLevel.from_saved(old.spec.arguments | {"close_bounds": True}, None)
+    close = [any(isinstance(part, Bounding) for part in x.spec.parts) for x in (old, new)]
+    assert close == [False, True]
 
 
 def edited(tmp_path, change=lambda document: None, **members):

@@ -469,3 +469,25 @@ def test_a_batch_never_resumes_a_function(tmp_path):
     for line["amount"], jobs in ((20, 2), (40, 1)):
         expected = run(indicator="headcount", line=line["amount"], jobs=1)
         assert run(indicator=share, folder=tmp_path, jobs=jobs) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_tight_floors_that_follow_the_areas(seed, tmp_path):
+    rng, area = np.random.default_rng(seed), np.repeat(np.arange(80), 200)
+    x = rng.lognormal(3, 0.5, len(area))
+    y = 2 * x * rng.lognormal(0, 0.4, 80)[area] * rng.gamma(10, 0.1, len(area))
+    units = pd.DataFrame({"area": area, "x": x, "y": y})
+    areas = units.groupby("area").agg(x=("x", "mean"), N=("x", "size"), truth=("y", "sum"))
+    truth = areas.truth.to_numpy()
+    known = pyfh.Constraints(lower=truth * rng.uniform(0.96, 0.995, 80), total=truth.sum())
+    fit = pyfh.UnitLevel(
+        "y ~ x", units.groupby("area").head(8), area="area", areas=areas.reset_index(),
+        population="N", statistic="total", constraints=known,
+    ).sample(seed=1, time_limit=30)  # fmt: skip
+    table = fit.estimates()
+    assert ((table.ci_low <= truth) & (truth <= table.ci_high)).mean() > 0.9
+    # The floors alone are 2.25% short.
+    assert np.abs(table.estimate / truth - 1).mean() < 0.018
+    fit.save(tmp_path / "fit.pyfh")
+    again = pyfh.load(tmp_path / "fit.pyfh").model.sample(seed=1).estimates()
+    assert ((again.estimate - table.estimate).abs() < 0.2 * table.sd).all()

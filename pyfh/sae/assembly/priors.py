@@ -66,6 +66,7 @@ def choose_priors(
     if constraints.restrict == "prior":
         return _of_two_stages(areas, scaled, parts, given or default or Shrinkage())
     near, softness, slacks = nearness(areas, scaled, region, constraints, responses)
+    slacks = slacks if options["close_bounds"] else {}
     # Here the likelihood can tend to a constant as β or δ grows, so every prior must be proper.
     counts = any(isinstance(part, Likelihood) for part in parts)
     proper = near or counts
@@ -111,6 +112,10 @@ def choose_priors(
 
     from pyfh.sae.parts.bounds import CloseBounds
 
+    if areas.within is not None:
+        # The slack's prior must not sharpen the slopes that records give, so it sees none of them.
+        basis = np.linalg.qr(scaled.determined).Q
+        scaled = replace(scaled, X=basis @ (basis.T @ scaled.X))
     # The data may say nothing of δ, and a prior that is flat near zero would then make the
     # intervals too short.
     sds = {k: min(slack.mean * scaled.scale, sd) for k, slack in slacks.items()}

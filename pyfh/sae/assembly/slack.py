@@ -25,6 +25,10 @@ _PRESSED = 8.0
 # A link bends over this multiple of the mean slack, but over no more than this many residual sds,
 # so that a far bound changes nothing.
 _SOFTNESS, _MOST_SOFTNESS = 1.0, 0.25
+# Records explain much themselves. Their bounds become a covariate only if they stray from that
+# regression by more than a mean slack. Few events tell the slack badly, and a wrong one would move
+# every area, so without a total a proportion's must stray by this many.
+_FOR_PROPORTIONS = 3.0
 
 
 class Nearness(NamedTuple):
@@ -41,7 +45,8 @@ def nearness(
     bounds = scaled.standardise(link_bounds(constraints, areas))
     bounds = np.where(region.fixed, [[-np.inf], [np.inf]], bounds)
     softness, slacks, any_near = np.full(len(areas), _MOST_SOFTNESS), {}, False
-    records = areas.within is not None
+    # Between two bounds the likelihood is flat in a large δ, which only their prior rules out.
+    records, between = areas.within is not None, np.isfinite(bounds).all(axis=0).mean() > 0.5
     for response in range(len(responses) * bool(np.isfinite(bounds).any())):
         among, close = (responses.codes == response) & ~region.fixed, []
         for sign, side, given in zip(
@@ -62,8 +67,11 @@ def nearness(
             weights = 1 / scaled.variance[used]
             gap = sign * (scaled.y - bound)[used] @ weights / sqrt(weights.sum())
             telling = varies or (given is not None and gap < _PRESSED)
-            # With records, what a bound leaves for the unseen units moves with the sample's errors.
-            if telling and constraints.restrict == "bounds" and enough and usual and not records:
+            if records and not between:
+                spread = np.subtract(*np.quantile(bound[used], [0.84, 0.16])) / 2
+                told = areas.link.linear or any(totals.exact for totals in region.sets)
+                telling = varies and spread > (1 if told else _FOR_PROPORTIONS) * mean
+            if telling and constraints.restrict == "bounds" and enough and usual:
                 close.append((mean, sign, bound))
         if close:
             close.sort(key=lambda side: side[:2])

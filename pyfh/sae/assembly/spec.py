@@ -122,6 +122,7 @@ def complete(
     first = each[0] if each else Constraints()
     parts = combined(parts, options, columns, areas, first)
     responses = columns.slot if isinstance(columns, Stacked) else Groups.single(len(areas))
+    options["close_bounds"] = setup.resolved.get("close_bounds", True)
     priors = choose_priors(areas, parts, region, first, options, responses, default_prior)
     if areas.link.stabilises and any(isinstance(x, Bounding) for x in priors.parts):
         areas = linearised(areas, region)

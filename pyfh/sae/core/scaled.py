@@ -51,8 +51,8 @@ class Scaled:
 
     @cached_property
     def determined(self) -> Array:
-        """X; or if it is wide, the combinations of its columns that owe most to the data."""
-        if not self.wide or self.beta_precision is None:
+        """X; or if records or a horseshoe tell β, the combinations that owe most to the areas."""
+        if self.orthonormal or self.beta_precision is None:
             return self.X
         information = self.X.T / (1 + self.variance) @ self.X
         root = np.linalg.inv(np.linalg.cholesky(information + self.beta_precision)).T

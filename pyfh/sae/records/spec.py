@@ -64,10 +64,11 @@ def summed_spec(
     else:
         each = [continuous.reduce(x, means, sizes, total) for x in samples]
         options = with_correlations(options, samples, names)
-    if all(given.total is None for given in listed(constraints)):
+    if free := all(given.total is None for given in listed(constraints)):
         each = [added_up(*pair, means, sizes, total) for pair in zip(each, samples, strict=True)]
     if not names:
-        if tails and each[0].outliers_show:
+        # Heavy tails would put a total's whole surprise on one area, with no telling which.
+        if tails and free and each[0].outliers_show:
             options = {**options, "residual": options.get("residual") or StudentT()}
         ones = np.ones(len(samples[0].y))
         plain = {"sums": Nested.of(samples[0], samples[0].y, ones, ones)._asdict(), "means": means}

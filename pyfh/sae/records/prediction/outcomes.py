@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pyfh.posterior import Array
 from pyfh.sae.inputs.columns import Codes
+from pyfh.sae.records.prediction._lookup import errors_at, places_at
 from pyfh.sae.records.prediction.layer import Layer
 from pyfh.sae.records.prediction.spread import QUANTILES, UNCHECKED, Places, quantiles
 from pyfh.sae.records.prediction.units import evenly
@@ -95,30 +96,27 @@ class Outcomes:
         for effects, loading in zip(self._effects, own, strict=True):
             latent += effects[area].T * loading
         low, high, count = latent.min(axis=1), latent.max(axis=1), len(latent)
-        self._step = ((high - low) / (_STEPS - 4))[:, None]
+        step = (high - low) / (_STEPS - 4)
         # A random origin, so that the steps round no threshold the same way every time.
-        self._origin = low[:, None] - self._step * (1 + rng.random((count, 1), np.float32))
-        places = self._places(latent)
+        self._scales = np.column_stack([low - step * (1 + rng.random(count, np.float32)), step])
+        steps = np.tile(np.arange(_STEPS, dtype=np.uint16), (count, 1))
+        places = places_at(steps, latent, self._scales) + _STEPS * np.arange(count)[:, None]
         self._sample = used, shares, places
         mass = np.bincount(places.ravel(), np.tile(shares, count), count * _STEPS).reshape(
             count, -1
         )
         # n values make n + 1 gaps, and the two outer ones are the least and the greatest value's.
         chances = (mass.cumsum(axis=1) - mass / 2 + 0.5 / effective) / (1 + 1 / effective)
-        self._values = quantiles(sample.y, weight, chances.ravel())
+        # Places among the quantiles take a quarter of the memory of values, and stay in the cache.
+        self._places = (chances * QUANTILES).astype(np.uint16)
+        self._values = quantiles(sample.y, weight, (np.arange(QUANTILES) + 0.5) / QUANTILES)
 
     def sample(self) -> tuple[Codes, Array, Array]:
         """The records that were matched, their weights, and their values in each census."""
         used, shares, places = self._sample
         used, first, own = np.unique(used, return_index=True, return_inverse=True)
-        return used, np.bincount(own, shares).astype(float), self._values.take(places[:, first])
-
-    def _places(self, latent: Array) -> Codes:
-        latent -= self._origin
-        latent /= self._step
-        places = np.clip(latent, 0, _STEPS - 1, out=latent).astype(np.intp)
-        places += np.arange(0, len(places) * _STEPS, _STEPS)[:, None]
-        return places
+        values = self._values[self._places.take(places[:, first])]
+        return used, np.bincount(own, shares).astype(float), values
 
     def _terms(self, X: Array, area: Codes) -> Terms:
         layer = self._layer
@@ -141,9 +139,9 @@ class Outcomes:
             own = slice(start - first, end - first)
             yield Terms(terms.loadings[:, own], terms.sd[own], terms.start[own])
 
-    def _noise(self, terms: Terms, clusters: NDArray[np.float32] | None, errors: Places) -> Array:
+    def _noise(self, terms: Terms, clusters: NDArray[np.float32] | None, errors: Places) -> Any:
         """Without the area's factor. ``errors`` are their places."""
-        noise: Any = self._errors.take(errors + terms.start, mode=UNCHECKED)
+        noise = errors_at(self._errors, errors, terms.start)
         if clusters is not None:
             noise += clusters
         noise *= terms.sd
@@ -174,4 +172,4 @@ class Outcomes:
         latent += np.hstack([self._beta, self._effects[:, area].T]) @ terms.loadings
         if self._layer.kind == "log":
             return np.exp(latent, dtype=float) - self._layer.shift
-        return self._values.take(self._places(latent), mode=UNCHECKED)
+        return self._values.take(places_at(self._places, latent, self._scales), mode=UNCHECKED)

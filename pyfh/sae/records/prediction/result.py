@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyfh.errors import InfeasibleError, InputError, listing
+from pyfh.io.codes import match_codes
 from pyfh.posterior import Array, summarise
 from pyfh.sae.assess.checks import Checks, Evidence, Finding, check, conflict_finding, levels_of
 from pyfh.sae.core.areas import Areas
@@ -353,7 +354,11 @@ class CensusFit(Fit):
             if time is not None:
                 ours, theirs = [*ours, time[own]], [*theirs, columns.labels.get_level_values(1)]
             known = pd.MultiIndex.from_arrays(theirs or [[0]])
-            records[listed] = known.get_indexer(pd.MultiIndex.from_arrays(ours or [0 * own]))
+            codes = [
+                match_codes(*pair) for pair in zip(ours or [0 * own], known.levels, strict=True)
+            ]
+            known = pd.MultiIndex.from_arrays(known.codes)
+            records[listed] = known.get_indexer(pd.MultiIndex.from_arrays(codes))
         return columns, group, records
 
 
