@@ -14,7 +14,7 @@ from pyfh.errors import (
     TooLargeError,
 )
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # Loaded on first use, which keeps `import pyfh` and `pyfh --help` quick.
 _SUBPACKAGES = ("datasets", "diagnostics", "io", "mcmc", "phase", "plots", "sae")

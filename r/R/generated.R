@@ -14,6 +14,10 @@ constraints <- function(lower = NULL, upper = NULL, total = NULL,
   invoke(pyfh$Constraints, supplied())
 }
 
+correlated_term <- function(name, groups, covariate, slope) {
+  invoke(pyfh$CorrelatedTerm, supplied())
+}
+
 fay_herriot <- function(formula, data, constraints = NULL, keep_totals = FALSE,
     area = NULL, time = NULL, se = NULL, variance = NULL, cv = NULL, moe = NULL,
     moe_level = 0.9, zero_se = NULL, statistic = NULL, size = NULL,
@@ -112,8 +116,8 @@ read_table <- function(path, area = NULL, join = NULL, add_areas = FALSE,
 }
 
 release <- function(fits, levels = NULL, by = NULL, ratios = NULL,
-    weights = NULL, round_to = NULL, publish = NULL, max_cv = 30, level = 0.95,
-    names = NULL, other = NULL, disclose = FALSE) {
+    weights = NULL, add = NULL, round_to = NULL, publish = NULL, max_cv = 30,
+    level = 0.95, names = NULL, other = NULL, disclose = FALSE) {
   invoke(pyfh$release, supplied())
 }
 

@@ -10,14 +10,14 @@ the exact value of one or two units. More rows are withheld until none follows f
 }
 \usage{
 release(fits, levels = NULL, by = NULL, ratios = NULL, weights = NULL,
-    round_to = NULL, publish = NULL, max_cv = 30, level = 0.95, names = NULL,
-    other = NULL, disclose = FALSE)
+    add = NULL, round_to = NULL, publish = NULL, max_cv = 30, level = 0.95,
+    names = NULL, other = NULL, disclose = FALSE)
 }
 \arguments{
 \item{fits}{Sampled fits of the same areas, by name. Columns are those of the first one's table.}
 \item{levels, by}{Columns of larger areas, from the smallest; \verb{"all"} is the whole. And columns, such as the crop, across which nothing is added. Times and responses are always kept apart.}
 \item{ratios}{Such as \verb{list("yield" = "production / harvested")}, from the published figures.}
-\item{weights}{For each quantity that is averaged and not added, its column of weights.}
+\item{weights, add}{For each quantity that is averaged, its column of weights; and the names of those that are added. They are needed where a fit does not say how its areas combine.}
 \item{round_to}{A unit, or units by size as \verb{list("0" = 10, "1000" = 100)}; or either of those for each quantity.}
 \item{publish}{A condition on an area's columns and its largest \verb{cv}, such as \verb{"n >= 30 or cv < 10"}. It is evaluated as Python. Or true or false for each area.}
 \item{max_cv}{A row is withheld if it fails \verb{publish}, has a CV above \verb{max_cv}, has not converged, or is the exact value of one or two units.}

@@ -23,7 +23,7 @@ unit_level(formula, records, area, areas = NULL, population = NULL,
 \arguments{
 \item{formula}{A formula, such as \verb{y ~ x + (1 | region)}, or its text.}
 \item{records}{A data frame with a row for each sampled unit, or a design of the survey package, which then gives the weights, strata, clusters or replicates.}
-\item{area}{The column that names the area, in every table.}
+\item{area}{The column that names the area, or a list of columns that do, in every table.}
 \item{areas, population}{A row for each area, sampled or not, and its column of their numbers of units. It has each covariate's mean under the covariate's name. Constraints name its columns.}
 \item{census, count}{Or a row for each unit, and optionally a column of how many units each row stands for.}
 \item{statistic}{\verb{"mean"}, \verb{"total"}, \verb{"proportion"}, or with a census the \verb{"shares"} of a column's categories. By default a response of 0 or 1 gives a proportion, and any other a mean.}
