@@ -16,7 +16,6 @@ KERNELS = [
     "pyfh._random",
     # sae
     "pyfh._kernels",
-    "pyfh._screen",
     "pyfh.sae.core._sparse",
     "pyfh.sae.engines._exact",
     "pyfh.sae.engines._interweaving",

@@ -10,7 +10,6 @@ from libc.math cimport M_PI, erfc, fabs
 from libc.string cimport memcpy
 
 from pyfh._random cimport Stream, accept, fill_gamma, fill_normal, normal
-from pyfh._screen cimport Tally
 
 import numpy as np
 
@@ -299,7 +298,6 @@ cdef class Chain:
     cdef void *pointers[16]
     cdef const double[:, ::1] units
     cdef double[:, ::1] theta_out, parameters_out
-    cdef Tally tally
     cdef Py_ssize_t thin, wait, kept, room
 
     def __init__(self, Workspace work, steps, const double[:, ::1] units):
@@ -321,15 +319,13 @@ cdef class Chain:
             step.settle()
 
     def record(
-        self, double[:, ::1] theta, double[:, ::1] parameters, Py_ssize_t thin,
-        Py_ssize_t kept=0, Tally tally=None,
+        self, double[:, ::1] theta, double[:, ::1] parameters, Py_ssize_t thin, Py_ssize_t kept=0
     ):
         """From now on keep every `thin`-th state in the rows after the `kept`, until all are full.
 
-        θ goes out in the user's units, and into any `tally` of it. A row of `parameters` is δ² and
-        then β.
+        θ goes out in the user's units. A row of `parameters` is δ² and then β.
         """
-        self.theta_out, self.parameters_out, self.tally = theta, parameters, tally
+        self.theta_out, self.parameters_out = theta, parameters
         self.thin = self.wait = thin
         self.kept, self.room = kept, theta.shape[0]
 
@@ -351,5 +347,3 @@ cdef class Chain:
         memcpy(row + 1, s.beta, (self.parameters_out.shape[1] - 1) * sizeof(double))
         self.kept += 1
         self.wait = self.thin
-        if self.tally is not None:
-            self.tally.catch_up(self.kept)

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport uint64_t
 
 
 cdef extern from "rng.h" nogil:
@@ -17,7 +17,6 @@ cdef extern from "rng.h" nogil:
     double normal "pyfh_normal"(Rng *rng)
     double exponential "pyfh_exponential"(Rng *rng)
     double gamma "pyfh_gamma"(Rng *rng, double shape)
-    int64_t below "pyfh_below"(Rng *rng, int64_t n)
     bint accept "pyfh_accept"(Rng *rng, double log_ratio)
 
 

@@ -118,11 +118,6 @@ PYFH_INLINE double pyfh_gamma(pyfh_rng *rng, double shape) {
     }
 }
 
-/* Uniform on 0 ... n - 1, for n far below 2^52. */
-PYFH_INLINE int64_t pyfh_below(pyfh_rng *rng, int64_t n) {
-    return (int64_t)(pyfh_fraction(pyfh_word(rng)) * (double)n);
-}
-
 /* The Metropolis-Hastings decision: true with probability min(1, exp(log_ratio)); NaN rejects. */
 PYFH_INLINE int pyfh_accept(pyfh_rng *rng, double log_ratio) {
     return pyfh_exponential(rng) >= -log_ratio;

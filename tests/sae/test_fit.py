@@ -13,8 +13,7 @@ import pytest
 
 import pyfh
 from pyfh import Constraints, _random
-from pyfh._screen import screen
-from pyfh.sae.engines.draws import Draws, screening_thin
+from pyfh.sae.engines.draws import Draws, screen
 from pyfh.sae.fit.sampled import Fit
 from tests.sae.common import TOTAL, case, illinois, read
 
@@ -96,13 +95,6 @@ def test_the_screen_of_areas(length, thin):
         1 - jumps.min(axis=0) / jumps.mean(axis=0),
     ]
     np.testing.assert_allclose(screen(draws, thin), expected)
-
-
-@pytest.mark.parametrize("draws", [1000, 2507])
-def test_the_chains_screen_their_areas_as_they_run(draws):
-    found = illinois(**MODELS["posterior"]).sample(draws, seed=1)._draws
-    expected = screen(found.arrays["theta"], screening_thin(4, draws))
-    np.testing.assert_array_equal(found.screened, expected)
 
 
 def test_a_chain_runs_burn_plus_draws_times_thin():

@@ -325,7 +325,3 @@ cdef class Rows:
 
     cdef void apply(self, const double *x, double *out) noexcept nogil:
         pyfh_times(self.count, &self.start[0], &self.column[0], &self.value[0], x, out)
-
-    def times(self, const double[:, ::1] x, double[:, ::1] out):
-        with nogil:
-            self.apply(&x[0, 0], &out[0, 0])

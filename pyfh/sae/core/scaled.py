@@ -77,22 +77,18 @@ class Scaled:
         padded[: len(values)], padded[len(values) :] = values, fill
         return padded
 
-    def in_lanes(self, columns: Array) -> Array:
-        """(area, column) as a kernel reads it: the first areas of each column, then the next."""
-        width = columns.shape[1]
-        lanes = aligned(self.size, width).reshape(-1, width, ROW)
-        lanes[:] = self.pad(columns).reshape(-1, ROW, width).swapaxes(1, 2)
-        return lanes.ravel()
-
     @cached_property
     def padded(self) -> SimpleNamespace:
         """The arrays of a kernel's state (see ``areas.h``)."""
         mean, precision = self.beta_mean, self.beta_precision
+        # A kernel reads the first areas of each column, and then the next.
+        design = aligned(self.size, self.X.shape[1]).reshape(-1, self.X.shape[1], ROW)
+        design[:] = self.pad(self.X).reshape(-1, ROW, self.X.shape[1]).mT
         rows = aligned(3, self.size)
         rows[1] = UNSAMPLED
         rows[:, : len(self.y)] = self.y, self.variance, self.active
         return SimpleNamespace(
-            design=self.in_lanes(self.X),
+            design=design.ravel(),
             direct=rows[0],
             variance=rows[1],
             active=rows[2],

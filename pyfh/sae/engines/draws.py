@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyfh._schedule import MAX_RHAT, MIN_ESS
-from pyfh._screen import screen
-from pyfh.posterior import Array, convergence_problem
+from pyfh.posterior import Array, column_blocks, convergence_problem
 from pyfh.sae.engines.unseen import draw_unseen
 from pyfh.sae.spec import Spec
 
@@ -20,22 +19,37 @@ _SCREENED = 3000
 _STICKY, _MOST_CHECKED = 16, 500
 
 
-def screening_thin(chains: int, draws: int) -> int:
-    """An area that passes on some of a long run's draws passes on all."""
-    return max(1, min(chains * draws // _SCREENED, draws // 100))
+def screen(draws: Array, thin: int = 1) -> Array:
+    """Three rough rows, by quantity, from every ``thin``-th of (chain, draw, quantity).
+
+    They are the lag-1 autocorrelation, the share of variance that lies between half-chains, and
+    how much less than the others the slowest chain moves. All are NaN for a constant.
+    """
+    some = draws[:, ::thin][:, : draws.shape[1] // (2 * thin) * 2]
+    return np.hstack([_screened(some[..., k]) for k in column_blocks(*some.shape[1:])])
+
+
+def _screened(draws: Array) -> Array:
+    chains, half = len(draws), draws.shape[1] // 2
+    means, squares, jumps = np.empty((chains, 2, draws.shape[2])), 0, np.empty(draws[:, 0].shape)
+    for k, chain in enumerate(draws):
+        x = chain - draws[0, 0]
+        means[k], own = np.ones(half) @ x.reshape(2, half, -1) / half, np.einsum("ij,ij->j", x, x)
+        jumps[k] = 2 * (own - np.einsum("ij,ij->j", x[1:], x[:-1])) - x[0] ** 2 - x[-1] ** 2
+        squares += own / (2 * half * chains)
+    variance, usual = squares - means.mean(axis=(0, 1)) ** 2, jumps.mean(axis=0)
+    with np.errstate(all="ignore"):
+        lagged, between = 1 - usual / (4 * half * variance), means.var(axis=(0, 1)) / variance
+        return np.array([lagged, between, 1 - jumps.min(axis=0) / usual])
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """``arrays`` are (chain, draw, ...), by name and in the user's units.
-
-    ``screened`` is the `screen` of θ, if the chains made it as they ran.
-    """
+    """``arrays`` are (chain, draw, ...), by name and in the user's units."""
 
     spec: Spec
     arrays: dict[str, Array]
     info: dict[str, Any]
-    screened: Array | None = None
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -58,11 +72,12 @@ class Draws:
             )
         theta, series = self.arrays["theta"], self.parameters
         if theta.shape[1] > 1:
-            thin = screening_thin(*theta.shape[:2])
+            # An area that passes on some of a long run's draws passes on all.
+            thin = max(1, min(theta[..., 0].size // _SCREENED, theta.shape[1] // 100))
             # Each limit is about half of what would fail: ESS 400, R-hat 1.01, or a stuck chain.
             share = min(1, 2 * MIN_ESS * thin / theta[..., 0].size)
             limits = (1 - share) / (1 + share), MAX_RHAT - 1, 0.3
-            measures = screen(theta, thin) if self.screened is None else self.screened
+            measures = screen(theta, thin)
             # NaN is an area that never moves, which the constraints or a transform can cause.
             doubtful = (measures > np.array(limits)[:, None]) & ~self.spec.region.fixed
             suspects = [

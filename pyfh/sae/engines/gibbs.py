@@ -10,12 +10,11 @@ import numpy as np
 from pyfh._kernels import Areas, Chain, OverrelaxedAreas, Regression, Step, Workspace
 from pyfh._random import Stream
 from pyfh._schedule import Schedule
-from pyfh._screen import Tally, measures
 from pyfh.errors import SamplingError
 from pyfh.posterior import Array
 from pyfh.sae.engines._interweaving import Interweaving
 from pyfh.sae.engines._variances import Variances
-from pyfh.sae.engines.draws import screening_thin, user_units
+from pyfh.sae.engines.draws import user_units
 from pyfh.sae.engines.interweaving import Plan
 from pyfh.sae.engines.sampler import PILOT, Sampler
 from pyfh.sae.region._constrained import ConstrainedAreas
@@ -48,8 +47,6 @@ class Gibbs(Sampler):
             self.chains.append(Chain(work, [*steps, area_step(work)], user_units(spec)))
         # The pilot's draws, if they can open the sample.
         self._opening: tuple[Array, Array] | None = None
-        # Of the θ that was last kept.
-        self._tallies: list[Tally] = []
         self._burn_in(BURN if schedule.burn is None else schedule.burn)
 
     @property
@@ -80,9 +77,6 @@ class Gibbs(Sampler):
     def open_with(self, theta: Array, rows: Array) -> None:
         self._opening = theta, rows
 
-    def screened(self) -> Array:
-        return measures(self._tallies)
-
     def keep(self, draws: int, thin: int, label: str) -> tuple[Array, Array]:
         shape = len(self.chains), draws
         theta = np.empty((*shape, len(self.spec.areas)))
@@ -91,9 +85,8 @@ class Gibbs(Sampler):
         if self._opening:
             done = min(self._opening[0].shape[1], draws)
             theta[:, :done], rows[:, :done] = (x[:, :done] for x in self._opening)
-        self._tallies = [Tally(chain, screening_thin(*shape)) for chain in theta]
         for k, chain in enumerate(self.chains):
-            chain.record(theta[k], rows[k], thin, done, self._tallies[k])
+            chain.record(theta[k], rows[k], thin, done)
         self._opening = None
         self._advance((draws - done) * thin, label)
         if not np.isfinite(rows).all():

@@ -10,9 +10,8 @@ import numpy as np
 from pyfh import diagnostics
 from pyfh._chains import Advance, run_chains
 from pyfh._schedule import Schedule
-from pyfh._screen import screen
 from pyfh.posterior import Array
-from pyfh.sae.engines.draws import Draws, finished
+from pyfh.sae.engines.draws import Draws, finished, screen
 from pyfh.sae.spec import Spec
 
 # Draws in one round of the pilot, over all chains.
@@ -49,10 +48,6 @@ class Sampler:
         """θ on the model's scale, and standardised rows of δ², β and the parts' variables."""
         raise NotImplementedError
 
-    def screened(self) -> Array | None:
-        """The `screen` of the last θ that was kept, if the chains made it as they ran."""
-        return None
-
     def run(self, chains: Sequence[Advance], steps: int, work: float, label: str) -> None:
         advance(self.schedule, chains, steps, work, label)
 
@@ -85,7 +80,7 @@ class Sampler:
             share = np.fmax(diagnostics.ess_bulk(rows[..., watched]), 1).min() / count
             # The largest of many noisy correlations overstates the largest true one.
             noise = np.sqrt(np.log(theta.shape[2]) / count)
-            lagged = (screen(theta) if (found := self.screened()) is None else found)[0]
+            lagged = screen(theta)[0]
             slowest = np.fmax.reduce(lagged[~spec.region.fixed], initial=0)
             correlation = max(slowest - noise * (1 - slowest), (1 - share) / (1 + share))
             each = min(max(correlation, 0.01), 0.99) ** (1 / thin)
@@ -115,8 +110,7 @@ class Sampler:
         arrays = finished(spec, *self.keep(count, thin, "Sampling"), schedule.seeds)
         # Any of the pilot's draws that were kept were no burn-in.
         info["burn"] = self.iterations - count * thin
-        as_screened = spec.areas.link.linear and not spec.areas.finite
-        draws = Draws(spec, arrays, info, self.screened() if as_screened else None)
+        draws = Draws(spec, arrays, info)
         for retry in schedule.retries(thin, self.most_thin):
             if stopped or not draws.problem:
                 break
