@@ -1,13 +1,10 @@
 """Every part, link and kind of total: against brute force, and calibrated by simulation."""
 
-from functools import partialmethod
-
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import pyfh
-from pyfh.sae.engines.latent.hamiltonian import Hamiltonian
 from tests.reference import generative as world
 from tests.sae.common import (
     allow_conflicts,
@@ -124,15 +121,16 @@ def simulate(words, rng):
         *MODELS,
         "t nested conditioned total given",
         "poisson bounds total halves given",
-        "bounds floors max slack halves following",
-        "poisson bounds total halves following",
+        "bounds floors max slack halves own",
+        "poisson bounds total halves own",
     ],
 )
 def test_against_brute_force(name, monkeypatch):
     if "given" in name:
         leave_coefficients_out(monkeypatch)
-    if "following" in name:
-        monkeypatch.setattr(Hamiltonian, "_start", partialmethod(Hamiltonian._start, few=2))
+    if "own" in name.split():
+        # As in a large table, each area's own effect takes up the raking.
+        monkeypatch.setattr("pyfh.sae.engines.latent.hamiltonian._FEW", 1)
     words, rng = set(name.split()), np.random.default_rng(3)
 
     def brute_force(y, amounts, count):
