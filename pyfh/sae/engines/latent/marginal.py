@@ -97,8 +97,7 @@ class Marginal:
         rough, self._slope = peak is not None, slope
         self.system, prior, rng = system, system.prior, np.random.default_rng(0)
         self.costly, size = system.form.work > COSTLY, len(prior.parameters)
-        # An exact quadrature wants many points, so it gains from interpolating sooner.
-        self._interpolates = system.form.work > COSTLY / (1 if rough else 10)
+        self._interpolates = system.form.work > COSTLY / 10
         self.interpolant: Interpolant | None = None
         self._known = np.empty((0, size)), np.empty(0)
         self.peak = peak or summit(system, 0.02)

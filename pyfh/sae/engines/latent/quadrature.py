@@ -22,12 +22,15 @@ from pyfh.sae.tails import moment_orders, require_proper
 
 # The points at which the parameters' density is found: at most so many, and so much work.
 _POINTS, _WORK = 32_000, 3e8
+# The work of one point where that density is interpolated.
+_INTERPOLATED = 5e3
 
 
 def even_points(marginal: Marginal, work: float) -> tuple[Array, Array]:
-    """As many as the marginal can afford."""
-    affordable = int(np.clip(work / marginal.system.form.work, 600, _POINTS))
-    return marginal.proposal.spread_evenly(_POINTS if marginal.interpolant else affordable)
+    """As many as this ``work`` pays for, with that of a few more factors."""
+    factor = marginal.system.form.work
+    affordable = (work + 20 * factor) / (_INTERPOLATED if marginal.interpolant else factor)
+    return marginal.proposal.spread_evenly(int(np.clip(affordable, 600, _POINTS)))
 
 
 class LatentQuadrature(Mixtures):

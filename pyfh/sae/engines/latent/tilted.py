@@ -70,13 +70,14 @@ class TiltedQuadrature(LatentQuadrature):
         require_proper(spec)
         self._approximation = approximation = approximation_of(spec)
         self.spec, marginal, cells = spec, rough_marginal(spec), approximation.cells
-        self._make_grid(approximation.system.sites.mean, approximation.variance)
+        if approximation.system.prior.heavy:
+            self._make_grid(approximation.system.sites.mean, approximation.variance)
 
         # The sites' own marginal is all but right, so few points find the rest.
         size, large = len(marginal.peak.point), marginal.costly or cells.areas > 1000
         design = marginal.proposal.spread_evenly(min(8 * size if large else 32 * size, 96))[0]
         design = np.clip(design, *approximation.system.prior.limits)
-        gaps = self._propagate(design)[0] - marginal.capped(design)
+        gaps = self._log_posterior(design) - marginal.capped(design)
         points, log_odds = even_points(marginal, _WORK)
         whiten = np.linalg.cholesky(marginal.peak.curvature + 0.1 * np.eye(size))
         correction = _interpolated(design @ whiten, gaps, points @ whiten)
@@ -87,13 +88,16 @@ class TiltedQuadrature(LatentQuadrature):
             log_weights = np.zeros(len(points))
         super().__init__(spec, points, log_weights, 10 if large else 35)
 
-        _, self._at, self._df, self._beta = self._propagate(self.nodes)
+        found = [(self._conditionals(*x), x[1].beta) for x in self._sweeps(self.nodes)]
+        at, beta = (np.concatenate(x, -1)[..., : len(self.nodes)] for x in zip(*found, strict=True))
+        self._at, self._beta = Conditionals(*at), (beta[0], beta[1])
+        df = self._prior.weights(self.nodes).df
         mean = self._at.mean @ self.weights()
         self._make_grid(
             mean, (self._at.variance + (self._at.mean.T - mean).T ** 2) @ self.weights()
         )
         self._mass, self._log_totals = np.empty(self._t.shape), np.empty(self._at.mean.shape)
-        for rows, masses, log_totals in self._masses(self._at, self._df, True):
+        for rows, masses, log_totals in self._masses(self._at, df, True):
             self._mass[rows], self._log_totals[rows] = self.weights() @ masses, log_totals
 
     def _make_grid(self, mean: Array, variance: Array) -> None:
@@ -115,28 +119,28 @@ class TiltedQuadrature(LatentQuadrature):
             found[..., lanes] = evaluator.at(eta)[::2, :n]
         self._t, self._value, self._log_likelihood = found
 
-    def _propagate(
-        self, points: Array
-    ) -> tuple[Array, Conditionals, Array | None, tuple[Array, Array]]:
-        """At each point: the log posterior, the areas' conditionals, any df, and β's moments."""
-        approximation, n = self._approximation, self._approximation.cells.areas
-        system, found, heights, beta = approximation.system, [], [], []
+    def _log_posterior(self, points: Array) -> Array:
+        prior, heights = self._approximation.system.prior, []
+        for batch, sweep in self._sweeps(points):
+            heights.append(height := sweep.log_likelihood + sweep.excess)
+            if prior.heavy:
+                at, df = self._conditionals(batch, sweep), prior.weights(batch).df
+                for kind, sign in ((df, 1), (None, -1)):
+                    height += sign * sum(x.sum(axis=0) for *_, x in self._masses(at, kind))
+        return np.concatenate(heights)[: len(points)] + prior.log_density(points)
+
+    def _sweeps(self, points: Array) -> Iterator[tuple[Array, Sweep]]:
+        """Four points at a time, with the last sweep there."""
         for batch in in_fours(len(points)):
-            sweep = self._settled(np.resize(points[batch], (LANES, points.shape[1])))
-            mean, gradient, curvature, level, gain, _ = sweep.old
-            each = mean, sweep.variance, gradient, curvature, sweep.tilt, level, gain
-            found.append([*(x[:n] for x in each), sweep.own_variance[:n] + 0 * mean[:n]])
-            heights.append(sweep.log_likelihood + sweep.excess)
-            beta.append(sweep.beta)
-        *rows, own = np.concatenate(found, axis=-1)[..., : len(points)]
-        log_posterior = np.concatenate(heights)[: len(points)] + system.prior.log_density(points)
-        *_, df, scale2 = system.prior.weights(points)
-        at = Conditionals._make([*rows, own, scale2 + 0 * own])
-        if df is not None:
-            for kind, sign in ((df, 1), (None, -1)):
-                log_posterior += sign * sum(x.sum(axis=0) for *_, x in self._masses(at, kind))
-        means, sds = np.concatenate(beta, axis=-1)[..., : len(points)]
-        return log_posterior, at, df, (means, sds)
+            four = np.resize(points[batch], (LANES, points.shape[1]))
+            yield four, self._settled(four)
+
+    def _conditionals(self, points: Array, sweep: Sweep) -> Conditionals:
+        mean, gradient, curvature, level, gain, _ = sweep.old
+        each = mean, sweep.variance, gradient, curvature, sweep.tilt, level, gain
+        rows = [x[: self._approximation.cells.areas] for x in (*each, sweep.own_variance)]
+        scale2 = self._approximation.system.prior.weights(points).scale2
+        return Conditionals(*np.broadcast_arrays(*rows, scale2))
 
     def _settled(self, points: Array) -> Sweep:
         approximation, share, moved = self._approximation, 1.0, np.inf
