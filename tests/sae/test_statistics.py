@@ -140,6 +140,29 @@ def test_a_ratio_model_of_sums_is_repaired(tmp_path):
     assert "rise with their own" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_arcsines_of_small_counts_are_repaired(mirrored, tmp_path):
+    rng = np.random.default_rng(1)
+    x, n = rng.normal(size=400), rng.integers(2, 15, 400)
+    truth = 0.04 * np.exp(0.3 * x + rng.normal(0, 0.3, 400))
+    table = pd.DataFrame({"p": np.abs(mirrored - rng.binomial(n, truth) / n), "x": x, "n": n})
+
+    def model(**options):
+        return FayHerriot("p ~ x", table, size="n", transform="arcsine", **options)
+
+    def level(fit):
+        return np.abs(mirrored - fit.estimates().estimate).mean() / truth.mean()
+
+    fit, written = model().sample(seed=1), model(likelihood="normal").sample(seed=1)
+    assert level(written) < 0.6 and 0.85 < level(fit) < 1.15
+    assert f"estimates are {mirrored:d}" in fit.info["repaired"]
+    for saved in (fit, written):
+        saved.save(tmp_path / "fit.pyfh")
+        pd.testing.assert_frame_equal(pyfh.load(tmp_path / "fit.pyfh").summary(), saved.summary())
+    with pytest.raises(InputError, match=r"arcsines are too.*statistic='proportion'"):
+        model(prior=pyfh.HalfCauchy(0.1)).sample()
+
+
 @pytest.mark.parametrize("statistic", ["mean", "proportion"])
 def test_a_table_of_direct_estimates_fits_as_it_comes(statistic):
     table = survey(statistic, 4)[0]

@@ -4,6 +4,7 @@ Where standard errors rise with their own estimates, that model trusts the low e
 """
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from math import sqrt, tanh
 from typing import Any, NamedTuple
@@ -16,7 +17,8 @@ from pyfh.sae.assembly import totals
 from pyfh.sae.assembly.spec import Call, assemble
 from pyfh.sae.assembly.table import MEASURES
 from pyfh.sae.core.horseshoe import constants, outline
-from pyfh.sae.core.priors import Horseshoe
+from pyfh.sae.core.part import Bounding
+from pyfh.sae.core.priors import Horseshoe, Normal
 from pyfh.sae.inputs.candidates import centred_ranks
 from pyfh.sae.inputs.columns import Columns, is_computed
 from pyfh.sae.inputs.formulas import response_name, split
@@ -38,6 +40,8 @@ _LOG_FISHER_Z, _LOG_PRODUCT = 3.0, 0.3
 _MOST_DESIGN_EFFECT, _LEAST_EFFECTIVE_SIZE = 500, 0.5
 # Dropping this share of the estimates because they are zero raises the level by as much.
 _DROPPED = 0.05
+# With this share more of the estimates at 0 than at 1, arcsines put the level about 5% too low.
+_AT_AN_END = 0.1
 _MOST_AREAS = 5000
 # The options that span all the responses, and play no part in vetting one of them.
 _JOINT = ("error_correlation", "error_covariance", "nested_in", "tau_prior")
@@ -88,7 +92,7 @@ def _vet_responses(call: Call) -> Vetted:
     for name, alone in zip(call.directs, call.by_response(), strict=True):
         found = vet(alone.given(**dict.fromkeys(_JOINT), beta_prior=prior))
         if found.refusal or found.repaired:
-            advice = "Say what is estimated, with statistic=: the standard errors are noisy."
+            advice = f"The model as written would be biased. {_REMEDY}"
             refusal = f"For {name}: {found.refusal or advice}"
     return Vetted(spec, spec, refusal=refusal)
 
@@ -124,6 +128,8 @@ def _judge(call: Call) -> Vetted:
             refusal=f"zero_se='unsampled' drops the zeros of {spec.columns.named(dropped)}, which "
             f"would make every estimate too high. {_REMEDY}",
         )
+    if areas.link.stabilises:
+        return _judge_arcsine(call, spec)
     if given["smooth"] is not None or not (fault := _fault(spec)):
         return Vetted(spec, spec)
     if not _is_ratio_model(spec):
@@ -133,6 +139,26 @@ def _judge(call: Call) -> Vetted:
     repaired = assemble(replace(call, design=ratios).given(**as_total))
     remedy = "So they were fitted as totals (statistic='total'), with effect_scale as the exposure."
     return Vetted(spec, repaired, f"{fault} {remedy}")
+
+
+def _judge_arcsine(call: Call, spec: Spec) -> Vetted:
+    """Its errors follow from the sizes alone, but the arcsine of a small count is biased."""
+    direct = spec.areas.direct[spec.areas.se > 0]
+    zeros, ones = np.count_nonzero(direct == 0), np.count_nonzero(direct == 1)
+    # Under close bounds the curve's tangent is used, which has no bias.
+    tangent = any(isinstance(part, Bounding) for part in spec.parts)
+    if tangent or abs(zeros - ones) <= _AT_AN_END * len(direct):
+        return Vetted(spec, spec)
+    count, end, side = (zeros, 0, "low") if zeros > ones else (ones, 1, "high")
+    fault = f"{count:,} of {len(direct):,} estimates are {end}, so their arcsines are too {side}."
+    # The user's priors are on the arcsine's scale, and some options take no counts.
+    options = call.options
+    if not (options["prior"] or options["tau_prior"] or isinstance(options["beta_prior"], Normal)):
+        with suppress(InputError):
+            counts = assemble(call.given(transform=None, statistic="proportion"))
+            return Vetted(spec, counts, f"{fault} They were fitted with statistic='proportion'.")
+    remedy = "Use statistic='proportion' instead. likelihood='normal' fits the model as written."
+    return Vetted(spec, spec, refusal=f"{fault} {remedy}")
 
 
 def _require_one_scale(spec: Spec, options: Options) -> None:
@@ -181,8 +207,7 @@ def _fault(spec: Spec) -> str | None:
         X = X @ outline(X, constants(X), scaled.origin)
         whitened = np.linalg.qr(X / areas.effect_scale[:, None])[0]
     spare = len(noisy) - X.shape[1] - 1
-    # On the arcsine scale the errors follow from the sizes alone.
-    if spare < 4 or areas.link.stabilises:
+    if spare < 4:
         return None
     table = (np.concatenate([[areas.y, areas.se], X.T]) / areas.effect_scale).T[noisy]
     correlation = _partial_correlation(np.column_stack([*map(centred_ranks, table.T)]))
