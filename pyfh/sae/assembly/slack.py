@@ -172,6 +172,9 @@ def _implied(
     with np.errstate(all="ignore"):
         sums = sign * areas.to_user(theta, counted) @ totals.weights[counted]
     se = 0 if totals.se is None else np.linalg.norm(totals.se[whole])
+    if se and sign * amount < sums[0]:
+        # A noisy total can lie beyond the bounds, where the curve goes on as a straight line.
+        sd = float(np.interp(sums[0] + se, sums, slacks))
+        return sd * (sign * amount - sums[0]) / se, sd, totals.exact
     low, centre, high = np.interp(sign * amount + np.array([-se, 0, se]), sums, slacks)
-    # A total that is noisy and beyond the bounds is as uncertain as it is far.
     return centre, max(high - centre, centre - low, 1e-3 * centre), totals.exact
