@@ -90,6 +90,18 @@ def test_a_floor_of_zero_among_close_floors_says_nothing_of_its_area():
     assert ((zero - blank).div(blank.sd, axis=0)[["estimate", "sd"]].abs() < 0.05).all(axis=None)
 
 
+def test_a_noisy_total_below_the_floors_leaves_room_above_them():
+    rng = np.random.default_rng(1)
+    truth = rng.normal(100, 10, 40)
+    floors = truth * rng.uniform(0.97, 1, 40)
+    # Two standard errors low, which is more than one below the sum of the floors.
+    limits = Constraints(lower=floors, total=0.96 * truth.sum(), total_se=0.02 * truth.sum())
+    fit = pyfh.FayHerriot.from_arrays(
+        rng.normal(truth, 20), np.ones((40, 1)), se=20, constraints=limits
+    ).sample(seed=1)
+    assert fit.converged and np.mean(truth <= fit.estimates().ci_high) > 0.7
+
+
 def test_small_counts_on_the_arcsine_scale_are_not_pressed_onto_their_floors():
     rng, covered = np.random.default_rng(1), []
     for _ in range(10):

@@ -140,6 +140,22 @@ def test_a_ratio_model_of_sums_is_repaired(tmp_path):
     assert "rise with their own" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("lone", [np.nan, 0])
+def test_totals_of_very_few_units_cover_without_their_sizes(lone):
+    rng, covered = np.random.default_rng(1), []
+    for _ in range(20):
+        N = np.ceil(rng.lognormal(4.2, 0.8, 60))
+        n = np.clip(rng.poisson(N / 22 * rng.lognormal(0, 0.8, 60)), 1, N - 1).astype(int)
+        truth = N * rng.lognormal(0, 0.1, 60)
+        units = [x * rng.normal(1, 0.2, k) for x, k in zip(truth, n, strict=True)]
+        se = [x.std(ddof=1) / len(x) ** 0.5 if len(x) > 1 else lone for x in units]
+        table = pd.DataFrame({"y": map(np.mean, units), "se": se, "N": N})
+        model = FayHerriot("y ~ 1", table, se="se", statistic="total", exposure="N")
+        found = model.integrate().estimates()
+        covered.append((found.ci_low <= truth) & (truth <= found.ci_high))
+    assert 0.9 < np.mean(covered) < 0.98
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_arcsines_of_small_counts_are_repaired(mirrored, tmp_path):
     rng = np.random.default_rng(1)

@@ -12,6 +12,9 @@ _TRUSTED_DF = 30.0
 _BETWEEN = np.exp(np.linspace(-6, 3, 19))[:, None, None]
 _NOISIER = np.exp(np.linspace(0, 2.5, 6))[:, None]
 _MOST_AREAS = 2000
+# The shares of its supposed degrees of freedom that a table may have. It gets the largest whose log
+# likelihood is this near to the best, on at most so many areas.
+_DF_SHARES, _NEAR_BEST, _MOST_TESTED = 2.0 ** -np.arange(9), 1.0, 400
 # Chance does not give this share of so many areas one and the same sample size, above 1.
 _PLANNED, _FEWEST_PLANNED = 2 / 3, 6
 
@@ -57,6 +60,30 @@ def moderated(estimates: Array, df: Array, residuals: Array, per_unit: Array) ->
     variances = np.ones(len(df))
     variances[known] = np.exp(trust * (logs - level - slope * design[:, 1] * sampling / total))
     return variances * pooled * df.sum() / (df @ variances)
+
+
+def credible_df(ratios: Array, most: Array) -> Array:
+    """The ``most`` degrees of freedom, scaled down if these variance ``ratios`` show fewer.
+
+    The true variances are taken as log-normal, so only the χ² of an estimate from few units gives
+    its logarithm a long lower tail.
+    """
+    from scipy.special import digamma, gammaln, logsumexp
+
+    known = np.flatnonzero(ratios > 0)
+    known = known[:: 1 + len(known) // _MOST_TESTED]
+    if len(known) < 5:
+        return most
+    logs, z = np.log(ratios[known]), np.linspace(-3.5, 3.5, 29)[:, None]
+    found = []
+    for share in _DF_SHARES:
+        # Beyond 30, the χ² is all but log-normal itself, and too narrow for these nodes.
+        half = np.clip(share * most[known], 1, _TRUSTED_DF) / 2
+        level = np.mean(logs - digamma(half) + np.log(half))
+        u = logs - level - np.sqrt(_BETWEEN[::2]) * z + np.log(half)
+        densities = logsumexp(half * u - np.exp(u) - gammaln(half) - z**2 / 2, axis=1)
+        found.append(densities.sum(axis=1).max())
+    return most * _DF_SHARES[np.argmax(found >= np.max(found) - _NEAR_BEST)]
 
 
 def to_one_unit(size: Array) -> Array:

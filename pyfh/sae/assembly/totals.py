@@ -7,7 +7,13 @@ import numpy as np
 from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.assembly import smoothing
-from pyfh.sae.assembly.moderation import fitted_values, moderated, sampled_share, to_one_unit
+from pyfh.sae.assembly.moderation import (
+    credible_df,
+    fitted_values,
+    moderated,
+    sampled_share,
+    to_one_unit,
+)
 from pyfh.sae.assembly.table import Setup, Table
 from pyfh.sae.core.link import Link
 from pyfh.sae.inputs.columns import Mask
@@ -135,13 +141,17 @@ def _from_curve(table: Table, exposure: Array, size: Array | None) -> Array:
     fitted, magnitude = _expected(
         table, table.direct, exposure, table.sampled * exposure**2 / curve
     )
-    # Without sizes, the CV tells roughly how many units stand behind an estimate.
-    df = np.maximum(magnitude**2 / curve if size is None else size - 1, 1) * (own >= 0)
-    return (
-        curve
-        * noisy
-        * moderated(own / curve, df, (table.direct - fitted) / exposure, curve / exposure**2)
-    )
+    residuals, per_unit = (table.direct - fitted) / exposure, curve / exposure**2
+    if size is not None:
+        df = np.maximum(size - 1, 1) * (own >= 0)
+        return curve * noisy * moderated(own / curve, df, residuals, per_unit)
+    # If the units have a CV of 1, an estimate's own tells how many stand behind it.
+    df = credible_df(own / curve, magnitude**2 / curve)
+    # An estimate with no standard error rests on one unit, so it is among the worst in the table.
+    lone = noisy & (np.isnan(own) | ((own == 0) & (table.direct != 0)))
+    worst = np.quantile((own / magnitude**2)[own > 0], 0.9) * magnitude**2
+    ratios = moderated(own / curve, np.maximum(df, 1) * (noisy & ~lone), residuals, per_unit)
+    return np.maximum(curve * noisy * ratios, lone * worst)
 
 
 def _from_sizes(
