@@ -29,6 +29,7 @@ _LOG_ODDS = np.log(20)
 # In doubt they stand, as their standard errors hold either way. But weighting sums by their sample
 # sizes raises the level by the squared CV of those sizes, and above this much the user is asked.
 _MOST_BIAS = 0.04
+_FEW = 3
 
 
 def total(table: Table, options: Options) -> Setup:
@@ -145,11 +146,15 @@ def _from_curve(table: Table, exposure: Array, size: Array | None) -> Array:
     if size is not None:
         df = np.maximum(size - 1, 1) * (own >= 0)
         return curve * noisy * moderated(own / curve, df, residuals, per_unit)
-    # If the units have a CV of 1, an estimate's own tells how many stand behind it.
-    df = credible_df(own / curve, magnitude**2 / curve)
     # An estimate with no standard error rests on one unit, so it is among the worst in the table.
     lone = noisy & (np.isnan(own) | ((own == 0) & (table.direct != 0)))
     worst = np.quantile((own / magnitude**2)[own > 0], 0.9) * magnitude**2
+    # If the units have a CV of 1, an estimate's own tells how many stand behind it. Lone units
+    # show that there are fewer, since areas like theirs can have only a few.
+    most = magnitude**2 / curve
+    if lone.sum() >= _FEW:
+        most *= min(_FEW / np.median(most[lone]), 1)
+    df = credible_df(own / curve, most)
     ratios = moderated(own / curve, np.maximum(df, 1) * (noisy & ~lone), residuals, per_unit)
     return np.maximum(curve * noisy * ratios, lone * worst)
 
