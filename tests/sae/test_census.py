@@ -123,6 +123,18 @@ def test_several_indicators_equal_each_alone():
         np.testing.assert_allclose(table.xs(name, level=1), alone)
 
 
+def test_a_sample_with_no_poor_record_does_not_rule_poverty_out():
+    census = households()
+    records = census.sample(100, random_state=1)
+    line = 0.99 * records.income.min()
+    table = fitted(census, records=records, indicator="headcount", line=line).estimates()
+    truth = (census.income < line).groupby(census.town).mean()
+    assert truth.max() > 0
+    assert np.mean(truth.reindex(table.index) <= table.ci_high) > 0.85
+    # The rule of three, for no event in 100 trials.
+    assert 0.001 < table.estimate.mean() < 0.03
+
+
 def test_severity_averages_by_people():
     fit = fitted(households(), indicator=["gap", "severity"], line=1, persons="size")
     averaged = fit.aggregate("region", average=True)

@@ -39,11 +39,15 @@ class Terms(NamedTuple):
 class Outcomes:
     """A layer's parameters for each simulated census, given ``theta`` as (area, census).
 
-    Layers whose outcomes are multiplied need a different ``lattice`` each.
+    Layers whose outcomes are multiplied need a different ``lattice`` each. With a lower ``tail``,
+    positive outcomes go on below the least record's, as a log-normal's would.
     """
 
-    def __init__(self, layer: Layer, theta: Array, lattice: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, layer: Layer, theta: Array, lattice: int, rng: np.random.Generator, tail: bool
+    ) -> None:
         self._layer, sample, count = layer, layer.sample, theta.shape[1]
+        self._tail = tail
         self._turn = np.sqrt(_PRIMES[lattice % len(_PRIMES)])
         # β's standardised errors, and then 1 for its estimate.
         self._beta = rng.standard_normal((count, len(layer.beta) + 1), np.float32)
@@ -96,6 +100,11 @@ class Outcomes:
         for effects, loading in zip(self._effects, own, strict=True):
             latent += effects[area].T * loading
         low, high, count = latent.min(axis=1), latent.max(axis=1), len(latent)
+        if self._tail:
+            fall = np.log(np.median(sample.y) / sample.y.min()) / np.mean(
+                np.median(latent, 1) - low
+            )
+            self._least, self._fall = low[:, None], fall
         step = (high - low) / (_STEPS - 4)
         # A random origin, so that the steps round no threshold the same way every time.
         self._scales = np.column_stack([low - step * (1 + rng.random(count, np.float32)), step])
@@ -172,4 +181,7 @@ class Outcomes:
         latent += np.hstack([self._beta, self._effects[:, area].T]) @ terms.loadings
         if self._layer.kind == "log":
             return np.exp(latent, dtype=float) - self._layer.shift
-        return self._values.take(places_at(self._places, latent, self._scales), mode=UNCHECKED)
+        values = self._values.take(places_at(self._places, latent, self._scales), mode=UNCHECKED)
+        if self._tail:
+            values *= np.exp(self._fall * np.minimum(latent - self._least, 0))
+        return values

@@ -76,6 +76,10 @@ class Prediction:
         self._line, self._own_line = self._column(request.line or 1.0, "line", sample, wanted)
         usual = None if request.line is None else float(np.median(self._own_line[listed]))
         require_suited(request.indicators, usual, y)
+        # If no record is poor, the records' own values would make it certain that no one is.
+        self._tail = (
+            usual is not None and not (y[listed] < self._own_line[listed]).any() and y.min() > 0
+        )
 
         self._clusters, blocks = census.clusters(sample, population.area)
         groups = [census.groups(names, sample) for names in request.groups]
@@ -235,7 +239,7 @@ class Prediction:
         for k, (layer, theta) in enumerate(zip(self.layers, thetas, strict=True)):
             if layer.presence is not None:
                 theta = layer.given(theta, thetas[self.layers.index(layer.presence)])
-            layers.append(Outcomes(layer, theta, k, rng))
+            layers.append(Outcomes(layer, theta, k, rng, self._tail))
         units, seen = self.population.units(group), self._seen
         if self._more:
             units = units._replace(
