@@ -7,7 +7,13 @@ from scipy import special
 
 import pyfh
 from pyfh import Constraints
-from tests.sae.common import allow_short_chains, assert_moments, with_fixed_link
+from pyfh.sae.engines.latent.system import System, data_sites
+from tests.sae.common import (
+    allow_short_chains,
+    assert_moments,
+    leave_coefficients_out,
+    with_fixed_link,
+)
 
 ROW, COLUMN = np.divmod(np.arange(6), 3)
 Y, SE = np.array([0.9, 0.2, 1.4, 0.5, 1.1, 0.1]), 0.6
@@ -135,3 +141,52 @@ def test_a_list_of_constraints_is_saved(tmp_path):
     fit.save(tmp_path / "fit.pyfh")
     again = pyfh.load(tmp_path / "fit.pyfh").model.sample(100, seed=1)
     np.testing.assert_array_equal(again.arrays["theta"], fit.arrays["theta"])
+
+
+def many_totals(kind, counties=210):
+    """Three cells for each county, which has a total. Some effects are shared by all counties."""
+    rng, (county, age) = np.random.default_rng(1), np.divmod(np.arange(3 * counties), 3)
+    x = rng.normal(size=len(age))
+    truth = 50 + 3 * x + 2 * age + rng.normal(0, 3, len(age))
+    table = pd.DataFrame({"county": county, "age": age, "x": x, "y": rng.normal(truth, 4)})
+    given, limits = {"se": 4, "likelihood": "normal"}, margins(truth, age, county)
+    if kind == "panel":
+        # Pairs of counties have a total in each year.
+        pairs = 3 * (county // 2) + age
+        limits = Constraints(total=np.bincount(pairs, truth)[pairs], by=county // 2)
+        return pyfh.FayHerriot(
+            "y ~ x", table, area="county", time="age", constraints=limits, **given
+        )
+    if "floors" in kind:
+        limits = [Constraints(lower=truth * rng.uniform(0.8, 1, len(age))), *limits]
+    return pyfh.FayHerriot("y ~ s(x) + (1 | age)", table, constraints=limits, **given)
+
+
+@pytest.mark.parametrize("kind", ["crossing", "panel", "floors", "floors given"])
+def test_the_order_of_elimination_changes_no_estimate(kind, monkeypatch):
+    if "given" in kind:
+        leave_coefficients_out(monkeypatch)
+    found = []
+    for late in (True, False):
+        model = many_totals(kind)
+        system, fit = System(model.spec, data_sites(model.spec)), model.sample(seed=int(late))
+        assert bool(system.late) == late
+        for totals in model.spec.region.sets:
+            sums = totals.groups.weighted_sums(fit.arrays["theta"][0], totals.weights)
+            np.testing.assert_allclose(sums / totals.amounts, 1, rtol=1e-9)
+        points = system.prior.start + np.array([[0], [-1], [1], [-4]])
+        moments = system.moments(points, system.theta)[:2]
+        found.append((np.diff(system.log_likelihoods(points)[0]), moments, fit.estimates()))
+        monkeypatch.setattr("pyfh.sae.engines.latent.system._MANY_TOTALS", np.inf)
+    likelihoods, moments, (first, second) = zip(*found, strict=True)
+    np.testing.assert_allclose(*likelihoods, atol=1e-3)
+    np.testing.assert_allclose(*moments, atol=1e-5)
+    gaps = (first - second)[["estimate", "sd"]].div(first.sd, axis=0)
+    assert gaps.abs().max(axis=None) < 0.15
+
+
+@pytest.mark.parametrize("kind", ["crossing", "panel", "floors"])
+def test_a_factor_grows_no_faster_than_the_totals(kind):
+    specs = (many_totals(kind, counties).spec for counties in (400, 1600))
+    small, large = (System(spec, data_sites(spec)).form.work for spec in specs)
+    assert large < 5 * small

@@ -28,7 +28,8 @@ class Form:
     the coefficients and of the 1. Only the matrices' lower triangles are read. A factor's vectors
     have the nodes in another order, with node i at ``position[i]``. The factor also has an entry
     wherever one of the ``links`` has. The first nodes may be independent: further weights, times
-    the rows of ``shapes``, add up to their variances.
+    the rows of ``shapes``, add up to their variances. The ``late`` nodes are eliminated after the
+    multipliers, as the coefficients are.
     """
 
     def __init__(
@@ -39,20 +40,24 @@ class Form:
         dense: int = 1,
         links: Sequence[Matrix] = (),
         shapes: Array | None = None,
+        late: Sequence[int] = (),
     ) -> None:
         self.size = size = base[0].shape[0]
-        border = size - dense
+        border = size - dense - len(late)
         fixed = tuple(map(np.concatenate, zip(*map(_lower, base), strict=True)))
         lower: list[Any] = [fixed, *map(_lower, terms)]
         rows, columns = np.concatenate([x[:2] for x in (*lower, *map(_lower, links))], axis=1)
-        linked = (rows != columns) & (rows < border)
-        rows, columns = rows[linked], columns[linked]
-        nodes = border - multipliers
-        self.position = np.arange(size, dtype=np.intc)
-        self.position[:nodes] = _ordering(rows[rows < nodes], columns[rows < nodes], nodes)
+        last = np.zeros(size, bool)
+        last[[*late, *range(size - dense, size)]] = True
+        rank = np.argsort(np.argsort(last, kind="stable"))
+        linked = (rows != columns) & ~(last[rows] | last[columns])
+        rows, columns = rank[rows[linked]], rank[columns[linked]]
+        nodes, place = border - multipliers, np.arange(size, dtype=np.intc)
+        place[:nodes] = _ordering(rows[rows < nodes], columns[rows < nodes], nodes)
+        self.position = place[rank]
         try:
-            graph = _by_row(self.position[rows], self.position[columns], border)
-            self.pattern = Pattern(graph[0], graph[1], nodes, dense, MOST_ENTRIES)
+            graph = _by_row(place[rows], place[columns], border)
+            self.pattern = Pattern(graph[0], graph[1], nodes, size - border, MOST_ENTRIES)
         except OverflowError:
             raise TooLargeError(
                 f"The model's Cholesky factor would have over {MOST_ENTRIES:,} entries. Check that "

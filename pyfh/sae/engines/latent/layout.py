@@ -102,7 +102,7 @@ def _leaving_out(system: System, change: Array, count: int, weights: Array) -> L
     one, sites = size - count - 1, system.sites
     whole, *terms = (_changed(x, change) for x in system.form.matrices(system.base[:, 0]))
     base, *own = (embedded(x[:one, :one], 0, 0, one + 1) for x in (whole, *terms))
-    form = Form([base], own, first - nodes, one + 1 - first, shapes=system.shapes)
+    form = Form([base], own, first - nodes, one + 1 - first, shapes=system.shapes, late=system.late)
     position = np.append(form.position, np.arange(one + 1, size)).astype(np.intc)
     order, cells = np.argsort(position), system.cells.shape[0]
 

@@ -92,7 +92,7 @@ class Propagation:
             # Such a bend would carry the nodes far from the marginal.
             softness = np.where(blunt, fitting, cells.softness)
             self.adopt(cells._replace(softness=softness, lift=cells.lift * ~blunt))
-        tilt = -(self._shares @ x[system.multipliers])
+        tilt = -(self._shares @ x[system.form.position[system.multipliers]])
         given = np.array([mean, sd, old.gradient, old.curvature, tilt, old.level, old.gain])
         sums = self.evaluator.tilted(given, *self._nodes)
         shift, square, value, product, z = sums[2:] / sums[1]

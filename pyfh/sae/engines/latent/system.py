@@ -16,6 +16,11 @@ from pyfh.sae.engines.latent.prior import prior_of
 from pyfh.sae.engines.latent.totals import sums_of
 from pyfh.sae.spec import Spec
 
+# A dense block of fewer totals costs a factor little.
+_MANY_TOTALS = 100
+# A constraint on late nodes is eliminated before them, so its sum needs a variance, however small.
+_GIVE = 1e-6
+
 
 class Coupling(NamedTuple):
     """What correlated errors add to the log likelihood: -(η - centre)'matrix(η - centre)/2."""
@@ -75,6 +80,15 @@ class Moments(NamedTuple):
     from_beta: Array
 
 
+def _late(counted: Matrix) -> list[int]:
+    """The few nodes that are ``counted`` in very many totals, as an age group's is in counties'.
+
+    Eliminated before the totals, one would link them all to each other.
+    """
+    late, (totals, size) = np.flatnonzero((counted != 0).sum(axis=0) > _MANY_TOTALS), counted.shape
+    return late.tolist() if 3 * size * len(late) ** 2 < totals**3 else []
+
+
 class System:
     """x is the independent nodes, the fields' nodes, the multipliers and β; then comes a 1.
 
@@ -117,8 +131,11 @@ class System:
         if scaled.beta_precision is not None:
             base.append(embedded(scaled.beta_precision, self.beta.start, self.beta.start, size))
             base.append(embedded(-scaled.padded.beta_pull[None], size - 1, self.beta.start, size))
+        self.late = _late(counted := sums.rows @ abs(nodes))
         for rows, start in held:
             base.append(embedded(rows, row, start, size))
+            if any(0 <= node - start < rows.shape[1] for node in self.late):
+                base.append(embedded(-_GIVE * sparse.eye_array(rows.shape[0]), row, row, size))
             row += rows.shape[0]
         terms = [self._placed(term, x.size, start) for x, start in fields for term in x.terms]
         joined = [abs(nodes)] + [
@@ -126,9 +143,9 @@ class System:
             for x in (contrasts, spec.error_precision)
             if x is not None
         ]
-        links = [x.T @ x for x in joined] + [embedded(sums.rows @ abs(nodes), first_sum, 0, size)]
+        links = [x.T @ x for x in joined] + [embedded(counted, first_sum, 0, size)]
         multipliers = self.beta.start - int(self.starts[-1])
-        self.form = Form(base, terms, multipliers, p + 1, links, self.shapes)
+        self.form = Form(base, terms, multipliers, p + 1, links, self.shapes, self.late)
         self.sites, self.base = sites, self._with(sites)
 
     def _placed(self, term: Matrix, nodes: int, start: int) -> Matrix:

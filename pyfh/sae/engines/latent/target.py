@@ -25,7 +25,7 @@ class Raking:
         order = np.argsort(form.position[:-1])
         self.rows, self.amounts, self.form = sums.rows[order], sums.amounts[order], form
         #: Where their multipliers are in x.
-        self.places = system.multipliers.start + order
+        self.places = system.form.position[system.multipliers][order].astype(np.intp)
         self.pairs = form.pairs(sums.rows.T.tocsr(), lower=True).T.tocsr()
         self.direction = sites.gain / (precision + sites.curvature)
         #: Each sum's sd, and what rounding may leave of it.

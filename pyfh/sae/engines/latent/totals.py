@@ -63,7 +63,11 @@ def sums_of(spec: Spec) -> Sums:
     soft = variances > 0
     remainders = sparse.eye_array(len(soft), format="csr")[:, soft]
     rows = sparse.hstack([sparse.vstack(blocks), remainders], "csr")
-    kept = _independent(rows) | soft if len(blocks) > 1 else np.ones(len(soft), bool)
+    kept = np.arange(len(soft))
+    if len(blocks) > 1:
+        # Small totals come first. A large one would link all that it crosses in the factor.
+        kept = kept[_independent(rows) | soft]
+        kept = kept[np.argsort(np.diff(rows.indptr)[kept], kind="stable")]
     return Sums(rows[kept], amounts[kept], variances[soft], lower[soft])
 
 
