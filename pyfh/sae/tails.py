@@ -14,7 +14,7 @@ from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.core.part import Orders
 from pyfh.sae.core.priors import PROPER, VariancePrior
-from pyfh.sae.inputs.columns import Groups, Mask
+from pyfh.sae.inputs.columns import Codes, Groups, Mask
 from pyfh.sae.spec import Spec, once
 
 
@@ -57,17 +57,16 @@ def require_proper(spec: Spec) -> None:
 
 def require_scatter(spec: Spec) -> None:
     """Refuse exact values that drive δ² to 0."""
-    region, scaled = spec.region, spec.scaled
+    region = spec.region
     exact_totals = region.totals and region.totals.exact and region.totals.binding
     if not (np.count_nonzero(_pinned(spec)) or exact_totals):
         return
-    designs = [(scaled.X, spec.prior.rise + sum(effect.prior.rise for effect in spec.effects))]
-    for codes in [x.codes for effect in spec.effects if (x := effect.nesting())]:
-        used = np.unique(codes[region.fixed | region.counted])
-        loadings = (codes[:, None] == used) * scaled.loading[:, None]
-        designs.append((np.hstack([scaled.X, loadings]), spec.prior.rise))
-    for design, rise in designs:
-        if _surplus_on_regression(spec, design) >= 2 * rise:
+    designs: list[tuple[Codes | None, float]] = [
+        (None, spec.prior.rise + sum(effect.prior.rise for effect in spec.effects))
+    ]
+    designs += [(x.codes, spec.prior.rise) for effect in spec.effects if (x := effect.nesting())]
+    for codes, rise in designs:
+        if _surplus_on_regression(spec, codes) >= 2 * rise:
             subject = spec.columns.named(region.fixed) if region.fixed.any() else "the totals"
             raise InputError(
                 f"The exactly known values ({subject}) lie exactly on a regression, which drives "
@@ -81,25 +80,41 @@ def _pinned(spec: Spec) -> Mask:
     return spec.bounds[0] == spec.bounds[1]
 
 
-def _surplus_on_regression(spec: Spec, design: Array) -> int:
-    """By how many the known values outnumber their design's rank, if they fit it exactly."""
+def _surplus_on_regression(spec: Spec, codes: Codes | None) -> int:
+    """By how many the known values outnumber their design's rank, if they fit it exactly.
+
+    The design is the covariates, and an effect for each group that has one of these ``codes``.
+    """
     region, scaled, totals = spec.region, spec.scaled, spec.region.totals
     fixed = _pinned(spec)
     value = np.where(fixed, spec.bounds[0], 0)
-    columns = np.column_stack([design * scaled.unit[:, None], value - scaled.offset, scaled.unit])
-    rows, sizes = columns[fixed], np.abs(value[fixed])
+    # A known value is a weighted sum of cells, so each cell has a weight in some known row.
+    cells, amounts = np.flatnonzero(fixed), value[fixed]
+    row, weights, sizes = np.arange(len(cells)), np.ones(len(cells)), np.abs(amounts)
     if totals and totals.exact and totals.binding and not spec.curved:
-        sums = np.column_stack([totals.sums(np.where(region.counted, x, 0)) for x in columns.T])
-        sums[:, -2] += totals.amounts - totals.sums(value)
-        open_groups = totals.groups.sums(region.counted) > 0
-        rows = np.vstack([rows, sums[open_groups]])
-        sizes = np.concatenate([sizes, np.abs(totals.amounts[open_groups])])
-    if not len(rows):
+        counted = np.flatnonzero(region.counted & (totals.weights > 0))
+        used, own = np.unique(totals.groups.codes[counted], return_inverse=True)
+        cells, row = np.append(cells, counted), np.append(row, len(row) + own)
+        weights = np.append(weights, totals.weights[counted])
+        amounts = np.append(amounts, (totals.amounts - totals.sums(value))[used])
+        sizes = np.append(sizes, np.abs(totals.amounts[used]))
+    units = np.bincount(row, weights * scaled.unit[cells])
+    shares = weights * scaled.unit[cells] / units[row]
+    target = (amounts - np.bincount(row, weights * scaled.offset[cells])) / units
+    matrix = np.column_stack([np.bincount(row, shares * x) for x in scaled.X[cells].T])
+    if codes is not None:
+        # An effect that enters only one row fits it exactly, and says nothing of the others.
+        group, holder = np.unique([codes[cells], row], axis=1)
+        kept = ~np.isin(np.arange(len(units)), holder[np.bincount(group)[group] == 1])
+        groups, column = np.unique(codes[cells][left := kept[row]], return_inverse=True)
+        loadings, places = np.zeros((kept.sum(), len(groups))), (kept.cumsum() - 1)[row[left]]
+        np.add.at(loadings, (places, column), (shares * scaled.loading[cells])[left])
+        matrix, target = np.hstack([matrix[kept], loadings]), target[kept]
+    if not len(target):
         return 0
-    matrix, target = rows[:, :-2] / rows[:, -1:], rows[:, -2] / rows[:, -1]
     solution, _, rank, _ = np.linalg.lstsq(matrix, target, rcond=1e-10)
-    rounding = 1e-12 * (1 + np.abs(target).max() + (sizes / rows[:, -1]).max())
-    return len(rows) - rank if np.abs(matrix @ solution - target).max() <= rounding else 0
+    rounding = 1e-12 * (1 + np.abs(target).max() + (sizes / units).max())
+    return len(target) - int(rank) if np.abs(matrix @ solution - target).max() <= rounding else 0
 
 
 def _held(spec: Spec) -> tuple[Mask, Mask, int]:
