@@ -183,17 +183,21 @@ typedef struct {
     double *in_eta, *in_own, *scratch;
 } pyfh_weight;
 
-/* The cubic of Cornish and Fisher takes a normal towards a t, as far as the cell's data allow. */
+/* Two terms of Cornish and Fisher's series take a normal towards a t, as far as the cell's data
+   allow. Over many cells the first alone errs enough to pin df. With few, the second is left out,
+   since its far tails can strand a chain. */
 PYFH_VECTOR(pyfh_move, (const pyfh_cells *c, const pyfh_weight *weight), (c, weight)) {
     const pyfh_weight w = *weight;
     PYFH_EACH(i, c->size) w.moved[i] = w.eta[i] + w.shift[i];
+    const double second = c->areas >= 4 * 1000 ? 1.0 / 6.0 : 0.0;
     if (w.df) PYFH_EACH(i, c->areas) {
         const double p = w.own_precision[i], v = w.own[i] + w.shift[i];
         const double left = w.curvature[i] / (p + w.curvature[i]);
         const double k = (1.0 - left * left) / (4.0 * w.df[i] + 4.0), square = p * v * v;
-        w.moved[i] += k * v * (square - 3.0);
-        w.stretch[i] = 1.0 + 3.0 * k * (square - 1.0);
-        w.stretch_turn[i] = 6.0 * k * p * v / w.stretch[i];
+        const double k2 = second * k * k * (1.0 - left) * (1.0 - left);
+        w.moved[i] += v * (k * (square - 3.0) + k2 * ((5.0 * square + 16.0) * square + 3.0));
+        w.stretch[i] = 1.0 + 3.0 * k * (square - 1.0) + k2 * ((25.0 * square + 48.0) * square + 3.0);
+        w.stretch_turn[i] = (6.0 * k + k2 * (100.0 * square + 96.0)) * p * v / w.stretch[i];
     }
 }
 

@@ -187,6 +187,20 @@ def test_t_effects_with_a_far_outlier_against_quadrature():
     assert weights @ (delta < median) == pytest.approx(0.5, abs=0.05)
 
 
+def test_t_effects_of_many_areas_against_quadrature():
+    """With δ and β known the areas are independent, and those with one estimate are alike."""
+    values, se = np.array([-4.0, 0, 4]), 3.0
+    fit = pyfh.FayHerriot.from_arrays(
+        np.tile(values, 400), np.ones(1200), se=se, residual=pyfh.StudentT(4), likelihood="normal",
+        prior=pyfh.InverseGamma(1e8, 1e8), beta_prior=pyfh.Normal(0, 1e-6),
+    ).sample(seed=1)  # fmt: skip
+    theta, draws = np.linspace(-25, 25, 2001), fit.arrays["theta"].reshape(-1, 3)
+    logs = stats.t.logpdf(theta, 4) + stats.norm.logpdf(values[:, None], theta, se)
+    for power in (1, 2):
+        expected = special.softmax(logs, axis=1) @ theta**power
+        np.testing.assert_allclose(np.mean(draws**power, axis=0), expected, rtol=0.01, atol=0.005)
+
+
 def test_means_that_crowd_onto_a_ceiling_do_not_all_end_on_it():
     rng = np.random.default_rng(1)
     truth = 1 - rng.exponential(0.05, 40)
