@@ -183,13 +183,15 @@ typedef struct {
     double *in_eta, *in_own, *scratch;
 } pyfh_weight;
 
-/* Two terms of Cornish and Fisher's series take a normal towards a t, as far as the cell's data
-   allow. Over many cells the first alone errs enough to pin df. With few, the second is left out,
-   since its far tails can strand a chain. */
+/* Over this many cells, the first term of the series below errs enough to pin df. With fewer, the
+   second is left out, since its far tails can strand a chain. */
+#define PYFH_MANY_CELLS 1000
+
+/* Cornish and Fisher's series takes a normal towards a t, as far as the cell's data allow. */
 PYFH_VECTOR(pyfh_move, (const pyfh_cells *c, const pyfh_weight *weight), (c, weight)) {
     const pyfh_weight w = *weight;
     PYFH_EACH(i, c->size) w.moved[i] = w.eta[i] + w.shift[i];
-    const double second = c->areas >= 4 * 1000 ? 1.0 / 6.0 : 0.0;
+    const double second = c->areas >= 4 * PYFH_MANY_CELLS ? 1.0 / 6.0 : 0.0;
     if (w.df) PYFH_EACH(i, c->areas) {
         const double p = w.own_precision[i], v = w.own[i] + w.shift[i];
         const double left = w.curvature[i] / (p + w.curvature[i]);

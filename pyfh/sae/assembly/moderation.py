@@ -62,7 +62,7 @@ def moderated(estimates: Array, df: Array, residuals: Array, per_unit: Array) ->
     return variances * pooled * df.sum() / (df @ variances)
 
 
-def credible_df(ratios: Array, most: Array) -> Array:
+def effective_df(ratios: Array, most: Array) -> Array:
     """The ``most`` degrees of freedom, scaled down if these variance ``ratios`` show fewer.
 
     The true variances are taken as log-normal, so only the χ² of an estimate from few units gives

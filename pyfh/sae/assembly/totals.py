@@ -8,7 +8,7 @@ from pyfh.errors import InputError
 from pyfh.posterior import Array
 from pyfh.sae.assembly import smoothing
 from pyfh.sae.assembly.moderation import (
-    credible_df,
+    effective_df,
     fitted_values,
     moderated,
     sampled_share,
@@ -29,7 +29,9 @@ _LOG_ODDS = np.log(20)
 # In doubt they stand, as their standard errors hold either way. But weighting sums by their sample
 # sizes raises the level by the squared CV of those sizes, and above this much the user is asked.
 _MOST_BIAS = 0.04
-_FEW = 3
+# With this many lone units a blank standard error is no accident. Areas like theirs then have about
+# so many degrees of freedom at most.
+_FEWEST_LONE, _DF_NEAR_LONE = 3, 3
 
 
 def total(table: Table, options: Options) -> Setup:
@@ -149,12 +151,11 @@ def _from_curve(table: Table, exposure: Array, size: Array | None) -> Array:
     # An estimate with no standard error rests on one unit, so it is among the worst in the table.
     lone = noisy & (np.isnan(own) | ((own == 0) & (table.direct != 0)))
     worst = np.quantile((own / magnitude**2)[own > 0], 0.9) * magnitude**2
-    # If the units have a CV of 1, an estimate's own tells how many stand behind it. Lone units
-    # show that there are fewer, since areas like theirs can have only a few.
+    # If the units have a CV of 1, an estimate's own tells how many stand behind it.
     most = magnitude**2 / curve
-    if lone.sum() >= _FEW:
-        most *= min(_FEW / np.median(most[lone]), 1)
-    df = credible_df(own / curve, most)
+    if lone.sum() >= _FEWEST_LONE:
+        most *= min(_DF_NEAR_LONE / np.median(most[lone]), 1)
+    df = effective_df(own / curve, most)
     ratios = moderated(own / curve, np.maximum(df, 1) * (noisy & ~lone), residuals, per_unit)
     return np.maximum(curve * noisy * ratios, lone * worst)
 

@@ -19,7 +19,7 @@ from pyfh.sae.spec import Spec
 # A dense block of fewer totals costs a factor little.
 _MANY_TOTALS = 100
 # A constraint on late nodes is eliminated before them, so its sum needs a variance, however small.
-_GIVE = 1e-6
+_CONSTRAINT_VARIANCE = 1e-6
 
 
 class Coupling(NamedTuple):
@@ -85,7 +85,9 @@ def _late(counted: Matrix) -> list[int]:
 
     Eliminated before the totals, one would link them all to each other.
     """
-    late, (totals, size) = np.flatnonzero((counted != 0).sum(axis=0) > _MANY_TOTALS), counted.shape
+    totals, size = counted.shape
+    late = np.flatnonzero((counted != 0).sum(axis=0) > _MANY_TOTALS)
+    # As full rows they cost size·late²/2, and a dense block of the totals costs totals³/6.
     return late.tolist() if 3 * size * len(late) ** 2 < totals**3 else []
 
 
@@ -131,11 +133,13 @@ class System:
         if scaled.beta_precision is not None:
             base.append(embedded(scaled.beta_precision, self.beta.start, self.beta.start, size))
             base.append(embedded(-scaled.padded.beta_pull[None], size - 1, self.beta.start, size))
-        self.late = _late(counted := sums.rows @ abs(nodes))
+        counted = sums.rows @ abs(nodes)
+        self.late = _late(counted)
         for rows, start in held:
             base.append(embedded(rows, row, start, size))
             if any(0 <= node - start < rows.shape[1] for node in self.late):
-                base.append(embedded(-_GIVE * sparse.eye_array(rows.shape[0]), row, row, size))
+                variances = _CONSTRAINT_VARIANCE * sparse.eye_array(rows.shape[0])
+                base.append(embedded(-variances, row, row, size))
             row += rows.shape[0]
         terms = [self._placed(term, x.size, start) for x, start in fields for term in x.terms]
         joined = [abs(nodes)] + [

@@ -122,11 +122,12 @@ class TiltedQuadrature(LatentQuadrature):
     def _log_posterior(self, points: Array) -> Array:
         prior, heights = self._approximation.system.prior, []
         for batch, sweep in self._sweeps(points):
-            heights.append(height := sweep.log_likelihood + sweep.excess)
+            height = sweep.log_likelihood + sweep.excess
             if prior.heavy:
                 at, df = self._conditionals(batch, sweep), prior.weights(batch).df
                 for kind, sign in ((df, 1), (None, -1)):
                     height += sign * sum(x.sum(axis=0) for *_, x in self._masses(at, kind))
+            heights.append(height)
         return np.concatenate(heights)[: len(points)] + prior.log_density(points)
 
     def _sweeps(self, points: Array) -> Iterator[tuple[Array, Sweep]]:

@@ -101,10 +101,9 @@ class Outcomes:
             latent += effects[area].T * loading
         low, high, count = latent.min(axis=1), latent.max(axis=1), len(latent)
         if self._tail:
-            fall = np.log(np.median(sample.y) / sample.y.min()) / np.mean(
-                np.median(latent, 1) - low
-            )
-            self._least, self._fall = low[:, None], fall
+            # The slope of the response's log in the latent scale, from the least to the median.
+            rise, run = np.log(np.median(sample.y) / sample.y.min()), np.median(latent, 1) - low
+            self._least, self._log_slope = low[:, None], rise / run.mean()
         step = (high - low) / (_STEPS - 4)
         # A random origin, so that the steps round no threshold the same way every time.
         self._scales = np.column_stack([low - step * (1 + rng.random(count, np.float32)), step])
@@ -183,5 +182,5 @@ class Outcomes:
             return np.exp(latent, dtype=float) - self._layer.shift
         values = self._values.take(places_at(self._places, latent, self._scales), mode=UNCHECKED)
         if self._tail:
-            values *= np.exp(self._fall * np.minimum(latent - self._least, 0))
+            values *= np.exp(self._log_slope * np.minimum(latent - self._least, 0))
         return values
